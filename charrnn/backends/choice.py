@@ -1,0 +1,38 @@
+"""Which backend, and how many threads, a job deserves."""
+
+from collections.abc import Callable
+
+from charrnn.backends.backend import Backend, NumpyBackend
+from charrnn.backends.workers import usable_cores
+
+# Loading Numba and its cached kernels takes about a second, which is what NumPy needs for about
+# this many multiply-adds, or for this many time steps of a cell however small.
+WORTH_COMPILING = 2e10
+STEPS_WORTH_COMPILING = 20_000
+
+# The multiply-adds that repay waking one more thread. NumPy takes the GIL at every operation, so
+# for it the unit of work is one time step; compiled code takes it a few times a sequence.
+WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6}
+
+
+def backend_for(name: str, multiply_adds: float, time_steps: float) -> str:
+    """Resolve `auto` by the size of the whole job alone, so that a run repeats exactly."""
+    if name != "auto":
+        return name
+    size = multiply_adds / WORTH_COMPILING + time_steps / STEPS_WORTH_COMPILING
+    return "compiled" if size > 1 else "numpy"
+
+
+def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> int:
+    """As many of the usable cores as one pass over (time_steps, rows) characters can keep busy."""
+    work = parameters * rows * (time_steps if backend == "compiled" else 1)
+    return max(1, min(usable_cores(), rows, int(work / WORTH_A_THREAD[backend])))
+
+
+def load_backend(name: str, on_compile: Callable[[], None] = lambda: None) -> Backend:
+    """`on_compile` is called once, if a kernel is not in the cache on disk."""
+    if name == "numpy":
+        return NumpyBackend()
+    from charrnn.backends.compiled.backend import CompiledBackend  # Numba is slow to import.
+
+    return CompiledBackend(on_compile)

@@ -1,0 +1,13 @@
+"""The `compiled` backend: Numba compiles the loops, and these files supply the primitives.
+
+    backend.py   the backend itself
+    kernels.py   hands a function and all that it calls to Numba, and guards the cache on disk
+    vector.py    a vector register that behaves like a NumPy array
+    each.py      `each`: a rule run on vectors
+    tile.py      `matmul` and `matmul_add`: a product held in registers
+    views.py     `at` and `sum_by_id`
+    denormals.py switches off the processor's slow path for tiny numbers
+
+LLVM IR is a typed assembly language with as many registers as one likes. Code here that takes a
+`builder` does no arithmetic: it runs once, while compiling, and writes the instructions that will.
+"""

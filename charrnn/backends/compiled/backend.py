@@ -1,0 +1,55 @@
+"""The backend that compiles kernels with Numba."""
+
+import functools
+import time
+from collections.abc import Callable
+from threading import Lock
+from typing import Any, cast
+
+import numpy as np
+
+from charrnn.arrays import Array, aligned_zeros
+from charrnn.backends.backend import Kernel
+from charrnn.backends.compiled import denormals, each, kernels, tile, views  # noqa: F401
+
+# Importing each, tile and views is what teaches Numba the primitives.
+
+_built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whichever backend asked.
+_building = Lock()
+
+
+class CompiledBackend:
+    """float32 only. A kernel is built at its first call, for the types that it is given then."""
+
+    name = "compiled"
+
+    def __init__(self, on_compile: Callable[[], None] = lambda: None) -> None:
+        self.dtype: np.dtype[Any] = np.dtype(np.float32)
+        self.seconds_compiling = 0.0
+        self._announce = functools.cache(on_compile)
+
+    def compile(self, kernel: Kernel) -> Kernel:
+        def run(*arguments: Any) -> None:
+            if kernel not in _built:
+                self._build(kernel, arguments)
+            _built[kernel](*arguments)
+
+        return cast(Kernel, run)
+
+    def _build(self, kernel: Any, arguments: tuple[Any, ...]) -> None:
+        with _building:
+            if kernel not in _built:
+                start = time.perf_counter()
+                _built[kernel] = kernels.build(kernel, arguments, self._announce)
+                self.seconds_compiling += time.perf_counter() - start
+
+    def pack(self, weights: Array, reuse: Array | None = None) -> Array:
+        shape = tile.packed_shape(*weights.shape)
+        if reuse is None or reuse.shape != shape:
+            reuse = aligned_zeros(shape, self.dtype)
+        self.compile(tile.pack)(weights, reuse)
+        return reuse
+
+    def prepare_thread(self) -> None:
+        if denormals.IS_X86:
+            self.compile(denormals.flush_denormals)()

@@ -1,0 +1,45 @@
+"""The shape of register tile that suits this processor."""
+
+import os
+from typing import NamedTuple
+
+from numba import config
+from numba.core.codegen import get_host_cpu_features
+
+from charrnn.errors import UsageError
+
+
+class Tile(NamedTuple):
+    """A block of a product: `rows` × `vectors` registers of `lanes` floats each.
+
+    The block, one row of weights and one input must fit the registers together. An AVX-512 tile on
+    an AVX2 processor gives the right answer, but spills to memory and is slower than NumPy.
+    """
+
+    lanes: int
+    rows: int
+    vectors: int
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.vectors
+
+
+TILES = {
+    "avx512": Tile(lanes=16, rows=8, vectors=2),  # 32 registers
+    "avx2": Tile(lanes=8, rows=6, vectors=2),  # 16 registers
+    "neon": Tile(lanes=4, rows=4, vectors=4),  # 32 registers
+}
+
+
+def tile_name() -> str:
+    """CHARRNN_TILE overrides the choice, which lets one machine test every tile."""
+    features = (config.CPU_FEATURES or get_host_cpu_features()).split(",")
+    best = "avx512" if "+avx512f" in features else "avx2" if "+avx" in features else "neon"
+    name = os.environ.get("CHARRNN_TILE") or best
+    if name not in TILES:
+        raise UsageError(f"CHARRNN_TILE must be one of {', '.join(TILES)}, not {name!r}.")
+    return name
+
+
+TILE = TILES[tile_name()]

@@ -1,0 +1,119 @@
+"""A vector register that behaves like a NumPy array.
+
+Arithmetic on a `Vector` computes nothing: it writes the matching LLVM instruction and returns the
+register that will hold the result. So calling a cell's ordinary NumPy function on Vectors, once,
+writes that function out as vector code, with no reliance on an auto-vectoriser.
+"""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from charrnn.backends.compiled.host import TILE
+
+FLOATS = ir.VectorType(ir.FloatType(), TILE.lanes)
+INTEGERS = ir.VectorType(ir.IntType(32), TILE.lanes)
+FUSE = ("contract",)  # Lets LLVM join a multiply and an add, and take no other liberty.
+
+
+class Vector(np.lib.mixins.NDArrayOperatorsMixin):
+    """The mixin turns every operator into a NumPy ufunc, and NumPy hands those back to us."""
+
+    def __init__(self, builder: Any, register: Any) -> None:
+        self.builder = builder
+        self.register = register
+
+    @classmethod
+    def filled(cls, builder: Any, number: Any) -> Self:
+        """The float32 in the register `number`, in every lane."""
+        return cls(builder, _spread(builder, number, FLOATS))
+
+    @classmethod
+    def load(cls, builder: Any, address: Any, count: Any = None) -> Self:
+        """The floats at `address`. With `count`, no more than that many are touched."""
+        address = builder.bitcast(address, FLOATS.as_pointer())
+        if count is None:
+            return cls(builder, builder.load(address, align=4))
+        arguments = [address, ir.IntType(32)(4), _first_lanes(builder, count), FLOATS(None)]
+        return cls(builder, _call(builder, "masked.load", FLOATS, arguments, ".p0"))
+
+    def store(self, address: Any, count: Any = None) -> None:
+        builder = self.builder
+        address = builder.bitcast(address, FLOATS.as_pointer())
+        if count is None:
+            builder.store(self.register, address, align=4)
+        else:
+            arguments = [self.register, address, ir.IntType(32)(4), _first_lanes(builder, count)]
+            _call(builder, "masked.store", ir.VoidType(), arguments, ".p0")
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        builder = self.builder
+        if ufunc is np.tanh:
+            return _tanh(self)
+        if ufunc is np.sqrt:
+            return Vector(builder, _call(builder, "sqrt", FLOATS, [self.register]))
+        instruction = {
+            np.add: builder.fadd,
+            np.subtract: builder.fsub,
+            np.multiply: builder.fmul,
+            np.divide: builder.fdiv,
+            np.negative: builder.fneg,
+        }.get(ufunc)
+        if instruction is None or options:
+            return NotImplemented
+        return Vector(builder, instruction(*map(_register, operands), flags=FUSE))
+
+
+def _tanh(x: Vector) -> Vector:
+    """tanh x = (e²ˣ − 1) / (e²ˣ + 1), to within 3e-7. The C library's works on one lane at a time.
+
+    Write 2x = n·ln 2 + r with n whole, so that e²ˣ = 2ⁿ·eʳ. A power of two is a float's exponent
+    field, and |r| < 0.35 is small enough for six terms of the Taylor series.
+    """
+    builder = x.builder
+    y = (2 * x).register
+    for beyond, limit in ((">", 20.0), ("<", -20.0)):  # float32 has saturated there; NaN passes.
+        y = builder.select(builder.fcmp_ordered(beyond, y, _register(limit)), _register(limit), y)
+    doubled = Vector(builder, y)
+
+    rounder = 1.5 * 2**23  # Adding this rounds to a whole number and leaves it in the lowest bits.
+    shifted = doubled * (1 / math.log(2)) + rounder
+    r = doubled - (shifted - rounder) * math.log(2)
+    exponent = builder.add(builder.bitcast(shifted.register, INTEGERS), _integers(127))
+    power = Vector(builder, builder.bitcast(builder.shl(exponent, _integers(23)), FLOATS))
+
+    series: Any = 1 / math.factorial(6)
+    for term in range(5, 0, -1):
+        series = series * r + 1 / math.factorial(term)
+    less_one = power * (series * r) + (power - 1)  # e²ˣ − 1, with no cancellation near x = 0
+    return less_one / (less_one + 2)
+
+
+def _register(operand: Vector | float) -> Any:
+    if isinstance(operand, Vector):
+        return operand.register
+    return FLOATS([float(operand)] * TILE.lanes)
+
+
+def _integers(value: int) -> Any:
+    return INTEGERS([value] * TILE.lanes)
+
+
+def _spread(builder: Any, number: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _integers(0))
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    count = _spread(builder, builder.trunc(count, ir.IntType(32)), INTEGERS)
+    return builder.icmp_signed("<", INTEGERS(list(range(TILE.lanes))), count)
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any], suffix: str = "") -> Any:
+    """Call one of LLVM's built-in functions."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    name = f"llvm.{name}.v{TILE.lanes}f32{suffix}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)

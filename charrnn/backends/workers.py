@@ -1,0 +1,84 @@
+"""Threads that each take some rows of a batch."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from typing import Self, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from charrnn.backends.backend import Backend
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+POLL_SECONDS = 0.1
+
+
+class Stopped(Exception):
+    """Work was abandoned because the stop event was set."""
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, which a scheduler or `taskset` may have limited."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def shares(total: int, parts: int) -> list[slice]:
+    """`range(total)` cut as evenly as it can be into at most `parts` slices, none empty."""
+    parts = max(1, min(parts, total))
+    cuts = [total * part // parts for part in range(parts + 1)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
+
+
+class Workers:
+    """A pool of threads for one backend. Inside `with`, BLAS starts no threads of its own.
+
+    All arithmetic runs on the pool. That keeps its floating-point settings away from the caller's
+    thread, and leaves that thread free to notice `stop` however long a piece of work takes.
+    """
+
+    def __init__(self, backend: Backend, count: int, stop: Event | None = None) -> None:
+        self.backend = backend
+        self.count = count
+        self.stop = stop or Event()
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        self._blas_limit = threadpool_limits(1, user_api="blas")
+        self._pool = ThreadPoolExecutor(self.count, "charrnn", self._prepare_thread)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closed = True
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._blas_limit.restore_original_limits()
+
+    def _prepare_thread(self) -> None:
+        np.seterr(all="ignore")  # Callers test their results for finiteness instead.
+        self.backend.prepare_thread()
+
+    def abandoned(self) -> bool:
+        """Whether nobody waits for results any more. Long work should ask now and then."""
+        return self._closed or self.stop.is_set()
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`work` on every item at once. It may be abandoned, so it must change nothing lasting."""
+        futures = [self._pool.submit(work, item) for item in items]
+        results: list[Result] = []
+        while len(results) < len(futures):
+            with contextlib.suppress(TimeoutError):
+                results.append(futures[len(results)].result(POLL_SECONDS))
+            if self.stop.is_set():
+                raise Stopped
+        return results
+
+    def complete(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """As `map`, for brief work that must not be left half done."""
+        return list(self._pool.map(work, items))

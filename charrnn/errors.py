@@ -1,0 +1,30 @@
+"""Failures that a user can put right. Each message names the cause and the remedy."""
+
+
+class CharRNNError(Exception):
+    """The base of every error that charrnn raises on purpose."""
+
+
+class UsageError(CharRNNError):
+    """An option is impossible, alone or beside another."""
+
+
+class TextError(CharRNNError):
+    """A text cannot be read, or is too small or too large to use."""
+
+
+class CheckpointError(CharRNNError):
+    """A checkpoint cannot be found or opened."""
+
+
+class ResourceError(CharRNNError):
+    """There is not enough memory, or an output cannot be written."""
+
+
+class DivergenceError(CharRNNError):
+    """Training blew up."""
+
+
+def reason(error: OSError) -> str:
+    """The system's words for a failure, such as "no space left on device"."""
+    return (error.strerror or str(error)).lower()
