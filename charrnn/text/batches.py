@@ -1,0 +1,98 @@
+"""The batch for each training step. It depends on the seed and the step's number and nothing else,
+so a resumed run needs no position in the data.
+"""
+
+import functools
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from charrnn.arrays import Array
+from charrnn.text.spans import Batch, Spans
+
+ORDER = 1  # Keeps these random numbers apart from the others that come from the same seed.
+
+
+class Lesson(NamedTuple):
+    batch: Batch
+    fresh: Array  # (rows,): True where a row starts from the zero state, not the carried one
+
+
+class Batches(Protocol):
+    steps_per_epoch: int
+    characters_per_step: float  # on average, padding aside
+    longest: int  # the most time steps in any batch
+
+    def at(self, step: int) -> Lesson: ...
+
+
+class RunningBatches:
+    """Each row reads on through its own part of the text, carrying its state from step to step."""
+
+    # Sampling and scoring start from the zero state, so the model must meet it often enough to
+    # learn it. Rows take turns to restart, each after this many characters.
+    RESTART_EVERY = 1024
+
+    def __init__(self, ids: Array, rows: int, seq_len: int, seed: int) -> None:
+        self._ids, self._rows, self._seed = ids, rows, seed
+        self.longest = seq_len
+        self.characters_per_step: float = rows * seq_len
+        self.steps_per_epoch = (len(ids) - 1) // (rows * seq_len)
+        self._epoch = functools.lru_cache(1)(self._plan)
+
+    def _plan(self, epoch: int) -> Spans:
+        """Less than a batch is left over. It falls between the rows, differently in each epoch."""
+        length = self.steps_per_epoch * self.longest
+        spare = len(self._ids) - 1 - self._rows * length
+        random = np.random.default_rng([self._seed, ORDER, epoch])
+        shifts = np.sort(random.integers(spare + 1, size=self._rows))
+        starts = np.arange(self._rows) * length + shifts
+        return Spans(self._ids, starts, np.full(self._rows, length))
+
+    def at(self, step: int) -> Lesson:
+        epoch, index = divmod(step, self.steps_per_epoch)
+        turn = (step + np.arange(self._rows)) % max(4, self.RESTART_EVERY // self.longest) == 0
+        batch = self._epoch(epoch).batch(index * self.longest, (index + 1) * self.longest)
+        return Lesson(batch, turn | (index == 0))
+
+
+class ExampleBatches:
+    """One example to a row, beside others of about its length.
+
+    Examples longer than `seq_len` are learned over several steps, with the state carried.
+    """
+
+    # Lengths are blurred by up to this factor before sorting. Sorted exactly, every row of a batch
+    # would end at the same step, and the same examples would meet in every epoch.
+    BLUR = 1.3
+
+    def __init__(self, examples: Spans, rows: int, seq_len: int, seed: int) -> None:
+        self._examples, self._rows, self._seed = examples, rows, seed
+        ends = np.minimum(np.arange(rows, len(examples) + rows, rows), len(examples))
+        longest = np.sort(examples.lengths)[ends - 1]
+        self._parts = -(-longest // seq_len)  # The steps that each group of rows takes.
+        self.longest = int(min(longest[-1], np.ceil(seq_len * self.BLUR)))
+        self.steps_per_epoch = int(self._parts.sum())
+        self.characters_per_step = float(examples.lengths.sum() / self.steps_per_epoch)
+        self._epoch = functools.lru_cache(1)(self._plan)
+
+    def _plan(self, epoch: int) -> tuple[Array, Array, Array]:
+        """The examples by length, the order of their groups, and the step after each group."""
+        random = np.random.default_rng([self._seed, ORDER, epoch])
+        blurred = random.random(len(self._examples), np.float32)
+        blurred *= self.BLUR - 1
+        blurred += 1
+        blurred *= self._examples.lengths
+        groups = random.permutation(len(self._parts))
+        return np.argsort(blurred, kind="stable"), groups, np.cumsum(self._parts[groups])
+
+    def at(self, step: int) -> Lesson:
+        epoch, index = divmod(step, self.steps_per_epoch)
+        by_length, groups, ends = self._epoch(epoch)
+        place = np.searchsorted(ends, index, side="right")
+        group = groups[place]
+        spans = self._examples[by_length[group * self._rows : (group + 1) * self._rows]]
+        parts, length = self._parts[group], spans.lengths.max()
+        part = index - (ends[place] - parts)
+        batch = spans.batch(length * part // parts, length * (part + 1) // parts)
+        return Lesson(batch, np.full(len(spans), part == 0))

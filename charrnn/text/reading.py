@@ -1,0 +1,142 @@
+"""Bytes to clean text, a chunk at a time: decoded, with LF line ends, in NFC."""
+
+import codecs
+import contextlib
+import io
+import os
+import stat
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import webencodings
+
+from charrnn.errors import TextError, UsageError, reason
+
+STDIN = "-"
+CHUNK_BYTES = 1 << 20
+
+
+def ignore(_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Reader:
+    encoding: str = "utf-8"  # for files that do not start with a BOM
+    note: Callable[[str], None] = ignore  # hears warnings
+    advance: Callable[[int], None] = ignore  # hears the number of bytes just read
+
+    def __post_init__(self) -> None:
+        check_encoding(self.encoding)
+
+    def chunks(self, path: str) -> Iterator[str]:
+        warned = False
+        for chunk in _cut_safely(self._decoded(path)):
+            if not warned and "\0" in chunk:
+                warned = True
+                self.note(
+                    f"{label(path)} holds NUL characters. If it is UTF-16 or UTF-32 text, say so "
+                    "with --encoding, as in --encoding utf-16-le."
+                )
+            yield unicodedata.normalize("NFC", chunk)
+
+    def _decoded(self, path: str) -> Iterator[str]:
+        codec = codecs.lookup(self.encoding)
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        try:
+            blocks = self._blocks(path)
+            if codec.name.startswith("utf-32"):  # The web has no UTF-32, and would misread its BOM.
+                decoded: Iterable[str] = codecs.iterdecode(blocks, codec.name)
+            else:
+                encoding = webencodings.Encoding(codec.name, codec)
+                decoded, _ = webencodings.iter_decode(blocks, encoding, errors="strict")
+            for text in decoded:
+                text.encode()  # A few codecs can produce half a surrogate pair, which is not text.
+                yield newlines.decode(text)
+        except UnicodeError as error:
+            used = error.encoding if isinstance(error, UnicodeDecodeError) else codec.name
+            raise TextError(
+                f"{label(path)} is not valid {codec.name if used == 'charmap' else used}. "
+                "Name its encoding with --encoding, such as cp1252, cp1251 or gb18030."
+            ) from error
+        yield newlines.decode("", final=True)
+
+    def _blocks(self, path: str) -> Iterator[bytes]:
+        with _explained(path), _opened(path) as file:
+            while block := file.read1(CHUNK_BYTES):  # Takes what a pipe has, without waiting.
+                self.advance(len(block))
+                yield block
+
+
+def check_encoding(name: str) -> str:
+    try:
+        "".encode(name)  # Refuses codecs such as "hex" as well, which are not for text.
+    except (LookupError, ValueError) as error:
+        raise UsageError(
+            f"--encoding {name} is not a text encoding that Python knows. Try utf-8 or cp1252."
+        ) from error
+    return name
+
+
+def clean(text: str, what: str) -> str:
+    """A string from the command line, as it would be had it come from a file."""
+    try:
+        text = text.encode(errors="surrogateescape").decode()  # As an ASCII locale leaves UTF-8.
+    except UnicodeError as error:
+        raise UsageError(f"{what} is not valid UTF-8. Set the terminal to UTF-8.") from error
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def label(path: str) -> str:
+    return "standard input" if path == STDIN else path
+
+
+def total_bytes(paths: Iterable[str]) -> int | None:
+    """The size of these files, or None if one is a pipe. Refuses any that is missing."""
+    sizes = []
+    for path in paths:
+        with _explained(path):
+            status = os.fstat(0) if path == STDIN else os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            inside = os.path.join(path, "*.txt")
+            raise TextError(f"{label(path)} is a folder. Name the files in it, as in {inside}.")
+        sizes.append(status.st_size if stat.S_ISREG(status.st_mode) else -1)
+    return None if -1 in sizes else sum(sizes)
+
+
+def _opened(path: str) -> contextlib.AbstractContextManager[io.BufferedReader]:
+    if path == STDIN:
+        return contextlib.nullcontext(cast(io.BufferedReader, sys.stdin.buffer))
+    return open(path, "rb")
+
+
+@contextlib.contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TextError(f"Cannot read {label(path)}: {reason(error)}. Check the path.") from error
+
+
+def _cut_safely(chunks: Iterable[str]) -> Iterator[str]:
+    """The same text, cut only where NFC and lower-casing cannot reach across."""
+    held = ""
+    for chunk in chunks:
+        text = held + chunk
+        cut = max(text.rfind("\n") + 1, text.rfind(" "), 0)
+        if len(text) - cut > CHUNK_BYTES:  # One endless word, such as a genome.
+            last = range(len(text) - 1, len(text) - 100, -1)
+            cut = next((at for at in last if not _may_combine(text[at])), len(text))
+        held = text[cut:]
+        if cut:
+            yield text[:cut]
+    if held:
+        yield held
+
+
+def _may_combine(character: str) -> bool:
+    """Marks join the character before them, as do the vowels and finals of Hangul."""
+    return unicodedata.category(character)[0] == "M" or "\u1160" <= character <= "\u11ff"

@@ -1,0 +1,52 @@
+"""Characters to ids and back."""
+
+import math
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+
+from charrnn.arrays import Array
+
+CODE_POINTS = 0x110000
+MAX_CHARACTERS = 65_535  # With the unknown symbol, every id fits 16 bits.
+
+UNKNOWN = 0  # First, so that a vocabulary can grow at its end.
+UNKNOWN_COST = math.log(CODE_POINTS)  # A blind guess at Unicode: no alphabet gains by being small.
+
+
+def code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le"), "<u4")
+
+
+def id_type(symbols: int) -> type[np.unsignedinteger]:
+    return np.uint8 if symbols <= 256 else np.uint16
+
+
+class Vocabulary:
+    """Id 0 stands for every unknown character, and id i for `characters[i - 1]`."""
+
+    def __init__(self, characters: str) -> None:
+        if len(set(characters)) != len(characters) or len(characters) > MAX_CHARACTERS:
+            raise ValueError(f"a vocabulary is at most {MAX_CHARACTERS:,} distinct characters")
+        self.characters = characters
+        self._codes = code_points("\ufffd" + characters)
+        # The last entry lies beyond every known character, so `encode` can clip to it.
+        self._ids = np.zeros(int(self._codes.max()) + 2, id_type(len(self)))
+        self._ids[self._codes[1:]] = np.arange(1, len(self))
+
+    def __len__(self) -> int:
+        return 1 + len(self.characters)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and other.characters == self.characters
+
+    def extended(self, characters: Iterable[str]) -> Self:
+        """With any new characters added at the end, in code-point order."""
+        return type(self)(self.characters + "".join(sorted(set(characters) - set(self.characters))))
+
+    def encode(self, text: str) -> Array:
+        return self._ids.take(code_points(text), mode="clip")
+
+    def decode(self, ids: Array) -> str:
+        return self._codes[ids].tobytes().decode("utf-32-le")
