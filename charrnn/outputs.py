@@ -1,0 +1,103 @@
+"""Output files that appear whole or not at all, and that only one process writes."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from charrnn.errors import ResourceError, UsageError, reason
+
+
+class Output:
+    """A path that this process has claimed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._target = Path(os.path.realpath(path))  # Write through a link, not over it.
+        self._partial = self._target.with_name(f".{self._target.name}.partial")
+        self._lock = FileLock(self._target.with_name(f".{self._target.name}.lock"), timeout=0)
+
+    def write(self, content: bytes) -> None:
+        """Write beside the target, flush to the disk, then rename over it."""
+        with self._staged(content):
+            os.replace(self._partial, self._target)
+
+    def rehearse(self, size: int) -> None:
+        """Prove now that `size` bytes can be written, leaving the target alone."""
+        with self._staged(bytes(size)):
+            pass
+
+    @contextlib.contextmanager
+    def _staged(self, content: bytes) -> Iterator[None]:
+        with _explained(self.path):
+            try:
+                self._partial.unlink(missing_ok=True)  # A killed process may have left one.
+                with self._partial.open("xb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                yield
+            finally:
+                self._partial.unlink(missing_ok=True)
+
+    def acquire(self) -> bool:
+        """The system drops the lock when its process dies, so a kill leaves no stale claim."""
+        with _explained(self.path):
+            self._target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                return False
+        return True
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):  # Windows refuses, and removes it on release instead.
+            os.unlink(self._lock.lock_file)
+        self._lock.release()
+
+
+@contextlib.contextmanager
+def claim(path: Path, force: bool, inputs: Iterable[str] = ()) -> Iterator[Output]:
+    """Exactly this path."""
+    with _explained(path):
+        if path.exists():
+            if not path.is_file():
+                raise UsageError(f"{path} is not an ordinary file. Give --out a file name.")
+            if any(os.path.exists(name) and path.samefile(name) for name in inputs):
+                raise UsageError(f"{path} is also an input. Give --out another name.")
+    output = Output(path)
+    if not output.acquire():
+        raise ResourceError(f"Another run is writing {path}. Wait for it, or choose another --out.")
+    try:
+        if path.exists() and not force:
+            raise ResourceError(f"{path} exists. Add --force to replace it, or change --out.")
+        yield output
+    finally:
+        output.release()
+
+
+@contextlib.contextmanager
+def claim_numbered(path: Path) -> Iterator[Output]:
+    """The first of name, name-2, name-3, ... that neither exists nor is being written."""
+    for number in itertools.count(1):
+        output = Output(path if number == 1 else path.with_stem(f"{path.stem}-{number}"))
+        if not os.path.lexists(output.path) and output.acquire():
+            try:
+                if not output.path.exists():  # Its last holder may have finished just now.
+                    yield output
+                    return
+            finally:
+                output.release()
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ResourceError(
+            f"Cannot write {path}: {reason(error)}. Put that right, or choose another --out."
+        ) from error
