@@ -1,0 +1,1 @@
+"""Using a model: writing text, and judging it."""

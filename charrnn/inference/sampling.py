@@ -1,0 +1,181 @@
+"""Writing text: many samples as the rows of one batch, handed over in order as they grow."""
+
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.arrays import Array, Scratch
+from charrnn.backends.workers import Workers, shares
+from charrnn.errors import UsageError
+from charrnn.inference.choosing import Chooser
+from charrnn.model.model import Model
+from charrnn.model.network import Network
+
+MAX_ROWS = 1024
+MAX_WAITING = 1 << 24  # Characters that finished rows may hold while an earlier one streams.
+PREFIX_CHUNK = 1024
+TRIES_PER_SAMPLE = 100
+
+
+@dataclass(frozen=True)
+class Request:
+    prefix: str = ""  # already through the model's text options
+    length: int = 200  # the most new characters in a sample
+    stops: tuple[str, ...] = ()
+    chooser: Chooser = field(default_factory=Chooser)
+
+    def __post_init__(self) -> None:
+        if self.length < 0:
+            raise UsageError(f"--length must be 0 or more, not {self.length}.")
+        if "" in self.stops:
+            raise UsageError("--stop needs some text to stop at.")
+
+
+class Ending(Enum):
+    STOP = "a stop text or the boundary symbol"
+    LENGTH = "the length limit"
+
+
+class Piece(NamedTuple):
+    text: str
+    ending: Ending | None  # None while the sample goes on
+
+
+def read_prefix(model: Model, network: Network, prefix: str) -> tuple[Array, int]:
+    """The state before the last character of the prefix, and that character's id.
+
+    An example opens with the boundary. Running text with no prefix opens as a new line does.
+    """
+    opening = model.text.boundary or ""
+    if not opening + prefix:
+        opening = next((c for c in "\n " if c in model.vocabulary.characters), "\r")
+    ids = model.vocabulary.encode(opening + prefix)
+    state, scratch = network.zero_state(1), Scratch(network.backend.dtype)
+    for start in range(0, len(ids) - 1, PREFIX_CHUNK):
+        state = network.forward(ids[:-1][start : start + PREFIX_CHUNK, None], state, scratch).state
+    return state, int(ids[-1])
+
+
+def next_probabilities(model: Model, network: Network, prefix: str) -> Array:
+    """(vocab,): what the sampler would draw from at temperature 1."""
+    state, last = read_prefix(model, network, prefix)
+    trace = network.forward(np.array([[last]]), state, Scratch(network.backend.dtype))
+    return Chooser().probabilities(trace.logits)[0]
+
+
+class Sampler:
+    def __init__(self, model: Model, request: Request, workers: Workers, seed: int) -> None:
+        self._model, self._request, self._workers = model, request, workers
+        self._network = Network(model.weights, workers.backend).repack()
+        self._start = read_prefix(model, self._network, request.prefix)
+        self._stops = request.stops + ((model.text.boundary,) if model.text.boundary else ())
+        self._random = np.random.default_rng(seed)
+        self._scratch = [Scratch(workers.backend.dtype) for _ in range(workers.count)]
+
+    def pieces(self, count: int) -> Iterator[Piece]:
+        """`count` samples, one after another, each starting with the prefix."""
+        size = self._request.length + len(self._request.prefix) + len(self._model.vocabulary)
+        most = max(1, min(MAX_ROWS, MAX_WAITING // size))
+        for done in range(0, count, most):
+            yield from self._batch(min(most, count - done))
+
+    def accepted(self, count: int, unique: bool, known: Container[str]) -> Iterator[Piece]:
+        """Up to `count` whole samples that are not `known`. Fewer, if the tries run out."""
+        seen: set[str] = set()
+        found, tries = 0, TRIES_PER_SAMPLE * count
+        while tries:
+            attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))
+            tries -= attempt
+            for sample in whole(self.pieces(attempt)):
+                if sample.text not in seen and sample.text not in known:
+                    if unique:
+                        seen.add(sample.text)
+                    yield sample
+                    found += 1
+                    if found == count:
+                        return
+
+    def _batch(self, rows: int) -> Iterator[Piece]:
+        drafts = [_Draft(self._request.prefix, self._stops) for _ in range(rows)]
+        live, shown = drafts, 0
+        state, ids = self._start[0].repeat(rows, axis=2), np.full(rows, self._start[1])
+        left = self._request.length
+        # An example of exactly the length limit is whole, so look at one symbol more.
+        extra = 1 if self._model.text.boundary else 0
+        while live:
+            # Short blocks waste little on rows that have ended; long ones spare Python's time.
+            steps = min(left + extra, max(2, 64 // len(live)))
+            block = self._advance(state, ids, steps)
+            text = self._model.vocabulary.decode(block.T)
+            for row, draft in enumerate(live):
+                new = text[row * steps : (row + 1) * steps]
+                draft.extend(new if new[left:] == self._model.text.boundary else new[:left])
+                if left + extra == steps:
+                    draft.end(Ending.LENGTH)
+            left -= steps
+            going = [row for row, draft in enumerate(live) if not draft.ending]
+            live, state, ids = [live[row] for row in going], state[:, :, going], ids[going]
+            while shown < rows:
+                yield drafts[shown].take()
+                if not drafts[shown].ending:
+                    break
+                shown += 1
+
+    def _advance(self, state: Array, ids: Array, steps: int) -> Array:
+        """Draw (steps, rows) new ids, updating `state` and the last `ids` in place."""
+        uniform = self._random.random((steps, len(ids)))
+        block = np.empty((steps, len(ids)), np.intp)
+
+        def run(job: tuple[slice, Scratch]) -> None:
+            rows, scratch = job
+            for t in range(steps):
+                trace = self._network.forward(ids[None, rows], state[:, :, rows], scratch)
+                state[:, :, rows] = trace.state
+                block[t, rows] = self._request.chooser.choose(trace.logits, uniform[t, rows])
+                ids[rows] = block[t, rows]
+
+        parts = shares(len(ids), min(self._workers.count, len(ids) // 16))
+        self._workers.map(run, zip(parts, self._scratch, strict=False))
+        return block
+
+
+def whole(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """One piece for each sample."""
+    parts: list[str] = []
+    for text, ending in pieces:
+        parts.append(text)
+        if ending:
+            yield Piece("".join(parts), ending)
+            parts = []
+
+
+class _Draft:
+    """One sample being written. It holds back any text that may be the start of a stop."""
+
+    def __init__(self, prefix: str, stops: tuple[str, ...]) -> None:
+        self.ending: Ending | None = None
+        self._ready, self._held, self._stops = [prefix], "", stops
+        self._reach = max(map(len, stops), default=1) - 1
+
+    def extend(self, new: str) -> None:
+        text = self._held + new
+        found = [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]
+        if found:
+            self._held = text[: min(found)[1]]  # The stop that was completed first.
+            self.end(Ending.STOP)
+        else:
+            cut = max(0, len(text) - self._reach)
+            self._ready.append(text[:cut])
+            self._held = text[cut:]
+
+    def end(self, ending: Ending) -> None:
+        if not self.ending:
+            self.ending = ending
+            self._ready.append(self._held)
+
+    def take(self) -> Piece:
+        text, self._ready = "".join(self._ready), []
+        return Piece(text, self.ending)

@@ -1,0 +1,160 @@
+"""How surprised a model is by a text."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from charrnn.arrays import Array, Scratch
+from charrnn.backends.workers import Workers, shares
+from charrnn.model.loss import cross_entropy
+from charrnn.model.model import Model
+from charrnn.model.network import Network
+from charrnn.text.spans import Batch, Spans
+from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
+
+POSITIONS = 1024  # In one forward pass: few enough for the tape to stay in cache.
+MAX_ROWS = 128
+
+# Validation cuts long text into stretches that run side by side. Each first reads the characters
+# just before it, unscored, which brings the loss to within about 0.001 of one unbroken pass.
+STRETCH, WARM_UP = 2048, 96
+STRETCH_ROWS = 32
+
+
+@dataclass(frozen=True)
+class Score:
+    characters: int = 0
+    unknown: int = 0
+    nats: float = 0.0
+
+    def __add__(self, other: "Score") -> "Score":
+        return Score(
+            self.characters + other.characters, self.unknown + other.unknown, self.nats + other.nats
+        )
+
+    @property
+    def loss(self) -> float | None:
+        return self.nats / self.characters if self.characters else None
+
+
+def surprise(logits: Array, targets: Array) -> Array:
+    """The loss at each position, an unknown character at its fixed cost. Overwrites `logits`."""
+    return np.where(targets == UNKNOWN, UNKNOWN_COST, cross_entropy(logits, targets).astype(float))
+
+
+class Scorer:
+    def __init__(self, model: Model, workers: Workers) -> None:
+        self._model, self._workers = model, workers
+        self._network = Network(model.weights, workers.backend).repack()
+        self._scratch = [Scratch(workers.backend.dtype) for _ in range(workers.count)]
+
+    def text(self, chunks: Iterable[str], window: int | None = None) -> Score:
+        """One whole file, as `Reader.chunks` gives it, in constant memory."""
+        options = self._model.text
+        if options.boundary:
+            groups = map(self._examples, options.examples(chunks))
+            return sum((_total(self._spans(group)) for group in groups), Score())
+        ids = map(self._model.vocabulary.encode, options.running(chunks))
+        return self._running(ids, window)
+
+    def lines(self, lines: list[str]) -> list[Score]:
+        """Each line as if it were a file of its own."""
+        texts = [self._model.text.apply(line) for line in lines]
+        if self._model.text.boundary:
+            texts = [text.strip() for text in texts]
+            table = self._spans(self._examples([text for text in texts if text]))
+        else:
+            spans = Spans.of([self._model.vocabulary.encode(text) for text in texts if text])
+            table = self._spans(spans) + self._firsts(spans.ids[spans.starts])
+        rows = iter(table.tolist())
+        return [_score(*next(rows)) if text else Score() for text in texts]
+
+    def held_out(self, spans: Spans, given_first: bool) -> Score:
+        """A corpus's held-out part, with long running text cut up so that it can be batched."""
+        if given_first:
+            return _total(self._spans(spans))
+        stretch = int(np.clip(spans.lengths.sum() // STRETCH_ROWS, 4 * WARM_UP, STRETCH))
+        cuts = [
+            (start + at - skip, min(stretch, length - at) + skip, skip)
+            for start, length in zip(spans.starts, spans.lengths, strict=True)
+            for at in range(0, length, stretch)
+            for skip in [min(at, WARM_UP)]
+        ]
+        starts, lengths, skips = np.array(cuts, np.intp).reshape(-1, 3).T
+        rest = self._spans(Spans(spans.ids, starts, lengths), skips)
+        return _total(rest) + _total(self._firsts(spans.ids[spans.starts]))
+
+    def _examples(self, examples: list[str]) -> Spans:
+        mark, encode = self._model.text.boundary or "", self._model.vocabulary.encode
+        return Spans.between(encode(mark.join(["", *examples, ""])), encode(mark)[0])
+
+    def _firsts(self, ids: Array) -> Array:
+        """A row for each id predicted from the zero state, where the logits are the output bias."""
+        bias = self._model.weights["output.b"].astype(float)
+        nats = np.where(ids == UNKNOWN, UNKNOWN_COST, np.logaddexp.reduce(bias) - bias[ids])
+        return np.stack([np.ones(len(ids)), ids == UNKNOWN, nats], axis=1)
+
+    def _running(self, chunks: Iterator[Array], window: int | None) -> Score:
+        total, state = Score(), self._network.zero_state(1)
+        ids = np.zeros(0, np.uint8)  # The last character scored, then those still to score.
+        for chunk in chunks:
+            if not len(ids):
+                total += _total(self._firsts(chunk[:1]))
+            ids = np.concatenate([ids, chunk])
+            while len(ids) > 1:
+                count = len(ids) - 1
+                if window and total.characters % window == 0:
+                    state = self._network.zero_state(1)
+                    if windows := count // window:  # Whole windows can run side by side.
+                        starts = np.arange(windows) * window
+                        total += _total(self._spans(Spans(ids, starts, np.full(windows, window))))
+                        ids = ids[windows * window :]
+                        continue
+                count = min(
+                    count, POSITIONS, window - total.characters % window if window else count
+                )
+                job = (Spans.of([ids[: count + 1]]).batch(0, count), state, self._scratch[0])
+                [(table, state)] = self._workers.map(lambda job: self._pass(*job), [job])
+                total += _total(table)
+                ids = ids[count:]
+        return total
+
+    def _spans(self, spans: Spans, skips: Array | None = None) -> Array:
+        """A row (characters, unknown, nats) for each span, less its first `skips` predictions."""
+        table = np.zeros((len(spans), 3))
+        unscored = np.zeros(len(spans), np.intp) if skips is None else skips
+        longest_first = np.argsort(-spans.lengths, kind="stable")
+
+        def run(thread: int) -> None:
+            mine = longest_first[thread :: self._workers.count]
+            for group in shares(len(mine), -(-len(mine) // MAX_ROWS)):
+                rows, first = mine[group], 0
+                state = self._network.zero_state(len(rows))
+                while not self._workers.abandoned():
+                    rows = rows[spans.lengths[rows] > first]  # The shortest, at the end, drop out.
+                    if not len(rows):
+                        break
+                    last = min(first + POSITIONS // len(rows), spans.lengths[rows[0]])
+                    batch = spans[rows].batch(first, last)
+                    batch.real[np.arange(first, last)[:, None] < unscored[rows]] = False
+                    part, state = self._pass(batch, state[:, :, : len(rows)], self._scratch[thread])
+                    table[rows] += part
+                    first = last
+
+        self._workers.map(run, range(self._workers.count))
+        return table
+
+    def _pass(self, batch: Batch, state: Array, scratch: Scratch) -> tuple[Array, Array]:
+        trace = self._network.forward(batch.inputs, state, scratch)
+        nats = surprise(trace.logits, batch.targets.ravel()).reshape(batch.real.shape)
+        columns = (batch.real, batch.targets == UNKNOWN, nats)
+        return np.stack([np.sum(c, axis=0, where=batch.real) for c in columns], axis=1), trace.state
+
+
+def _score(characters: float, unknown: float, nats: float) -> Score:
+    return Score(int(characters), int(unknown), float(nats))
+
+
+def _total(table: Array) -> Score:
+    return _score(*table.sum(axis=0))
