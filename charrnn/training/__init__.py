@@ -1,0 +1,1 @@
+"""From a corpus and some settings to a checkpoint."""

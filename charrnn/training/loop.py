@@ -1,0 +1,171 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from charrnn.backends.workers import Stopped, Workers
+from charrnn.errors import DivergenceError, ResourceError
+from charrnn.inference.scoring import Scorer
+from charrnn.model.checkpoint import serialize
+from charrnn.outputs import Output
+from charrnn.text.batches import Batches
+from charrnn.text.corpus import Corpus
+from charrnn.training.history import Stretch, Validation
+from charrnn.training.schedule import Schedule
+from charrnn.training.state import TrainingState
+from charrnn.training.step import Stepper
+
+# tanh bounds the state, so a ruined model's loss can stay finite for ever. A loss this many times
+# that of blind guessing, or of the first steps if they were worse, counts as divergence too.
+RUINED = 50
+BEST_SAVED_AFTER = 2.0  # A new best is saved at once, unless the last save is fewer seconds old.
+
+
+class Stepped(NamedTuple):
+    progress: float
+
+
+class Validated(NamedTuple):
+    loss: float
+
+
+class SaveFailed(NamedTuple):
+    """Training goes on, and tries again at the next save."""
+
+    message: str
+
+
+class Ended(Enum):
+    BUDGET = "budget"
+    PATIENCE = "patience"
+    STOPPED = "stopped"
+
+
+Event = Stepped | Validated | SaveFailed | Ended
+
+
+@dataclass
+class Run:
+    """A run that is ready to go: `start.py` makes one."""
+
+    state: TrainingState
+    corpus: Corpus
+    batches: Batches
+    output: Output
+    saved_step: int | None = None  # of the last save that this run made or resumed from
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.state.record.recipe, self.batches.steps_per_epoch)
+
+    def train(self, workers: Workers) -> Iterator[Event]:
+        """Train until the budget is spent or `workers.stop` is set. The last event says which.
+
+        The caller makes the final save. Between events the state is always whole.
+        """
+        record, schedule = self.state.record, self.schedule
+        stepper = Stepper(self.state.model.weights, record.recipe, workers)
+        last_save = time.perf_counter()
+        origin = last_save - record.seconds
+        try:
+            while True:
+                record.seconds = time.perf_counter() - origin
+                progress = schedule.progress(record.step, record.seconds)
+                finished = progress == 1 and record.step > 0
+                save_every = record.recipe.save_every
+                if self._validation_due(finished):
+                    yield self._validate(workers)
+                    record.seconds = time.perf_counter() - origin
+                    if record.history.validations_since_best == 0:
+                        save_every = min(save_every, BEST_SAVED_AFTER)
+                if finished or self._out_of_patience():
+                    yield Ended.BUDGET if finished else Ended.PATIENCE
+                    return
+                if time.perf_counter() - last_save >= save_every:
+                    try:
+                        self.save()
+                    except ResourceError as error:
+                        yield SaveFailed(str(error))
+                    last_save = time.perf_counter()
+                self._step(stepper, workers, schedule.rate(record.step, record.seconds))
+                yield Stepped(schedule.progress(record.step, record.seconds))
+        except Stopped:
+            yield Ended.STOPPED
+
+    def _step(self, stepper: Stepper, workers: Workers, rate: float) -> None:
+        state, record = self.state, self.state.record
+        began = time.perf_counter() - workers.backend.seconds_compiling
+
+        batch, fresh = self.batches.at(record.step)
+        carry = state.carry[:, :, : len(fresh)].copy()
+        carry[:, :, fresh] = 0
+        # Dividing by the average batch, not this one, keeps short examples from counting for more.
+        gradient = stepper.gradient(batch, carry, record.step, self.batches.characters_per_step)
+        characters = int(batch.real.sum())
+        self._check("training loss", gradient.nats / characters)
+        if not math.isfinite(gradient.norm):
+            raise self._diverged("the gradient is not finite")
+
+        stepper.update(gradient, state.moments, rate, record.step)
+        state.carry[:, :, : len(fresh)] = gradient.state
+        record.step += 1
+        norm, clipped = gradient.norm, int(0 < record.recipe.clip < gradient.norm)
+        record.history.add(Stretch(1, characters, gradient.nats, rate, norm, norm, clipped))
+        record.seconds_stepping += time.perf_counter() - workers.backend.seconds_compiling - began
+
+    def _validation_due(self, finished: bool) -> bool:
+        record = self.state.record
+        validations = record.history.validations
+        done = validations[-1].step if validations else 0
+        on_time = finished or record.step % record.recipe.val_every == 0
+        return on_time and record.step > done and len(self.corpus.held_out) > 0
+
+    def _validate(self, workers: Workers) -> Validated:
+        state, history = self.state, self.state.record.history
+        self._require_sound()
+        given_first = self.corpus.boundary is not None
+        loss = Scorer(state.model, workers).held_out(self.corpus.held_out, given_first).loss or 0.0
+        self._check("validation loss", loss)
+        history.add_validation(Validation(state.record.step, loss))
+        if history.validations_since_best == 0:
+            state.best = state.model.weights.copy()
+        return Validated(loss)
+
+    def _out_of_patience(self) -> bool:
+        record = self.state.record
+        return record.history.validations_since_best >= (record.recipe.patience or math.inf)
+
+    def save(self) -> None:
+        self._require_sound()
+        self.output.write(serialize(self.state.checkpoint()))
+        self.saved_step = self.state.record.step
+
+    def _check(self, name: str, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise self._diverged(f"the {name} is not finite")
+        stretches = self.state.record.history.stretches
+        blind = math.log(len(self.corpus.vocabulary))
+        if stretches and loss > RUINED * max(blind, stretches[0].loss):
+            raise self._diverged(f"the {name} is {loss:,.4g}, where guessing gives {blind:.2f}")
+
+    def _require_sound(self) -> None:
+        if not self.state.is_sound():
+            raise self._diverged("the weights have overflowed")
+
+    def _diverged(self, symptom: str) -> DivergenceError:
+        recipe = self.state.record.recipe
+        advice = f"a lower rate than --lr {recipe.lr:g}"
+        advice += "" if 0 < recipe.clip <= 5 else ", and --clip 1"
+        kept = (
+            "Nothing was saved."
+            if self.saved_step is None
+            else f"The last good save, from step {self.saved_step:,}, stays in {self.output.path}."
+        )
+        step = self.state.record.step
+        return DivergenceError(
+            f"Training diverged after step {step:,}: {symptom}. Try {advice}.\n{kept}"
+        )

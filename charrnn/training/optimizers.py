@@ -1,0 +1,55 @@
+"""Clipping, and the rules that turn a gradient into new weights.
+
+An optimiser is a kernel over a stretch of the flat buffers. It is given the clipping factor as
+`scale`, which saves a pass over the gradient, and counts steps from 1.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.arrays import Array
+from charrnn.backends.primitives import each
+
+BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-8
+
+
+def clip_scale(norm: float, limit: float) -> float:
+    """The factor that brings a gradient's global norm down to `limit`, keeping its direction."""
+    return limit / norm if 0 < limit < norm else 1.0
+
+
+def sgd_rule(w: Array, g: Array, scale: float, rate: float, decay: float) -> Array:
+    return w - rate * (scale * g + decay * w)
+
+
+def sgd(w: Array, g: Array, _: Array, scale: float, rate: float, decay: float, step: int) -> None:
+    each(sgd_rule, (w, g, scale, rate, decay), (w,))
+
+
+def adamw_rule(
+    w: Array, g: Array, m: Array, v: Array,
+    scale: float, rate: float, decay: float, unbias_m: float, unbias_v: float,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    g = scale * g
+    m = BETA1 * m + (1 - BETA1) * g
+    v = BETA2 * v + (1 - BETA2) * g * g
+    w = w - rate * (unbias_m * m / (np.sqrt(unbias_v * v) + EPSILON) + decay * w)
+    return w, m, v
+
+
+def adamw(
+    w: Array, g: Array, moments: Array, scale: float, rate: float, decay: float, step: int
+) -> None:
+    m, v = moments
+    unbias_m, unbias_v = 1 / (1 - BETA1**step), 1 / (1 - BETA2**step)
+    each(adamw_rule, (w, g, m, v, scale, rate, decay, unbias_m, unbias_v), (w, m, v))
+
+
+class Optimizer(NamedTuple):
+    update: Callable[[Array, Array, Array, float, float, float, int], None]
+    moments: int  # running averages kept for each parameter
+
+
+OPTIMIZERS = {"adamw": Optimizer(adamw, 2), "sgd": Optimizer(sgd, 0)}

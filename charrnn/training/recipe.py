@@ -1,0 +1,169 @@
+"""Every setting of a training run: its name, default, limits and help, in this one place.
+
+Flags, YAML files and checkpoints all go through `read_setting`, so all accept the same values.
+"""
+
+import dataclasses
+import difflib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass
+from typing import Any, NamedTuple
+
+from charrnn.cells import CELLS
+from charrnn.errors import UsageError
+from charrnn.model.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, ModelConfig
+from charrnn.text.options import TextOptions
+from charrnn.training.optimizers import OPTIMIZERS
+from charrnn.training.values import duration, name, number, one_of, switch, whole
+
+Settings = dict[str, Any]  # What the user asked for: some of a Recipe's fields.
+
+BUDGETS = ("epochs", "steps", "time")
+MODES = ("lines", "records")
+MODEL, BUDGET, OPTIMISER, TEXT, RUN = "Model", "Budget", "Optimiser", "Text", "Run"
+
+
+class Option(NamedTuple):
+    group: str
+    metavar: str
+    read: Callable[[str], Any]
+    help: str
+
+
+def option(
+    group: str, metavar: str, read: Callable[[str], Any], help: str, default: Any = MISSING
+) -> Any:
+    return dataclasses.field(default=default, metadata={"": Option(group, metavar, read, help)})
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A run with every choice made. `defaults.py` makes those that have no default here."""
+
+    cell: str = option(
+        MODEL, "NAME", one_of(CELLS), f"One of {', '.join(CELLS)}.", "gru")
+    hidden: int = option(
+        MODEL, "N", whole(1, MAX_HIDDEN), "Units in each layer.")
+    layers: int = option(
+        MODEL, "N", whole(1, MAX_LAYERS), "Layers in the stack.")
+    embed: int = option(
+        MODEL, "N", whole(0, MAX_EMBED), "Size of a character's embedding; 0 is one-hot.")
+    dropout: float = option(
+        MODEL, "P", number(0, 1, ends="[)"), "Share of each layer's outputs dropped in training.")
+    keep_bias: float = option(
+        MODEL, "X", number(-100, 100),
+        "First bias of the keep gate (LSTM's f, GRU's z); 3 starts out remembering.", 0.0)
+    init_std: float | None = option(
+        MODEL, "X", number(0, 100),
+        "Standard deviation of every first weight. Otherwise each matrix is scaled to its size.",
+        None)
+
+    epochs: float | None = option(
+        BUDGET, "N", number(0, 1e9, ends="(]"), "Passes over the text.", None)
+    steps: int | None = option(
+        BUDGET, "N", whole(1, 10**12), "Updates of the weights.", None)
+    time: float | None = option(
+        BUDGET, "TIME", duration, "Time to take, such as 45, 90s, 10m or 8h.", None)
+    patience: int | None = option(
+        BUDGET, "N", whole(1, 10**6), "Stop after this many validations with no new best.", None)
+
+    optimizer: str = option(
+        OPTIMISER, "NAME", one_of(OPTIMIZERS), "adamw or sgd.", "adamw")
+    lr: float = option(
+        OPTIMISER, "X", number(0, math.inf, ends="()"), "Learning rate at its peak.")
+    warmup: int = option(
+        OPTIMISER, "N", whole(0, 10**9), "Steps over which the rate rises to its peak.")
+    schedule: str = option(
+        OPTIMISER, "NAME", one_of(("linear", "constant")),
+        "linear lowers the rate to zero at the end of the budget; constant holds it.", "linear")
+    weight_decay: float = option(
+        OPTIMISER, "X", number(0, 1000), "Each step shrinks the matrices by this times the rate.")
+    clip: float = option(
+        OPTIMISER, "X", number(0, math.inf, ends="[)"),
+        "Largest global norm of the gradient; 0 is off.", 1.0)
+    batch: int = option(
+        OPTIMISER, "N", whole(1, 10**6), "Sequences in each step.")
+    seq_len: int = option(
+        OPTIMISER, "N", whole(1, 10**6), "Characters that the gradient reaches back through.")
+
+    lines: bool = option(
+        TEXT, "", switch, "Learn each line as an example of its own.", False)
+    records: bool = option(
+        TEXT, "", switch, "Learn each block between blank lines as an example.", False)
+    lower: bool = option(
+        TEXT, "", switch, "Lower-case the text.", False)
+    letters_only: bool = option(
+        TEXT, "", switch, "Turn each run of anything but letters into one space.", False)
+    encoding: str = option(
+        TEXT, "NAME", name, "Python codec for files that have no BOM.", "utf-8")
+    val_fraction: float = option(
+        TEXT, "P", number(0, 1, ends="[)"), "Share of the text held out for validation.", 0.1)
+    val_file: str | None = option(
+        TEXT, "FILE", name, "Validate on this file, and hold nothing out.", None)
+
+    seed: int = option(
+        RUN, "N", whole(0, 2**64 - 1), "Repeats a run exactly. Without it, one is drawn.")
+    backend: str = option(
+        RUN, "NAME", one_of(("auto", "numpy", "compiled")),
+        "numpy, compiled, or auto, which compiles when the job is large enough to gain.", "auto")
+    threads: int = option(
+        RUN, "N", whole(1, 1024), "Threads. Otherwise as many cores as the job can keep busy.")
+    val_every: int = option(
+        RUN, "N", whole(1, 10**12), "Steps between validations.")
+    save_every: float = option(
+        RUN, "TIME", duration, "Time between saves.", 30.0)
+    init_from: str | None = option(
+        RUN, "MODEL", name, "Start a new run from this model's weights, to fine-tune it.", None)
+    # fmt: on
+
+    def model_config(self, vocab_size: int) -> ModelConfig:
+        return ModelConfig(self.cell, vocab_size, self.hidden, self.layers, self.embed)
+
+    def settings(self) -> Settings:
+        """The settings that give exactly this recipe."""
+        return {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
+
+
+OPTIONS: dict[str, Option] = {f.name: f.metadata[""] for f in dataclasses.fields(Recipe)}
+DEFAULTS: Settings = {
+    f.name: f.default for f in dataclasses.fields(Recipe) if f.default not in (MISSING, None)
+}
+
+
+def flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def read_setting(key: str, text: object, source: str = "") -> Any:
+    """`source` names the file that the setting came from, if it was not a flag."""
+    subject = f"In {source}, {flag(key)[2:]}" if source else flag(key)
+    if key not in OPTIONS:
+        close = difflib.get_close_matches(key, OPTIONS, 1)
+        hint = f"Did you mean {flag(close[0])[2:]}?" if close else "See `charrnn train --help`."
+        raise UsageError(f"{subject[:200]} is not a setting. {hint}")
+    try:
+        return OPTIONS[key].read(str(text))
+    except ValueError as error:
+        raise UsageError(f"{subject} must be {error}, not {str(text)[:60]!r}.") from None
+
+
+def read_settings(texts: Mapping[str, object], source: str = "") -> Settings:
+    settings = {key: read_setting(key, text, source) for key, text in texts.items()}
+    for rivals in (BUDGETS, MODES):
+        if len(given := [flag(key) for key in rivals if settings.get(key)]) > 1:
+            where = f" in {source}" if source else ""
+            raise UsageError(f"{' and '.join(given)} cannot go together{where}. Choose one.")
+    return settings
+
+
+def overridden(earlier: Settings, later: Settings) -> Settings:
+    """A later budget replaces an earlier one of any kind, and likewise a later mode."""
+    replaced = [key for rivals in (BUDGETS, MODES) if any(map(later.get, rivals)) for key in rivals]
+    return {key: value for key, value in earlier.items() if key not in replaced} | later
+
+
+def text_options(settings: Settings) -> TextOptions:
+    mode = next((mode for mode in MODES if settings.get(mode)), "text")
+    return TextOptions(mode, settings.get("lower", False), settings.get("letters_only", False))

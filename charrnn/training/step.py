@@ -1,0 +1,86 @@
+"""One training step, shared among threads.
+
+Rows of a batch are independent all the way forward and back, so each thread takes its own rows and
+fills its own gradient. The threads then share out the flat buffer to add, measure and update it.
+"""
+
+import math
+import operator
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.arrays import Array, Scratch
+from charrnn.backends.workers import Workers, shares
+from charrnn.model.dropout import fill_masks
+from charrnn.model.loss import cross_entropy
+from charrnn.model.network import Network
+from charrnn.model.parameters import Parameters
+from charrnn.text.spans import Batch
+from charrnn.training.optimizers import OPTIMIZERS, clip_scale
+from charrnn.training.recipe import Recipe
+
+PARAMETERS_WORTH_A_THREAD = 100_000
+
+
+class Gradient(NamedTuple):
+    flat: Array  # lives until the next gradient is taken
+    norm: float
+    nats: float  # the loss, summed over the batch's real characters
+    state: Array  # the recurrent state after the batch
+
+
+class Stepper:
+    def __init__(self, weights: Parameters, recipe: Recipe, workers: Workers) -> None:
+        self._weights, self._recipe, self._workers = weights, recipe, workers
+        backend, threads = workers.backend, min(workers.count, recipe.batch)
+        self._network = Network(weights, backend, trainable=True)
+        self._update = backend.compile(OPTIMIZERS[recipe.optimizer].update)
+        self._scratch = [Scratch(backend.dtype) for _ in range(threads)]
+        self._gradients = [Parameters(weights.config, backend.dtype) for _ in range(threads)]
+        size = len(weights.flat)
+        self._stretches = shares(size, min(threads, size // PARAMETERS_WORTH_A_THREAD))
+
+    def gradient(self, batch: Batch, state: Array, step: int, divisor: float) -> Gradient:
+        """The gradient of the batch's summed loss over `divisor`. It changes nothing."""
+        network, recipe = self._network, self._recipe
+        rows = shares(batch.inputs.shape[1], len(self._scratch))
+
+        def learn(thread: int) -> tuple[float, Array]:
+            mine, scratch = rows[thread], self._scratch[thread]
+            inputs, targets, real = (part[:, mine] for part in batch)
+            masks = None
+            if recipe.dropout:
+                masks = scratch.array("masks", recipe.layers, *inputs.shape, recipe.hidden)
+                fill_masks(masks, recipe.dropout, recipe.seed, step, mine.start)
+                masks = masks.reshape(recipe.layers, -1, recipe.hidden)
+            trace = network.forward(inputs, state[:, :, mine], scratch, masks)
+            weights = real.ravel() * network.backend.dtype.type(1 / divisor)
+            losses = cross_entropy(trace.logits, targets.ravel(), weights)
+            network.backward(trace, trace.logits, self._gradients[thread], scratch)
+            return float(losses.sum(dtype=np.float64, where=real.ravel())), trace.state
+
+        def add(stretch: slice) -> float:
+            total, *others = (g.flat[stretch] for g in self._gradients[: len(rows)])
+            for other in others:
+                total += other
+            return float(total @ total)
+
+        self._workers.map(operator.call, network.repacking)
+        nats, states = zip(*self._workers.map(learn, range(len(rows))), strict=True)
+        norm = math.sqrt(sum(self._workers.map(add, self._stretches)))
+        return Gradient(self._gradients[0].flat, norm, sum(nats), np.concatenate(states, axis=2))
+
+    def update(self, gradient: Gradient, moments: Array, rate: float, step: int) -> None:
+        """Clip, then move the weights and the moments. `step` counts from 0."""
+        scale = clip_scale(gradient.norm, self._recipe.clip)
+        weights, biases_from = self._weights.flat, self._weights.matrices
+
+        def update(stretch: slice) -> None:
+            matrices = slice(stretch.start, min(stretch.stop, biases_from))
+            biases = slice(max(stretch.start, biases_from), stretch.stop)
+            for part, decay in ((matrices, self._recipe.weight_decay), (biases, 0.0)):
+                buffers = weights[part], gradient.flat[part], moments[:, part]
+                self._update(*buffers, scale, rate, decay, step + 1)
+
+        self._workers.complete(update, self._stretches)
