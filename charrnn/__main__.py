@@ -1,0 +1,3 @@
+from charrnn.cli.main import main
+
+main()

@@ -1,0 +1,62 @@
+"""The `charrnn` program: its commands, and how it ends."""
+
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from charrnn import __version__
+from charrnn.cli import info, next_character, sample, score, terminal, train
+from charrnn.errors import CharRNNError, UsageError
+
+app = typer.Typer(
+    name="charrnn",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+)
+app.command("train")(train.train)
+app.command("sample")(sample.sample)
+app.command("score")(score.score)
+app.command("next")(next_character.next_character)
+app.command("info")(info.info)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Train character language models (RNN, LSTM, GRU) on any text, and write with them.
+
+    Start with `charrnn train corpus.txt`, then `charrnn sample`.
+    """
+    if version or not context.invoked_subcommand:
+        terminal.write(f"charrnn {__version__}\n" if version else context.get_help() + "\n")
+        raise typer.Exit
+
+
+def run(arguments: list[str]) -> int:
+    """Returns the exit status."""
+    try:
+        return app(arguments, prog_name="charrnn", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        terminal.note(f"Error: {error.format_message()}\nAdd --help to see the options.")
+        return error.exit_code
+    except CharRNNError as error:
+        terminal.note(f"Error: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except MemoryError:
+        terminal.note("Error: Out of memory. Use a smaller model or text, or free some memory.")
+        return 1
+
+
+def main() -> NoReturn:
+    terminal.use_utf8()
+    status = run(sys.argv[1:])
+    if status > 128:
+        # Stopped by a signal, with everything saved and written. A thread may still be deep in an
+        # abandoned step, and an ordinary exit would wait for it.
+        os._exit(status)
+    sys.exit(status)

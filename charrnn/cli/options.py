@@ -1,0 +1,96 @@
+"""Options that several commands share, and what they lead to."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from charrnn.backends.choice import backend_for, load_backend
+from charrnn.backends.workers import Workers, usable_cores
+from charrnn.cli import terminal
+from charrnn.errors import CheckpointError
+from charrnn.model import checkpoint
+from charrnn.model.checkpoint import Checkpoint
+from charrnn.model.model import Model
+from charrnn.text.reading import clean
+from charrnn.training.recipe import DEFAULTS, OPTIONS, Settings, flag, read_settings
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def text_option(*names: str, metavar: str, help: str) -> Any:
+    """An option whose value reaches us as typed, even if the locale could not decode it."""
+    return typer.Option(*names, metavar=metavar, help=help, parser=str)
+
+
+MODEL_HELP = "The checkpoint. Otherwise the newest in checkpoints/."
+ModelPath = Annotated[str | None, text_option("--model", "-m", metavar="PATH", help=MODEL_HELP)]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Prefix = Annotated[str, text_option("--prefix", metavar="TEXT", help="Text to continue.")]
+
+
+def with_settings(*keys: str) -> Callable[[Command], Command]:
+    """Give a command these options of the recipe. It receives their texts as `**flags`."""
+
+    def parameter(key: str) -> inspect.Parameter:
+        _, metavar, _, help = OPTIONS[key]
+        if metavar:
+            default = DEFAULTS.get(key)
+            shown = f"{default:g}" if isinstance(default, float) else default
+            help += "" if default is None else f"  [default: {shown}]"
+            kind: Any = Annotated[str | None, text_option(flag(key), metavar=metavar, help=help)]
+        else:
+            names = f"{flag(key)}/--no-{flag(key)[2:]}"
+            kind = Annotated[bool | None, typer.Option(names, help=help, show_default=False)]
+        return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+
+    def decorate(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        command.__signature__ = inspect.Signature([*own, *map(parameter, keys)])
+        return command
+
+    return decorate
+
+
+def given(flags: dict[str, Any]) -> Settings:
+    return read_settings({key: text for key, text in flags.items() if text is not None})
+
+
+def find_model(path: str | None) -> tuple[Path, Checkpoint] | None:
+    if path is not None:
+        return Path(path), checkpoint.load(Path(path))
+    if found := checkpoint.newest(terminal.note):
+        terminal.note(f"Using {found[0]}")
+    return found
+
+
+def require_model(path: str | None) -> tuple[Path, Checkpoint]:
+    if found := find_model(path):
+        return found
+    raise CheckpointError(
+        f"There is no checkpoint in {checkpoint.FOLDER}/. "
+        "Run `charrnn train corpus.txt` first, or name one with --model."
+    )
+
+
+def prepared_prefix(model: Model, prefix: str) -> str:
+    prefix = model.text.apply(clean(prefix, "--prefix"))
+    if model.text.boundary:  # An example was stripped, so none began with a space.
+        prefix = prefix.lstrip()
+    if unknown := sorted(set(prefix) - set(model.vocabulary.characters)):
+        listed = ", ".join(map(repr, unknown[:10])) + (", ..." if len(unknown) > 10 else "")
+        terminal.note(f"Warning: the model has never seen {listed}, and reads that as unknown.")
+    return prefix
+
+
+def announce_compiling() -> None:
+    terminal.note("Compiling for this processor. That takes a few seconds, and is kept for later.")
+
+
+def workers_for(settings: Settings, model: Model, characters: float, rows: int) -> Workers:
+    """For reading or writing this many characters, `rows` of them at a time."""
+    work, time_steps = model.config.count() * characters, characters / rows * model.config.layers
+    name = backend_for((DEFAULTS | settings)["backend"], work, time_steps)
+    return Workers(load_backend(name, announce_compiling), settings.get("threads", usable_cores()))

@@ -1,0 +1,96 @@
+"""Results to stdout and notes to stderr, with users' text unable to command the terminal."""
+
+import contextlib
+import io
+import json
+import math
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+import typer
+
+from charrnn.errors import ResourceError, reason
+
+# Control characters, line and paragraph separators, and those that reorder what follows them.
+_UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069"
+_UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}]")
+_UNSAFE_IN_LINE = re.compile(rf"[\t\n{_UNSAFE}]")
+_UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def use_utf8() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+
+
+def escaped(text: str, one_line: bool = False) -> str:
+    unsafe = _UNSAFE_IN_LINE if one_line else _UNSAFE_IN_TEXT
+    return unsafe.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def write(text: str) -> None:
+    """A file or a pipe gets the text exactly; a terminal gets its control characters escaped."""
+    try:
+        sys.stdout.write(escaped(text) if sys.stdout.isatty() else text)
+        sys.stdout.flush()
+    except OSError as error:
+        _silence(sys.stdout)
+        if isinstance(error, BrokenPipeError):  # The reader has all it wants, as with `| head`.
+            raise typer.Exit from None
+        raise ResourceError(f"Cannot write to standard output: {reason(error)}.") from error
+
+
+def note(text: str) -> None:
+    """Never fails: a run must outlive the terminal or pipe that was watching it."""
+    with unwatched_is_fine():
+        print(escaped(text), file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def unwatched_is_fine() -> Any:
+    try:
+        yield
+    except OSError:
+        _silence(sys.stderr)
+
+
+def _silence(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def to_json(document: dict[str, Any]) -> str:
+    plain = {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in document.items()
+    }
+    text = json.dumps(plain, ensure_ascii=False)
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
+
+
+def columns(rows: Sequence[Sequence[str]], align: str) -> str:
+    """A plain table. `align` has "<" or ">" for each column."""
+    cells = [[escaped(cell, one_line=True) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "".join(
+        "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)).rstrip() + "\n"
+        for row in cells
+    )
+
+
+def command(*arguments: object) -> str:
+    """A line to paste, which starts this program the way that it was started."""
+    program = [sys.argv[0]]
+    if os.path.basename(sys.argv[0]) == "__main__.py":
+        program = [sys.executable, "-m", "charrnn"]
+    if (found := shutil.which("charrnn")) and os.path.dirname(found) in (
+        os.path.dirname(sys.executable),
+        os.path.dirname(sys.argv[0]),
+    ):
+        program = ["charrnn"]
+    return shlex.join([*program, *map(str, arguments)])
