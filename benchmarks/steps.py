@@ -1,0 +1,174 @@
+"""One whole float32 training step in each framework: forward, loss, backward, clip and AdamW.
+
+Each function builds a model, and returns a function that takes one step and waits for its end.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+EMBED, RATE, DECAY = 64, 1e-3, 0.1
+GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+Step = Callable[[], object]
+
+
+class Shape(NamedTuple):
+    cell: str
+    layers: int
+    hidden: int
+    batch: int
+    time: int
+    vocab: int = 66
+
+    def ids(self) -> np.ndarray:
+        """(time + 1, batch), with Zipf's frequencies, as characters have."""
+        odds = 1 / np.arange(1, self.vocab + 1)
+        size = (self.time + 1, self.batch)
+        return np.random.default_rng(0).choice(self.vocab, size, p=odds / odds.sum())
+
+    def flops(self) -> float:
+        """In a step's matrix products, leaving out the first layer's input: that is a look-up."""
+        weights = (2 * self.layers - 1) * GATES[self.cell] * self.hidden**2
+        return 6 * (weights + self.vocab * self.hidden) * self.batch * self.time
+
+
+def charrnn_step(shape: Shape, backend_name: str = "compiled") -> Step:
+    from charrnn.backends.choice import load_backend, threads_for
+    from charrnn.backends.workers import Workers
+    from charrnn.model.parameters import initial_parameters
+    from charrnn.text.spans import Batch
+    from charrnn.training.recipe import Recipe
+    from charrnn.training.step import Stepper
+
+    recipe = Recipe(
+        cell=shape.cell, layers=shape.layers, hidden=shape.hidden, embed=EMBED, batch=shape.batch,
+        seq_len=shape.time, lr=RATE, weight_decay=DECAY, dropout=0, weight_dropout=0, warmup=0,
+        seed=0, threads=1, val_every=1,
+    )  # fmt: skip
+    config = recipe.model_config(shape.vocab)
+    threads = threads_for(backend_name, config.count(), shape.batch, shape.time)
+    workers = Workers(load_backend(backend_name), threads).__enter__()
+    stepper = Stepper(initial_parameters(config, 0), recipe, workers)
+    ids = shape.ids()
+    batch = Batch(ids[:-1], ids[1:], np.ones(ids[1:].shape, bool))
+    moments = np.zeros((2, config.count()), np.float32)
+    state, count = np.zeros(config.state_shape(shape.batch), np.float32), 0
+
+    def step() -> None:
+        nonlocal state, count
+        gradient = stepper.gradient(batch, state, count, batch.real.size)
+        stepper.update(gradient, moments, RATE, count)
+        state, count = gradient.state, count + 1
+
+    return step
+
+
+def numpy_step(shape: Shape) -> Step:
+    return charrnn_step(shape, "numpy")
+
+
+def pytorch_step(shape: Shape) -> Step:
+    import torch
+
+    torch.set_flush_denormal(True)
+    embedding = torch.nn.Embedding(shape.vocab, EMBED)
+    rnn = getattr(torch.nn, shape.cell.upper())(EMBED, shape.hidden, shape.layers)
+    output = torch.nn.Linear(shape.hidden, shape.vocab)
+    weights = [*embedding.parameters(), *rnn.parameters(), *output.parameters()]
+    optimizer = torch.optim.AdamW(weights, RATE, (0.9, 0.99), weight_decay=DECAY, fused=True)
+    ids, state = torch.tensor(shape.ids()), None
+
+    def step() -> None:
+        nonlocal state
+        h, state = rnn(embedding(ids[:-1]), state)
+        state = tuple(s.detach() for s in state) if shape.cell == "lstm" else state.detach()
+        loss = torch.nn.functional.cross_entropy(output(h).flatten(0, 1), ids[1:].flatten())
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+        optimizer.step()
+
+    return step
+
+
+def jax_step(shape: Shape) -> Step:
+    """Input products before the scan, and all gates in one product, as PyTorch's GRU allows."""
+    import jax
+    import jax.numpy as jnp
+    from jax.nn import sigmoid
+
+    random, h, width = np.random.default_rng(0), shape.hidden, GATES[shape.cell] * shape.hidden
+
+    def matrix(rows: int, columns: int) -> Any:
+        return jnp.asarray(random.normal(0, (3 * rows) ** -0.5, (rows, columns)), jnp.float32)
+
+    def cell(U: Any, state: Any, x: Any) -> Any:
+        h, c = state
+        u = h @ U
+        if shape.cell == "rnn":
+            h = jnp.tanh(x + u)
+        elif shape.cell == "lstm":
+            i, f, g, o = jnp.split(x + u, 4, axis=1)
+            c = sigmoid(f) * c + sigmoid(i) * jnp.tanh(g)
+            h = sigmoid(o) * jnp.tanh(c)
+        else:
+            (xz, xr, xn), (uz, ur, un) = jnp.split(x, 3, axis=1), jnp.split(u, 3, axis=1)
+            z = sigmoid(xz + uz)
+            h = z * h + (1 - z) * jnp.tanh(xn + sigmoid(xr + ur) * un)
+        return (h, c), h
+
+    def loss(weights: Any, states: Any, ids: Any) -> Any:
+        embedding, layers, (output, bias) = weights
+        x, after = embedding[ids[:-1]], []
+        for (W, U, b), state in zip(layers, states, strict=True):
+            state, x = jax.lax.scan(lambda s, x, U=U: cell(U, s, x), state, x @ W + b)
+            after.append(state)
+        odds = jax.nn.log_softmax(x.reshape(-1, h) @ output + bias)
+        return -jnp.take_along_axis(odds, ids[1:].reshape(-1, 1), axis=1).mean(), after
+
+    def update(everything: Any, ids: Any) -> Any:
+        weights, m, v, states, count = everything
+        gradients, states = jax.grad(loss, has_aux=True)(weights, states, ids)
+        norm = jnp.sqrt(sum(jnp.vdot(g, g) for g in jax.tree.leaves(gradients)))
+        gradients = jax.tree.map(lambda g: g * jnp.minimum(1, 1 / norm), gradients)
+        m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, gradients)
+        v = jax.tree.map(lambda v, g: 0.99 * v + 0.01 * g * g, v, gradients)
+
+        def move(w: Any, m: Any, v: Any) -> Any:
+            change = m / (1 - 0.9**count) / (jnp.sqrt(v / (1 - 0.99**count)) + 1e-8)
+            return w - RATE * (change + DECAY * w)
+
+        return jax.tree.map(move, weights, m, v), m, v, states, count + 1
+
+    inputs = [EMBED] + [h] * (shape.layers - 1)
+    layers = [(matrix(d, width), matrix(h, width), jnp.zeros(width)) for d in inputs]
+    weights = matrix(shape.vocab, EMBED), layers, (matrix(h, shape.vocab), jnp.zeros(shape.vocab))
+    zeros = [jax.tree.map(jnp.zeros_like, weights) for _ in range(2)]
+    states = [
+        (jnp.zeros((shape.batch, h)), jnp.zeros((shape.batch, h)) if shape.cell == "lstm" else None)
+        for _ in inputs
+    ]
+    everything = weights, *zeros, states, jnp.ones(())
+    compiled, ids = jax.jit(update, donate_argnums=0), jnp.asarray(shape.ids())
+
+    def step() -> None:
+        nonlocal everything
+        everything = jax.block_until_ready(compiled(everything, ids))
+
+    return step
+
+
+def sgemm_step(shape: Shape) -> Step:
+    """One large product on all cores, the yardstick. `shape.hidden` is its side."""
+    square = np.ones((shape.hidden, shape.hidden), np.float32)
+    return lambda: square @ square
+
+
+STEPS: dict[str, Callable[[Shape], Step]] = {
+    "charrnn": charrnn_step,
+    "numpy": numpy_step,
+    "PyTorch": pytorch_step,
+    "JAX": jax_step,
+    "sgemm": sgemm_step,
+}
