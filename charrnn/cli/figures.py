@@ -1,11 +1,13 @@
 """Numbers as people read them."""
 
 import math
+from typing import Any
 
 from charrnn.model.config import ModelConfig
+from charrnn.training.record import Record
 
 
-def loss_keys(loss: float | None) -> dict[str, float | None]:
+def loss_keys(loss: float | None) -> dict[str, Any]:
     if loss is None:
         return dict.fromkeys(("loss", "bits_per_char", "perplexity"))
     perplexity = math.exp(loss) if loss < 700 else math.inf
@@ -32,3 +34,18 @@ def sizes(config: ModelConfig) -> str:
     source = f"embedding {config.embed}" if config.embed else "one-hot input"
     layers = f"{counted(config.layers, 'layer')} of {counted(config.hidden, 'unit')}"
     return f"{layers}, {source}, {config.vocab_size:,} symbols"
+
+
+def method(record: Record, steps: int | None) -> list[str]:
+    """Three lines on how a run trains. `steps` is None while only its time is known."""
+    r = record.recipe
+    length = clock(r.time or 0)
+    if steps is not None:
+        length = f"{counted(steps, 'step')} ({steps / record.steps_per_epoch:,.1f} epochs)"
+    penalties = f"decay {r.weight_decay:g}, dropout {r.dropout:g}"
+    penalties += f", weight dropout {r.weight_dropout:g}" if r.weight_dropout else ""
+    return [
+        f"{length}, batch {r.batch} × {r.seq_len}",
+        f"{r.optimizer}, rate {r.lr:g}, {penalties}, clip {r.clip:g}",
+        f"{r.backend} backend, {counted(r.threads, 'thread')}, seed {r.seed}",
+    ]

@@ -9,7 +9,7 @@ import typer
 
 from charrnn.cells import CELLS
 from charrnn.cli import terminal
-from charrnn.cli.figures import clock, counted, loss_in_words, sizes
+from charrnn.cli.figures import clock, loss_in_words, method, sizes
 from charrnn.cli.options import Json, ModelPath, find_model, given, require_model, with_settings
 from charrnn.errors import CheckpointError, UsageError
 from charrnn.model.checkpoint import Checkpoint
@@ -17,7 +17,7 @@ from charrnn.model.config import MAX_VOCAB, ModelConfig
 from charrnn.training.recipe import flag
 from charrnn.training.record import Record
 
-EXAMPLE = {"vocab_size": 66, "hidden": 256, "layers": 1, "embed": 64}
+EXAMPLE: dict[str, Any] = {"vocab_size": 66, "hidden": 256, "layers": 1, "embed": 64}
 SHOWN_CHARACTERS = 120
 VOCAB_HELP = "Symbols: the distinct characters, and one for unknown ones."
 
@@ -134,22 +134,10 @@ def _model(path: Path, checkpoint: Checkpoint) -> str:
 def _training(record: Record) -> list[tuple[str, str]]:
     r, recent, best = record.recipe, record.history.recent(), record.history.best
     more = f" and {len(record.files) - 3} more" if len(record.files) > 3 else ""
-    epochs = record.step / record.steps_per_epoch
-    rows = [
-        (
-            "trained on",
-            f"{', '.join(record.files[:3])}{more}, {record.train_characters:,} characters",
-        ),
-        (
-            "for",
-            f"{counted(record.step, 'step')} of {r.batch} × {r.seq_len}, {epochs:.1f} epochs, {clock(record.seconds)}",
-        ),
-        (
-            "with",
-            f"{r.optimizer}, rate {r.lr:g}, decay {r.weight_decay:g}, dropout {r.dropout:g}, clip {r.clip:g}",
-        ),
-        ("on", f"{r.backend} backend, {counted(r.threads, 'thread')}, seed {r.seed}"),
-    ]
+    files = ", ".join(record.files[:3]) + more
+    rows = [("trained on", f"{record.train_characters:,} characters of {files}")]
+    rows += zip(("for", "with", "on"), method(record, record.step), strict=True)
+    rows.append(("in", clock(record.seconds)))
     if r.init_from:
         rows.append(("starting from", r.init_from))
     if recent:

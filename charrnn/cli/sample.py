@@ -69,6 +69,8 @@ def sample(
     settings, chooser = given(flags), Chooser(temperature, top_k, top_p)
     if not 1 <= count <= 10**12:
         raise UsageError(f"--count must be from 1 to {10**12:,}, not {count}.")
+    if length is not None and length < 0:
+        raise UsageError(f"--length must be 0 or more, not {length}.")
     loaded = require_model(model)[1].model
     mode = loaded.text.mode
     request = Request(

@@ -12,7 +12,7 @@ import typer
 from charrnn.backends.choice import load_backend
 from charrnn.backends.workers import Workers
 from charrnn.cli import terminal
-from charrnn.cli.figures import clock, counted, loss_in_words, sizes
+from charrnn.cli.figures import clock, counted, loss_in_words, method, sizes
 from charrnn.cli.options import announce_compiling
 from charrnn.cli.progress import reading_progress, training_progress
 from charrnn.errors import ResourceError
@@ -49,11 +49,13 @@ def run_session(
         terminal.note(_plan(run))
 
         recipe, ending = run.state.record.recipe, Ended.STOPPED
+        warned = None
         backend = load_backend(recipe.backend, announce_compiling)
         with Workers(backend, recipe.threads, stop) as workers, training_progress(run) as show:
             for event in run.train(workers):
                 show(event)
-                if isinstance(event, SaveFailed):
+                if isinstance(event, SaveFailed) and warned != (run.saved_step, event):
+                    warned = run.saved_step, event
                     terminal.note(f"Warning: {event.message} Training goes on, and will try again.")
                 elif isinstance(event, Ended):
                     ending = event
@@ -116,24 +118,14 @@ def _save_or_rescue(run: Run) -> None:
 
 def _plan(run: Run) -> str:
     record, config = run.state.record, run.state.model.config
-    r, steps, held_out = record.recipe, run.schedule.total_steps, run.corpus.held_out_characters
-    budget = clock(r.time or 0)
-    if steps:
-        budget = f"{counted(steps, 'step')} ({steps / record.steps_per_epoch:,.1f} epochs)"
+    held_out = run.corpus.held_out_characters
     rows = [
         ("Text", f"{record.train_characters:,} characters to train on, {held_out:,} held out"),
-        ("Model", f"{r.cell}, {sizes(config)}: {config.count():,} parameters"),
-        (
-            "Plan",
-            f"{budget}, batch {r.batch} × {r.seq_len}"
-            + (f", from step {record.step:,}" if record.step else ""),
-        ),
-        (
-            "",
-            f"{r.optimizer}, rate {r.lr:g}, decay {r.weight_decay:g}, dropout {r.dropout:g}, clip {r.clip:g}",
-        ),
-        ("", f"{r.backend} backend, {counted(r.threads, 'thread')}, seed {r.seed}"),
+        ("Model", f"{config.cell}, {sizes(config)}: {config.count():,} parameters"),
+        *zip(("Plan", "", ""), method(record, run.schedule.total_steps), strict=True),
     ]
+    if record.step:
+        rows.append(("From", f"step {record.step:,}"))
     return terminal.columns(rows, "<<").rstrip()
 
 

@@ -28,8 +28,6 @@ class Request:
     chooser: Chooser = field(default_factory=Chooser)
 
     def __post_init__(self) -> None:
-        if self.length < 0:
-            raise UsageError(f"--length must be 0 or more, not {self.length}.")
         if "" in self.stops:
             raise UsageError("--stop needs some text to stop at.")
 

@@ -1,4 +1,4 @@
-"""The checkpoint file, as docs/checkpoints.md describes it. A file is untrusted until it is read."""
+"""The checkpoint file, as docs/checkpoints.md describes it. No file is trusted."""
 
 import dataclasses
 import json

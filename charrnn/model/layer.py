@@ -2,7 +2,7 @@
 
 A *tape* records every slab of the cell at every step: (slab, 1 + time, rows, hidden), with the
 incoming state at time 0. Only the recurrent products have to wait for the step before, so only they
-are in the loops. The input products come first and the weight gradients last, for all steps at once.
+are in the loops. Input products come first and weight gradients last, for all steps at once.
 """
 
 import functools
@@ -39,6 +39,7 @@ class Layer:
     def __init__(self, cell: Cell, W: Array, U: Array, b: Array, backend: Backend) -> None:
         self.cell, self.W, self.U, self.b = cell, W, U, b
         self.carried = [cell.index(name) for name in cell.carried]
+        self.U_mask: Array | None = None  # Weight dropout: it multiplies U for a whole batch.
         self.packed: dict[str, Array] = {}
         self._backend = backend
         self._unroll, self._rewind = (backend.compile(loop) for loop in time_loops(cell))
@@ -48,6 +49,8 @@ class Layer:
     def pack(self, name: str) -> None:
         """Bring "W" or "U" up to date for the forward pass, or "Wt" or "Ut" for the backward."""
         weights = self.W if name[0] == "W" else self.U
+        if name[0] == "U" and self.U_mask is not None:
+            weights = weights * self.U_mask
         if name.endswith("t"):
             weights = weights.transpose(0, 2, 1)
         self.packed[name] = self._backend.pack(weights, self.packed.get(name))
@@ -84,6 +87,8 @@ class Layer:
         for (name, source), out in zip(self.cell.recurrent.items(), dU, strict=True):
             multiplied = self.slab(tape, source, back=int(source in self.cell.carried))
             np.matmul(multiplied.T, self.slab(d_tape, name), out=out)
+        if self.U_mask is not None:
+            dU *= self.U_mask
         return d_tape[self.carried, 0]
 
     def project_back(self, x: Array, d_sums: Sequence[Array] | Array, dW: Array, dx: Array) -> None:

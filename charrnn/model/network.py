@@ -78,7 +78,7 @@ class Network:
             tapes.append(tape)
             outputs.append(h)
 
-        # With the vocabulary as the slow axis in memory, the softmax's sums run along whole vectors.
+        # With the vocabulary as the slow axis in memory, the softmax sums whole vectors.
         logits = scratch.array("logits", self.config.vocab_size, time * rows)
         np.matmul(self.weights["output.W"], outputs[-1].T, out=logits)
         logits += self.weights["output.b"][:, None]

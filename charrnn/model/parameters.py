@@ -1,4 +1,4 @@
-"""One flat buffer with a named view for each parameter. Gradients and moments take the same form."""
+"""One flat buffer with a named view for each parameter. Gradients take the same form."""
 
 import math
 

@@ -52,6 +52,8 @@ class Recipe:
         MODEL, "N", whole(0, MAX_EMBED), "Size of a character's embedding; 0 is one-hot.")
     dropout: float = option(
         MODEL, "P", number(0, 1, ends="[)"), "Share of each layer's outputs dropped in training.")
+    weight_dropout: float = option(
+        MODEL, "P", number(0, 1, ends="[)"), "Share of the recurrent weights dropped in each step.")
     keep_bias: float = option(
         MODEL, "X", number(-100, 100),
         "First bias of the keep gate (LSTM's f, GRU's z); 3 starts out remembering.", 0.0)

@@ -47,7 +47,8 @@ class Record:
                 [_row(Validation, row) for row in data["history"]["validations"]],
             )
             asked = read_settings(dict(data["asked"]), "its recipe")
-            record = cls(**data | {"recipe": recipe, "asked": asked, "history": history})
+            parts: dict[str, Any] = {"recipe": recipe, "asked": asked, "history": history}
+            record = cls(**data | parts)
             record._check()
         except (KeyError, TypeError, ValueError, OverflowError, UsageError) as error:
             raise damaged(path, error) from error

@@ -12,7 +12,7 @@ import numpy as np
 
 from charrnn.arrays import Array, Scratch
 from charrnn.backends.workers import Workers, shares
-from charrnn.model.dropout import fill_masks
+from charrnn.model.dropout import OUTPUTS, WEIGHTS, fill_masks
 from charrnn.model.loss import cross_entropy
 from charrnn.model.network import Network
 from charrnn.model.parameters import Parameters
@@ -52,7 +52,7 @@ class Stepper:
             masks = None
             if recipe.dropout:
                 masks = scratch.array("masks", recipe.layers, *inputs.shape, recipe.hidden)
-                fill_masks(masks, recipe.dropout, recipe.seed, step, mine.start)
+                fill_masks(masks, recipe.dropout, (recipe.seed, OUTPUTS, step), mine.start)
                 masks = masks.reshape(recipe.layers, -1, recipe.hidden)
             trace = network.forward(inputs, state[:, :, mine], scratch, masks)
             weights = real.ravel() * network.backend.dtype.type(1 / divisor)
@@ -66,6 +66,10 @@ class Stepper:
                 total += other
             return float(total @ total)
 
+        if recipe.weight_dropout:
+            for index, layer in enumerate(network.layers):
+                layer.U_mask = self._scratch[0].array(f"U mask {index}", *layer.U.shape)
+                fill_masks(layer.U_mask, recipe.weight_dropout, (recipe.seed, WEIGHTS, step, index))
         self._workers.map(operator.call, network.repacking)
         nats, states = zip(*self._workers.map(learn, range(len(rows))), strict=True)
         norm = math.sqrt(sum(self._workers.map(add, self._stretches)))

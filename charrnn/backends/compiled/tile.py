@@ -17,25 +17,37 @@ from charrnn.backends import primitives
 from charrnn.backends.compiled.host import TILE
 from charrnn.backends.compiled.kernels import OPTIONS
 from charrnn.backends.compiled.vector import FLOATS, Vector
+from charrnn.backends.primitives import each
 
 ROWS, WIDTH = TILE.rows, TILE.width
 BLOCK = 8 * ROWS  # Rows of x that stay in cache while every panel passes over them.
+LINE = 16  # Floats in a cache line.
 
 
 def packed_shape(count: int, depth: int, columns: int) -> tuple[int, int, int, int]:
     return count, -(-columns // WIDTH), depth, WIDTH
 
 
+def _same(value: Array) -> Array:
+    return value
+
+
 def pack(weights: Array, out: Array) -> None:
     """(count, depth, columns) to (count, panel, depth, WIDTH), leaving the padding as it is."""
-    count, depth, columns = weights.shape
+    count, depth, _ = weights.shape
     for matrix in range(count):
-        for panel in range(out.shape[1]):
-            first = panel * WIDTH
-            for k in range(depth):
-                source, target = weights[matrix, k, first:], out[matrix, panel, k]
-                for column in range(min(WIDTH, columns - first)):
-                    target[column] = source[column]
+        for top in range(0, depth, LINE):
+            bottom = min(top + LINE, depth)
+            for panel in range(out.shape[1]):
+                source = weights[matrix, top:bottom, panel * WIDTH : (panel + 1) * WIDTH]
+                target = out[matrix, panel, top:bottom, : source.shape[1]]
+                if source.strides[1] == 4:
+                    for k in range(bottom - top):
+                        each(_same, (source[k],), (target[k],))
+                else:  # A transposed view: finish each cache line of it before the next.
+                    for column in range(source.shape[1]):
+                        for k in range(bottom - top):
+                            target[k, column] = source[k, column]
 
 
 def _tile(height: int) -> Any:

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from charrnn.backends.backend import NumpyBackend
+from charrnn.backends.workers import Workers
+from charrnn.cells import CELLS
+from charrnn.training.step import Stepper
+from tests.support import random_batch, random_weights, recipe_for
+
+# hidden, layers, embed, vocab, time, rows
+SHAPES = [(1, 1, 1, 2, 1, 1), (37, 2, 5, 13, 5, 15), (100, 1, 0, 70, 3, 21), (64, 3, 33, 300, 4, 2)]
+
+
+def gradient_of(weights, backend, threads, batch):
+    weights = weights.copy(backend.dtype)
+    shape = weights.config.state_shape(batch.inputs.shape[1])
+    state = np.random.default_rng(0).normal(0, 0.5, shape).astype(backend.dtype)
+    with Workers(backend, threads) as workers:
+        stepper = Stepper(weights, recipe_for(weights.config, dropout=0.25), workers)
+        stepper.gradient(random_batch(9, shape[2], 2), state, 0, 1)  # Leaves the buffers dirty.
+        return stepper.gradient(batch, state, 3, batch.inputs.size)
+
+
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_compiled_equals_numpy(compiled, cell, threads):
+    for hidden, layers, embed, vocab, time, rows in SHAPES:
+        weights = random_weights(cell, vocab, hidden, layers, embed, "f4")
+        batch = random_batch(time, rows, vocab)
+        exact = gradient_of(weights, NumpyBackend("f8"), 1, batch)
+        for backend in (compiled, NumpyBackend()):
+            ours = gradient_of(weights, backend, threads, batch)
+            assert ours.flat.dtype == ours.state.dtype == np.float32
+            assert ours.nats == pytest.approx(exact.nats, rel=1e-5)
+            assert ours.norm == pytest.approx(exact.norm, rel=1e-5)
+            np.testing.assert_allclose(ours.flat, exact.flat, atol=1e-5 * np.abs(exact.flat).max())
+            np.testing.assert_allclose(ours.state, exact.state, atol=1e-5)

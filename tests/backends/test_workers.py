@@ -1,0 +1,58 @@
+import os
+import threading
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from charrnn.backends.backend import NumpyBackend
+from charrnn.backends.choice import backend_for, threads_for
+from charrnn.backends.compiled.denormals import IS_X86
+from charrnn.backends.workers import Stopped, Workers, shares, usable_cores
+
+
+def test_shares_cover_the_range_evenly_and_none_is_empty():
+    assert shares(7, 3) == [slice(0, 2), slice(2, 4), slice(4, 7)]
+    assert shares(2, 5) == [slice(0, 1), slice(1, 2)]
+
+
+def test_a_stop_does_not_wait_for_running_work():
+    release = threading.Event()
+    with Workers(NumpyBackend(), 1) as workers, pytest.raises(Stopped):
+        workers.map(lambda _: (workers.stop.set(), release.wait(60)), [0])
+    assert not release.is_set()
+    release.set()
+
+
+def test_an_error_in_a_thread_reaches_the_caller():
+    with Workers(NumpyBackend(), 2) as workers, pytest.raises(ZeroDivisionError):
+        workers.map(lambda x: 1 / x, [1, 0])
+
+
+def test_blas_threads_and_floating_point_settings_are_left_as_found(compiled):
+    def denormal(_=None):
+        return np.float32(1e-30) * np.float32(1e-10)
+
+    before = threadpool_info(), np.geterr()
+    with Workers(compiled, 2) as workers:
+        assert (workers.map(denormal, [0])[0] == 0) == IS_X86
+        assert denormal() > 0
+        assert {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"} <= {1}
+    assert (threadpool_info(), np.geterr()) == before
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no affinity on this system")
+def test_threads_respect_affinity():
+    cores = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, {min(cores)})
+        assert usable_cores() == threads_for("compiled", 10**6, 32, 64) == 1
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def test_small_jobs_get_numpy_and_one_thread():
+    assert backend_for("auto", 5e7, 200) == "numpy"
+    assert backend_for("auto", 1e12, 200) == "compiled"
+    assert backend_for("numpy", 1e12, 200) == "numpy"
+    assert threads_for("compiled", 2000, 4, 16) == 1

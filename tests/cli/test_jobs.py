@@ -1,0 +1,86 @@
+"""Names, records, scoring lines, and what comes next."""
+
+from pathlib import Path
+
+import pytest
+
+from charrnn.cli.main import run
+from tests.support import CORPORA, TINY
+
+NAMES = CORPORA / "names.txt"
+
+
+@pytest.fixture(scope="module")
+def namer(tmp_path_factory):
+    path = tmp_path_factory.mktemp("names") / "m"
+    assert run(["train", str(NAMES), "--lines", "--seed", "1", "--out", str(path)]) == 0
+    return path
+
+
+def test_a_name_generator_gives_new_distinct_names_with_the_prefix(cli, namer):
+    command = "sample --count 50 --unique --prefix ma --seed 1 -m"
+    names = cli(command, namer, "--novel-against", NAMES).out.splitlines()
+    assert len(set(names)) == len(names) == 50
+    assert not set(names) & set(NAMES.read_text().split())
+    assert all(name.startswith("ma") and name.isalpha() for name in names)
+    assert 4 < sum(map(len, names)) / 50 < 8
+
+
+def test_when_too_few_are_new_those_found_are_printed_and_the_status_is_1(cli, namer):
+    outcome = cli("sample --count 3 --unique --temperature 0 -m", namer)
+    assert (outcome.status, len(outcome.out.splitlines())) == (1, 1)
+    assert "only 1 of 3" in outcome.err
+    Path("known.txt").write_bytes(b"\xef\xbb\xbf  " + outcome.out.strip().encode() + b" \r\n\r\n")
+    outcome = cli("sample --temperature 0 --novel-against known.txt -m", namer)
+    assert (outcome.status, outcome.out) == (1, "")
+
+
+def test_records_are_learned_whole_however_long_and_a_cut_is_reported(cli):
+    tune = "X:1\nT:A jig\nK:D\n|:abc def|gfe dcb:|"
+    Path("tunes.abc").write_text(f"{tune}\n \n\n" * 40)
+    options = "--hidden 32 --seq-len 8 --batch 8 --steps 400 --lr 0.02 --dropout 0 --seed 1"
+    cli(f"train tunes.abc --records {options} --val-fraction 0")
+    whole = cli("sample --count 3 --temperature 0")
+    assert whole.out == "\n\n".join([tune] * 3) + "\n"
+    assert "cut off" not in whole.err
+    assert "cut off 2 of 2" in cli("sample --count 2 --temperature 0 --length 10").err
+    assert cli(r"sample --temperature 0 --stop \nK: --stop never").out == "X:1\nT:A jig\n"
+    [end] = cli("next --top 1 --json --prefix", tune).json["next"]
+    assert end["end"]
+
+
+def test_per_line_keeps_every_line_in_order_and_worst_finds_the_garbled_one(cli, namer):
+    Path("list.txt").write_text("marina\n\nqxzkwj\n  daniel \nrosa")
+    rows = cli("score list.txt --per-line --json -m", namer).json_lines
+    assert [row["text"] for row in rows] == ["marina", "", "qxzkwj", "  daniel ", "rosa"]
+    assert [row["characters"] for row in rows] == [7, 0, 7, 7, 5]
+    assert (rows[1]["loss"], rows[1]["model"], rows[0]["model"]) == (None, None, str(namer))
+    assert cli("score list.txt --worst 1 --json -m", namer).json_lines == [rows[2]]
+    assert cli("score list.txt --worst 1 -m", namer).out.split()[::2] == ["3", "qxzkwj"]
+
+
+def test_several_models_tell_the_language_of_each_line(cli):
+    unseen = []
+    for language, name in (("en", "stories.txt"), ("es", "cuentos.txt")):
+        text = (CORPORA / name).read_text(encoding="utf-8")
+        Path("train.txt").write_text(text[:6000], encoding="utf-8")
+        cli(f"train train.txt --seed 1 --out {language}")
+        unseen += [(line, language) for line in text[6000:8800].split("\n") if len(line) >= 40]
+    Path("mixed.txt").write_text("\n".join(line for line, _ in unseen), encoding="utf-8")
+    rows = cli("score mixed.txt --per-line -m en -m es --json").json_lines
+    assert [(row["text"], row["model"]) for row in rows] == unseen
+    cli(f"train train.txt {TINY} --steps 1 --lower --out lower")
+    assert cli("score mixed.txt --per-line -m en -m lower").refused(2, "--lower")
+
+
+def test_next_lists_the_likeliest_first_and_makes_whitespace_visible(cli, story):
+    cli(f"train story.txt {TINY} --steps 100")
+    entries = cli("next --prefix the --top 1000 --json").json["next"]
+    chances = [entry["probability"] for entry in entries]
+    assert chances == sorted(chances, reverse=True)
+    assert sum(chances) == pytest.approx(1)
+    assert {entry["char"] for entry in entries} == set(story)
+    assert cli("sample --prefix the --length 1 --temperature 0").out[3] == entries[0]["char"]
+    table = cli("next --prefix the --top 1000").out
+    assert len(table.splitlines()) == len(entries)
+    assert all(words in table for words in ("␣ space", "↵ newline", "█"))

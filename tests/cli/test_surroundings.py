@@ -1,0 +1,129 @@
+"""Pipes, terminals, locales, and text that looks like commands."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import CORPORA, ROOT, TINY, finish, same_tensors, spawn
+
+HOSTILE = "[/red] [bold]x \x1b]0;title\x07\x1b[2J \x9b \u202e 😀\n" * 40
+ASCII_LOCALE = {"LC_ALL": "C", "LANG": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX terminal or locale")
+
+
+def on_terminal(words, *arguments, env=None):
+    import pty
+
+    ours, theirs = pty.openpty()
+    env = {"TERM": "xterm-256color", "COLUMNS": "100"} | (env or {})
+    process = spawn(words, *arguments, stdout=theirs, stderr=theirs, env=env)
+    os.close(theirs)
+    screen = b""
+    try:
+        while block := os.read(ours, 65536):
+            screen += block
+    except OSError:  # Linux's way of saying that the other end has closed.
+        pass
+    os.close(ours)
+    assert finish(process)[0] == 0, screen
+    return screen.decode()
+
+
+def test_stdin_trains_scores_and_resumes_as_a_file_does(cli, story):
+    cli(f"train story.txt {TINY} --steps 5 --out from-file")
+    assert finish(spawn(f"train - {TINY} --steps 5"), story.encode())[0] == 0
+    assert same_tensors("from-file", "checkpoints/stdin-gru.safetensors")
+    _, out, _ = finish(spawn("score - --json"), story.encode())
+    assert json.loads(out) == cli("score story.txt --json").json
+    resume = "train --steps 7 --resume checkpoints/stdin-gru.safetensors"
+    assert finish(spawn(resume), story.encode())[0] == 0
+
+
+def test_another_encoding_gives_the_same_model_and_is_not_applied_to_later_text(cli):
+    text = (CORPORA / "skazki.txt").read_text(encoding="utf-8")
+    Path("old.txt").write_bytes(text.replace("\n", "\r\n").encode("cp1251"))
+    assert cli("train old.txt").refused(1, "old.txt", "--encoding")
+    cli(f"train old.txt --encoding cp1251 {TINY} --steps 3 --out old")
+    cli(f"train {TINY} --steps 3 --out new", CORPORA / "skazki.txt")
+    assert same_tensors("old", "new")
+    assert cli("score -m old --json", CORPORA / "skazki.txt").json["unknown"] == 0
+    assert cli("score -m old old.txt").refused(1, "--encoding")
+    assert cli("train --resume old --steps 4").status == 0
+
+
+@posix_only
+def test_an_ascii_locale_changes_nothing():
+    Path("мой текст.txt").write_bytes((CORPORA / "skazki.txt").read_bytes())
+    model = "checkpoints/мой текст-gru.safetensors"
+    commands = [
+        (f"train {TINY} --steps 3 --json", "мой текст.txt"),
+        ("train --steps 5 --json --resume", model),
+        ("sample --seed 1 --length 9 --prefix кот --stop ъъ -m", model),
+        ("score --worst 1 --json", "мой текст.txt"),
+        ("info",),
+    ]
+    outcomes = [finish(spawn(*command, env=ASCII_LOCALE)) for command in commands]
+    assert [status for status, _, _ in outcomes] == [0] * 5, outcomes
+    assert json.loads(outcomes[0][1])["checkpoint"] == model
+    assert "Warning" not in outcomes[2][2]
+    for command, outcome in zip(commands[2:], outcomes[2:], strict=True):
+        assert finish(spawn(*command))[1] == outcome[1]
+
+
+def test_sampling_ends_quietly_when_its_reader_has_had_enough(cli, story):
+    cli(f"train story.txt {TINY} --steps 2 --out m")
+    process = spawn("sample -m m --seed 1 --length 1000000000 --backend numpy")
+    assert len(process.stdout.read(10)) == 10
+    process.stdout.close()
+    assert (process.wait(120), process.stderr.read()) == (0, b"")
+
+
+def test_per_line_scores_come_before_the_input_ends(cli, story):
+    cli(f"train story.txt {TINY} --steps 2")
+    process = spawn("score - --per-line --json")
+    process.stdin.write(b"the first line\n")
+    process.stdin.flush()
+    assert json.loads(process.stdout.readline())["text"] == "the first line"
+    assert finish(process, b"the second")[0] == 0
+
+
+@posix_only
+def test_a_terminal_sees_the_live_display_and_never_the_texts_own_escapes(cli):
+    Path("[red].txt").write_text(HOSTILE, encoding="utf-8")
+    options = "--hidden 32 --batch 8 --seq-len 16 --lr 0.02 --seed 1 --val-every 20"
+    screen = on_terminal(f"train [red].txt {options} --time 3s", env={"NO_COLOR": "1"})
+    for words in ("left", "validation loss", "clipped", "characters a second", "sample", "\\x1b"):
+        assert words in screen
+    assert "\x1b[38" not in screen  # No colours.
+    for command in ("sample --length 200", "info", "next --top 30", "score [red].txt --per-line"):
+        screen += on_terminal(command)
+    assert "[/red] [bold]x \\x1b]0;title\\x07" in screen
+    assert not any(raw in screen for raw in ("\x1b]", "\x07", "\x1b[2J", "\x9b", "\u202e"))
+    assert cli("sample --length 0 --prefix", "\x1b[2J").out == "\x1b[2J\n"  # A pipe gets it as is.
+
+
+def test_the_live_sample_does_not_change_the_training_path(cli, story):
+    if os.name != "posix":
+        pytest.skip("needs a POSIX terminal")
+    train = f"train story.txt {TINY} --steps 300 --dropout 0.2"
+    on_terminal(f"{train} --out watched")
+    cli(f"{train} --out unwatched")
+    assert same_tensors("watched", "unwatched")
+
+
+def test_short_commands_do_not_import_numba_or_rich(cli, story):
+    cli(f"train story.txt {TINY} --steps 2")
+    script = """
+import sys
+from charrnn.cli.main import run
+for command in ("--help", "info", "sample --length 200", "next"):
+    assert run(command.split()) == 0
+assert not {"numba", "rich", "yaml", "torch"} & sys.modules.keys()
+"""
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True)
+    assert result.returncode == 0, result.stderr

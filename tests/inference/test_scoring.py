@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from charrnn.inference import scoring
+from charrnn.inference.scoring import Scorer
+from charrnn.text.options import TextOptions
+from charrnn.text.spans import Spans
+from tests import oracle
+from tests.support import random_model
+
+TEXT = "".join(np.random.default_rng(0).choice(list("\n abcd?"), 120))
+CHUNKS = [TEXT[:1], TEXT[1:50], TEXT[50:53], TEXT[53:]]
+
+
+@pytest.fixture(autouse=True)
+def small_passes(monkeypatch):
+    monkeypatch.setattr(scoring, "POSITIONS", 16)
+    monkeypatch.setattr(scoring, "MAX_ROWS", 4)
+
+
+@pytest.mark.parametrize("window", [None, 1, 2, 7, 25, 60, 119, 120, 1000])
+def test_every_character_is_scored_and_a_window_is_given_one_before_it(exact, window):
+    model, size = random_model(cell="lstm"), window or len(TEXT)
+    ids = model.vocabulary.encode(TEXT)
+    expected = sum(
+        oracle.nats(model.weights, ids[max(at - 1, 0) : at], ids[at : at + size])
+        for at in range(0, len(ids), size)
+    )
+    for chunks in ([TEXT], CHUNKS):
+        score = Scorer(model, exact).text(chunks, window)
+        assert (score.characters, score.unknown) == (120, TEXT.count("?"))
+        assert score.nats == pytest.approx(expected, abs=1e-9)
+
+
+def test_an_unknown_character_costs_the_same_in_every_model(exact):
+    assert Scorer(random_model(), exact).text(["??"]).loss == pytest.approx(np.log(1_114_112))
+
+
+@pytest.mark.parametrize(("mode", "mark"), [("lines", "\n"), ("records", "\r")])
+def test_an_example_starts_from_the_boundary_and_ends_by_predicting_it(exact, mode, mark):
+    model = random_model("\n\r abcd", TextOptions(mode))
+    encode = model.vocabulary.encode
+    examples = ["ab", "c d", "a?"] if mode == "lines" else ["ab\nc d", "a?"]
+    score = Scorer(model, exact).text([" ab\nc d\n\n", "\na? "])
+    assert score.characters == sum(len(text) + 1 for text in examples)
+    nats = [oracle.nats(model.weights, encode(mark), encode(text + mark)) for text in examples]
+    assert score.nats == pytest.approx(sum(nats), abs=1e-9)
+
+
+@pytest.mark.parametrize("mode", ["text", "lines"])
+def test_batched_lines_equal_single_ones_and_keep_their_order(exact, mode):
+    scorer = Scorer(random_model(text=TextOptions(mode, lower=True)), exact)
+    lines = [*TEXT.split("\n"), "", "  ", "A", "abcd" * 20]
+    for line, score in zip(lines, scorer.lines(lines), strict=True):
+        alone = scorer.text([line])
+        assert (score.characters, score.unknown) == (alone.characters, alone.unknown)
+        assert score.nats == pytest.approx(alone.nats, abs=1e-9)
+    assert [score.loss for score in scorer.lines(["", ""])] == [None, None]
+
+
+def test_batched_validation_equals_scoring_each_piece(exact):
+    model, pieces = random_model(), [TEXT * 20, "a", TEXT]
+    scorer = Scorer(model, exact)
+    held_out = scorer.held_out(Spans.of([model.vocabulary.encode(p) for p in pieces]), False)
+    assert held_out.characters == sum(map(len, pieces))
+    assert held_out.nats == pytest.approx(sum(scorer.text([p]).nats for p in pieces), abs=1e-6)

@@ -1,0 +1,85 @@
+"""Small models, recipes and processes for the tests."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from charrnn.model.config import ModelConfig
+from charrnn.model.model import Model
+from charrnn.model.parameters import Parameters
+from charrnn.text.options import TextOptions
+from charrnn.text.spans import Batch
+from charrnn.text.vocabulary import Vocabulary
+from charrnn.training.recipe import Recipe
+
+ROOT = Path(__file__).parent.parent
+CORPORA = ROOT / "corpora"
+TINY = "--hidden 16 --embed 8 --batch 4 --seq-len 16 --seed 1"
+
+
+def random_weights(cell="gru", vocab=7, hidden=5, layers=2, embed=3, dtype="f8", seed=0):
+    """Biases are random too, so that a test notices one in the wrong place."""
+    weights = Parameters(ModelConfig(cell, vocab, hidden, layers, embed), dtype)
+    weights.flat[:] = np.random.default_rng(seed).normal(0, hidden**-0.5, weights.flat.shape)
+    return weights
+
+
+def random_model(characters="\n abcd", text=None, **shape):
+    weights = random_weights(vocab=len(characters) + 1, **shape)
+    return Model(weights, Vocabulary(characters), text or TextOptions())
+
+
+def random_batch(time, rows, vocab, seed=0):
+    ids = np.random.default_rng(seed).integers(vocab, size=(time + 1, rows))
+    return Batch(ids[:-1], ids[1:], np.ones((time, rows), bool))
+
+
+def recipe_for(config, **changes):
+    sizes = {key: getattr(config, key) for key in ("cell", "hidden", "layers", "embed")}
+    rest = {
+        "dropout": 0.0,
+        "weight_dropout": 0.0,
+        "steps": 10,
+        "lr": 0.01,
+        "warmup": 0,
+        "weight_decay": 0.0,
+        "seed": 0,
+    }
+    rest |= {"batch": 64, "seq_len": 8, "threads": 1, "val_every": 5, "backend": "numpy"}
+    return Recipe(**sizes | rest | changes)
+
+
+def same_tensors(first, second):
+    a, b = load_file(first), load_file(second)
+    return a.keys() == b.keys() and all(a[name].tobytes() == b[name].tobytes() for name in a)
+
+
+def spawn(words, *arguments, env=None, **options):
+    """charrnn as a process of its own, with pipes for whichever streams are not given."""
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-m", "charrnn", *words.split(), *map(str, arguments)]
+    env = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
+    return subprocess.Popen(command, env=env, **streams | options)
+
+
+def finish(process, given=None):
+    """(status, stdout, stderr)"""
+    try:
+        out, err = process.communicate(given, timeout=120)
+    finally:
+        process.kill()
+    out, err = ((stream or b"").decode(errors="replace") for stream in (out, err))
+    assert "Traceback" not in err, err
+    return process.returncode, out, err
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.005)

@@ -1,0 +1,121 @@
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from charrnn.errors import TextError
+from charrnn.text import corpus as corpus_module
+from charrnn.text import encoding, reading
+from charrnn.text.batches import ExampleBatches, RunningBatches
+from charrnn.text.corpus import load_corpus
+from charrnn.text.options import TextOptions
+from charrnn.text.reading import Reader
+from charrnn.text.spans import Spans
+from tests.support import CORPORA
+
+NAMES = (CORPORA / "names.txt").read_text().split()
+
+
+def load(*texts, mode="text", **options):
+    for index, text in enumerate(texts):
+        Path(str(index)).write_bytes(text.encode())
+    return load_corpus([str(i) for i in range(len(texts))], TextOptions(mode), Reader(), **options)
+
+
+def sides(corpus):
+    decode = corpus.vocabulary.decode
+    return decode(corpus.train), [decode(piece) for piece in corpus.held_out.pieces()]
+
+
+def test_the_end_of_each_file_is_held_out_and_files_never_join_without_a_line_break():
+    corpus = load("abcdefghij", "", "klmnopq\nrs", "0123456789", val_fraction=0.2)
+    assert sides(corpus) == ("abcdefgh\nklmnopq\n01234567", ["ij", "rs", "89"])
+
+
+def test_the_vocabulary_is_the_whole_file_in_order_and_nothing_else():
+    assert load("banana!", val_fraction=0.1).vocabulary.characters == "!abn"
+
+
+def test_a_validation_file_holds_nothing_out_and_adds_nothing_to_the_vocabulary():
+    Path("val").write_text("abz")
+    assert sides(load("abab", val_fraction=0.5, val_file="val")) == ("abab", ["ab\ufffd"])
+
+
+@pytest.mark.parametrize(
+    ("distinct", "dtype"), [(254, np.uint8), (255, np.uint16), (5000, np.uint16)]
+)
+def test_ids_take_the_smallest_type_even_if_the_alphabet_grows_late(distinct, dtype, monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK_BYTES", 100)
+    monkeypatch.setattr(encoding, "BLOCK", 64)
+    text = "一丁 " * 500 + "".join(chr(0x4E00 + i) for i in reversed(range(distinct)))
+    corpus = load(text)
+    assert corpus.train.dtype == dtype
+    assert sides(corpus)[0] == text
+
+
+def test_limits_are_refused(monkeypatch):
+    with pytest.raises(TextError, match="65,535 distinct"):
+        load("".join(map(chr, range(0xF0000, 0x100000))))
+    monkeypatch.setattr(corpus_module, "MAX_CORPUS", 10)
+    with pytest.raises(TextError, match="limit"):
+        load("x" * 11)
+
+
+def test_a_large_held_out_part_is_sampled_from_end_to_end(monkeypatch):
+    monkeypatch.setattr(corpus_module, "MAX_HELD_OUT", 100)
+    monkeypatch.setattr(corpus_module, "HELD_OUT_BLOCK", 10)
+    _, held_out = sides(load("x" * 1000 + "a" * 500 + "b" * 500, val_fraction=0.5))
+    assert "".join(held_out) == "a" * 50 + "b" * 50
+    assert 80 < load("\n".join(NAMES), mode="lines", val_fraction=0.5).held_out_characters <= 100
+
+
+def test_order_and_duplicates_cannot_leak_examples_into_validation():
+    def split(names):
+        train, held_out = sides(load("\n".join(names), mode="lines", val_fraction=0.1))
+        return set(train.split()), {piece.strip() for piece in held_out}
+
+    train, held_out = split(NAMES)
+    assert not train & held_out
+    assert train | held_out == set(NAMES)
+    assert 0.06 < len(held_out) / len(NAMES) < 0.14
+    assert split(random.Random(0).sample(NAMES * 2, 2 * len(NAMES))) == (train, held_out)
+
+
+def test_running_rows_read_on_from_batch_to_batch_and_cover_the_text():
+    batches = RunningBatches(np.arange(5000), rows=4, seq_len=10, seed=0)
+    lessons = [batches.at(step) for step in range(batches.steps_per_epoch)]
+    inputs = np.concatenate([lesson.batch.inputs for lesson in lessons])
+    assert (np.diff(inputs, axis=0) == 1).all()
+    assert all((batch.targets == batch.inputs + 1).all() for batch, _ in lessons)
+    assert len(np.unique(inputs)) == inputs.size > 5000 - 41
+    assert lessons[0].fresh.all()
+    assert batches.at(batches.steps_per_epoch).fresh.all()
+    assert 0 < np.mean([lesson.fresh for lesson in lessons[1:]]) < 0.1
+
+
+@pytest.mark.parametrize("seq_len", [3, 100])
+def test_an_epoch_teaches_each_example_once_and_whole(seq_len):
+    corpus = load("\n".join([*NAMES, "long" * 30]), mode="lines")
+    batches = ExampleBatches(Spans.between(corpus.train, corpus.boundary), 16, seq_len, seed=0)
+    epochs = []
+    for epoch in range(2):
+        taught = []
+        for index in range(batches.steps_per_epoch):
+            batch, fresh = batches.at(epoch * batches.steps_per_epoch + index)
+            assert 0 < len(batch.inputs) <= batches.longest
+            if fresh.all():
+                assert (batch.inputs[0] == corpus.boundary).all()
+                taught += [""] * len(fresh)
+            for row in range(-len(fresh), 0):
+                taught[row] += corpus.vocabulary.decode(batch.targets[batch.real[:, row], row])
+        assert sorted(taught) == sorted(name + "\n" for name in [*NAMES, "long" * 30])
+        epochs.append(taught)
+    assert epochs[0] != epochs[1]
+
+
+def test_padding_wastes_under_a_quarter_of_the_work():
+    corpus = load("\n".join(NAMES), mode="lines")
+    batches = ExampleBatches(Spans.between(corpus.train, corpus.boundary), 32, 100, seed=0)
+    real = [batches.at(step).batch.real for step in range(batches.steps_per_epoch)]
+    assert sum(r.sum() for r in real) / sum(r.size for r in real) > 0.75

@@ -1,0 +1,115 @@
+import codecs
+import unicodedata
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from charrnn.errors import TextError, UsageError
+from charrnn.text import reading
+from charrnn.text.options import TextOptions, lines
+from charrnn.text.reading import Reader, clean
+from charrnn.text.vocabulary import UNKNOWN, Vocabulary
+
+TEXT = "¿Qué año?\nЁлка 한글 😀\n\nΟΔΟΣ end\n"
+NFD = unicodedata.normalize("NFD", TEXT)
+
+
+def read(content, encoding="utf-8", **listeners):
+    Path("file").write_bytes(content)
+    return list(Reader(encoding, **listeners).chunks("file"))
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        (TEXT.encode(), "utf-8"),
+        (TEXT.encode("utf-8-sig"), "utf-8"),
+        (TEXT.encode("utf-8-sig"), "cp1251"),
+        (TEXT.encode("utf-16"), "utf-8"),
+        (codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"), "utf-8"),
+        (TEXT.encode("utf-16-le"), "utf-16-le"),
+        (TEXT.encode("utf-32"), "utf-32"),
+        (TEXT.encode("gb18030"), "gb18030"),
+        (TEXT.replace("\n", "\r\n").encode(), "utf-8"),
+        (TEXT.replace("\n", "\r").encode(), "utf-8"),
+        (NFD.encode(), "utf-8"),
+    ],
+)
+@pytest.mark.parametrize("chunk", [7, 1 << 20])
+def test_a_file_as_people_save_it_reads_as_the_clean_one(content, encoding, chunk, monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK_BYTES", chunk)
+    assert "".join(read(content, encoding)) == TEXT
+
+
+def test_latin_1_means_latin_1_and_not_the_webs_windows_1252():
+    assert read(b"\x80\xe9", "latin-1") == ["\x80é"]
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [("Пушкин".encode("cp1251"), "utf-8"), (b"cut \xd0", "utf-8"), (b"+2AA-", "utf-7")],
+)
+def test_undecodable_bytes_name_the_file_and_the_option(content, encoding):
+    with pytest.raises(TextError, match=r"file is not valid.*--encoding"):
+        read(content, encoding)
+
+
+def test_nul_characters_bring_one_warning():
+    notes = []
+    read("plain text\n".encode("utf-16-le") * 3, note=notes.append)
+    assert len(notes) == 1
+    assert "--encoding" in notes[0]
+
+
+@pytest.mark.parametrize("name", ["klingon", "hex", "rot13", "", "a\0"])
+def test_only_text_encodings_are_accepted(name):
+    with pytest.raises(UsageError, match="--encoding"):
+        Reader(name)
+
+
+def test_a_file_with_no_spaces_still_comes_in_chunks(monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK_BYTES", 128)
+    chunks = read(unicodedata.normalize("NFD", "é한" * 2000).encode())
+    assert "".join(chunks) == "é한" * 2000
+    assert max(map(len, chunks)) < 400
+
+
+awkward = st.text("aeAΣσ\u0301\u1100\u1161\u11a8İ \n\r\t.,1😀", max_size=60)
+
+
+@given(awkward, st.booleans(), st.booleans(), st.integers(1, 9))
+def test_where_the_chunks_fall_changes_nothing(text, lower, letters_only, size):
+    options, content = TextOptions("text", lower, letters_only), text.encode()
+    blocks = [content[start : start + size] for start in range(0, len(content), size)]
+    with mock.patch.object(Reader, "_blocks", lambda *_: iter(blocks)):
+        chunks = list(Reader().chunks("file"))
+    assert "".join(options.running(chunks)) == options.apply(clean(text, "text"))
+    expected = clean(text, "text").removesuffix("\n").split("\n") if text else []
+    assert [line for group in lines(chunks) for line in group] == expected
+
+
+def test_letters_only_keeps_every_scripts_letters_and_marks():
+    options = TextOptions(lower=True, letters_only=True)
+    assert options.apply("It's 9:30,\n¡Niño! हिन्दी_三国") == "it s niño हिन्दी 三国"
+
+
+def test_examples_are_stripped_and_blank_ones_skipped():
+    chunks = ["\n X:1\nab", "c \n \t\n\n", "X:2\n--\nd"]
+    for options, expected in [
+        (TextOptions("lines"), ["X:1", "abc", "X:2", "--", "d"]),
+        (TextOptions("records"), ["X:1\nabc", "X:2\n--\nd"]),
+        (TextOptions("records", letters_only=True), ["X abc", "X d"]),
+    ]:
+        assert [text for group in options.examples(chunks) for text in group] == expected
+
+
+@given(st.text(), st.text())
+def test_the_vocabulary_round_trips_and_marks_the_rest_unknown(text, other):
+    vocabulary = Vocabulary("").extended(text)
+    assert list(vocabulary.characters) == sorted(set(text))
+    assert vocabulary.decode(vocabulary.encode(text)) == text
+    assert (vocabulary.encode(other) == UNKNOWN).tolist() == [c not in text for c in other]
+    assert vocabulary.extended(other).encode(text).tolist() == vocabulary.encode(text).tolist()
