@@ -1,6 +1,7 @@
 """What the engine asks of a backend, and the plain NumPy one."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -25,8 +26,11 @@ class Backend(Protocol):
         `reuse` is an earlier result for the same shape, whose memory may be written over.
         """
 
-    def prepare_thread(self) -> None:
-        """Set up the calling thread, which belongs to charrnn, for arithmetic."""
+    def arithmetic(self) -> AbstractContextManager[object]:
+        """This thread's floating-point settings for one piece of work, put back afterwards.
+
+        Overflow is silent: callers test their results for finiteness instead.
+        """
 
 
 class NumpyBackend:
@@ -44,5 +48,5 @@ class NumpyBackend:
     def pack(self, weights: Array, reuse: Array | None = None) -> Array:
         return np.ascontiguousarray(weights)
 
-    def prepare_thread(self) -> None:
-        pass
+    def arithmetic(self) -> AbstractContextManager[object]:
+        return np.errstate(all="ignore")

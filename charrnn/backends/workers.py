@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 from typing import Self, TypeVar
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from charrnn.backends.backend import Backend
@@ -38,11 +37,7 @@ def shares(total: int, parts: int) -> list[slice]:
 
 
 class Workers:
-    """A pool of threads for one backend. Inside `with`, BLAS starts no threads of its own.
-
-    All arithmetic runs on the pool. That keeps its floating-point settings away from the caller's
-    thread, and leaves that thread free to notice `stop` however long a piece of work takes.
-    """
+    """A pool of threads for one backend. Inside `with`, BLAS starts no threads of its own."""
 
     def __init__(self, backend: Backend, count: int, stop: Event | None = None) -> None:
         self.backend = backend
@@ -52,7 +47,7 @@ class Workers:
 
     def __enter__(self) -> Self:
         self._blas_limit = threadpool_limits(1, user_api="blas")
-        self._pool = ThreadPoolExecutor(self.count, "charrnn", self._prepare_thread)
+        self._pool = ThreadPoolExecutor(self.count, "charrnn")
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -60,17 +55,20 @@ class Workers:
         self._pool.shutdown(wait=False, cancel_futures=True)
         self._blas_limit.restore_original_limits()
 
-    def _prepare_thread(self) -> None:
-        np.seterr(all="ignore")  # Callers test their results for finiteness instead.
-        self.backend.prepare_thread()
+    def _run(self, work: Callable[[Item], Result], item: Item) -> Result:
+        with self.backend.arithmetic():
+            return work(item)
 
     def abandoned(self) -> bool:
         """Whether nobody waits for results any more. Long work should ask now and then."""
         return self._closed or self.stop.is_set()
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """`work` on every item at once. It may be abandoned, so it must change nothing lasting."""
-        futures = [self._pool.submit(work, item) for item in items]
+        """`work` on every item at once, while this thread watches `stop`.
+
+        However long the work takes, it may be abandoned, so it must change nothing lasting.
+        """
+        futures = [self._pool.submit(self._run, work, item) for item in items]
         results: list[Result] = []
         while len(results) < len(futures):
             with contextlib.suppress(TimeoutError):
@@ -80,5 +78,7 @@ class Workers:
         return results
 
     def complete(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """As `map`, for brief work that must not be left half done."""
-        return list(self._pool.map(work, items))
+        """As `map`, for brief work that must not be left half done. This thread joins in."""
+        first, *others = items
+        futures = [self._pool.submit(self._run, work, item) for item in others]
+        return [self._run(work, first), *(future.result() for future in futures)]

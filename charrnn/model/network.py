@@ -38,7 +38,7 @@ class Network:
         self.repacking: list[Callable[[], None]] = [
             partial(layer.pack, name)
             for index, layer in enumerate(self.layers)
-            for name in (("U", "Ut", "W", "Wt") if trainable else ("U", "W"))
+            for name in (("U", "W", "Ut", "Wt") if trainable else ("U", "W"))
             if index or self.config.embed or name[0] == "U"
         ]
         """Jobs, independent of each other, that must all run before use and after any update."""

@@ -5,7 +5,6 @@ fills its own gradient. The threads then share out the flat buffer to add, measu
 """
 
 import math
-import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +45,10 @@ class Stepper:
         network, recipe = self._network, self._recipe
         rows = shares(batch.inputs.shape[1], len(self._scratch))
 
+        def repack(jobs: slice) -> None:
+            for job in network.repacking[jobs]:
+                job()
+
         def learn(thread: int) -> tuple[float, Array]:
             mine, scratch = rows[thread], self._scratch[thread]
             inputs, targets, real = (part[:, mine] for part in batch)
@@ -70,9 +73,9 @@ class Stepper:
             for index, layer in enumerate(network.layers):
                 layer.U_mask = self._scratch[0].array(f"U mask {index}", *layer.U.shape)
                 fill_masks(layer.U_mask, recipe.weight_dropout, (recipe.seed, WEIGHTS, step, index))
-        self._workers.map(operator.call, network.repacking)
+        self._workers.complete(repack, shares(len(network.repacking), len(self._stretches)))
         nats, states = zip(*self._workers.map(learn, range(len(rows))), strict=True)
-        norm = math.sqrt(sum(self._workers.map(add, self._stretches)))
+        norm = math.sqrt(sum(self._workers.complete(add, self._stretches)))
         return Gradient(self._gradients[0].flat, norm, sum(nats), np.concatenate(states, axis=2))
 
     def update(self, gradient: Gradient, moments: Array, rate: float, step: int) -> None:

@@ -29,7 +29,9 @@ def build(compiled, tmp_path, monkeypatch):
 
     def attempt(rule):
         x, announced = np.full(3, 4, "f4"), []
-        kernels.build(kernel_of(rule), (x,), lambda: announced.append(True))(x)
+        kernels.build(kernel_of(rule), kernels.signature_of((x,)), lambda: announced.append(True))(
+            x
+        )
         return x[0], bool(announced)
 
     return attempt

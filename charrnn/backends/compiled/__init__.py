@@ -4,8 +4,10 @@
     kernels.py   hands a function and all that it calls to Numba, and guards the cache on disk
     vector.py    a vector register that behaves like a NumPy array
     each.py      `each`: a rule run on vectors
-    tile.py      `matmul` and `matmul_add`: a product held in registers
-    views.py     `at` and `sum_by_id`
+    products.py  `matmul` and `matmul_add`, on packed weights
+    tile.py      their inner loop: a block of the product held in registers
+    host.py      the size of that block on this processor
+    views.py     `at`, and the primitives that take ids
     denormals.py switches off the processor's slow path for tiny numbers
 
 LLVM IR is a typed assembly language with as many registers as one likes. Code here that takes a

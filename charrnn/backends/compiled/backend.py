@@ -1,8 +1,9 @@
 """The backend that compiles kernels with Numba."""
 
+import contextlib
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from threading import Lock
 from typing import Any, cast
 
@@ -10,9 +11,9 @@ import numpy as np
 
 from charrnn.arrays import Array, aligned_zeros
 from charrnn.backends.backend import Kernel
-from charrnn.backends.compiled import denormals, each, kernels, tile, views  # noqa: F401
+from charrnn.backends.compiled import denormals, each, kernels, products, views  # noqa: F401
 
-# Importing each, tile and views is what teaches Numba the primitives.
+# Importing each, products and views is what teaches Numba the primitives.
 
 _built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whichever backend asked.
 _building = Lock()
@@ -40,16 +41,26 @@ class CompiledBackend:
         with _building:
             if kernel not in _built:
                 start = time.perf_counter()
-                _built[kernel] = kernels.build(kernel, arguments, self._announce)
+                if not _built:
+                    _built[products.tiled_matmul_add] = products.link(self._announce)
+                signature = kernels.signature_of(arguments)
+                _built[kernel] = kernels.build(kernel, signature, self._announce)
                 self.seconds_compiling += time.perf_counter() - start
 
     def pack(self, weights: Array, reuse: Array | None = None) -> Array:
-        shape = tile.packed_shape(*weights.shape)
+        shape = products.packed_shape(*weights.shape)
         if reuse is None or reuse.shape != shape:
             reuse = aligned_zeros(shape, self.dtype)
-        self.compile(tile.pack)(weights, reuse)
+        self.compile(products.pack)(weights, reuse)
         return reuse
 
-    def prepare_thread(self) -> None:
-        if denormals.IS_X86:
-            self.compile(denormals.flush_denormals)()
+    @contextlib.contextmanager
+    def arithmetic(self) -> Iterator[None]:
+        swap = self.compile(denormals.swap_flush_bits) if denormals.IS_X86 else lambda bits: None
+        bits = np.array([denormals.FLUSH_BITS], np.uint32)
+        swap(bits)
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        finally:
+            swap(bits)

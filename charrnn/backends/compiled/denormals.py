@@ -8,27 +8,32 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from charrnn.arrays import Array
+
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-FLUSH_TO_ZERO = 0x8040  # The bits of MXCSR, x86's control register, for results and for inputs.
+FLUSH_BITS = 0x8040  # The bits of MXCSR, x86's control register, for results and for inputs.
 
 
 @intrinsic
-def _set_control_bits(typing: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        word = cgutils.alloca_once(builder, ir.IntType(32))
+def _exchange(typing: Any, bits: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        slot = cgutils.alloca_once(builder, word)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
 
         def call(name: str) -> None:
             function = cgutils.get_or_insert_function(builder.module, kind, name)
-            builder.call(function, [builder.bitcast(word, cgutils.voidptr_t)])
+            builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
 
         call("llvm.x86.sse.stmxcsr")
-        builder.store(builder.or_(builder.load(word), ir.IntType(32)(FLUSH_TO_ZERO)), word)
+        before = builder.load(slot)
+        builder.store(builder.or_(builder.and_(before, word(~FLUSH_BITS)), arguments[0]), slot)
         call("llvm.x86.sse.ldmxcsr")
+        return builder.and_(before, word(FLUSH_BITS))
 
-    return types.void(), write
+    return types.uint32(types.uint32), write
 
 
-def flush_denormals() -> None:
-    """Treat denormals as zero for the rest of the calling thread's life, in Python too."""
-    _set_control_bits()
+def swap_flush_bits(bits: Array) -> None:
+    """Swap the calling thread's flush-to-zero bits with `bits[0]`. They affect Python too."""
+    bits[0] = _exchange(bits[0])

@@ -17,15 +17,14 @@ from charrnn.backends import primitives
 from charrnn.backends.compiled.host import TILE
 
 # Kernels allocate nothing, so they can do without Numba's reference counts (_nrt).
-OPTIONS = {"error_model": "numpy", "_nrt": False}
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def build(kernel: Any, arguments: tuple[Any, ...], on_compile: Callable[[], None]) -> Any:
+def build(kernel: Any, signature: tuple[Any, ...], on_compile: Callable[[], None]) -> Any:
     """Machine code for `kernel` on arguments of these types, from the cache if it is there."""
     called = _called_by(kernel)
     for function in called:
         _allow(function)
-    signature = tuple(_loosen(numba.typeof(argument)) for argument in arguments)
 
     # Numba names its files after __qualname__ and notices no edit in another file, so closures
     # over two cells, or two versions of one, would otherwise be handed each other's code.
@@ -70,9 +69,10 @@ def _allow(function: Any) -> None:
     register_jitable(**OPTIONS)(function)
 
 
-def _loosen(kind: Any) -> Any:
+def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """One kernel serves every layout of array; the primitives check strides as they run."""
-    return kind.copy(layout="A") if isinstance(kind, types.Array) else kind
+    kinds = map(numba.typeof, arguments)
+    return tuple(kind.copy(layout="A") if isinstance(kind, types.Array) else kind for kind in kinds)
 
 
 def _digest(functions: list[Any], signature: Any) -> str:

@@ -10,6 +10,7 @@ from numba.np.arrayobj import populate_array
 from charrnn.arrays import Array
 from charrnn.backends import primitives
 from charrnn.backends.compiled.kernels import OPTIONS
+from charrnn.backends.compiled.products import clear
 
 
 @type_callable(primitives.at)
@@ -45,11 +46,6 @@ def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 @register_jitable
-def _same(value: Array) -> Array:
-    return value
-
-
-@register_jitable
 def _plus(total: Array, x: Array) -> Array:
     return total + x
 
@@ -59,8 +55,7 @@ def _sum_by_id(x: Any, ids: Any, out: Any) -> Any:
     def scatter(x: Array, ids: Array, out: Array) -> None:
         if len(ids) != len(x):
             raise ValueError("sum_by_id needs one id for each row")
-        for row in range(len(out)):
-            primitives.each(_same, (0.0,), (out[row],))
+        clear(out)
         for row in range(len(ids)):
             if not 0 <= ids[row] < len(out):
                 raise IndexError("sum_by_id was given an id that is out of range")

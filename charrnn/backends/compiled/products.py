@@ -1,0 +1,122 @@
+"""The matrix products, compiled.
+
+BLAS copies both operands into its own layout on every call, which costs as much as the small
+product of one time step. Here the weights are copied once a training step, by `pack`, into panels
+as wide as a tile.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, overload, register_jitable, type_callable
+
+from charrnn.arrays import CACHE_LINE, Array
+from charrnn.backends import primitives
+from charrnn.backends.compiled import kernels
+from charrnn.backends.compiled.host import TILE
+from charrnn.backends.compiled.kernels import OPTIONS
+from charrnn.backends.compiled.tile import add_tile
+from charrnn.backends.primitives import each
+
+ROWS, WIDTH = TILE.rows, TILE.width
+BLOCK = 8 * ROWS  # Rows of x that stay in cache while every panel passes over them.
+LINE = CACHE_LINE // 4
+
+
+@register_jitable
+def same(value: Array) -> Array:
+    return value
+
+
+def packed_shape(count: int, depth: int, columns: int) -> tuple[int, int, int, int]:
+    return count, -(-columns // WIDTH), depth, WIDTH
+
+
+def pack(weights: Array, out: Array) -> None:
+    """(count, depth, columns) to (count, panel, depth, WIDTH), leaving the padding as it is."""
+    for matrix in range(len(weights)):
+        for top in range(0, weights.shape[1], LINE):
+            for panel in range(out.shape[1]):
+                source = weights[matrix, top : top + LINE, panel * WIDTH : (panel + 1) * WIDTH]
+                target = out[matrix, panel, top : top + LINE]
+                depth, columns = source.shape
+                if source.strides[1] == 4:
+                    for k in range(depth):
+                        each(same, (source[k],), (target[k, :columns],))
+                else:  # A transposed view: finish each cache line of it before the next.
+                    for column in range(columns):
+                        for k in range(depth):
+                            target[k, column] = source[k, column]
+
+
+@register_jitable(**OPTIONS)
+def clear(out: Array) -> None:
+    for row in range(len(out)):
+        each(same, (0.0,), (out[row],))
+
+
+def tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
+    rows, depth = x.shape
+    if weight.shape != (-(-out.shape[1] // WIDTH), depth, WIDTH) or len(out) != rows:
+        raise ValueError("matmul was given shapes that do not fit")
+    if (
+        (depth > 1 and weight.strides[1] != 4 * WIDTH)
+        or (out.shape[1] > 1 and out.strides[1] != 4)
+        or weight.strides[2] != 4
+    ):
+        raise ValueError("matmul needs a packed weight, and contiguous rows to write")
+    for top in range(0, rows, BLOCK):
+        bottom = min(top + BLOCK, rows)
+        for index in range(len(weight)):
+            # Tiles of near-equal height, since a short one spends its time waiting on its own sums.
+            row, tiles = top, -((top - bottom) // ROWS)
+            while tiles:
+                height = -((row - bottom) // tiles)
+                add_tile(x, weight[index], out, row, height, index * WIDTH)
+                row, tiles = row + height, tiles - 1
+
+
+# Numba would copy the tiles into every caller and optimise them again, which triples the time to
+# compile. So they are built once, and other kernels call them by name, as they would a C function.
+SYMBOL = "charrnn_matmul_add"
+SIGNATURE = (types.float32[:, :], types.float32[:, :, :], types.float32[:, :])
+
+
+def link(on_compile: Callable[[], None]) -> Any:
+    """Must run before any other kernel is built or loaded, and its result must be kept."""
+    dispatcher = kernels.build(tiled_matmul_add, SIGNATURE, on_compile)
+    [built] = dispatcher.overloads.values()
+    binding.add_symbol(SYMBOL, built.library.get_pointer_to_function(built.fndesc.llvm_func_name))
+    return dispatcher
+
+
+@type_callable(primitives.matmul_add)
+def _accept(context: Any) -> Any:
+    def result(x: Any, weight: Any, out: Any) -> Any:
+        fits = tuple(kind.copy(layout="A") for kind in (x, weight, out)) == SIGNATURE
+        return types.void(*SIGNATURE) if fits else None
+
+    return result
+
+
+@lower_builtin(primitives.matmul_add, types.Array, types.Array, types.Array)
+def _call_by_name(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    convention = context.call_conv
+    kind = convention.get_function_type(types.void, SIGNATURE)
+    function = cgutils.get_or_insert_function(builder.module, kind, SYMBOL)
+    status, _ = convention.call_function(builder, function, types.void, SIGNATURE, arguments)
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
+    return context.get_dummy_value()
+
+
+@overload(primitives.matmul, jit_options=OPTIONS, strict=False)
+def _matmul(x: Any, weight: Any, out: Any) -> Any:
+    def cleared(x: Array, weight: Array, out: Array) -> None:
+        clear(out)
+        primitives.matmul_add(x, weight, out)
+
+    return cleared
