@@ -39,6 +39,16 @@ def at(names: Callable[..., Names], tape: Array, t: int) -> Names:
     return names(*tape[:, t])
 
 
+def look_up(table: Array, ids: Array, out: Array) -> None:
+    """out = table[ids], where an id past the end of the table takes its last row."""
+    table.take(ids, axis=0, out=out, mode="clip")
+
+
+def argmax_rows(scores: Array, out: Array) -> None:
+    """out[i] = the column of the highest score in row i."""
+    out[...] = scores.argmax(axis=1)
+
+
 def sum_by_id(x: Array, ids: Array, out: Array) -> None:
     """out[i] = the sum of the rows of x whose id is i: the gradient of a table look-up."""
     one_hot = np.zeros((len(ids), len(out)), x.dtype)

@@ -27,7 +27,7 @@ class Cell:
     """
 
     slabs: Any
-    """A NamedTuple class with a field for each slab. The layer's output is `h`."""
+    """A NamedTuple class with a field for each slab, those of `biases` first. The output is `h`."""
     inputs: tuple[str, ...]
     """The slabs that have an input matrix W."""
     biases: tuple[str, ...]

@@ -9,6 +9,8 @@ from charrnn.arrays import Array
 from charrnn.errors import UsageError
 from charrnn.text.vocabulary import UNKNOWN
 
+HOTTEST = 1e30  # Every character is as likely as another long before this; float32 ends soon after.
+
 
 @dataclass(frozen=True)
 class Chooser:
@@ -26,27 +28,39 @@ class Chooser:
         if self.top_p is not None and not 0 < self.top_p <= 1:
             raise UsageError(f"--top-p must be above 0 and at most 1, not {self.top_p}.")
 
-    def probabilities(self, logits: Array) -> Array:
-        """(rows, vocab) in float64, with no chance left for the unknown symbol."""
-        scores = logits.astype(np.float64)
-        scores[:, UNKNOWN] = -np.inf
-        if self.temperature == 0:
-            return (np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None]).astype(np.float64)
-        scores -= scores.max(axis=1, keepdims=True)
-        with np.errstate(over="ignore"):
-            odds = np.exp(scores / self.temperature)
-        if self.top_k is not None or self.top_p is not None:
-            order = np.argsort(-odds, axis=1, kind="stable")
-            ranked = np.take_along_axis(odds, order, axis=1)
-            if self.top_k is not None:
-                ranked[:, self.top_k :] = 0
-            if self.top_p is not None:
-                through = ranked.cumsum(axis=1)
-                ranked[through - ranked >= self.top_p * through[:, -1:]] = 0
-            np.put_along_axis(odds, order, ranked, axis=1)
-        return odds / odds.sum(axis=1, keepdims=True)
+    @property
+    def truncates(self) -> bool:
+        return self.temperature > 0 and (self.top_k is not None or self.top_p is not None)
 
-    def choose(self, logits: Array, uniform: Array) -> Array:
-        """An id for each row, given a number from [0, 1) for each."""
-        through = self.probabilities(logits).cumsum(axis=1)
-        return (through > uniform[:, None] * through[:, -1:]).argmax(axis=1)
+    def noise(self, random: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """Gumbel noise (..., vocab). The highest of logits + noise is a draw from their softmax.
+
+        Unlike a search of the running total, that needs nothing of the model's but an addition.
+        """
+        noise = random.random(shape, np.float32)
+        with np.errstate(divide="ignore"):
+            np.log(-np.log(noise), out=noise)
+        noise = np.minimum(noise, 100) * -min(self.temperature, HOTTEST)
+        noise[..., UNKNOWN] = -np.inf
+        return noise
+
+    def choose(self, logits: Array, noise: Array) -> Array:
+        """An id for each row, from among those that top-k and top-p leave."""
+        odds = probabilities(logits, self.temperature)
+        likeliest = np.argsort(-odds, axis=1, kind="stable")[:, : self.top_k]
+        rows = np.arange(len(logits))
+        scores = (logits + noise)[rows[:, None], likeliest]
+        if self.top_p is not None:
+            through = odds[rows[:, None], likeliest].cumsum(axis=1)
+            scores[:, 1:][through[:, :-1] >= self.top_p * through[:, -1:]] = -np.inf
+        return likeliest[rows, scores.argmax(axis=1)]
+
+
+def probabilities(logits: Array, temperature: float = 1.0) -> Array:
+    """(rows, vocab) in float64, with no chance left for the unknown symbol."""
+    scores = logits.astype(np.float64)
+    scores[:, UNKNOWN] = -np.inf
+    scores -= scores.max(axis=1, keepdims=True)
+    with np.errstate(over="ignore"):
+        odds = np.exp(scores / temperature)
+    return odds / odds.sum(axis=1, keepdims=True)

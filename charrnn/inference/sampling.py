@@ -10,12 +10,14 @@ import numpy as np
 from charrnn.arrays import Array, Scratch
 from charrnn.backends.workers import Workers, shares
 from charrnn.errors import UsageError
-from charrnn.inference.choosing import Chooser
+from charrnn.inference.choosing import Chooser, probabilities
+from charrnn.inference.writer import Writer
 from charrnn.model.model import Model
 from charrnn.model.network import Network
 
 MAX_ROWS = 1024
 MAX_WAITING = 1 << 24  # Characters that finished rows may hold while an earlier one streams.
+BLOCK_WORK = 500_000_000  # Multiply-adds between chances to print, or to notice Ctrl-C.
 PREFIX_CHUNK = 1024
 TRIES_PER_SAMPLE = 100
 
@@ -61,15 +63,17 @@ def next_probabilities(model: Model, network: Network, prefix: str) -> Array:
     """(vocab,): what the sampler would draw from at temperature 1."""
     state, last = read_prefix(model, network, prefix)
     trace = network.forward(np.array([[last]]), state, Scratch(network.backend.dtype))
-    return Chooser().probabilities(trace.logits)[0]
+    return probabilities(trace.logits)[0]
 
 
 class Sampler:
     def __init__(self, model: Model, request: Request, workers: Workers, seed: int) -> None:
         self._model, self._request, self._workers = model, request, workers
-        self._network = Network(model.weights, workers.backend).repack()
-        self._start = read_prefix(model, self._network, request.prefix)
+        network = Network(model.weights, workers.backend).repack()
+        self._writer = Writer(network)
+        self._start = read_prefix(model, network, request.prefix)
         self._stops = request.stops + ((model.text.boundary,) if model.text.boundary else ())
+        self._cost = model.config.count() + 100 * len(model.vocabulary) + 100_000
         self._random = np.random.default_rng(seed)
         self._scratch = [Scratch(workers.backend.dtype) for _ in range(workers.count)]
 
@@ -105,7 +109,9 @@ class Sampler:
         extra = 1 if self._model.text.boundary else 0
         while live:
             # Short blocks waste little on rows that have ended; long ones spare Python's time.
-            steps = min(left + extra, max(2, 64 // len(live)))
+            steps = max(2, 32 // len(live), (self._request.length - left) // 2)
+            affordable = max(1, BLOCK_WORK // (len(live) * self._cost))
+            steps = min(steps, affordable, left + extra)
             block = self._advance(state, ids, steps)
             text = self._model.vocabulary.decode(block.T)
             for row, draft in enumerate(live):
@@ -124,20 +130,26 @@ class Sampler:
 
     def _advance(self, state: Array, ids: Array, steps: int) -> Array:
         """Draw (steps, rows) new ids, updating `state` and the last `ids` in place."""
-        uniform = self._random.random((steps, len(ids)))
-        block = np.empty((steps, len(ids)), np.intp)
+        chooser, dtype = self._request.chooser, self._workers.backend.dtype
+        noise = chooser.noise(self._random, (steps, len(ids), len(self._model.vocabulary)))
+        block = np.empty((1 + steps, len(ids)), np.intp)
+        block[0] = ids
 
         def run(job: tuple[slice, Scratch]) -> None:
             rows, scratch = job
-            for t in range(steps):
-                trace = self._network.forward(ids[None, rows], state[:, :, rows], scratch)
-                state[:, :, rows] = trace.state
-                block[t, rows] = self._request.chooser.choose(trace.logits, uniform[t, rows])
-                ids[rows] = block[t, rows]
+            mine, scores = state[:, :, rows], noise[:, rows].astype(dtype, copy=False)
+            if not chooser.truncates:
+                self._writer.write(mine, block[:, rows], scores, scratch)
+                return
+            for t in range(steps):  # Truncating takes a sort, so NumPy does it between steps.
+                logits = np.zeros_like(scores[:1])
+                self._writer.write(mine, block[t : t + 2, rows], logits, scratch)
+                block[t + 1, rows] = chooser.choose(logits[0], scores[t])
 
         parts = shares(len(ids), min(self._workers.count, len(ids) // 16))
-        self._workers.map(run, zip(parts, self._scratch, strict=False))
-        return block
+        self._workers.complete(run, zip(parts, self._scratch, strict=False))
+        ids[:] = block[-1]
+        return block[1:]
 
 
 def whole(pieces: Iterable[Piece]) -> Iterator[Piece]:

@@ -70,7 +70,7 @@ class Network:
                 layer.project(outputs[-1], layer.sums(tape))
             else:
                 for table, total in zip(self.table(symbols), layer.sums(tape), strict=True):
-                    table.take(lookup, axis=0, out=total, mode="clip")  # "raise" would buffer.
+                    primitives.look_up(table, lookup, total)
             state[index] = layer.unroll(state[index], tape)
             h = layer.slab(tape, "h")
             if masks is not None:

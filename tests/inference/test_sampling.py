@@ -55,7 +55,7 @@ def test_each_row_of_a_batch_goes_on_from_its_own_text(exact):
         assert abs(counts[text] - 20_000 * p) < 4.5 * (20_000 * p) ** 0.5
 
 
-@pytest.mark.parametrize("cell", ["gru", "lstm"])
+@pytest.mark.parametrize("cell", ["gru-reset-after", "lstm"])
 @pytest.mark.parametrize("embed", [0, 3])
 def test_greedy_sampling_equals_the_oracles_on_both_backends(exact, compiled, cell, embed):
     model = random_model(cell=cell, hidden=24, embed=embed, dtype="f4")

@@ -51,29 +51,39 @@ def _write_shape(
     def along(start: Any, floats: int) -> Any:
         return builder.gep(start, [number(floats)])
 
-    # A slot for each running sum, which LLVM turns into a register.
+    # A slot for each running sum, which LLVM turns into a register. An add takes about four cycles
+    # and two can start in each, so a tile with few sums keeps several sets, for alternate k.
     offsets = range(0, width, TILE.lanes)
-    sums = [
-        {j: cgutils.alloca_once_value(builder, FLOATS(None)) for j in offsets} for _ in range(rows)
+    places = [(i, j) for i in range(rows) for j in offsets]
+    sets = [
+        {place: cgutils.alloca_once_value(builder, FLOATS(None)) for place in places}
+        for _ in range(max(1, min(4, 8 // len(places))))
     ]
 
-    with cgutils.for_range(builder, builder.extract_value(x.shape, 1)) as loop:
-        line = builder.gep(panel.data, [builder.mul(loop.index, number(TILE.width))])
+    def accumulate(k: Any, sums: dict[tuple[int, int], Any]) -> None:
+        line = builder.gep(panel.data, [builder.mul(k, number(TILE.width))])
         weights = {j: Vector.load(builder, along(line, j)) for j in offsets}
-        for i, slots in enumerate(sums):
-            value = builder.load(address(x, builder.add(row, number(i)), loop.index))
+        for i in range(rows):
+            value = builder.load(address(x, builder.add(row, number(i)), k))
             factor = Vector.filled(builder, value)
-            for j, slot in slots.items():
-                total = Vector(builder, builder.load(slot)) + factor * weights[j]
-                builder.store(total.register, slot)
+            for j in offsets:
+                total = Vector(builder, builder.load(sums[i, j])) + factor * weights[j]
+                builder.store(total.register, sums[i, j])
+
+    depth, stride = builder.extract_value(x.shape, 1), number(len(sets))
+    whole = builder.sub(depth, builder.urem(depth, stride))
+    with cgutils.for_range_slice(builder, number(0), whole, stride) as (k, _):
+        for ahead, sums in enumerate(sets):
+            accumulate(builder.add(k, number(ahead)), sums)
+    with cgutils.for_range_slice(builder, whole, depth, number(1)) as (k, _):
+        accumulate(k, sets[0])
 
     # Only a ragged edge pays for masked loads and stores, which are slow before AVX-512.
     with builder.if_else(builder.icmp_signed(">=", room, number(width))) as branches:
         for branch, ragged in zip(branches, (False, True), strict=True):
             with branch:
-                for i, slots in enumerate(sums):
-                    start = address(out, builder.add(row, number(i)), column)
-                    for j, slot in slots.items():
-                        count = builder.sub(room, number(j)) if ragged else None
-                        old = Vector.load(builder, along(start, j), count)
-                        (old + Vector(builder, builder.load(slot))).store(along(start, j), count)
+                for i, j in places:
+                    home = along(address(out, builder.add(row, number(i)), column), j)
+                    count = builder.sub(room, number(j)) if ragged else None
+                    parts = (Vector(builder, builder.load(sums[i, j])) for sums in sets)
+                    sum(parts, Vector.load(builder, home, count)).store(home, count)

@@ -1,4 +1,4 @@
-"""`at` and `sum_by_id`, compiled."""
+"""`at`, and the primitives that take or give ids, compiled."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from numba.np.arrayobj import populate_array
 from charrnn.arrays import Array
 from charrnn.backends import primitives
 from charrnn.backends.compiled.kernels import OPTIONS
-from charrnn.backends.compiled.products import clear
+from charrnn.backends.compiled.products import clear, same
 
 
 @type_callable(primitives.at)
@@ -63,3 +63,29 @@ def _sum_by_id(x: Any, ids: Any, out: Any) -> Any:
             primitives.each(_plus, (total, x[row]), (total,))
 
     return scatter
+
+
+@overload(primitives.look_up, jit_options=OPTIONS, strict=False)
+def _look_up(table: Any, ids: Any, out: Any) -> Any:
+    def gather(table: Array, ids: Array, out: Array) -> None:
+        if len(ids) != len(out) or len(table) == 0:
+            raise ValueError("look_up needs a table, and one id for each row")
+        for row in range(len(ids)):
+            primitives.each(same, (table[max(0, min(ids[row], len(table) - 1))],), (out[row],))
+
+    return gather
+
+
+@overload(primitives.argmax_rows, jit_options=OPTIONS, strict=False)
+def _argmax_rows(scores: Any, out: Any) -> Any:
+    def highest(scores: Array, out: Array) -> None:
+        if len(out) != len(scores) or scores.shape[1] == 0:
+            raise ValueError("argmax_rows needs some columns, and a place for each row")
+        for row in range(len(out)):
+            best, most = 0, scores[row, 0]
+            for column in range(1, scores.shape[1]):
+                if scores[row, column] > most:
+                    best, most = column, scores[row, column]
+            out[row] = best
+
+    return highest
