@@ -36,20 +36,17 @@ class Shape(NamedTuple):
 def charrnn_step(shape: Shape, backend_name: str = "compiled") -> Step:
     from charrnn.backends.choice import load_backend, threads_for
     from charrnn.backends.workers import Workers
+    from charrnn.model.config import ModelConfig
     from charrnn.model.parameters import initial_parameters
     from charrnn.text.spans import Batch
-    from charrnn.training.recipe import Recipe
-    from charrnn.training.step import Stepper
+    from charrnn.training.optimizers import OPTIMIZERS
+    from charrnn.training.step import Method, Stepper
 
-    recipe = Recipe(
-        cell=shape.cell, layers=shape.layers, hidden=shape.hidden, embed=EMBED, batch=shape.batch,
-        seq_len=shape.time, lr=RATE, weight_decay=DECAY, dropout=0, weight_dropout=0, warmup=0,
-        seed=0, threads=1, val_every=1,
-    )  # fmt: skip
-    config = recipe.model_config(shape.vocab)
+    config = ModelConfig(shape.cell, shape.vocab, shape.hidden, shape.layers, EMBED)
+    method = Method(OPTIMIZERS["adamw"], clip=1.0, weight_decay=DECAY)
     threads = threads_for(backend_name, config.count(), shape.batch, shape.time)
     workers = Workers(load_backend(backend_name), threads).__enter__()
-    stepper = Stepper(initial_parameters(config, 0), recipe, workers)
+    stepper = Stepper(initial_parameters(config, 0), method, workers)
     ids = shape.ids()
     batch = Batch(ids[:-1], ids[1:], np.ones(ids[1:].shape, bool))
     moments = np.zeros((2, config.count()), np.float32)

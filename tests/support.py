@@ -15,11 +15,13 @@ from charrnn.model.parameters import Parameters
 from charrnn.text.options import TextOptions
 from charrnn.text.spans import Batch
 from charrnn.text.vocabulary import Vocabulary
+from charrnn.training.optimizers import OPTIMIZERS
 from charrnn.training.recipe import Recipe
+from charrnn.training.step import Method
 
 ROOT = Path(__file__).parent.parent
 CORPORA = ROOT / "corpora"
-TINY = "--hidden 16 --embed 8 --batch 4 --seq-len 16 --seed 1"
+TINY = "--hidden 16 --embed 8 --batch 4 --seq-len 16 --dropout 0 --seed 1"
 
 
 def random_weights(cell="gru", vocab=7, hidden=5, layers=2, embed=3, dtype="f8", seed=0):
@@ -52,6 +54,10 @@ def recipe_for(config, **changes):
     }
     rest |= {"batch": 64, "seq_len": 8, "threads": 1, "val_every": 5, "backend": "numpy"}
     return Recipe(**sizes | rest | changes)
+
+
+def method_for(optimizer="adamw", **rest):
+    return Method(OPTIMIZERS[optimizer], **rest)
 
 
 def same_tensors(first, second):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import ROOT
 
-ORDER = ["text", "backends", "cells", "model", "inference", "training", "cli"]
+ORDER = ["text", "backends", "cells", "model", "inference", "training", "analysis", "cli"]
 SOURCES = sorted((ROOT / "charrnn").glob("*/**/*.py"))
 
 

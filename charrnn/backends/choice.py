@@ -14,6 +14,8 @@ STEPS_WORTH_COMPILING = 20_000
 # for it the unit of work is one time step; compiled code takes it a few times a sequence.
 WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6}
 
+COMPILING = "Compiling for this processor. That takes a few seconds, and is kept for later."
+
 
 def backend_for(name: str, multiply_adds: float, time_steps: float) -> str:
     """Resolve `auto` by the size of the whole job alone, so that a run repeats exactly."""
@@ -29,10 +31,10 @@ def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> in
     return max(1, min(usable_cores(), rows, int(work / WORTH_A_THREAD[backend])))
 
 
-def load_backend(name: str, on_compile: Callable[[], None] = lambda: None) -> Backend:
-    """`on_compile` is called once, if a kernel is not in the cache on disk."""
+def load_backend(name: str, note: Callable[[str], None] = lambda message: None) -> Backend:
+    """`note` hears once, if a kernel is not in the cache on disk."""
     if name == "numpy":
         return NumpyBackend()
     from charrnn.backends.compiled.backend import CompiledBackend  # Numba is slow to import.
 
-    return CompiledBackend(on_compile)
+    return CompiledBackend(lambda: note(COMPILING))

@@ -36,7 +36,9 @@ def info(
 
     With sizes and no --cell, or with nothing and no checkpoint, it sets all cells side by side.
     """
-    shape = given(flags) | ({} if vocab_size is None else {"vocab_size": vocab_size})
+    shape: dict[str, Any] = given(flags) | (
+        {} if vocab_size is None else {"vocab_size": vocab_size}
+    )
     if vocab_size is not None and not 2 <= vocab_size <= MAX_VOCAB:
         raise UsageError(f"--vocab-size must be from 2 to {MAX_VOCAB:,}, not {vocab_size}.")
     if shape and (model is not None or show_config):

@@ -35,7 +35,7 @@ def with_settings(*keys: str) -> Callable[[Command], Command]:
     """Give a command these options of the recipe. It receives their texts as `**flags`."""
 
     def parameter(key: str) -> inspect.Parameter:
-        _, metavar, _, help = OPTIONS[key]
+        metavar, _, help = OPTIONS[key]
         if metavar:
             default = DEFAULTS.get(key)
             shown = f"{default:g}" if isinstance(default, float) else default
@@ -85,12 +85,8 @@ def prepared_prefix(model: Model, prefix: str) -> str:
     return prefix
 
 
-def announce_compiling() -> None:
-    terminal.note("Compiling for this processor. That takes a few seconds, and is kept for later.")
-
-
 def workers_for(settings: Settings, model: Model, characters: float, rows: int) -> Workers:
     """For reading or writing this many characters, `rows` of them at a time."""
     work, time_steps = model.config.count() * characters, characters / rows * model.config.layers
     name = backend_for((DEFAULTS | settings)["backend"], work, time_steps)
-    return Workers(load_backend(name, announce_compiling), settings.get("threads", usable_cores()))
+    return Workers(load_backend(name, terminal.note), settings.get("threads", usable_cores()))

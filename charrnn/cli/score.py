@@ -22,6 +22,7 @@ from charrnn.errors import TextError, UsageError
 from charrnn.inference.scoring import MAX_ROWS, Score, Scorer
 from charrnn.text.options import lines
 from charrnn.text.reading import Reader, label, total_bytes
+from charrnn.training.adapting import AdaptingScorer
 
 # A pipe's length is unknown. One that has this much waiting at the start is taken to be long.
 LONG_PIPE = 16_000
@@ -47,6 +48,9 @@ def score(
     window: Annotated[
         int | None, typer.Option(metavar="N", help="Restart the state every N predictions.")
     ] = None,
+    adapt: Annotated[
+        bool, typer.Option("--adapt", help="Keep learning from what has been scored, unsaved.")
+    ] = False,
     per_line: Annotated[
         bool, typer.Option("--per-line", help="Score each line, and name the model that fits best.")
     ] = False,
@@ -61,6 +65,8 @@ def score(
     for name, value in (("--window", window), ("--worst", worst)):
         if value is not None and not 1 <= value <= 10**12:
             raise UsageError(f"{name} must be from 1 to {10**12:,}, not {value}.")
+    if adapt and per_line:
+        raise UsageError("--adapt scores whole files. Leave out --per-line and --worst.")
     if len(models or ()) > 1 and not per_line:
         raise UsageError("Several models are compared line by line. Add --per-line, or give one.")
     reader, size = Reader(settings.get("encoding", "utf-8"), terminal.note), total_bytes(files)
@@ -81,13 +87,16 @@ def score(
         size, texts[0] = len(first), itertools.chain([first], texts[0])
         size = 10**9 if size > LONG_PIPE else size
     rows = MAX_ROWS if by_row or window else 1
+    if adapt:  # It goes one row at a time, forward and back, and repacks the weights often.
+        settings, size, rows = {"threads": 1} | settings, 6 * size, 1
     with workers_for(settings, loaded[0], size * len(loaded), rows) as workers:
-        scorers = {name: Scorer(model, workers) for name, model in zip(names, loaded, strict=True)}
         if per_line:
+            scorers = {name: Scorer(m, workers) for name, m in zip(names, loaded, strict=True)}
             groups = _rows(zip(files, texts, strict=True), scorers)
             _print_rows(_worst(groups, worst) if worst else groups, as_json, files, names)
             return
-        total = sum((scorers[names[0]].text(chunks, window) for chunks in texts), Score())
+        scorer = (AdaptingScorer if adapt else Scorer)(loaded[0], workers)
+        total = sum((scorer.text(chunks, window) for chunks in texts), Score())
 
     if total.loss is None:
         raise TextError(f"There is no text to score in {', '.join(map(label, files))}.")

@@ -9,11 +9,12 @@ from threading import Event
 
 import typer
 
+from charrnn.analysis.baselines import ORDER, baselines
+from charrnn.analysis.verdict import verdict
 from charrnn.backends.choice import load_backend
 from charrnn.backends.workers import Workers
 from charrnn.cli import terminal
 from charrnn.cli.figures import clock, counted, loss_in_words, method, sizes
-from charrnn.cli.options import announce_compiling
 from charrnn.cli.progress import reading_progress, training_progress
 from charrnn.errors import ResourceError
 from charrnn.outputs import Output
@@ -50,7 +51,7 @@ def run_session(
 
         recipe, ending = run.state.record.recipe, Ended.STOPPED
         warned = None
-        backend = load_backend(recipe.backend, announce_compiling)
+        backend = load_backend(recipe.backend, terminal.note)
         with Workers(backend, recipe.threads, stop) as workers, training_progress(run) as show:
             for event in run.train(workers):
                 show(event)
@@ -72,9 +73,10 @@ def run_session(
         )
         if as_json:
             with contextlib.suppress(typer.Exit, ResourceError):
-                terminal.write(_json(run))
+                terminal.write(_json(run, {}))
         raise typer.Exit(128 + caught[0])
-    terminal.write(_json(run) if as_json else _summary(run, ending))
+    simpler = baselines(run.corpus)
+    terminal.write(_json(run, simpler) if as_json else _summary(run, ending, simpler))
 
 
 @contextlib.contextmanager
@@ -129,13 +131,13 @@ def _plan(run: Run) -> str:
     return terminal.columns(rows, "<<").rstrip()
 
 
-def _json(run: Run) -> str:
+def _json(run: Run, simpler: dict[str, float]) -> str:
     config = run.state.model.config
     model = {"checkpoint": str(run.output.path), "cell": config.cell, "parameters": config.count()}
-    return terminal.to_json(model | run.state.record.summary())
+    return terminal.to_json(model | run.state.record.summary() | {"baselines": simpler})
 
 
-def _summary(run: Run, ending: Ended) -> str:
+def _summary(run: Run, ending: Ended, simpler: dict[str, float]) -> str:
     record, mode = run.state.record, run.corpus.options.mode
     figures, best = record.summary(), record.history.best
     took = f"{counted(record.step, 'step')} in {clock(record.seconds)}"
@@ -147,6 +149,11 @@ def _summary(run: Run, ending: Ended) -> str:
     if best:
         when = "" if best.step == record.step else f" at step {best.step:,}"
         rows.append(("Validation", loss_in_words(best.loss) + when))
+        if when:
+            rows.append(("At the end", loss_in_words(figures["last_val_loss"])))
+        counting = "character frequencies {unigram:.4f}, {0}-gram model {ngram:.4f}"
+        rows.append(("Baselines", counting.format(ORDER, **simpler)))
+        rows.append(("Verdict", verdict(record, simpler["ngram"])))
     more = {"text": [], "lines": ["--count", 10], "records": ["--count", 3]}[mode]
     rows.append(("Saved", str(run.output.path)))
     rows.append(("Try", terminal.command("sample", "-m", run.output.path, *more)))

@@ -70,6 +70,8 @@ def to_json(document: dict[str, Any]) -> str:
         for key, value in document.items()
     }
     text = json.dumps(plain, ensure_ascii=False)
+    # An ASCII locale hands us each byte of a path as a surrogate. Make those characters again.
+    text = text.encode(errors="surrogateescape").decode(errors="surrogateescape")
     return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 

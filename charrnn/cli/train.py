@@ -21,7 +21,7 @@ def train(
         typer.Argument(metavar="FILE", parser=str, help="Text to learn from; - is stdin."),
     ] = None,
     preset: Annotated[
-        str | None, text_option(metavar="NAME", help="Built-in settings, such as char-rnn.")
+        str | None, text_option(metavar="NAME", help="Built-in settings: d2l or char-rnn.")
     ] = None,
     config: Annotated[
         str | None, text_option(metavar="FILE", help="Settings in YAML, named as these options.")

@@ -37,7 +37,7 @@ class Chooser:
 
         Unlike a search of the running total, that needs nothing of the model's but an addition.
         """
-        noise = random.random(shape, np.float32)
+        noise: Array = random.random(shape, np.float32)
         with np.errstate(divide="ignore"):
             np.log(-np.log(noise), out=noise)
         noise = np.minimum(noise, 100) * -min(self.temperature, HOTTEST)

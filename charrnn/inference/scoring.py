@@ -10,6 +10,7 @@ from charrnn.backends.workers import Workers, shares
 from charrnn.model.loss import cross_entropy
 from charrnn.model.model import Model
 from charrnn.model.network import Network
+from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Batch, Spans
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
 
@@ -70,9 +71,10 @@ class Scorer:
         rows = iter(table.tolist())
         return [_score(*next(rows)) if text else Score() for text in texts]
 
-    def held_out(self, spans: Spans, given_first: bool) -> Score:
+    def held_out(self, corpus: Corpus) -> Score:
         """A corpus's held-out part, with long running text cut up so that it can be batched."""
-        if given_first:
+        spans = corpus.held_out
+        if corpus.first_is_given:
             return _total(self._spans(spans))
         stretch = int(np.clip(spans.lengths.sum() // STRETCH_ROWS, 4 * WARM_UP, STRETCH))
         cuts = [

@@ -16,6 +16,7 @@ ORDER = 1  # Keeps these random numbers apart from the others that come from the
 class Lesson(NamedTuple):
     batch: Batch
     fresh: Array  # (rows,): True where a row starts from the zero state, not the carried one
+    divisor: float  # what the summed loss is divided by
 
 
 class Batches(Protocol):
@@ -53,7 +54,7 @@ class RunningBatches:
         epoch, index = divmod(step, self.steps_per_epoch)
         turn = (step + np.arange(self._rows)) % max(4, self.RESTART_EVERY // self.longest) == 0
         batch = self._epoch(epoch).batch(index * self.longest, (index + 1) * self.longest)
-        return Lesson(batch, turn | (index == 0))
+        return Lesson(batch, turn | (index == 0), batch.real.size)
 
 
 class ExampleBatches:
@@ -95,4 +96,25 @@ class ExampleBatches:
         parts, length = self._parts[group], spans.lengths.max()
         part = index - (ends[place] - parts)
         batch = spans.batch(length * part // parts, length * (part + 1) // parts)
-        return Lesson(batch, np.full(len(spans), part == 0))
+        # Dividing by the average batch, not this one, keeps short examples from counting for more.
+        return Lesson(batch, np.full(len(spans), part == 0), self.characters_per_step)
+
+
+class WindowBatches:
+    """A window starts at every character. They come shuffled, each from the zero state."""
+
+    def __init__(self, ids: Array, rows: int, seq_len: int, seed: int) -> None:
+        self._ids, self._rows, self._seed, self.longest = ids, rows, seed, seq_len
+        self._count = len(ids) - seq_len
+        self.steps_per_epoch = -(-self._count // rows)
+        self.characters_per_step = self._count * seq_len / self.steps_per_epoch
+        self._epoch = functools.lru_cache(1)(self._plan)
+
+    def _plan(self, epoch: int) -> Array:
+        return np.random.default_rng([self._seed, ORDER, epoch]).permutation(self._count)
+
+    def at(self, step: int) -> Lesson:
+        epoch, index = divmod(step, self.steps_per_epoch)
+        starts = self._epoch(epoch)[index * self._rows : (index + 1) * self._rows]
+        batch = Spans(self._ids, starts, np.full(len(starts), self.longest)).batch(0, self.longest)
+        return Lesson(batch, np.ones(len(starts), bool), batch.real.size)

@@ -1,9 +1,10 @@
 """Files to a corpus: the vocabulary, the ids to train on, and the part held out."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Corpus:
     vocabulary: Vocabulary
     train: Array  # With examples, a boundary comes first and after each one.
     held_out: Spans  # One for each example, or each stretch of running text.
+    window: int | None = None  # The length of every span, if the text is read as windows.
 
     @property
     def boundary(self) -> int | None:
@@ -34,9 +36,19 @@ class Corpus:
         return None if mark is None else int(self.vocabulary.encode(mark)[0])
 
     @property
+    def first_is_given(self) -> bool:
+        """Otherwise each held-out span's first character is predicted too, from the zero state."""
+        return bool(self.options.boundary or self.window)
+
+    @functools.cached_property
     def held_out_characters(self) -> int:
-        firsts = 0 if self.options.boundary else len(self.held_out)
-        return int(self.held_out.lengths.sum()) + firsts
+        return int(self.held_out.lengths.sum()) + (0 if self.first_is_given else len(self.held_out))
+
+    def as_windows(self, window: int, train: int, held_out: int) -> "Corpus":
+        """A window starts at every character. The first `train` train, and the next validate."""
+        ids = self.train[train : train + held_out + window]
+        spans = Spans(ids, np.arange(held_out), np.full(held_out, window))
+        return replace(self, train=self.train[: train + window], held_out=spans, window=window)
 
     def digest(self) -> str:
         digest = hashlib.sha256(self.vocabulary.characters.encode())

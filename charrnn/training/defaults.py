@@ -7,107 +7,124 @@ import math
 import secrets
 from collections.abc import Callable
 
-from charrnn.backends.choice import backend_for, threads_for
+from charrnn.backends.choice import backend_for, load_backend, threads_for
+from charrnn.backends.workers import Workers
 from charrnn.model.config import ModelConfig
-from charrnn.text.batches import Batches, ExampleBatches, RunningBatches
+from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus
-from charrnn.text.spans import Spans
+from charrnn.training import pace
+from charrnn.training.batching import batch_shape, make_batches
 from charrnn.training.recipe import BUDGETS, DEFAULTS, Recipe, Settings
+from charrnn.training.room import require_room
 
-DEFAULT_WORK = 5.5e12  # Multiply-adds in the longest default run.
+DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
+TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
+STEPPING_SHARE = 0.9  # of a timed run
 
 
 def draw_seed() -> int:
     return secrets.randbelow(1_000_000)
 
 
-def make_batches(corpus: Corpus, settings: Settings) -> Batches:
-    shape = settings["batch"], settings["seq_len"], settings["seed"]
-    if corpus.boundary is None:
-        return RunningBatches(corpus.train, *shape)
-    return ExampleBatches(Spans.between(corpus.train, corpus.boundary), *shape)
-
-
 def choose(asked: Settings, corpus: Corpus, note: Callable[[str], None]) -> tuple[Recipe, Batches]:
-    s = {"seed": draw_seed()} | DEFAULTS | asked
+    s: Settings = {"seed": draw_seed()} | DEFAULTS | asked
     characters, symbols = len(corpus.train) - 1, len(corpus.vocabulary)
-    s = _sizes(characters, symbols) | s
-    config = ModelConfig(s["cell"], symbols, s["hidden"], s["layers"], s["embed"])
-
-    s |= _batch_shape(s, corpus, note)
+    s |= batch_shape(s, corpus, note)
     batches = make_batches(corpus, s)
-    if not any(map(s.get, BUDGETS)):
-        seen = min(characters * _useful_epochs(characters), DEFAULT_WORK / _cost(config))
-        s["steps"] = math.ceil(seen / batches.characters_per_step)
-    steps = s.get("steps") or math.ceil(s["epochs"] * batches.steps_per_epoch)
 
-    s = _rates(s, steps, steps / batches.steps_per_epoch) | s
-    s.setdefault("val_every", _validation_interval(steps, corpus, batches))
+    def sized(work: float, surplus: float) -> tuple[Settings, ModelConfig]:
+        full = _sizes(characters * surplus, symbols, work) | s
+        sizes = (full[key] for key in ("hidden", "layers", "embed"))
+        return full, ModelConfig(s["cell"], symbols, *sizes)
+
+    if seconds := s.get("time"):
+        s["backend"] = backend_for(s["backend"], TYPICAL_SPEED * seconds / 8, 0)
+        speed = _measured_speed(s, sized(TYPICAL_SPEED * min(seconds, 60), 1)[1], batches, note)
+        work = speed * seconds * STEPPING_SHARE
+        s, config = sized(work, surplus=2)
+        steps = math.ceil(work / _cost(config) / batches.characters_per_step)
+    else:
+        s, config = sized(DEFAULT_WORK, surplus=1)
+        if not any(map(s.get, BUDGETS)):
+            seen = characters * _useful_epochs(characters, "init_from" in s)
+            seen = min(seen, DEFAULT_WORK / _cost(config))
+            s["steps"] = math.ceil(seen / batches.characters_per_step)
+        steps = s.get("steps") or math.ceil(s["epochs"] * batches.steps_per_epoch)
+
     seen = steps * batches.characters_per_step
-    time_steps = 3 * s["layers"] * seen / s["batch"]
+    s = _rates(s, steps, characters) | _dropouts(s, config, seen, characters) | s
+    s.setdefault("val_every", _validation_interval(steps, corpus, batches))
+    time_steps = 3 * config.layers * seen / s["batch"]
     s["backend"] = backend_for(s["backend"], seen * _cost(config), time_steps)
-    length = math.ceil(batches.characters_per_step / s["batch"])
-    s.setdefault("threads", threads_for(s["backend"], config.count(), s["batch"], length))
+    s["threads"] = _threads(s, config, batches)
     return Recipe(**s), batches
+
+
+def _sizes(characters: float, symbols: int, work: float) -> Settings:
+    """As large as the text can fill and the work can train."""
+    width = min(4.5 * characters ** (1 / 3), 0.2 * work**0.25)
+    layers = 1 if width < 560 else 2  # Two layers of 0.6 the width cost about the same.
+    hidden = 32 * max(1, round(width * (1 if layers == 1 else 0.6) / 32))
+    return {"hidden": hidden, "layers": layers, "embed": 64 if symbols < 500 else 128}
+
+
+def _useful_epochs(characters: int, fine_tuning: bool) -> float:
+    return min(200, (220 if fine_tuning else 460) * characters ** (-1 / 3))
 
 
 def _cost(config: ModelConfig) -> int:
     """Multiply-adds to learn from one character: each weight once forward and twice back.
 
-    The first layer's input is a table look-up, so its weights do not count.
+    The first layer's input is a table look-up, so its weights do not count. The softmax and the
+    elementwise work do, as the multiply-adds that would take as long.
     """
-    return 3 * (config.count() - config.count("embedding") - config.count("layers.0.W"))
+    products = config.count() - config.count("embedding") - config.count("layers.0.W")
+    return 3 * products + 150 * (config.vocab_size + 2 * config.layers * config.hidden)
 
 
-def _sizes(characters: int, symbols: int) -> Settings:
-    hidden = min(288, 32 * max(1, round(4 * characters ** (1 / 3) / 32)))
-    return {"hidden": hidden, "layers": 1, "embed": 64 if symbols < 500 else 128}
+def _rates(s: Settings, steps: int, characters: int) -> Settings:
+    warmup = min(100, steps // 15)
+    if s["optimizer"] == "sgd":
+        return {"lr": 0.2 if "init_from" in s else 1.0, "warmup": warmup, "weight_decay": 0.0}
+    lr = min(0.015, 0.2 / s["hidden"] ** 0.5) * min(1, (2000 / steps) ** 0.25)
+    if s["cell"] in ("rnn", "gru-reset-only"):  # With no keep gate, a high rate unsettles them.
+        lr *= 0.6
+    decay = min(0.5, 0.1 * (1e6 / characters) ** 0.25)
+    if "init_from" in s:
+        lr, decay = lr / 4, decay / 4
+    return {"lr": float(f"{lr:.2g}"), "warmup": warmup, "weight_decay": float(f"{decay:.2g}")}
 
 
-def _useful_epochs(characters: int) -> float:
-    return min(100, 700 * characters**-0.35)
-
-
-def _batch_shape(s: Settings, corpus: Corpus, note: Callable[[str], None]) -> Settings:
-    """Larger steps for larger texts, shrunk if the text cannot fill one."""
-    characters = len(corpus.train) - 1
-    per_step = min(2048, max(256, 2 ** round(math.log2(2.5 * characters**0.5))))
-    if corpus.boundary is None:
-        seq_len = s.get("seq_len", 64 if per_step > 1024 else 32 if per_step > 256 else 16)
-        batch = s.get("batch", max(8, per_step // seq_len))
-        fitted = {"seq_len": min(seq_len, characters)}
-        fitted["batch"] = min(batch, characters // fitted["seq_len"])
-    else:
-        lengths = Spans.between(corpus.train, corpus.boundary).lengths
-        seq_len = s.get("seq_len", 64)
-        batch = s.get("batch", 16 * max(1, round(per_step / min(seq_len, lengths.mean()) / 16)))
-        fitted = {"seq_len": min(seq_len, int(lengths.max())), "batch": min(batch, len(lengths))}
-    if any(s.get(key, value) != value for key, value in fitted.items()):
-        note("The batch shrinks to {batch} × {seq_len} to fit this text.".format(**fitted))
-    return fitted
-
-
-def _rates(s: Settings, steps: int, epochs: float) -> Settings:
-    lr = min(0.015, 0.22 / s["hidden"] ** 0.5) * min(1, (2000 / steps) ** 0.25)
-    if s["cell"] in ("rnn", "gru-reset-only"):
-        lr /= 2
-    repeats = max(0.0, math.log2(epochs / 3))
+def _dropouts(s: Settings, config: ModelConfig, seen: float, characters: int) -> Settings:
+    """The risk of memorising grows with the epochs, and with the parameters for each character."""
+    epochs = seen / characters
+    risk = math.log2(epochs * min(epochs, config.count() / characters))
+    on_weights = (
+        0 if "dropout" in s else 0.1 * (risk - 2)
+    )  # Whoever sets --dropout means all of it.
     return {
-        "lr": _rounded(lr) if s["optimizer"] == "adamw" else 1.0,
-        "warmup": min(50, steps // 20),
-        "weight_decay": _rounded(min(0.3, 0.7 * epochs**0.5 / (lr * steps)))
-        if s["optimizer"] == "adamw"
-        else 0.0,
-        "dropout": round(min(0.15, 0.08 * repeats), 2),
-        "weight_dropout": round(min(0.5, 0.1 * repeats), 2),
+        "dropout": round(min(max(0.0, 0.03 * risk), 0.15 if risk < 9 else 0.3), 2),
+        "weight_dropout": round(min(max(0.0, on_weights), 0.5), 2),
     }
 
 
 def _validation_interval(steps: int, corpus: Corpus, batches: Batches) -> int:
     """Twenty validations a run, but never so many that they take a tenth of it."""
-    cheap_enough = math.ceil(6 * corpus.held_out_characters / batches.characters_per_step)
+    cheap_enough = math.ceil(8 * corpus.held_out_characters / batches.characters_per_step)
     return max(1, cheap_enough, min(steps // 20, 2000))
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")
+def _threads(s: Settings, config: ModelConfig, batches: Batches) -> int:
+    length = math.ceil(batches.characters_per_step / s["batch"])
+    useful = threads_for(s["backend"], config.count(), s["batch"], length)
+    return min(s.get("threads", useful), s["batch"])
+
+
+def _measured_speed(
+    s: Settings, config: ModelConfig, batches: Batches, note: Callable[[str], None]
+) -> float:
+    """Multiply-adds a second."""
+    threads = _threads(s, config, batches)
+    require_room(config, s["batch"], batches.longest, threads)
+    with Workers(load_backend(s["backend"], note), threads) as workers:
+        return _cost(config) * pace.characters_per_second(config, batches, workers)

@@ -22,6 +22,8 @@ from charrnn.training.step import Stepper
 # tanh bounds the state, so a ruined model's loss can stay finite for ever. A loss this many times
 # that of blind guessing, or of the first steps if they were worse, counts as divergence too.
 RUINED = 50
+VALIDATION_COST = 0.45  # of a character validated, beside one learned
+REPORT_SECONDS = 1.0  # for start-up and the closing baselines, on a large text
 BEST_SAVED_AFTER = 2.0  # A new best is saved at once, unless the last save is fewer seconds old.
 
 
@@ -60,22 +62,26 @@ class Run:
 
     @property
     def schedule(self) -> Schedule:
-        return Schedule(self.state.record.recipe, self.batches.steps_per_epoch)
+        record, held_out = self.state.record, self.corpus.held_out_characters
+        a_step = record.seconds_stepping / max(1, record.step)
+        validating = VALIDATION_COST * a_step * held_out / self.batches.characters_per_step
+        reporting = REPORT_SECONDS * min(1, len(self.corpus.train) / 1e6) * (held_out > 0)
+        return Schedule(record.recipe, self.batches.steps_per_epoch, validating + reporting)
 
     def train(self, workers: Workers) -> Iterator[Event]:
         """Train until the budget is spent or `workers.stop` is set. The last event says which.
 
         The caller makes the final save. Between events the state is always whole.
         """
-        record, schedule = self.state.record, self.schedule
-        stepper = Stepper(self.state.model.weights, record.recipe, workers)
+        record = self.state.record
+        stepper = Stepper(self.state.model.weights, record.recipe.method(), workers)
         last_save = time.perf_counter()
         origin = last_save - record.seconds
         try:
             while True:
+                schedule = self.schedule
                 record.seconds = time.perf_counter() - origin
-                progress = schedule.progress(record.step, record.seconds)
-                finished = progress == 1 and record.step > 0
+                finished = record.step > 0 and schedule.progress(record.step, record.seconds) == 1
                 save_every = record.recipe.save_every
                 if self._validation_due(finished):
                     yield self._validate(workers)
@@ -100,11 +106,10 @@ class Run:
         state, record = self.state, self.state.record
         began = time.perf_counter() - workers.backend.seconds_compiling
 
-        batch, fresh = self.batches.at(record.step)
+        batch, fresh, divisor = self.batches.at(record.step)
         carry = state.carry[:, :, : len(fresh)].copy()
         carry[:, :, fresh] = 0
-        # Dividing by the average batch, not this one, keeps short examples from counting for more.
-        gradient = stepper.gradient(batch, carry, record.step, self.batches.characters_per_step)
+        gradient = stepper.gradient(batch, carry, record.step, divisor)
         characters = int(batch.real.sum())
         self._check("training loss", gradient.nats / characters)
         if not math.isfinite(gradient.norm):
@@ -127,8 +132,7 @@ class Run:
     def _validate(self, workers: Workers) -> Validated:
         state, history = self.state, self.state.record.history
         self._require_sound()
-        given_first = self.corpus.boundary is not None
-        loss = Scorer(state.model, workers).held_out(self.corpus.held_out, given_first).loss or 0.0
+        loss = Scorer(state.model, workers).held_out(self.corpus).loss or 0.0
         self._check("validation loss", loss)
         history.add_validation(Validation(state.record.step, loss))
         if history.validations_since_best == 0:

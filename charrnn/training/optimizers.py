@@ -13,6 +13,7 @@ from charrnn.arrays import Array
 from charrnn.backends.primitives import each
 
 BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-8
+SLOW_BETA = 0.999
 
 
 def clip_scale(norm: float, limit: float) -> float:
@@ -47,9 +48,22 @@ def adamw(
     each(adamw_rule, (w, g, m, v, scale, rate, decay, unbias_m, unbias_v), (w, m, v))
 
 
+def rmsprop_rule(w: Array, g: Array, v: Array, rate: float, unbias: float) -> tuple[Array, Array]:
+    v = SLOW_BETA * v + (1 - SLOW_BETA) * g * g
+    return w - rate * g / (np.sqrt(unbias * v) + EPSILON), v
+
+
+def rmsprop(
+    w: Array, g: Array, moments: Array, scale: float, rate: float, decay: float, step: int
+) -> None:
+    """Adam without momentum, clipping or decay, for learning while scoring."""
+    each(rmsprop_rule, (w, g, moments[0], rate, 1 / (1 - SLOW_BETA**step)), (w, moments[0]))
+
+
 class Optimizer(NamedTuple):
     update: Callable[[Array, Array, Array, float, float, float, int], None]
     moments: int  # running averages kept for each parameter
 
 
 OPTIMIZERS = {"adamw": Optimizer(adamw, 2), "sgd": Optimizer(sgd, 0)}
+RMSPROP = Optimizer(rmsprop, 1)

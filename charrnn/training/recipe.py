@@ -15,26 +15,23 @@ from charrnn.errors import UsageError
 from charrnn.model.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, ModelConfig
 from charrnn.text.options import TextOptions
 from charrnn.training.optimizers import OPTIMIZERS
+from charrnn.training.step import Method
 from charrnn.training.values import duration, name, number, one_of, switch, whole
 
 Settings = dict[str, Any]  # What the user asked for: some of a Recipe's fields.
 
 BUDGETS = ("epochs", "steps", "time")
 MODES = ("lines", "records")
-MODEL, BUDGET, OPTIMISER, TEXT, RUN = "Model", "Budget", "Optimiser", "Text", "Run"
 
 
 class Option(NamedTuple):
-    group: str
     metavar: str
     read: Callable[[str], Any]
     help: str
 
 
-def option(
-    group: str, metavar: str, read: Callable[[str], Any], help: str, default: Any = MISSING
-) -> Any:
-    return dataclasses.field(default=default, metadata={"": Option(group, metavar, read, help)})
+def option(metavar: str, read: Callable[[str], Any], help: str, default: Any = MISSING) -> Any:
+    return dataclasses.field(default=default, metadata={"": Option(metavar, read, help)})
 
 
 # fmt: off
@@ -43,85 +40,95 @@ class Recipe:
     """A run with every choice made. `defaults.py` makes those that have no default here."""
 
     cell: str = option(
-        MODEL, "NAME", one_of(CELLS), f"One of {', '.join(CELLS)}.", "gru")
+        "NAME", one_of(CELLS), f"One of {', '.join(CELLS)}.", "gru")
     hidden: int = option(
-        MODEL, "N", whole(1, MAX_HIDDEN), "Units in each layer.")
+        "N", whole(1, MAX_HIDDEN), "Units in each layer.")
     layers: int = option(
-        MODEL, "N", whole(1, MAX_LAYERS), "Layers in the stack.")
+        "N", whole(1, MAX_LAYERS), "Layers in the stack.")
     embed: int = option(
-        MODEL, "N", whole(0, MAX_EMBED), "Size of a character's embedding; 0 is one-hot.")
+        "N", whole(0, MAX_EMBED), "Size of a character's embedding; 0 is one-hot.")
     dropout: float = option(
-        MODEL, "P", number(0, 1, ends="[)"), "Share of each layer's outputs dropped in training.")
+        "P", number(0, 1, ends="[)"), "Share of each layer's outputs dropped in training.")
     weight_dropout: float = option(
-        MODEL, "P", number(0, 1, ends="[)"), "Share of the recurrent weights dropped in each step.")
+        "P", number(0, 1, ends="[)"), "Share of the recurrent weights dropped in each step.")
     keep_bias: float = option(
-        MODEL, "X", number(-100, 100),
+        "X", number(-100, 100),
         "First bias of the keep gate (LSTM's f, GRU's z); 3 starts out remembering.", 0.0)
     init_std: float | None = option(
-        MODEL, "X", number(0, 100),
+        "X", number(0, 100),
         "Standard deviation of every first weight. Otherwise each matrix is scaled to its size.",
         None)
 
     epochs: float | None = option(
-        BUDGET, "N", number(0, 1e9, ends="(]"), "Passes over the text.", None)
+        "N", number(0, 1e9, ends="(]"), "Passes over the text.", None)
     steps: int | None = option(
-        BUDGET, "N", whole(1, 10**12), "Updates of the weights.", None)
+        "N", whole(1, 10**12), "Updates of the weights.", None)
     time: float | None = option(
-        BUDGET, "TIME", duration, "Time to take, such as 45, 90s, 10m or 8h.", None)
+        "TIME", duration, "Time to take, such as 45, 90s, 10m or 8h.", None)
     patience: int | None = option(
-        BUDGET, "N", whole(1, 10**6), "Stop after this many validations with no new best.", None)
+        "N", whole(1, 10**6), "Stop after this many validations with no new best.", None)
 
     optimizer: str = option(
-        OPTIMISER, "NAME", one_of(OPTIMIZERS), "adamw or sgd.", "adamw")
+        "NAME", one_of(OPTIMIZERS), "adamw or sgd.", "adamw")
     lr: float = option(
-        OPTIMISER, "X", number(0, math.inf, ends="()"), "Learning rate at its peak.")
+        "X", number(0, math.inf, ends="()"), "Learning rate at its peak.")
     warmup: int = option(
-        OPTIMISER, "N", whole(0, 10**9), "Steps over which the rate rises to its peak.")
+        "N", whole(0, 10**9), "Steps over which the rate rises to its peak.")
     schedule: str = option(
-        OPTIMISER, "NAME", one_of(("linear", "constant")),
+        "NAME", one_of(("linear", "constant")),
         "linear lowers the rate to zero at the end of the budget; constant holds it.", "linear")
     weight_decay: float = option(
-        OPTIMISER, "X", number(0, 1000), "Each step shrinks the matrices by this times the rate.")
+        "X", number(0, 1000), "Each step shrinks the matrices by this times the rate.")
     clip: float = option(
-        OPTIMISER, "X", number(0, math.inf, ends="[)"),
+        "X", number(0, math.inf, ends="[)"),
         "Largest global norm of the gradient; 0 is off.", 1.0)
     batch: int = option(
-        OPTIMISER, "N", whole(1, 10**6), "Sequences in each step.")
+        "N", whole(1, 10**6), "Sequences in each step.")
     seq_len: int = option(
-        OPTIMISER, "N", whole(1, 10**6), "Characters that the gradient reaches back through.")
+        "N", whole(1, 10**6), "Characters that the gradient reaches back through.")
 
     lines: bool = option(
-        TEXT, "", switch, "Learn each line as an example of its own.", False)
+        "", switch, "Learn each line as an example of its own.", False)
     records: bool = option(
-        TEXT, "", switch, "Learn each block between blank lines as an example.", False)
+        "", switch, "Learn each block between blank lines as an example.", False)
     lower: bool = option(
-        TEXT, "", switch, "Lower-case the text.", False)
+        "", switch, "Lower-case the text.", False)
     letters_only: bool = option(
-        TEXT, "", switch, "Turn each run of anything but letters into one space.", False)
+        "", switch, "Turn each run of anything but letters into one space.", False)
     encoding: str = option(
-        TEXT, "NAME", name, "Python codec for files that have no BOM.", "utf-8")
+        "NAME", name, "Python codec for files that have no BOM.", "utf-8")
     val_fraction: float = option(
-        TEXT, "P", number(0, 1, ends="[)"), "Share of the text held out for validation.", 0.1)
+        "P", number(0, 1, ends="[)"), "Share of the text held out for validation.", 0.1)
     val_file: str | None = option(
-        TEXT, "FILE", name, "Validate on this file, and hold nothing out.", None)
+        "FILE", name, "Validate on this file, and hold nothing out.", None)
+    train_windows: int | None = option(
+        "N", whole(1, 10**8),
+        "Train as d2l.ai does: on the first N windows of --seq-len, one starting at each "
+        "character, shuffled, each from the zero state.", None)
+    val_windows: int | None = option(
+        "N", whole(0, 10**6), "With --train-windows, validate on the next N.", None)
 
     seed: int = option(
-        RUN, "N", whole(0, 2**64 - 1), "Repeats a run exactly. Without it, one is drawn.")
+        "N", whole(0, 2**64 - 1), "Repeats a run exactly. Without it, one is drawn.")
     backend: str = option(
-        RUN, "NAME", one_of(("auto", "numpy", "compiled")),
+        "NAME", one_of(("auto", "numpy", "compiled")),
         "numpy, compiled, or auto, which compiles when the job is large enough to gain.", "auto")
     threads: int = option(
-        RUN, "N", whole(1, 1024), "Threads. Otherwise as many cores as the job can keep busy.")
+        "N", whole(1, 1024), "Threads. Otherwise as many cores as the job can keep busy.")
     val_every: int = option(
-        RUN, "N", whole(1, 10**12), "Steps between validations.")
+        "N", whole(1, 10**12), "Steps between validations.")
     save_every: float = option(
-        RUN, "TIME", duration, "Time between saves.", 30.0)
+        "TIME", duration, "Time between saves.", 30.0)
     init_from: str | None = option(
-        RUN, "MODEL", name, "Start a new run from this model's weights, to fine-tune it.", None)
+        "MODEL", name, "Start a new run from this model's weights, to fine-tune it.", None)
     # fmt: on
 
     def model_config(self, vocab_size: int) -> ModelConfig:
         return ModelConfig(self.cell, vocab_size, self.hidden, self.layers, self.embed)
+
+    def method(self) -> Method:
+        penalties = self.weight_decay, self.dropout, self.weight_dropout
+        return Method(OPTIMIZERS[self.optimizer], self.clip, *penalties, self.seed)
 
     def settings(self) -> Settings:
         """The settings that give exactly this recipe."""

@@ -10,6 +10,7 @@ from charrnn.training.recipe import Recipe
 class Schedule:
     recipe: Recipe
     steps_per_epoch: int
+    closing_seconds: float = 0.0  # What the last validation and the like will take.
 
     @property
     def total_steps(self) -> int | None:
@@ -20,9 +21,9 @@ class Schedule:
 
     def progress(self, step: int, seconds: float) -> float:
         """The share of the budget that is spent."""
-        return min(
-            1.0, seconds / self.recipe.time if self.recipe.time else step / (self.total_steps or 1)
-        )
+        if time := self.recipe.time:
+            return min(1.0, seconds / max(time - self.closing_seconds, 0.75 * time))
+        return min(1.0, step / (self.total_steps or 1))
 
     def rate(self, step: int, seconds: float) -> float:
         """The rate for the step that follows `step` finished ones."""

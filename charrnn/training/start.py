@@ -3,14 +3,13 @@
 import contextlib
 import dataclasses
 import os
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from charrnn.cells import CELLS
 from charrnn.errors import UsageError
-from charrnn.memory import require_memory
 from charrnn.model import checkpoint
-from charrnn.model.config import MAX_PARAMETERS
 from charrnn.model.model import Model
 from charrnn.model.parameters import initial_parameters
 from charrnn.outputs import Output, claim, claim_numbered
@@ -19,7 +18,8 @@ from charrnn.text.corpus import Corpus, load_corpus
 from charrnn.text.reading import STDIN, Reader, total_bytes
 from charrnn.text.vocabulary import Vocabulary
 from charrnn.training import fine_tuning
-from charrnn.training.defaults import choose, make_batches
+from charrnn.training.batching import as_windows, make_batches
+from charrnn.training.defaults import choose
 from charrnn.training.loop import Run
 from charrnn.training.recipe import (
     BUDGETS,
@@ -31,6 +31,7 @@ from charrnn.training.recipe import (
     text_options,
 )
 from charrnn.training.record import Record
+from charrnn.training.room import require_room
 from charrnn.training.state import TrainingState
 
 # These say how long, where and from which bytes a run goes on, not what it learns.
@@ -48,6 +49,7 @@ def new_run(
     other_inputs: Sequence[str] = (),
 ) -> Iterator[Run]:
     """Holds the claim on the output for as long as the `with` lasts."""
+    began = time.perf_counter()
     base = checkpoint.load(Path(asked["init_from"])).model if "init_from" in asked else None
     settings = asked | (fine_tuning.inherited(base, asked) if base else {})
     cell = (DEFAULTS | settings)["cell"]
@@ -62,7 +64,7 @@ def new_run(
         corpus = _load(files, settings, reader, base.vocabulary if base else None)
         recipe, batches = choose(settings, corpus, reader.note)
         config = recipe.model_config(len(corpus.vocabulary))
-        _require_room(recipe, corpus, batches)
+        require_room(config, recipe.batch, batches.longest, recipe.threads)
         if base:
             weights = fine_tuning.grown(base.weights, config, recipe.seed)
         else:
@@ -76,6 +78,8 @@ def new_run(
             len(corpus.train),
             batches.steps_per_epoch,
         )
+        if recipe.time:  # The clock has been running, but a slow start leaves at least half.
+            record.seconds = min(time.perf_counter() - began, recipe.time / 2)
         state = TrainingState.starting(record, Model(weights, corpus.vocabulary, corpus.options))
         output = output or stack.enter_context(claim_numbered(_default_path(files[0], cell)))
         yield _rehearsed(state, corpus, batches, output)
@@ -114,7 +118,7 @@ def resumed_run(
             )
         record.recipe, record.files, record.folder = Recipe(**settings), list(files), os.getcwd()
         batches = make_batches(corpus, settings)
-        _require_room(record.recipe, corpus, batches)
+        require_room(state.model.config, settings["batch"], batches.longest, settings["threads"])
         run = _rehearsed(state, corpus, batches, output)
         run.saved_step = record.step if in_place else None
         yield run
@@ -154,11 +158,19 @@ def _load(
 ) -> Corpus:
     s = DEFAULTS | settings
     reader = dataclasses.replace(reader, encoding=s["encoding"])
-    corpus = load_corpus(files, text_options(s), reader, s["val_fraction"], s.get("val_file"), base)
+    options, windows = text_options(s), s.get("train_windows")
+    if "val_windows" in s and not windows:
+        raise UsageError("--val-windows goes with --train-windows. Add that, or leave it out.")
+    if windows and (options.boundary or "val_file" in s):
+        raise UsageError("--train-windows cannot go with --lines, --records or --val-file.")
+    fraction = 0 if windows else s["val_fraction"]
+    corpus = load_corpus(files, options, reader, fraction, s.get("val_file"), base)
+    if windows:
+        corpus = as_windows(corpus, s, reader.note)
     if not len(corpus.held_out):
         if s.get("patience"):
             raise UsageError("--patience needs text to validate on. Raise --val-fraction.")
-        if s["val_fraction"]:
+        if fraction:
             reader.note("The text is too small to hold any out, so there is no validation.")
     return corpus
 
@@ -166,21 +178,6 @@ def _load(
 def _default_path(file: str, cell: str) -> Path:
     stem = "stdin" if file == STDIN else Path(file).stem.lstrip(".-")[:50] or "text"
     return checkpoint.FOLDER / f"{stem}-{cell}{checkpoint.SUFFIX}"
-
-
-def _require_room(recipe: Recipe, corpus: Corpus, batches: Batches) -> None:
-    config = recipe.model_config(len(corpus.vocabulary))
-    if config.count() > MAX_PARAMETERS:
-        raise UsageError(
-            f"This model has {config.count():,} parameters, over the limit of {MAX_PARAMETERS:,}. "
-            "Lower --hidden or --layers."
-        )
-    # Latest, best, two moments, two packed forms, and a save's two copies of four of those.
-    copies = 14 + min(recipe.threads, recipe.batch)
-    slabs = len(CELLS[recipe.cell].slabs._fields)
-    width = recipe.hidden * ((slabs + 3) * recipe.layers + slabs) + config.vocab_size + 32
-    floats = copies * config.count() + (batches.longest + 1) * recipe.batch * width
-    require_memory(4 * floats, "This run", "Lower --hidden, --layers, --batch or --seq-len.")
 
 
 def _rehearsed(state: TrainingState, corpus: Corpus, batches: Batches, output: Output) -> Run:

@@ -16,10 +16,18 @@ from charrnn.model.loss import cross_entropy
 from charrnn.model.network import Network
 from charrnn.model.parameters import Parameters
 from charrnn.text.spans import Batch
-from charrnn.training.optimizers import OPTIMIZERS, clip_scale
-from charrnn.training.recipe import Recipe
+from charrnn.training.optimizers import Optimizer, clip_scale
 
 PARAMETERS_WORTH_A_THREAD = 100_000
+
+
+class Method(NamedTuple):
+    optimizer: Optimizer
+    clip: float = 0.0
+    weight_decay: float = 0.0
+    dropout: float = 0.0
+    weight_dropout: float = 0.0
+    seed: int = 0
 
 
 class Gradient(NamedTuple):
@@ -30,11 +38,11 @@ class Gradient(NamedTuple):
 
 
 class Stepper:
-    def __init__(self, weights: Parameters, recipe: Recipe, workers: Workers) -> None:
-        self._weights, self._recipe, self._workers = weights, recipe, workers
-        backend, threads = workers.backend, min(workers.count, recipe.batch)
+    def __init__(self, weights: Parameters, method: Method, workers: Workers) -> None:
+        self._weights, self._method, self._workers = weights, method, workers
+        backend, threads = workers.backend, workers.count
         self._network = Network(weights, backend, trainable=True)
-        self._update = backend.compile(OPTIMIZERS[recipe.optimizer].update)
+        self._update = backend.compile(method.optimizer.update)
         self._scratch = [Scratch(backend.dtype) for _ in range(threads)]
         self._gradients = [Parameters(weights.config, backend.dtype) for _ in range(threads)]
         size = len(weights.flat)
@@ -42,7 +50,7 @@ class Stepper:
 
     def gradient(self, batch: Batch, state: Array, step: int, divisor: float) -> Gradient:
         """The gradient of the batch's summed loss over `divisor`. It changes nothing."""
-        network, recipe = self._network, self._recipe
+        network, config, method = self._network, self._weights.config, self._method
         rows = shares(batch.inputs.shape[1], len(self._scratch))
 
         def repack(jobs: slice) -> None:
@@ -53,10 +61,10 @@ class Stepper:
             mine, scratch = rows[thread], self._scratch[thread]
             inputs, targets, real = (part[:, mine] for part in batch)
             masks = None
-            if recipe.dropout:
-                masks = scratch.array("masks", recipe.layers, *inputs.shape, recipe.hidden)
-                fill_masks(masks, recipe.dropout, (recipe.seed, OUTPUTS, step), mine.start)
-                masks = masks.reshape(recipe.layers, -1, recipe.hidden)
+            if method.dropout:
+                masks = scratch.array("masks", config.layers, *inputs.shape, config.hidden)
+                fill_masks(masks, method.dropout, (method.seed, OUTPUTS, step), mine.start)
+                masks = masks.reshape(config.layers, -1, config.hidden)
             trace = network.forward(inputs, state[:, :, mine], scratch, masks)
             weights = real.ravel() * network.backend.dtype.type(1 / divisor)
             losses = cross_entropy(trace.logits, targets.ravel(), weights)
@@ -69,10 +77,10 @@ class Stepper:
                 total += other
             return float(total @ total)
 
-        if recipe.weight_dropout:
+        if method.weight_dropout:
             for index, layer in enumerate(network.layers):
                 layer.U_mask = self._scratch[0].array(f"U mask {index}", *layer.U.shape)
-                fill_masks(layer.U_mask, recipe.weight_dropout, (recipe.seed, WEIGHTS, step, index))
+                fill_masks(layer.U_mask, method.weight_dropout, (method.seed, WEIGHTS, step, index))
         self._workers.complete(repack, shares(len(network.repacking), len(self._stretches)))
         nats, states = zip(*self._workers.map(learn, range(len(rows))), strict=True)
         norm = math.sqrt(sum(self._workers.complete(add, self._stretches)))
@@ -80,13 +88,13 @@ class Stepper:
 
     def update(self, gradient: Gradient, moments: Array, rate: float, step: int) -> None:
         """Clip, then move the weights and the moments. `step` counts from 0."""
-        scale = clip_scale(gradient.norm, self._recipe.clip)
+        scale = clip_scale(gradient.norm, self._method.clip)
         weights, biases_from = self._weights.flat, self._weights.matrices
 
         def update(stretch: slice) -> None:
             matrices = slice(stretch.start, min(stretch.stop, biases_from))
             biases = slice(max(stretch.start, biases_from), stretch.stop)
-            for part, decay in ((matrices, self._recipe.weight_decay), (biases, 0.0)):
+            for part, decay in ((matrices, self._method.weight_decay), (biases, 0.0)):
                 buffers = weights[part], gradient.flat[part], moments[:, part]
                 self._update(*buffers, scale, rate, decay, step + 1)
 

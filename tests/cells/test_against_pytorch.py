@@ -7,7 +7,7 @@ from charrnn.backends.choice import load_backend
 from charrnn.backends.workers import Workers
 from charrnn.model.network import Network
 from charrnn.training.step import Stepper
-from tests.support import random_batch, random_weights, recipe_for
+from tests.support import method_for, random_batch, random_weights
 
 torch = pytest.importorskip("torch")
 
@@ -56,7 +56,7 @@ def peer_of(weights):
 def test_outputs_gradients_and_ten_clipped_adamw_steps(cell, backend, tolerance):
     backend = NumpyBackend("f8") if backend == "float64" else load_backend(backend)
     weights = random_weights(cell, VOCAB, HIDDEN, 2, EMBED, backend.dtype)
-    recipe = recipe_for(weights.config, lr=0.01, weight_decay=0.1, clip=0.1)
+    method = method_for(weight_decay=0.1, clip=0.1)
     peer = peer_of(weights)
     groups = [
         {"params": [p for p in peer.parameters() if p.ndim == ndim], "weight_decay": decay}
@@ -72,7 +72,7 @@ def test_outputs_gradients_and_ten_clipped_adamw_steps(cell, backend, tolerance)
         )
 
     with Workers(backend, 2) as workers:
-        stepper = Stepper(weights, recipe, workers)
+        stepper = Stepper(weights, method, workers)
         for step in range(10):
             batch = random_batch(TIME, ROWS, VOCAB, seed=step)
             outputs, peer_state = peer.rnn(peer.embedding(torch.tensor(batch.inputs)), peer_state)
@@ -92,11 +92,11 @@ def test_outputs_gradients_and_ten_clipped_adamw_steps(cell, backend, tolerance)
 
             norm = torch.nn.utils.get_total_norm([p.grad for p in peer.parameters()])
             assert gradient.norm == pytest.approx(float(norm), abs=tolerance)
-            assert norm > recipe.clip
+            assert norm > method.clip
             # PyTorch divides by norm + 1e-6; this limit cancels that.
             torch.nn.utils.clip_grad_norm_(peer.parameters(), 0.1 * float((norm + 1e-6) / norm))
             optimizer.step()
-            stepper.update(gradient, moments, recipe.lr, step)
+            stepper.update(gradient, moments, 0.01, step)
             state = gradient.state
             is_pair = isinstance(peer_state, tuple)
             peer_state = tuple(s.detach() for s in peer_state) if is_pair else peer_state.detach()

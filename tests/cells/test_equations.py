@@ -14,9 +14,10 @@ every_cell = pytest.mark.parametrize("cell", CELLS)
 both_inputs = pytest.mark.parametrize("embed", [0, 3], ids=["one-hot", "embedding"])
 
 
-def forward(weights, ids, state, masks=None):
-    network = Network(weights, NumpyBackend("f8"), trainable=True).repack()
-    return network, network.forward(ids, state, Scratch("f8"), masks)
+def forward(weights, ids, state, masks=None, U_mask=None):
+    network = Network(weights, NumpyBackend("f8"), trainable=True)
+    network.layers[0].U_mask = U_mask
+    return network, network.repack().forward(ids, state, Scratch("f8"), masks)
 
 
 def random_state(weights, rows):
@@ -41,15 +42,16 @@ def test_forward_matches_the_oracle(cell, embed):
 def test_every_gradient_matches_finite_differences(cell, embed, dropout):
     weights, batch = random_weights(cell, hidden=3, embed=embed), random_batch(4, 2, 7)
     state, random = random_state(weights, 2), np.random.default_rng(2)
-    masks = 2.0 * random.integers(2, size=(2, 8, 3)) if dropout else None
+    shapes = [(2, 8, 3), weights["layers.0.U"].shape] if dropout else []
+    masks = [2.0 * random.integers(2, size=shape) for shape in shapes]
     shares, targets = random.random(8), batch.targets.ravel()
 
     def loss():
         return (
-            cross_entropy(forward(weights, batch.inputs, state, masks)[1].logits, targets) @ shares
+            cross_entropy(forward(weights, batch.inputs, state, *masks)[1].logits, targets) @ shares
         )
 
-    network, trace = forward(weights, batch.inputs, state, masks)
+    network, trace = forward(weights, batch.inputs, state, *masks)
     cross_entropy(trace.logits, targets, shares)
     gradients = Parameters(weights.config, "f8")
     gradients.flat[:] = np.nan  # The backward pass must set every one.

@@ -41,7 +41,9 @@ def test_val_loss_is_the_score_of_the_held_out_text_under_the_best_weights(cli):
     text = (CORPORA / "stories.txt").read_text()[:4000]
     Path("all.txt").write_text(text)
     Path("held.txt").write_text(text[2000:])
-    options = "--hidden 64 --steps 300 --dropout 0 --lr 0.02 --val-every 20 --seed 1"
+    options = (
+        "--hidden 64 --steps 300 --dropout 0 --weight-decay 0 --lr 0.02 --val-every 20 --seed 1"
+    )
     result = cli(f"train all.txt {options} --val-fraction 0.5 --json").json
     assert result["last_val_loss"] > result["val_loss"] + 0.1  # It has overfitted.
     score = cli("score held.txt --json").json

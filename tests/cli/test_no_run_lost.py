@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file
 
 from charrnn.outputs import Output
 from charrnn.training.loop import Run
@@ -70,8 +71,6 @@ def test_a_run_stopped_again_and_again_ends_as_the_unbroken_one(cli, story, opti
 
 
 def test_validating_and_saving_never_change_the_path(cli, story):
-    from safetensors.numpy import load_file
-
     train = f"train story.txt {TINY} --steps 30 --dropout 0.2"
     cli(f"{train} --out quiet --val-every 1000")
     cli(f"{train} --out busy --val-every 1 --save-every 0.0001")
@@ -83,6 +82,7 @@ def test_validating_and_saving_never_change_the_path(cli, story):
 def test_after_a_real_signal_the_run_resumes_bit_for_bit(cli, story, name):
     number = getattr(signal, name)
     train = f"train story.txt {TINY} --dropout 0.2 --schedule constant --val-fraction 0"
+    train += " --lr 0.01 --warmup 5 --backend numpy"  # Else these follow from the budget.
     process = spawn(f"{train} --steps 100000000 --save-every 0.001 --out m")
     wait_until(Path("m").exists)
     time.sleep(0.1)
@@ -136,8 +136,8 @@ def test_divergence_stops_the_run_and_says_what_to_change(cli, story, backend, r
 
 
 def test_divergence_keeps_the_last_good_save(cli, story):
-    options = "--cell rnn --optimizer sgd --clip 0 --lr 300 --warmup 2000 --save-every 0.0001"
-    outcome = cli(f"train story.txt {TINY} {options} --steps 2000 --val-every 5 --out m")
+    options = "--cell rnn --optimizer sgd --clip 0 --lr 3000 --warmup 20000 --save-every 0.01"
+    outcome = cli(f"train story.txt {TINY} {options} --steps 20000 --val-every 5 --out m")
     assert outcome.refused(1, "diverged", "stays in m")
     assert cli("score story.txt -m m --json").json["loss"] < 3.5
 

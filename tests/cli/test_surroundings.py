@@ -106,9 +106,8 @@ def test_a_terminal_sees_the_live_display_and_never_the_texts_own_escapes(cli):
     assert cli("sample --length 0 --prefix", "\x1b[2J").out == "\x1b[2J\n"  # A pipe gets it as is.
 
 
+@posix_only
 def test_the_live_sample_does_not_change_the_training_path(cli, story):
-    if os.name != "posix":
-        pytest.skip("needs a POSIX terminal")
     train = f"train story.txt {TINY} --steps 300 --dropout 0.2"
     on_terminal(f"{train} --out watched")
     cli(f"{train} --out unwatched")

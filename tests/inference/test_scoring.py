@@ -3,6 +3,7 @@ import pytest
 
 from charrnn.inference import scoring
 from charrnn.inference.scoring import Scorer
+from charrnn.text.corpus import Corpus
 from charrnn.text.options import TextOptions
 from charrnn.text.spans import Spans
 from tests import oracle
@@ -61,6 +62,7 @@ def test_batched_lines_equal_single_ones_and_keep_their_order(exact, mode):
 def test_batched_validation_equals_scoring_each_piece(exact):
     model, pieces = random_model(), [TEXT * 20, "a", TEXT]
     scorer = Scorer(model, exact)
-    held_out = scorer.held_out(Spans.of([model.vocabulary.encode(p) for p in pieces]), False)
+    spans = Spans.of([model.vocabulary.encode(piece) for piece in pieces])
+    held_out = scorer.held_out(Corpus(model.text, model.vocabulary, spans.ids, spans))
     assert held_out.characters == sum(map(len, pieces))
     assert held_out.nats == pytest.approx(sum(scorer.text([p]).nats for p in pieces), abs=1e-6)

@@ -87,7 +87,7 @@ def test_running_rows_read_on_from_batch_to_batch_and_cover_the_text():
     lessons = [batches.at(step) for step in range(batches.steps_per_epoch)]
     inputs = np.concatenate([lesson.batch.inputs for lesson in lessons])
     assert (np.diff(inputs, axis=0) == 1).all()
-    assert all((batch.targets == batch.inputs + 1).all() for batch, _ in lessons)
+    assert all((batch.targets == batch.inputs + 1).all() for batch, *_ in lessons)
     assert len(np.unique(inputs)) == inputs.size > 5000 - 41
     assert lessons[0].fresh.all()
     assert batches.at(batches.steps_per_epoch).fresh.all()
@@ -102,7 +102,7 @@ def test_an_epoch_teaches_each_example_once_and_whole(seq_len):
     for epoch in range(2):
         taught = []
         for index in range(batches.steps_per_epoch):
-            batch, fresh = batches.at(epoch * batches.steps_per_epoch + index)
+            batch, fresh, _ = batches.at(epoch * batches.steps_per_epoch + index)
             assert 0 < len(batch.inputs) <= batches.longest
             if fresh.all():
                 assert (batch.inputs[0] == corpus.boundary).all()

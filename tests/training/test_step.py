@@ -10,13 +10,13 @@ from charrnn.training.history import MAX_STRETCHES, History, Stretch, Validation
 from charrnn.training.optimizers import clip_scale
 from charrnn.training.schedule import Schedule
 from charrnn.training.step import Stepper
-from tests.support import random_batch, random_weights, recipe_for
+from tests.support import method_for, random_batch, random_weights, recipe_for
 
 
 @pytest.mark.parametrize("cell", CELLS)
 def test_a_masked_batch_gives_the_gradients_of_its_examples_taken_singly(exact, cell):
     weights = random_weights(cell)
-    stepper = Stepper(weights, recipe_for(weights.config), exact)
+    stepper = Stepper(weights, method_for(), exact)
     spans = Spans.of([np.random.default_rng(n).integers(7, size=n) for n in (2, 9, 4, 6, 3)])
 
     def gradient(spans):
@@ -44,9 +44,9 @@ def test_sgd_follows_the_clipped_gradient_and_decays_only_matrices(
 ):
     monkeypatch.setattr(step_module, "PARAMETERS_WORTH_A_THREAD", 1)
     weights = random_weights(dtype="f4")
-    recipe = recipe_for(weights.config, optimizer="sgd", clip=0.01, weight_decay=0.2)
+    method = method_for("sgd", clip=0.01, weight_decay=0.2)
     with Workers(compiled if backend == "compiled" else NumpyBackend(), threads) as workers:
-        stepper = Stepper(weights, recipe, workers)
+        stepper = Stepper(weights, method, workers)
         state = np.zeros(weights.config.state_shape(4), "f4")
         gradient = stepper.gradient(random_batch(5, 4, 7), state, 0, 20)
         expected = weights.copy()

@@ -1,0 +1,1 @@
+"""Judging a run: what simpler models achieve, and what its curves say."""

@@ -1,0 +1,29 @@
+"""Writes docs/commands.md from the program's own --help. A test fails if the two differ."""
+
+from pathlib import Path
+
+import typer.main
+
+from charrnn.cli.main import app
+
+PAGE = Path(__file__).with_name("commands.md")
+OPENING = """# Commands
+
+Made from `--help` by `python docs/make_reference.py`. [Scripting](scripting.md) has the JSON keys,
+exit statuses and other conventions that the commands share.
+"""
+
+
+def reference() -> str:
+    root = typer.main.get_command(app)
+    top = root.context_class(root, info_name="charrnn", terminal_width=100, **root.context_settings)
+    contexts = [top]
+    for name, command in root.commands.items():
+        contexts.append(command.context_class(command, parent=top, info_name=name))
+    return OPENING + "".join(
+        f"\n## {context.command_path}\n\n```\n{context.get_help()}\n```\n" for context in contexts
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")

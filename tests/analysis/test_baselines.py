@@ -1,0 +1,78 @@
+import math
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from charrnn.analysis import baselines as module
+from charrnn.analysis.baselines import ORDER, baselines
+from charrnn.text.corpus import load_corpus
+from charrnn.text.options import TextOptions
+from charrnn.text.reading import Reader
+from tests.support import CORPORA, TINY
+
+TEXT = (CORPORA / "stories.txt").read_text()[:3000]
+
+
+def load(text, mode="text", **options):
+    Path("a.txt").write_text(text)
+    return load_corpus(["a.txt"], TextOptions(mode), Reader(), **{"val_fraction": 0.1} | options)
+
+
+def kneser_ney(train, test, symbols):
+    """With dictionaries. Each piece of text is padded on the left with a start mark."""
+
+    def grams(pieces):
+        padded = ["^" * (ORDER - 1) + piece for piece in pieces]
+        return [text[i : i + ORDER] for text in padded for i in range(len(text) - ORDER + 1)]
+
+    tables = [Counter(grams(train))]
+    while len(tables) < ORDER:
+        tables.insert(0, Counter(gram[1:] for gram in tables[0]))
+    nats = []
+    for gram in grams(test):
+        chance = 1 / symbols
+        for order, table in enumerate(tables, 1):
+            sizes = Counter(table.values())
+            discount = (sizes[1] + 1) / (sizes[1] + 2 * sizes[2] + 2)
+            if seen := [count for g, count in table.items() if g[:-1] == gram[-order:-1]]:
+                own = max(table[gram[-order:]] - discount, 0)
+                chance = (own + discount * len(seen) * chance) / sum(seen)
+        nats.append(-math.log(chance))
+    return np.mean(nats)
+
+
+def test_running_text_matches_a_naive_kneser_ney_and_plain_frequencies():
+    result, train, test = baselines(load(TEXT)), TEXT[:2700], TEXT[2700:]
+    assert result["ngram"] == pytest.approx(kneser_ney([train], [test], len(set(TEXT))))
+    chances = [(train.count(c) + 1) / (2700 + len(set(TEXT))) for c in test]
+    assert result["unigram"] == pytest.approx(-np.log(chances).mean())
+    assert result["ngram"] < result["unigram"] - 0.5
+
+
+def test_an_examples_context_never_reaches_into_the_one_before():
+    corpus = load((CORPORA / "names.txt").read_text()[:2000], "lines")
+    decode = corpus.vocabulary.decode
+    train = decode(corpus.train).splitlines(keepends=True)
+    test = [decode(piece)[1:] for piece in corpus.held_out.pieces()]
+    expected = kneser_ney(train, test, len(corpus.vocabulary) - 1)
+    assert baselines(corpus)["ngram"] == pytest.approx(expected)
+
+
+def test_random_text_cannot_be_predicted_and_an_unknown_character_has_its_fixed_cost(monkeypatch):
+    monkeypatch.setattr(module, "MAX_COUNTED", 5000)
+    noise = "".join(np.random.default_rng(0).choice(list("abcd"), 20_000))
+    assert min(baselines(load(noise)).values()) > math.log(4) - 0.005
+    Path("val.txt").write_text("??")
+    losses = baselines(load(noise, val_file="val.txt")).values()
+    assert list(losses) == pytest.approx([math.log(1_114_112)] * 2)
+
+
+def test_a_run_ends_with_baselines_and_a_verdict(cli, story):
+    short = cli(f"train story.txt {TINY} --steps 10").out
+    assert "6-gram" in short
+    assert "Still improving, but behind the n-gram" in short
+    long = "--hidden 96 --epochs 30 --dropout 0 --weight-decay 0 --seed 1"
+    assert "Overfitting" in cli(f"train story.txt {long}").out
+    assert "Verdict" not in cli(f"train story.txt {TINY} --steps 2 --val-fraction 0").out

@@ -1,0 +1,28 @@
+import re
+
+import pytest
+
+from docs.make_reference import PAGE, reference
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "corpora" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_command_reference_is_what_help_prints():
+    assert PAGE.read_text(encoding="utf-8") == reference(), "run: python docs/make_reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere_and_commands_use_real_options(page):
+    text = page.read_text(encoding="utf-8")
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    helps = dict(re.findall(r"## charrnn (\w+)\n(.*?)\n```\n", reference(), re.DOTALL))
+    for command, rest in re.findall(rf"charrnn ({'|'.join(helps)}) ([^\n`|]*)", text):
+        for option in re.findall(r"(?<!\S)--[a-z-]+", rest):
+            assert re.search(rf"{option}\b", helps[command]), f"{command} {option}"
+
+
+def test_ci_runs_the_readmes_test_command():
+    [command] = re.findall(r"^python3 -m venv .*pytest$", PAGES[0].read_text("utf-8"), re.MULTILINE)
+    assert command in (ROOT / ".ci" / "run").read_text()
