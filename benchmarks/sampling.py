@@ -73,7 +73,7 @@ def charrnn_writer(weights: Parameters, workers: Workers) -> Writer:
     def write(length: int, temperature: float) -> str:
         request = Request(VOCABULARY.characters[0], length, (), Chooser(temperature))
         sampler = Sampler(Model(weights, VOCABULARY, TextOptions()), request, workers, seed=0)
-        return "".join(piece.text for piece in sampler.pieces(1))
+        return "".join(sampler.pieces(1))
 
     return write
 

@@ -18,7 +18,7 @@ class CheckpointError(CharRNNError):
 
 
 class ResourceError(CharRNNError):
-    """There is not enough memory, or an output cannot be written."""
+    """There is not enough memory, an output cannot be written, or an extra is not installed."""
 
 
 class DivergenceError(CharRNNError):
@@ -28,3 +28,9 @@ class DivergenceError(CharRNNError):
 def reason(error: OSError) -> str:
     """The system's words for a failure, such as "no space left on device"."""
     return (error.strerror or str(error)).lower()
+
+
+def missing_extra(extra: str, purpose: str) -> ResourceError:
+    return ResourceError(
+        f"{purpose} needs the {extra} extra. In charrnn's folder, run: pip install '.[{extra}]'"
+    )

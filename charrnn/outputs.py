@@ -65,15 +65,17 @@ def claim(path: Path, force: bool, inputs: Iterable[str] = ()) -> Iterator[Outpu
     with _explained(path):
         if path.exists():
             if not path.is_file():
-                raise UsageError(f"{path} is not an ordinary file. Give --out a file name.")
+                raise UsageError(f"{path} is not an ordinary file. Give the output a file name.")
             if any(os.path.exists(name) and path.samefile(name) for name in inputs):
-                raise UsageError(f"{path} is also an input. Give --out another name.")
+                raise UsageError(f"{path} is also an input. Give the output another name.")
     output = Output(path)
     if not output.acquire():
-        raise ResourceError(f"Another run is writing {path}. Wait for it, or choose another --out.")
+        raise ResourceError(f"Another run is writing {path}. Wait for it, or choose another name.")
     try:
         if path.exists() and not force:
-            raise ResourceError(f"{path} exists. Add --force to replace it, or change --out.")
+            raise ResourceError(
+                f"{path} exists. Add --force to replace it, or choose another name."
+            )
         yield output
     finally:
         output.release()
@@ -99,5 +101,5 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise ResourceError(
-            f"Cannot write {path}: {reason(error)}. Put that right, or choose another --out."
+            f"Cannot write {path}: {reason(error)}. Put that right, or choose another name."
         ) from error

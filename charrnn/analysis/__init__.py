@@ -1,1 +1,1 @@
-"""Judging a run: what simpler models achieve, and what its curves say."""
+"""Looking inside a model, and judging it beside others."""

@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
+from threading import Event, RLock
 from typing import Self, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -36,6 +36,28 @@ def shares(total: int, parts: int) -> list[slice]:
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
 
 
+class _OneBlasThread:
+    """The limit is for the whole process, so the first to come sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = RLock(), 0
+
+    def enter(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limits = threadpool_limits(1, user_api="blas")
+            self._users += 1
+
+    def leave(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limits.restore_original_limits()
+
+
+_BLAS = _OneBlasThread()
+
+
 class Workers:
     """A pool of threads for one backend. Inside `with`, BLAS starts no threads of its own."""
 
@@ -46,14 +68,14 @@ class Workers:
         self._closed = False
 
     def __enter__(self) -> Self:
-        self._blas_limit = threadpool_limits(1, user_api="blas")
+        _BLAS.enter()
         self._pool = ThreadPoolExecutor(self.count, "charrnn")
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._closed = True
         self._pool.shutdown(wait=False, cancel_futures=True)
-        self._blas_limit.restore_original_limits()
+        _BLAS.leave()
 
     def _run(self, work: Callable[[Item], Result], item: Item) -> Result:
         with self.backend.arithmetic():

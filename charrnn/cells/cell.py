@@ -37,6 +37,10 @@ class Cell:
     That is the last step's value for a carried slab, and this step's for any other."""
     carried: tuple[str, ...]
     """The slabs that make up the state."""
+    gates: Mapping[str, str]
+    """The slabs that have been through σ, each with its usual name."""
+    candidate: str
+    """The slab that holds the new content, after its tanh."""
     keep: str | None
     """The gate that preserves the state when it is near 1."""
     forward: Callable[..., None]

@@ -2,8 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum
-from typing import NamedTuple
+from typing import Literal, Self
 
 import numpy as np
 
@@ -34,14 +33,21 @@ class Request:
             raise UsageError("--stop needs some text to stop at.")
 
 
-class Ending(Enum):
-    STOP = "a stop text or the boundary symbol"
-    LENGTH = "the length limit"
+Ending = Literal["stop", "length"]
 
 
-class Piece(NamedTuple):
-    text: str
-    ending: Ending | None  # None while the sample goes on
+class Piece(str):
+    """Some text of a sample."""
+
+    __slots__ = ("ending",)
+    ending: Ending | None
+    """None while the sample goes on. On its last piece, "length" if the limit cut it off, and
+    "stop" if it reached a stop text or the end of a line or record."""
+
+    def __new__(cls, text: str, ending: Ending | None = None) -> Self:
+        self = super().__new__(cls, text)
+        self.ending = ending
+        return self
 
 
 def read_prefix(model: Model, network: Network, prefix: str) -> tuple[Array, int]:
@@ -91,10 +97,10 @@ class Sampler:
         while tries:
             attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))
             tries -= attempt
-            for sample in whole(self.pieces(attempt)):
-                if sample.text not in seen and sample.text not in known:
+            for sample in whole_samples(self.pieces(attempt)):
+                if sample not in seen and sample not in known:
                     if unique:
-                        seen.add(sample.text)
+                        seen.add(sample)
                     yield sample
                     found += 1
                     if found == count:
@@ -118,12 +124,13 @@ class Sampler:
                 new = text[row * steps : (row + 1) * steps]
                 draft.extend(new if new[left:] == self._model.text.boundary else new[:left])
                 if left + extra == steps:
-                    draft.end(Ending.LENGTH)
+                    draft.end("length")
             left -= steps
             going = [row for row, draft in enumerate(live) if not draft.ending]
             live, state, ids = [live[row] for row in going], state[:, :, going], ids[going]
             while shown < rows:
-                yield drafts[shown].take()
+                if (piece := drafts[shown].take()) or piece.ending:
+                    yield piece
                 if not drafts[shown].ending:
                     break
                 shown += 1
@@ -152,13 +159,13 @@ class Sampler:
         return block[1:]
 
 
-def whole(pieces: Iterable[Piece]) -> Iterator[Piece]:
+def whole_samples(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """One piece for each sample."""
     parts: list[str] = []
-    for text, ending in pieces:
-        parts.append(text)
-        if ending:
-            yield Piece("".join(parts), ending)
+    for piece in pieces:
+        parts.append(piece)
+        if piece.ending:
+            yield Piece("".join(parts), piece.ending)
             parts = []
 
 
@@ -175,7 +182,7 @@ class _Draft:
         found = [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]
         if found:
             self._held = text[: min(found)[1]]  # The stop that was completed first.
-            self.end(Ending.STOP)
+            self.end("stop")
         else:
             cut = max(0, len(text) - self._reach)
             self._ready.append(text[:cut])

@@ -1,5 +1,6 @@
 """How surprised a model is by a text."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -36,7 +37,16 @@ class Score:
 
     @property
     def loss(self) -> float | None:
+        """Nats a character. This and the two below are None if there were no characters."""
         return self.nats / self.characters if self.characters else None
+
+    @property
+    def bits_per_char(self) -> float | None:
+        return None if self.loss is None else self.loss / math.log(2)
+
+    @property
+    def perplexity(self) -> float | None:
+        return None if self.loss is None else math.exp(self.loss) if self.loss < 700 else math.inf
 
 
 def surprise(logits: Array, targets: Array) -> Array:

@@ -1,8 +1,9 @@
 """The checkpoint file, as docs/checkpoints.md describes it. No file is trusted."""
 
+import contextlib
 import dataclasses
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,21 +50,28 @@ def serialize(checkpoint: Checkpoint) -> bytes:
     return save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
 
 
-def load(path: Path, with_state: bool = False) -> Checkpoint:
+@contextlib.contextmanager
+def opened(path: Path, kind: str) -> Iterator[Any]:
+    """A safetensors file whose header is sound. `kind` is what it should be, for messages."""
     try:
         if not path.is_file():
             problem = "is not a file" if path.exists() else "does not exist"
-            raise CheckpointError(f"{path} {problem}. Name a {SUFFIX} file from `charrnn train`.")
+            raise CheckpointError(f"{path} {problem}. Name {kind}, which is a {SUFFIX} file.")
         path.open("rb").close()  # safetensors reports every failure to open as "not found".
         with safe_open(path, framework="numpy") as file:
-            return _read(file, path, with_state)
+            yield file
     except OSError as error:
         raise CheckpointError(f"Cannot read {path}: {reason(error)}.") from error
     except SafetensorError as error:
         raise CheckpointError(
-            f"{path} is not a checkpoint, or has been cut short. Name a whole {SUFFIX} file "
-            "from `charrnn train`."
+            f"{path} is not {kind} in safetensors format, or has been cut short. Name a whole one."
         ) from error
+
+
+def load(path: Path, with_state: bool = False) -> Checkpoint:
+    try:
+        with opened(path, "a checkpoint") as file:
+            return _read(file, path, with_state)
     except (KeyError, TypeError, ValueError, RecursionError, UsageError) as error:
         raise damaged(path, error) from error
 
@@ -88,7 +96,8 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     header = (file.metadata() or {}).get(KEY)
     if header is None:
         raise CheckpointError(
-            f"{path} is another program's safetensors file. Name one from `charrnn train`."
+            f"{path} is another program's safetensors file. Name one from `charrnn train`, "
+            "or try `charrnn import`."
         )
     metadata = json.loads(header)
     version = metadata["format"]
@@ -103,7 +112,7 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     config = ModelConfig(**metadata["model"])
     if config.count() > MAX_PARAMETERS:
         raise ValueError(f"it claims more than the limit of {MAX_PARAMETERS:,} parameters")
-    vocabulary, text = _text_side(metadata, config)
+    vocabulary, text = text_side(metadata["vocabulary"], metadata["text"], config)
     if not isinstance(metadata["training"], dict | None):
         raise ValueError("its training record is not a JSON object")
 
@@ -127,14 +136,14 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     return Checkpoint(Model(weights, vocabulary, text), metadata["training"], state)
 
 
-def _text_side(metadata: Any, config: ModelConfig) -> tuple[Vocabulary, TextOptions]:
-    unknown, *characters = metadata["vocabulary"]
+def text_side(symbols: Any, options: Any, config: ModelConfig) -> tuple[Vocabulary, TextOptions]:
+    unknown, *characters = symbols
     if unknown is not None or not all(isinstance(c, str) and len(c) == 1 for c in characters):
         raise ValueError("its vocabulary is not a list of characters")
     vocabulary = Vocabulary("".join(characters))
     if len(vocabulary) != config.vocab_size:
         raise ValueError("its vocabulary and its weights disagree in size")
-    text = TextOptions(**metadata["text"])
+    text = TextOptions(**options)
     if text.mode not in BOUNDARIES or {type(text.lower), type(text.letters_only)} != {bool}:
         raise ValueError("its text options are impossible")
     if text.boundary and text.boundary not in characters:

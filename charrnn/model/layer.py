@@ -78,18 +78,20 @@ class Layer:
         self._unroll(self.packed["U"], tape)
         return tape[self.carried, -1]
 
-    def rewind(self, tape: Array, d_tape: Array, dU: Array) -> Array:
+    def rewind(self, tape: Array, d_tape: Array) -> Array:
         """Given d_tape's "h" from above, fill in the rest. Returns the first state's gradient."""
         for name, slab in zip(self.cell.carried, self.carried, strict=True):
             # No gradient arrives from beyond the last step: that is what "truncated" means.
             d_tape[slab, 0 if name == "h" else -1] = 0
         self._rewind(self.packed["Ut"], tape, d_tape)
+        return d_tape[self.carried, 0]
+
+    def recurrent_gradient(self, tape: Array, d_tape: Array, dU: Array) -> None:
         for (name, source), out in zip(self.cell.recurrent.items(), dU, strict=True):
             multiplied = self.slab(tape, source, back=int(source in self.cell.carried))
             np.matmul(multiplied.T, self.slab(d_tape, name), out=out)
         if self.U_mask is not None:
             dU *= self.U_mask
-        return d_tape[self.carried, 0]
 
     def project_back(self, x: Array, d_sums: Sequence[Array] | Array, dW: Array, dx: Array) -> None:
         for gate, Wt in enumerate(self.packed["Wt"]):

@@ -111,7 +111,8 @@ class Network:
             dW, dU, db = gradients.layer(index)
             if trace.masks is not None:
                 dh *= trace.masks[index]
-            d_state[index] = layer.rewind(trace.tapes[index], d_tape, dU)
+            d_state[index] = layer.rewind(trace.tapes[index], d_tape)
+            layer.recurrent_gradient(trace.tapes[index], d_tape, dU)
             if index:
                 layer.project_back(trace.outputs[index - 1], layer.sums(d_tape), dW, dh)
                 for d_sum, out in zip(layer.sums(d_tape), db, strict=True):

@@ -9,7 +9,7 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Self, cast
 
 import webencodings
 
@@ -17,6 +17,17 @@ from charrnn.errors import TextError, UsageError, reason
 
 STDIN = "-"
 CHUNK_BYTES = 1 << 20
+
+
+class Inline(str):
+    """A string that stands where a path would, and is read as a file that held it would be."""
+
+    content: bytes
+
+    def __new__(cls, text: str) -> Self:
+        self = super().__new__(cls, "<text>")
+        self.content = codecs.BOM_UTF8 + clean(text.removeprefix("\ufeff"), "The text").encode()
+        return self
 
 
 def ignore(_: object) -> None:
@@ -98,6 +109,11 @@ def total_bytes(paths: Iterable[str]) -> int | None:
     """The size of these files, or None if one is a pipe. Refuses any that is missing."""
     sizes = []
     for path in paths:
+        if isinstance(path, Inline):
+            sizes.append(len(path.content))
+            continue
+        if "\0" in path:
+            raise TextError(f"Cannot read {path!r}: no path holds a NUL character.")
         with _explained(path):
             status = os.fstat(0) if path == STDIN else os.stat(path)
         if stat.S_ISDIR(status.st_mode):
@@ -108,6 +124,8 @@ def total_bytes(paths: Iterable[str]) -> int | None:
 
 
 def _opened(path: str) -> contextlib.AbstractContextManager[io.BufferedReader]:
+    if isinstance(path, Inline):
+        return cast(io.BufferedReader, io.BytesIO(path.content))
     if path == STDIN:
         return contextlib.nullcontext(cast(io.BufferedReader, sys.stdin.buffer))
     return open(path, "rb")

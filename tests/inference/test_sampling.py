@@ -5,14 +5,14 @@ import pytest
 
 from charrnn.backends.workers import Workers
 from charrnn.inference.choosing import Chooser
-from charrnn.inference.sampling import Ending, Request, Sampler, whole
+from charrnn.inference.sampling import Request, Sampler, whole_samples
 from charrnn.text.options import TextOptions
 from tests import oracle
 from tests.support import random_model
 
 
 def samples(model, workers, count=1, seed=0, **request):
-    return list(whole(Sampler(model, Request(**request), workers, seed).pieces(count)))
+    return list(whole_samples(Sampler(model, Request(**request), workers, seed).pieces(count)))
 
 
 def expected_odds(model, prefix, temperature, top_k, top_p):
@@ -39,7 +39,7 @@ def expected_odds(model, prefix, temperature, top_k, top_p):
 def test_samples_follow_the_models_probabilities(exact, options):
     model, draws = random_model(), 20_000
     drawn = samples(model, exact, draws, prefix="ab", length=1, chooser=Chooser(*options))
-    counts, odds = Counter(s.text[2:] for s in drawn), expected_odds(model, "ab", *options)
+    counts, odds = Counter(s[2:] for s in drawn), expected_odds(model, "ab", *options)
     assert counts.keys() == odds.keys()
     chi_square = sum((counts[c] - draws * p) ** 2 / (draws * p) for c, p in odds.items())
     assert chi_square < 25  # With five degrees of freedom, chance passes this once in 7,000.
@@ -47,7 +47,7 @@ def test_samples_follow_the_models_probabilities(exact, options):
 
 def test_each_row_of_a_batch_goes_on_from_its_own_text(exact):
     model = random_model("\nab", text=TextOptions("lines"))
-    counts = Counter(s.text for s in samples(model, exact, 20_000, length=50))
+    counts = Counter(s for s in samples(model, exact, 20_000, length=50))
     for text in ("", "a", "b", "ab", "ba", "abb", "bab"):
         ids = model.vocabulary.encode(f"\n{text}\n")
         rows = oracle.run(model.weights, ids[:-1])[0]
@@ -67,7 +67,7 @@ def test_greedy_sampling_equals_the_oracles_on_both_backends(exact, compiled, ce
     with Workers(compiled, 2) as fast:
         for workers, count in ((exact, 1), (fast, 1), (fast, 40)):
             drawn = samples(model, workers, count, prefix="ab", length=12, chooser=Chooser(0))
-            assert [sample.text for sample in drawn] == [text] * count
+            assert drawn == [text] * count
 
 
 @pytest.mark.parametrize("temperature", [0, 1e-300, 1, 1e300])
@@ -75,33 +75,30 @@ def test_the_unknown_symbol_is_never_sampled(exact, temperature):
     model = random_model()
     model.weights["output.b"][0] = 50
     [sample] = samples(model, exact, length=200, chooser=Chooser(temperature))
-    assert len(sample.text) == 200
-    assert set(sample.text) <= set(model.vocabulary.characters)
+    assert len(sample) == 200
+    assert set(sample) <= set(model.vocabulary.characters)
 
 
 @pytest.mark.parametrize("stops", [("ab",), ("dcb", "a a"), ("cccc", "dddd")])
 def test_a_stop_ends_new_text_only_and_is_left_out(exact, stops):
     model, prefix = random_model(), stops[0] + stops[0][:-1]
     for seed in range(10):
-        free = samples(model, exact, seed=seed, prefix=prefix, length=400)[0].text[len(prefix) :]
+        free = samples(model, exact, seed=seed, prefix=prefix, length=400)[0][len(prefix) :]
         ends = [(free.find(s) + len(s), free.find(s)) for s in stops if s in free]
-        expected = (
-            (prefix + free[: min(ends)[1]], Ending.STOP) if ends else (prefix + free, Ending.LENGTH)
-        )
-        assert samples(model, exact, seed=seed, prefix=prefix, length=400, stops=stops) == [
-            expected
-        ]
+        expected = (prefix + free[: min(ends)[1]], "stop") if ends else (prefix + free, "length")
+        [stopped] = samples(model, exact, seed=seed, prefix=prefix, length=400, stops=stops)
+        assert (stopped, stopped.ending) == expected
 
 
 @pytest.mark.parametrize("length", [0, 1, 2, 5])
 def test_an_example_as_long_as_the_limit_is_whole_and_a_longer_one_is_cut(exact, length):
     drawn = samples(random_model("\nab", text=TextOptions("lines")), exact, 2000, length=length)
-    assert {len(s.text) for s in drawn if s.ending is Ending.STOP} == set(range(length + 1))
-    assert {len(s.text) for s in drawn if s.ending is Ending.LENGTH} == {length}
-    assert not any("\n" in s.text for s in drawn)
+    assert {len(s) for s in drawn if s.ending == "stop"} == set(range(length + 1))
+    assert {len(s) for s in drawn if s.ending == "length"} == {length}
+    assert not any("\n" in s for s in drawn)
 
 
 def test_text_streams_before_the_sample_is_finished(exact):
     pieces = Sampler(random_model(), Request(length=10**12), exact, 0).pieces(1)
-    first = next(piece for piece in pieces if piece.text)
+    first = next(piece for piece in pieces if piece)
     assert first.ending is None

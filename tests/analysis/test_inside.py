@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from charrnn.analysis import memory as module
+from charrnn.analysis.gates import half_lives, saturation, trace_gates
+from charrnn.analysis.memory import measure_memory
+from charrnn.cells import CELLS
+from charrnn.text.options import TextOptions
+from tests import oracle
+from tests.support import random_model
+
+TEXT = "ab cad\nb"
+
+
+def top_layer_steps(model, text):
+    """The oracle's (input, h, c) of the top layer before each character, and at the end."""
+    ids, top = model.vocabulary.encode(text), model.config.layers - 1
+    states = [oracle.run(model.weights, ids[:t])[1] for t in range(len(ids) + 1)]
+    return [s[top - 1, 0] for s in states[1:]], [(s[top, 0], s[top, -1]) for s in states]
+
+
+@pytest.mark.parametrize("cell", CELLS)
+def test_the_true_gradient_matches_finite_differences(cell, monkeypatch):
+    monkeypatch.setattr(module, "TAPE_FLOATS", 100)  # So that the Jacobian comes in several parts.
+    model, span = random_model(cell=cell), 4
+    inputs, states = top_layer_steps(model, TEXT)
+
+    def onward(h, c, start, stop):
+        for x in inputs[start:stop]:
+            h, c = oracle.step(cell, *model.weights.layer(1), x, h, c)
+        return h
+
+    def norm(t, k):
+        h, c = states[t - k]
+        nudged = [onward(h + d, c, t - k, t) - onward(h - d, c, t - k, t) for d in 1e-6 * np.eye(5)]
+        return np.linalg.norm(nudged) / 2e-6 / 5**0.5
+
+    ends = range(span + 1, len(TEXT) + 1)
+    expected = [np.mean([norm(t, k) for t in ends]) for k in range(span + 1)]
+    np.testing.assert_allclose(measure_memory(model, TEXT, span).gradient, expected, rtol=1e-6)
+
+
+def test_the_direct_path_is_the_product_of_keep_gates():
+    model = random_model()
+    z = trace_gates(model, TEXT).layers[-1]["z"]
+    expected = [np.mean([z[t - k : t].prod(axis=0) for t in range(4, 9)]) for k in range(4)]
+    np.testing.assert_allclose(measure_memory(model, TEXT, 3).direct_path, expected)
+    assert measure_memory(random_model(cell="rnn"), TEXT, 3).direct_path is None
+
+
+@pytest.mark.parametrize(
+    ("cell", "index"), [("rnn", 0), ("lstm", 2), ("gru", 2), ("gru-reset-after", 2)]
+)
+def test_the_radius_and_singular_value_are_of_the_candidates_matrix(cell, index):
+    model = random_model(cell=cell, hidden=2, layers=1)
+    model.weights["layers.0.U"][index] = [[0, 4], [0.25, 0]]
+    result = measure_memory(model, TEXT, 1)
+    assert result.spectral_radius + result.singular_value == pytest.approx([1, 4])
+
+
+@pytest.mark.parametrize("mode", ["text", "lines"])
+def test_gates_stand_under_their_own_characters(mode):
+    model, given = random_model(text=TextOptions(mode), layers=1), "\n" * (mode == "lines")
+    trace, encode = trace_gates(model, "abca"), model.vocabulary.encode
+    z, n, h = (trace.layers[0][name] for name in "znh")
+    np.testing.assert_allclose(h[1:], z[1:] * h[:-1] + (1 - z[1:]) * n[1:])
+    logits, state = oracle.run(model.weights, encode(given + "abca"))
+    np.testing.assert_allclose(h[-1], state[0, 0])
+    np.testing.assert_allclose(trace.next[-1, 1:], oracle.softmax(logits[-1, 1:]))
+    assert trace.surprise.sum() == pytest.approx(
+        oracle.nats(model.weights, encode(given), encode("abca"))
+    )
+
+
+def test_saturation_and_half_lives():
+    gate = np.array([[0.5, 0.05, 1.0, 0.0], [0.5, 0.95, 1.0, 0.5]])
+    assert saturation(gate) == (2 / 8, 3 / 8)
+    assert half_lives(gate)[[0, 2, 3]].tolist() == [1, np.inf, 0]
