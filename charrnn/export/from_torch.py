@@ -1,0 +1,157 @@
+"""A model from the state dict that `to_torch` writes, whoever wrote it."""
+
+import json
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from charrnn.arrays import Array
+from charrnn.cells import CELLS
+from charrnn.errors import CheckpointError, UsageError
+from charrnn.export.gates import FAMILIES
+from charrnn.export.to_torch import NAMES, ORDERS
+from charrnn.memory import require_memory
+from charrnn.model import checkpoint
+from charrnn.model.config import MAX_PARAMETERS, ModelConfig
+from charrnn.model.model import Model
+from charrnn.model.parameters import Parameters, is_sound, symbol_inputs
+from charrnn.text.reading import Reader, label, total_bytes
+from charrnn.text.vocabulary import UNKNOWN
+
+CELLS_BY_GATES = {1: "rnn", 3: "gru-reset-after", 4: "lstm"}
+NEVER = 1000.0  # nats below the rest, for an unknown symbol that the model did not have
+MAX_VOCAB_FILE = 10_000_000
+EXPECTED = "Save a module with `embedding`, `rnn` (one direction) and `output`."
+
+
+def from_torch(path: Path, vocab_file: str | None) -> Model:
+    with checkpoint.opened(path, "a state dict") as file:
+        metadata, names = file.metadata() or {}, list(file.keys())
+        if checkpoint.KEY in metadata:
+            raise UsageError(f"{path} is a charrnn checkpoint already. Use it with --model.")
+        if any(file.get_slice(name).get_dtype() not in ("F16", "F32", "F64") for name in names):
+            raise CheckpointError(f"{path} is not all floats. Call .float() before saving it.")
+        require_memory(6 * path.stat().st_size, f"Importing {path}", "Use a larger machine.")
+        tensors = {name: file.get_tensor(name) for name in names}
+
+    if vocab_file is None and "vocab" not in metadata:
+        raise UsageError(f"{path} has no vocabulary. Give --vocab a JSON list of its characters.")
+    source = str(path) if vocab_file is None else label(vocab_file)
+    symbols = _symbols(metadata["vocab"] if vocab_file is None else _read(vocab_file), source)
+    try:
+        with np.errstate(all="ignore"):
+            weights = _weights(tensors, symbols, source)
+    except (KeyError, ValueError) as error:
+        fault = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        raise CheckpointError(f"Cannot import {path}: {fault}. {EXPECTED}") from error
+    try:
+        characters = [None, *filter(None, symbols)]
+        text = json.loads(metadata.get("text", "{}"))
+        return Model(weights, *checkpoint.text_side(characters, text, weights.config))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise CheckpointError(f"Cannot import {path}: {error}. Check {source}.") from error
+
+
+def _read(path: str) -> str:
+    if (total_bytes([path]) or 0) > MAX_VOCAB_FILE:
+        raise UsageError(f"{label(path)} is too large to be a vocabulary.")
+    return "".join(Reader().chunks(path))
+
+
+def _symbols(text: str, source: str) -> list[str | None]:
+    """From a list by index, or from an object that maps each character to its index."""
+    try:
+        found: Any = json.loads(text)
+    except (ValueError, RecursionError):
+        found = None
+    if isinstance(found, dict) and set(map(repr, found.values())) == set(
+        map(repr, range(len(found)))
+    ):
+        found = sorted(found, key=found.__getitem__)
+    if not isinstance(found, list) or found.count(None) > 1:
+        raise CheckpointError(
+            f"The vocabulary in {source} must be a JSON list of characters by index, with at most "
+            "one null for the unknown symbol."
+        )
+    symbols = [unicodedata.normalize("NFC", s) if isinstance(s, str) else s for s in found]
+    for symbol in symbols:
+        if symbol is not None and not (isinstance(symbol, str) and len(symbol) == 1):
+            raise CheckpointError(
+                f"The vocabulary in {source} holds {str(symbol)[:20]!r}, which is not one "
+                "character. Write the unknown symbol as null."
+            )
+    return symbols
+
+
+def _weights(tensors: dict[str, Array], symbols: list[str | None], source: str) -> Parameters:
+    rest = dict(tensors)
+
+    def take(name: str, *shape: int) -> Array:
+        values = rest.pop(name, np.zeros(shape)) if "bias" in name else rest.pop(name)
+        if values.shape != shape:
+            raise ValueError(f"{name} has the shape {values.shape}, not {shape}")
+        return values
+
+    for name in ("output.weight", "rnn.weight_ih_l0", "rnn.weight_hh_l0"):
+        if tensors[name].ndim != 2 or not tensors[name].size:
+            raise ValueError(f"{name} is not a matrix")
+    (count, hidden), (stacked, width) = (
+        tensors["output.weight"].shape,
+        tensors["rnn.weight_ih_l0"].shape,
+    )
+    if count != len(symbols):
+        raise CheckpointError(
+            f"The model has {count} symbols and the vocabulary in {source} has {len(symbols)}. "
+            "Give --vocab the one that it was trained with."
+        )
+    if stacked % hidden or stacked // hidden not in CELLS_BY_GATES:
+        raise ValueError("its rnn is not an nn.RNN, nn.GRU or nn.LSTM")
+    embedding = take("embedding.weight", count, width) if "embedding.weight" in rest else None
+    if (
+        embedding is not None
+        and np.count_nonzero(embedding) == count == width == (embedding.diagonal() == 1).sum()
+    ):
+        embedding = None
+    if embedding is None and width != count:
+        raise KeyError("embedding.weight")
+
+    layers = sum(name.startswith("rnn.weight_hh_l") and name[-1].isdigit() for name in tensors)
+    size, embed = count + (None not in symbols), 0 if embedding is None else width
+    config = ModelConfig(CELLS_BY_GATES[stacked // hidden], size, hidden, layers, embed)
+    if config.count() > min(MAX_PARAMETERS, 4 * sum(values.size for values in tensors.values())):
+        raise ValueError("its tensors do not add up to a model that charrnn can hold")
+    weights, cell = Parameters(config), CELLS[config.cell]
+    ids = np.cumsum([symbol is not None for symbol in symbols])  # Our id for each of theirs.
+    ids[[symbol is None for symbol in symbols]] = UNKNOWN
+
+    weights["output.b"][UNKNOWN] = -NEVER
+    weights["output.W"][ids], weights["output.b"][ids] = (
+        take("output.weight", count, hidden),
+        take("output.bias", count),
+    )
+    if embedding is not None:
+        weights["embedding"][ids] = embedding
+    order = [ORDERS[FAMILIES[config.cell]].index(gate) for gate in cell.inputs]
+    for layer in range(layers):
+        shapes = (stacked, hidden if layer else width), (stacked, hidden), (stacked,), (stacked,)
+        ih, hh, first, second = (
+            take(f"rnn.{name}_l{layer}", *shape)
+            .reshape(len(order), hidden, -1)[order]
+            .swapaxes(1, 2)
+            for name, shape in zip(NAMES, shapes, strict=True)
+        )
+        W, U, b = weights.layer(layer)
+        if layer or embed:
+            W[...] = ih
+        else:
+            symbol_inputs(weights)[ids] = ih.swapaxes(0, 1)
+        U[...], b[: len(order)] = hh, first[:, 0].astype(float) + second[:, 0]
+        if len(b) > len(order):  # The reset gate stands between n's two biases, so they stay apart.
+            b[-2:] = first[-1, 0], second[-1, 0]
+    if rest:
+        raise ValueError(f"charrnn has no place for {next(iter(rest))[:50]}")
+    if not is_sound(weights.flat):
+        raise ValueError("some weights are not finite, or are absurdly large")
+    return weights

@@ -1,0 +1,34 @@
+"""A state dict, as safetensors, for a PyTorch module with `embedding`, `rnn` and `output`."""
+
+import numpy as np
+from safetensors.numpy import save
+
+from charrnn.cells import CELLS
+from charrnn.errors import UsageError
+from charrnn.export.gates import FAMILIES, metadata, standard_layer
+from charrnn.memory import require_memory
+from charrnn.model.model import Model
+
+ORDERS = {"RNN": "a", "LSTM": "ifgo", "GRU": "rzn"}
+NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+
+
+def to_torch(model: Model) -> bytes:
+    config, weights = model.config, model.weights
+    if set(CELLS[config.cell].recurrent.values()) != {"h"}:
+        raise UsageError(
+            f"PyTorch's nn.GRU resets after the recurrent product and {config.cell} before it, so "
+            "it would compute something else.\n"
+            "Train with --cell gru-reset-after, or export this model to ONNX with --format onnx."
+        )
+    tensors = {"output.weight": weights["output.W"], "output.bias": weights["output.b"]}
+    if config.embed:
+        tensors["embedding.weight"] = weights["embedding"]
+    else:
+        require_memory(12 * config.vocab_size**2, "A one-hot embedding", "Use --format onnx.")
+        tensors["embedding.weight"] = np.eye(config.vocab_size, dtype=np.float32)
+    for layer in range(config.layers):
+        standard = standard_layer(weights, layer, ORDERS[FAMILIES[config.cell]])
+        tensors |= {f"rnn.{name}_l{layer}": v for name, v in zip(NAMES, standard, strict=True)}
+    tensors = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
+    return save(tensors, metadata(model) | {"format": "pt"})
