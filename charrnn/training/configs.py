@@ -1,14 +1,18 @@
 """Settings in YAML: a user's `--config`, and the presets that ship with the package."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import yaml
 
 from charrnn.errors import UsageError
 from charrnn.text.reading import Reader, label, total_bytes
-from charrnn.training.recipe import Settings
+from charrnn.training import values
+from charrnn.training.recipe import Settings, flag, overridden, read_settings
 
 MAX_CONFIG = 100_000  # characters
+DESTINATIONS = {"out": values.name, "force": values.switch, "resume": values.name}
 PRESETS = Path(__file__).with_name("presets")
 
 
@@ -17,6 +21,29 @@ def preset_path(name: str) -> str:
     if name not in presets:
         raise UsageError(f"--preset must be one of {', '.join(presets)}, not {name!r}.")
     return presets[name]
+
+
+class Layered(NamedTuple):
+    settings: Settings
+    destination: dict[str, Any]  # A config may say where a run goes as well as what it is.
+    configs: list[str]  # the files that were read
+
+
+def layered(preset: str | None, config: str | None, flags: Mapping[str, object]) -> Layered:
+    """The preset, then the config, then the flags, each overriding the one before."""
+    configs = [] if preset is None else [preset_path(preset)]
+    configs += [] if config is None else [config]
+    settings: Settings = {}
+    destination = {}
+    for source, texts in [*((path, read_config(path)) for path in configs), ("", flags)]:
+        for key in DESTINATIONS.keys() & texts.keys():
+            try:
+                destination[key] = DESTINATIONS[key](str(texts[key]))
+            except ValueError as error:
+                raise UsageError(f"{flag(key)} must be {error}, not {texts[key]!r}.") from None
+        rest = {key: text for key, text in texts.items() if key not in DESTINATIONS}
+        settings = overridden(settings, read_settings(rest, source))
+    return Layered(settings, destination, configs)
 
 
 def read_config(path: str) -> dict[str, str]:

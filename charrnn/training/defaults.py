@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from charrnn.backends.choice import backend_for, load_backend, threads_for
 from charrnn.backends.workers import Workers
+from charrnn.cells import CELLS
 from charrnn.model.config import ModelConfig
 from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus
@@ -87,7 +88,7 @@ def _rates(s: Settings, steps: int, characters: int) -> Settings:
     if s["optimizer"] == "sgd":
         return {"lr": 0.2 if "init_from" in s else 1.0, "warmup": warmup, "weight_decay": 0.0}
     lr = min(0.015, 0.2 / s["hidden"] ** 0.5) * min(1, (2000 / steps) ** 0.25)
-    if s["cell"] in ("rnn", "gru-reset-only"):  # With no keep gate, a high rate unsettles them.
+    if not CELLS[s["cell"]].keep:  # With no keep gate, a high rate unsettles them.
         lr *= 0.6
     decay = min(0.5, 0.1 * (1e6 / characters) ** 0.25)
     if "init_from" in s:
@@ -99,12 +100,15 @@ def _dropouts(s: Settings, config: ModelConfig, seen: float, characters: int) ->
     """The risk of memorising grows with the epochs, and with the parameters for each character."""
     epochs = seen / characters
     risk = math.log2(epochs * min(epochs, config.count() / characters))
+    # A model that is trained already, or has no keep gate, is more hurt by dropped weights.
+    slope = 0.1 if CELLS[config.cell].keep and "init_from" not in s else 0.03
+    on_outputs = min(0.05 * risk, 0.1 if risk < 5 else 0.15 if risk < 9 else 0.3)
     on_weights = (
-        0 if "dropout" in s else 0.1 * (risk - 2)
-    )  # Whoever sets --dropout means all of it.
+        0.0 if "dropout" in s else min(slope * (risk - 2.5), 0.5)
+    )  # --dropout 0 means none.
     return {
-        "dropout": round(min(max(0.0, 0.03 * risk), 0.15 if risk < 9 else 0.3), 2),
-        "weight_dropout": round(min(max(0.0, on_weights), 0.5), 2),
+        "dropout": round(max(0.0, on_outputs), 2),
+        "weight_dropout": round(max(0.0, on_weights), 2),
     }
 
 

@@ -6,6 +6,7 @@ from charrnn.errors import UsageError
 from charrnn.model.config import ModelConfig
 from charrnn.model.model import Model
 from charrnn.model.parameters import Parameters, initial_parameters, symbol_inputs
+from charrnn.text.vocabulary import UNKNOWN
 from charrnn.training.recipe import MODES, Settings, flag
 
 NEW_CHARACTER_HANDICAP = 3.0  # nats below the average old character, until training lifts it
@@ -32,8 +33,8 @@ def grown(old: Parameters, config: ModelConfig, seed: int) -> Parameters:
     weights, known = initial_parameters(config, seed), old.config.vocab_size
     symbol_inputs(weights)[known:] *= np.std(symbol_inputs(old)) / np.std(symbol_inputs(weights))
     # A new character starts as the average old one, made rarer, so that it takes little from them.
-    weights["output.W"][known:] = old["output.W"].mean(axis=0)
-    weights["output.b"][known:] = old["output.b"].mean() - NEW_CHARACTER_HANDICAP
+    for name, handicap in (("output.W", 0), ("output.b", NEW_CHARACTER_HANDICAP)):
+        weights[name][known:] = np.delete(old[name], UNKNOWN, axis=0).mean(axis=0) - handicap
     for name, values in old.named.items():
         weights[name][tuple(map(slice, values.shape))] = values
     return weights

@@ -57,8 +57,9 @@ class Run:
     state: TrainingState
     corpus: Corpus
     batches: Batches
-    output: Output
+    output: Output | None = None
     saved_step: int | None = None  # of the last save that this run made or resumed from
+    seconds_compiling: float = 0.0
 
     @property
     def schedule(self) -> Schedule:
@@ -88,10 +89,11 @@ class Run:
                     record.seconds = time.perf_counter() - origin
                     if record.history.validations_since_best == 0:
                         save_every = min(save_every, BEST_SAVED_AFTER)
+                self.seconds_compiling = workers.backend.seconds_compiling
                 if finished or self._out_of_patience():
                     yield Ended.BUDGET if finished else Ended.PATIENCE
                     return
-                if time.perf_counter() - last_save >= save_every:
+                if self.output and time.perf_counter() - last_save >= save_every:
                     try:
                         self.save()
                     except ResourceError as error:
@@ -145,8 +147,9 @@ class Run:
 
     def save(self) -> None:
         self._require_sound()
-        self.output.write(serialize(self.state.checkpoint()))
-        self.saved_step = self.state.record.step
+        if self.output:
+            self.output.write(serialize(self.state.checkpoint()))
+            self.saved_step = self.state.record.step
 
     def _check(self, name: str, loss: float) -> None:
         if not math.isfinite(loss):
@@ -164,12 +167,11 @@ class Run:
         recipe = self.state.record.recipe
         advice = f"a lower rate than --lr {recipe.lr:g}"
         advice += "" if 0 < recipe.clip <= 5 else ", and --clip 1"
-        kept = (
-            "Nothing was saved."
-            if self.saved_step is None
-            else f"The last good save, from step {self.saved_step:,}, stays in {self.output.path}."
-        )
         step = self.state.record.step
-        return DivergenceError(
-            f"Training diverged after step {step:,}: {symptom}. Try {advice}.\n{kept}"
-        )
+        message = f"Training diverged after step {step:,}: {symptom}. Try {advice}."
+        if self.output and self.saved_step is None:
+            message += "\nNothing was saved."
+        elif self.output:
+            save = f"The last good save, from step {self.saved_step:,},"
+            message += f"\n{save} stays in {self.output.path}."
+        return DivergenceError(message)

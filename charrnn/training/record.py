@@ -72,18 +72,18 @@ class Record:
     def summary(self) -> dict[str, Any]:
         """The figures of `train --json`. One that does not exist yet is None."""
         history = self.history
-        overall, recent, best = history.overall(), history.recent(), history.best
-        timed = overall and self.seconds_stepping
+        overall, recent, best = history.overall, history.recent(), history.best
+        stepping = self.seconds_stepping
         return {
             "backend": self.recipe.backend,
             "seed": self.recipe.seed,
             "steps": self.step,
             "seconds": self.seconds,
-            "chars_per_second": overall.characters / timed if overall and timed else None,
+            "chars_per_second": overall.characters / stepping if stepping else None,
             "train_loss": recent and recent.loss,
             "val_loss": best and best.loss,
             "last_val_loss": history.validations[-1].loss if best else None,
-            "clipped_fraction": overall and overall.clipped / overall.steps,
+            "clipped_fraction": overall.clipped / overall.steps if recent else None,
         }
 
 

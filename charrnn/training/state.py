@@ -5,7 +5,7 @@ There is no generator state or position in the data: both follow from the seed a
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,6 +39,11 @@ class TrainingState:
 
     def best_model(self) -> Model:
         return replace(self.model, weights=self.best or self.model.weights)
+
+    def figures(self) -> dict[str, Any]:
+        """The keys of `train --json`, but for the checkpoint's path and the baselines."""
+        config = self.model.config
+        return {"cell": config.cell, "parameters": config.count()} | self.record.summary()
 
     def is_sound(self) -> bool:
         finite = all(np.isfinite(values).all() for values in (self.moments, self.carry))

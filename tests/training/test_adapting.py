@@ -28,7 +28,7 @@ def test_at_a_rate_of_zero_it_is_plain_scoring(exact, monkeypatch, mode, window)
 
 @pytest.mark.parametrize("length", [5, 32, 33, 64, 65])
 def test_a_character_is_scored_before_it_is_learned_from(exact, monkeypatch, length):
-    """Peeking would raise the chance of whichever came next, so the chances would add up to more."""
+    """Peeking would raise the chance of whichever came next, so they would add up to over 1."""
     monkeypatch.setattr(adapting, "RATE", 0.05)
     model = random_model()
     model.weights["output.b"][0] = -100

@@ -19,6 +19,13 @@ def test_growing_the_vocabulary_leaves_the_odds_among_old_characters_unchanged(e
     assert not np.allclose(oracle.run(new, [8])[0], oracle.run(new, [9])[0])
 
 
+def test_a_new_character_does_not_inherit_the_unknown_symbols_bias():
+    old = random_weights(dtype="f4")
+    old["output.b"][0] = -1000
+    new = grown(old, dataclasses.replace(old.config, vocab_size=8), seed=0)
+    assert new["output.b"][7] == pytest.approx(old["output.b"][1:].mean() - 3)
+
+
 def test_init_from_appends_new_characters_and_starts_a_new_file(cli, story):
     cli(f"train story.txt {TINY} --steps 5 --lower --out base")
     base, content = cli("info -m base --json").json, Path("base").read_bytes()

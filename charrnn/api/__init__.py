@@ -1,0 +1,1 @@
+"""What `import charrnn` offers, and what the commands are built on."""

@@ -1,0 +1,43 @@
+"""Checks on a caller's arguments, and the work that several methods share."""
+
+import numbers
+import os
+from collections.abc import Callable, Iterable
+
+from charrnn.backends.choice import backend_for, load_backend
+from charrnn.backends.workers import Workers, usable_cores
+from charrnn.errors import UsageError
+from charrnn.model.config import ModelConfig
+from charrnn.text.reading import Inline
+from charrnn.training.recipe import read_setting
+
+PathLike = str | os.PathLike[str]
+MOST = 10**12
+
+
+def whole(name: str, value: object, low: int, high: int = MOST) -> int:
+    if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+        raise UsageError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
+    return int(value)
+
+
+def sources(files: PathLike | Iterable[PathLike], text: str | Iterable[str] | None) -> list[str]:
+    """Paths, then strings, each in the form that a `Reader` takes."""
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    texts = [text] if isinstance(text, str) else () if text is None else text
+    return [*(os.fspath(path) for path in paths), *map(Inline, texts)]
+
+
+def workers_for(
+    config: ModelConfig,
+    characters: float,
+    rows: int,
+    backend: str,
+    threads: int | None,
+    note: Callable[[str], None],
+) -> Workers:
+    """For reading or writing this many characters, `rows` of them at a time."""
+    work, time_steps = config.count() * characters, characters / rows * config.layers
+    name = backend_for(read_setting("backend", backend), work, time_steps)
+    count = usable_cores() if threads is None else read_setting("threads", threads)
+    return Workers(load_backend(name, note), count)
