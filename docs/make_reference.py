@@ -1,5 +1,6 @@
 """Writes docs/commands.md from the program's own --help. A test fails if the two differ."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import typer.main
@@ -14,14 +15,18 @@ exit statuses and other conventions that the commands share.
 """
 
 
+def with_children(context: typer.Context) -> Iterator[typer.Context]:
+    yield context
+    for name, command in getattr(context.command, "commands", {}).items():
+        yield from with_children(command.context_class(command, parent=context, info_name=name))
+
+
 def reference() -> str:
     root = typer.main.get_command(app)
     top = root.context_class(root, info_name="charrnn", terminal_width=100, **root.context_settings)
-    contexts = [top]
-    for name, command in root.commands.items():
-        contexts.append(command.context_class(command, parent=top, info_name=name))
     return OPENING + "".join(
-        f"\n## {context.command_path}\n\n```\n{context.get_help()}\n```\n" for context in contexts
+        f"\n## {context.command_path}\n\n```\n{context.get_help()}\n```\n"
+        for context in with_children(top)
     )
 
 

@@ -17,7 +17,9 @@ def test_links_lead_somewhere_and_commands_use_real_options(page):
     text = page.read_text(encoding="utf-8")
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
-    helps = dict(re.findall(r"## charrnn (\w+)\n(.*?)\n```\n", reference(), re.DOTALL))
+    helps = dict(
+        re.findall(r"## charrnn (?!inspect\n)([\w ]+)\n(.*?)\n```\n", reference(), re.DOTALL)
+    )
     for command, rest in re.findall(rf"charrnn ({'|'.join(helps)}) ([^\n`|]*)", text):
         for option in re.findall(r"(?<!\S)--[a-z-]+", rest):
             assert re.search(rf"{option}\b", helps[command]), f"{command} {option}"

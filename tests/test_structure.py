@@ -6,7 +6,18 @@ import pytest
 
 from tests.support import ROOT
 
-ORDER = ["text", "backends", "cells", "model", "inference", "training", "analysis", "cli"]
+ORDER = [
+    "text",
+    "backends",
+    "cells",
+    "model",
+    "inference",
+    "training",
+    "analysis",
+    "export",
+    "api",
+    "cli",
+]
 SOURCES = sorted((ROOT / "charrnn").glob("*/**/*.py"))
 
 
@@ -30,5 +41,7 @@ def test_a_folder_imports_only_from_those_before_it(folder):
     ("packages", "home"), [({"typer", "rich"}, "cli"), ({"numba", "llvmlite"}, "compiled")]
 )
 def test_a_framework_stays_in_its_folder(packages, home):
-    users = {path.parent.name for path in SOURCES for name, *_ in imports(path) if name in packages}
-    assert users == {home}
+    users = {
+        home in path.parts for path in SOURCES for name, *_ in imports(path) if name in packages
+    }
+    assert users == {True}

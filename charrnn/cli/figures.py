@@ -1,17 +1,15 @@
 """Numbers as people read them."""
 
-import math
 from typing import Any
 
+from charrnn.inference.scoring import Score
 from charrnn.model.config import ModelConfig
 from charrnn.training.record import Record
 
 
 def loss_keys(loss: float | None) -> dict[str, Any]:
-    if loss is None:
-        return dict.fromkeys(("loss", "bits_per_char", "perplexity"))
-    perplexity = math.exp(loss) if loss < 700 else math.inf
-    return {"loss": loss, "bits_per_char": loss / math.log(2), "perplexity": perplexity}
+    score = Score() if loss is None else Score(1, 0, loss)
+    return {key: getattr(score, key) for key in ("loss", "bits_per_char", "perplexity")}
 
 
 def loss_in_words(loss: float) -> str:

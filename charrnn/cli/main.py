@@ -7,7 +7,17 @@ from typing import Annotated, NoReturn
 import typer
 
 from charrnn import __version__
-from charrnn.cli import info, next_character, sample, score, terminal, train
+from charrnn.cli import (
+    compare,
+    exchange,
+    info,
+    inspect,
+    next_character,
+    sample,
+    score,
+    terminal,
+    train,
+)
 from charrnn.errors import CharRNNError, UsageError
 
 app = typer.Typer(
@@ -21,6 +31,10 @@ app.command("sample")(sample.sample)
 app.command("score")(score.score)
 app.command("next")(next_character.next_character)
 app.command("info")(info.info)
+app.command("compare")(compare.compare)
+app.command("export")(exchange.export)
+app.command("import")(exchange.import_state)
+app.add_typer(inspect.app, name="inspect")
 
 
 @app.callback(invoke_without_command=True)

@@ -7,14 +7,13 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from charrnn.backends.choice import backend_for, load_backend
-from charrnn.backends.workers import Workers, usable_cores
+from charrnn.api import model as api_model
 from charrnn.cli import terminal
 from charrnn.errors import CheckpointError
 from charrnn.model import checkpoint
 from charrnn.model.checkpoint import Checkpoint
 from charrnn.model.model import Model
-from charrnn.text.reading import clean
+from charrnn.text.reading import ignore
 from charrnn.training.recipe import DEFAULTS, OPTIONS, Settings, flag, read_settings
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -28,6 +27,13 @@ def text_option(*names: str, metavar: str, help: str) -> Any:
 MODEL_HELP = "The checkpoint. Otherwise the newest in checkpoints/."
 ModelPath = Annotated[str | None, text_option("--model", "-m", metavar="PATH", help=MODEL_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an output that exists.")]
+Preset = Annotated[
+    str | None, text_option(metavar="NAME", help="Built-in settings: d2l or char-rnn.")
+]
+Config = Annotated[
+    str | None, text_option(metavar="FILE", help="Settings in YAML, named as these options.")
+]
 Prefix = Annotated[str, text_option("--prefix", metavar="TEXT", help="Text to continue.")]
 
 
@@ -75,18 +81,6 @@ def require_model(path: str | None) -> tuple[Path, Checkpoint]:
     )
 
 
-def prepared_prefix(model: Model, prefix: str) -> str:
-    prefix = model.text.apply(clean(prefix, "--prefix"))
-    if model.text.boundary:  # An example was stripped, so none began with a space.
-        prefix = prefix.lstrip()
-    if unknown := sorted(set(prefix) - set(model.vocabulary.characters)):
-        listed = ", ".join(map(repr, unknown[:10])) + (", ..." if len(unknown) > 10 else "")
-        terminal.note(f"Warning: the model has never seen {listed}, and reads that as unknown.")
-    return prefix
-
-
-def workers_for(settings: Settings, model: Model, characters: float, rows: int) -> Workers:
-    """For reading or writing this many characters, `rows` of them at a time."""
-    work, time_steps = model.config.count() * characters, characters / rows * model.config.layers
-    name = backend_for((DEFAULTS | settings)["backend"], work, time_steps)
-    return Workers(load_backend(name, terminal.note), settings.get("threads", usable_cores()))
+def use(model: Model, quiet: bool = False) -> api_model.Model:
+    """The library's face of a model, with its warnings on stderr."""
+    return api_model.Model(Checkpoint(model, None, {}), None, ignore if quiet else terminal.note)

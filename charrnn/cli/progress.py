@@ -13,18 +13,15 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from charrnn.backends.backend import NumpyBackend
-from charrnn.backends.workers import Workers
+from charrnn.api.training import Progress
 from charrnn.cli import terminal
 from charrnn.cli.figures import clock, loss_keys
-from charrnn.inference.choosing import Chooser
-from charrnn.inference.sampling import Request, Sampler, whole
+from charrnn.cli.options import use
 from charrnn.model.parameters import is_sound
 from charrnn.text.reading import total_bytes
-from charrnn.training.loop import Event, Run, Stepped
+from charrnn.training.loop import Run
 
 REFRESH_SECONDS = 0.25
-PLAIN_LINES = 10
 QUIETEST_SECONDS = 60  # A log gets a line at least this often.
 SAMPLE_LINES = 4
 SAMPLE_WORK = 1e8  # The most multiply-adds in a sample, which a Ctrl-C has to wait for.
@@ -74,93 +71,74 @@ def reading_progress(files: list[str]) -> Iterator[Callable[[int], None]]:
 
 
 @contextlib.contextmanager
-def training_progress(run: Run) -> Iterator[Callable[[Event], None]]:
+def training_progress(run: Run, plain_lines: int = 10) -> Iterator[Callable[[Progress], None]]:
     watcher = _Watcher(run)
     if _is_terminal():
         with _live() as show:
-            yield lambda event: watcher.draw(event, show)
+            yield lambda progress: watcher.draw(progress, show)
     else:
-        yield watcher.log
+        yield lambda progress: watcher.log(progress, plain_lines)
 
 
 class _Watcher:
     def __init__(self, run: Run) -> None:
-        self._run, self._record = run, run.state.record
-        self._origin: tuple[float, float] | None = None  # The time and progress after step one.
-        self._progress = self._shown_progress = 0.0
-        self._shown_at = self._sample_due = 0.0
-        self._sample = ""
+        self._run = run
+        self._first: Progress | None = None
+        self._shown_at, self._shown_fraction = time.monotonic(), 0.0
+        self._sample, self._sample_due = "", 0.0
 
-    def _follow(self, event: Event) -> bool:
-        if isinstance(event, Stepped):
-            self._progress = event.progress
-            self._origin = self._origin or (time.monotonic(), event.progress)
-        return isinstance(event, Stepped)
-
-    def log(self, event: Event) -> None:
-        if not self._follow(event):
-            return
-        next_tenth = int(self._progress * PLAIN_LINES) > int(self._shown_progress * PLAIN_LINES)
-        if next_tenth or time.monotonic() > self._shown_at + QUIETEST_SECONDS:
-            self._shown_at, self._shown_progress = time.monotonic(), self._progress
-            f = self._figures()
-            validation = f", validation {f['val']:.3f}" if f["val"] is not None else ""
+    def log(self, p: Progress, lines: int) -> None:
+        position = self._position(p)
+        is_next = int(p.fraction * lines) > int(self._shown_fraction * lines)
+        if is_next or time.monotonic() > self._shown_at + QUIETEST_SECONDS:
+            self._shown_at, self._shown_fraction = time.monotonic(), p.fraction
+            validation = "" if p.val_loss is None else f", validation {p.val_loss:.3f}"
             terminal.note(
-                f"{self._position()}: loss {f['loss']:.3f}{validation}, gradient {f['norm']:.2f}"
-                f" ({f['clipped']:.0%} clipped), {f['speed']:,.0f} chars/s"
+                f"{position}: loss {p.train_loss:.3f}{validation}, gradient {p.gradient_norm:.2f} "
+                f"({p.clipped_fraction:.0%} clipped), {p.chars_per_second:,.0f} chars/s"
             )
 
-    def draw(self, event: Event, show: Callable[[RenderableType], None]) -> None:
-        if not self._follow(event) or time.monotonic() < self._shown_at + REFRESH_SECONDS:
+    def draw(self, p: Progress, show: Callable[[RenderableType], None]) -> None:
+        if self._first and time.monotonic() < self._shown_at + REFRESH_SECONDS:
             return
         self._shown_at = time.monotonic()
         if self._shown_at >= self._sample_due:
-            self._sample = self._write_sample()
+            self._sample = self._write_sample(p.step)
             self._sample_due = self._shown_at + max(1.5, 50 * (time.monotonic() - self._shown_at))
-        f, clip = self._figures(), self._record.recipe.clip
         table = Table.grid(padding=(0, 2))
         table.add_column(style="dim")
-        table.add_row("training loss", _loss(f["loss"]))
+        table.add_row("training loss", _loss(p.train_loss))
         if len(self._run.corpus.held_out):
-            table.add_row("validation loss", "not yet" if f["val"] is None else _loss(f["val"]))
-        clipping = f"clipped to {clip:g} in {f['clipped']:.0%} of steps" if clip else "not clipped"
-        table.add_row("gradient norm", f"{f['norm']:.3f}, {clipping}")
-        table.add_row("speed", f"{f['speed']:,.0f} characters a second")
+            table.add_row("validation loss", "not yet" if p.val_loss is None else _loss(p.val_loss))
+        clip = self._run.state.record.recipe.clip
+        clipping = f"clipped to {clip:g} in {p.clipped_fraction:.0%} of steps"
+        table.add_row(
+            "gradient norm", f"{p.gradient_norm:.3f}, {clipping if clip else 'unclipped'}"
+        )
+        table.add_row("speed", f"{p.chars_per_second:,.0f} characters a second")
         sample = Panel(
             Text(self._sample), title="sample", border_style="dim", height=SAMPLE_LINES + 2
         )
-        show(Group(Text(), _bar(self._progress, self._position()), table, sample))
+        show(Group(Text(), _bar(p.fraction, self._position(p)), table, sample))
 
-    def _position(self) -> str:
-        words = f"{self._progress:4.0%} step {self._record.step:,}"
-        if self._origin and self._progress > self._origin[1]:
-            pace = (time.monotonic() - self._origin[0]) / (self._progress - self._origin[1])
-            words += f", {clock(pace * (1 - self._progress))} left"
+    def _position(self, p: Progress) -> str:
+        """The time left goes by the pace since the first step, which may have had to compile."""
+        words = f"{p.fraction:4.0%} step {p.step:,}"
+        if not self._first or self._first.step == p.step:
+            self._first, self._first_at = p, time.monotonic()
+        elif p.fraction > self._first.fraction:
+            pace = (time.monotonic() - self._first_at) / (p.fraction - self._first.fraction)
+            words += f", {clock(pace * (1 - p.fraction))} left"
         return words
 
-    def _figures(self) -> dict[str, float]:
-        summary, recent = self._record.summary(), self._record.history.recent()
-        assert recent  # There has been a step.
-        return {
-            "loss": recent.loss,
-            "val": summary["last_val_loss"],
-            "norm": recent.norm_sum / recent.steps,
-            "clipped": summary["clipped_fraction"],
-            "speed": summary["chars_per_second"] or 0,
-        }
-
-    def _write_sample(self) -> str:
+    def _write_sample(self, seed: int) -> str:
         model = self._run.state.model
         if not is_sound(model.weights.flat):
             return ""
-        is_list = model.text.mode == "lines"
-        length = min(60 if is_list else 200, int(SAMPLE_WORK / model.config.count()))
-        with Workers(NumpyBackend(), 1) as workers:
-            sampler = Sampler(
-                model, Request("", length, (), Chooser(0.8)), workers, self._record.step
-            )
-            samples = whole(sampler.pieces(SAMPLE_LINES if is_list else 1))
-            lines = "\n".join(sample.text for sample in samples).split("\n")
+        count, length = (SAMPLE_LINES, 60) if model.text.mode == "lines" else (1, 200)
+        length = min(length, int(SAMPLE_WORK / model.config.count()))
+        samples = use(model).samples(count, length=length, seed=seed, backend="numpy", threads=1)
+        lines = "\n".join(samples).split("\n")
         return terminal.escaped("\n".join(line for line in lines if line.strip()))
 
 

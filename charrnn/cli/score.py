@@ -7,6 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from charrnn.api.arguments import whole
+from charrnn.api.model import Model
 from charrnn.cli import terminal
 from charrnn.cli.figures import counted, loss_in_words, loss_keys
 from charrnn.cli.options import (
@@ -15,17 +17,13 @@ from charrnn.cli.options import (
     given,
     require_model,
     text_option,
+    use,
     with_settings,
-    workers_for,
 )
 from charrnn.errors import TextError, UsageError
-from charrnn.inference.scoring import MAX_ROWS, Score, Scorer
+from charrnn.inference.scoring import Score
 from charrnn.text.options import lines
 from charrnn.text.reading import Reader, label, total_bytes
-from charrnn.training.adapting import AdaptingScorer
-
-# A pipe's length is unknown. One that has this much waiting at the start is taken to be long.
-LONG_PIPE = 16_000
 
 
 class Row(NamedTuple):
@@ -63,13 +61,15 @@ def score(
     """Measure how well a model predicts a text."""
     settings, per_line = given(flags), per_line or worst is not None
     for name, value in (("--window", window), ("--worst", worst)):
-        if value is not None and not 1 <= value <= 10**12:
-            raise UsageError(f"{name} must be from 1 to {10**12:,}, not {value}.")
-    if adapt and per_line:
-        raise UsageError("--adapt scores whole files. Leave out --per-line and --worst.")
+        if value is not None:
+            whole(name, value, 1)
+    if per_line and (adapt or window):
+        raise UsageError(
+            "--adapt and --window score whole files. Leave out --per-line and --worst."
+        )
     if len(models or ()) > 1 and not per_line:
         raise UsageError("Several models are compared line by line. Add --per-line, or give one.")
-    reader, size = Reader(settings.get("encoding", "utf-8"), terminal.note), total_bytes(files)
+    total_bytes(files)
     found = [require_model(path) for path in models] if models else [require_model(None)]
     names, loaded = models or [str(found[0][0])], [checkpoint.model for _, checkpoint in found]
     if len({model.text for model in loaded}) > 1:
@@ -77,27 +77,13 @@ def score(
             "These models read text differently, so their scores do not compare. Train them with "
             "the same --lines, --records, --lower and --letters-only."
         )
-    by_row = per_line or loaded[0].text.boundary
-    if window and by_row:
-        raise UsageError("--window is for running text: each line or record starts afresh already.")
+    if per_line:
+        reader = Reader(settings.pop("encoding", "utf-8"), terminal.note)
+        groups = _rows(files, reader, dict(zip(names, map(use, loaded), strict=True)), settings)
+        _print_rows(_worst(groups, worst) if worst else groups, as_json, files, names)
+        return
 
-    texts = [reader.chunks(path) for path in files]
-    if size is None:
-        first = next(texts[0], "")
-        size, texts[0] = len(first), itertools.chain([first], texts[0])
-        size = 10**9 if size > LONG_PIPE else size
-    rows = MAX_ROWS if by_row or window else 1
-    if adapt:  # It goes one row at a time, forward and back, and repacks the weights often.
-        settings, size, rows = {"threads": 1} | settings, 6 * size, 1
-    with workers_for(settings, loaded[0], size * len(loaded), rows) as workers:
-        if per_line:
-            scorers = {name: Scorer(m, workers) for name, m in zip(names, loaded, strict=True)}
-            groups = _rows(zip(files, texts, strict=True), scorers)
-            _print_rows(_worst(groups, worst) if worst else groups, as_json, files, names)
-            return
-        scorer = (AdaptingScorer if adapt else Scorer)(loaded[0], workers)
-        total = sum((scorer.text(chunks, window) for chunks in texts), Score())
-
+    total = use(loaded[0]).score(files=files, window=window, adapt=adapt, **settings)
     if total.loss is None:
         raise TextError(f"There is no text to score in {', '.join(map(label, files))}.")
     unknown = f", {total.unknown:,} of them unknown to the model" if total.unknown else ""
@@ -110,15 +96,15 @@ def _keys(score: Score) -> dict[str, Any]:
 
 
 def _rows(
-    texts: Iterable[tuple[str, Iterator[str]]], scorers: dict[str, Scorer]
+    files: list[str], reader: Reader, models: dict[str, Model], settings: dict[str, Any]
 ) -> Iterator[list[Row]]:
-    for path, chunks in texts:
+    for path in files:
         numbers = itertools.count(1)
-        for group in lines(chunks):
-            by_model = [scorer.lines(group) for scorer in scorers.values()]
+        for group in lines(reader.chunks(path)):
+            by_model = [model.score_lines(group, **settings) for model in models.values()]
             rows = []
             for text, *scores in zip(group, *by_model, strict=True):
-                name, best = min(zip(scorers, scores, strict=True), key=lambda pair: pair[1].nats)
+                name, best = min(zip(models, scores, strict=True), key=lambda pair: pair[1].nats)
                 rows.append(Row(path, next(numbers), text, best, name if best.characters else None))
             yield rows
 

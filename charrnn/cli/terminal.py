@@ -9,7 +9,8 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 import typer
@@ -53,7 +54,7 @@ def note(text: str) -> None:
 
 
 @contextlib.contextmanager
-def unwatched_is_fine() -> Any:
+def unwatched_is_fine() -> Iterator[None]:
     try:
         yield
     except OSError:
@@ -64,25 +65,43 @@ def _silence(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def _plain(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def to_json(document: dict[str, Any]) -> str:
-    plain = {
-        key: None if isinstance(value, float) and not math.isfinite(value) else value
-        for key, value in document.items()
-    }
-    text = json.dumps(plain, ensure_ascii=False)
+    text = json.dumps(_plain(document), ensure_ascii=False)
     # An ASCII locale hands us each byte of a path as a surrogate. Make those characters again.
     text = text.encode(errors="surrogateescape").decode(errors="surrogateescape")
     return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 
+def width(text: str) -> int:
+    """The terminal cells that printable text takes."""
+    return sum(
+        0
+        if unicodedata.category(c) in ("Mn", "Me")
+        else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
+
+
 def columns(rows: Sequence[Sequence[str]], align: str) -> str:
     """A plain table. `align` has "<" or ">" for each column."""
     cells = [[escaped(cell, one_line=True) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "".join(
-        "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)).rstrip() + "\n"
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    lines = (
+        "  ".join(
+            f"{c:{a}{w + len(c) - width(c)}}" for c, a, w in zip(row, align, widths, strict=True)
+        )
         for row in cells
     )
+    return "".join(line.rstrip() + "\n" for line in lines)
 
 
 def command(*arguments: object) -> str:
