@@ -25,6 +25,10 @@ class DivergenceError(CharRNNError):
     """Training blew up."""
 
 
+class Stopped(Exception):
+    """Not a failure, and never seen by a caller: work was abandoned because of a stop request."""
+
+
 def reason(error: OSError) -> str:
     """The system's words for a failure, such as "no space left on device"."""
     return (error.strerror or str(error)).lower()

@@ -65,10 +65,10 @@ def same_tensors(first, second):
     return a.keys() == b.keys() and all(a[name].tobytes() == b[name].tobytes() for name in a)
 
 
-def spawn(words, *arguments, env=None, **options):
+def spawn(words, *arguments, env=None, before=(), **options):
     """charrnn as a process of its own, with pipes for whichever streams are not given."""
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = [sys.executable, "-m", "charrnn", *words.split(), *map(str, arguments)]
+    command = [*before, sys.executable, "-m", "charrnn", *words.split(), *map(str, arguments)]
     env = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
     return subprocess.Popen(command, env=env, **streams | options)
 

@@ -39,5 +39,5 @@ def workers_for(
     """For reading or writing this many characters, `rows` of them at a time."""
     work, time_steps = config.count() * characters, characters / rows * config.layers
     name = backend_for(read_setting("backend", backend), work, time_steps)
-    count = usable_cores() if threads is None else read_setting("threads", threads)
+    count = len(usable_cores()) if threads is None else read_setting("threads", threads)
     return Workers(load_backend(name, note), count)

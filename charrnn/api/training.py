@@ -12,6 +12,7 @@ from threading import Event
 from charrnn.api.arguments import PathLike, sources
 from charrnn.api.model import Model
 from charrnn.backends.choice import load_backend
+from charrnn.backends.ranks import ALONE, Ranks
 from charrnn.backends.workers import Workers
 from charrnn.errors import DivergenceError, ResourceError, UsageError
 from charrnn.outputs import Output
@@ -103,6 +104,7 @@ def opened_run(
     flags: Mapping[str, object],
     reader: Reader,
     numbered: bool = False,
+    ranks: Ranks = ALONE,
 ) -> Iterator[Run]:
     """`flags` holds settings, and "out", "force" and "resume". A value of None is one left out."""
     given = {key: value for key, value in flags.items() if value is not None}
@@ -113,10 +115,12 @@ def opened_run(
         raise UsageError(f"--out needs a file name, as in {to['out']}model.safetensors.")
     out = Path(to["out"]) if "out" in to else None
     where = Destination(out, to.get("force", False), numbered, configs)
+    where = where if ranks.leads else Destination()
+    ranks.require_same("options", (asked, "resume" in to))
     if "resume" in to:
-        opening = resumed_run(Path(to["resume"]), files, asked, reader, where)
+        opening = resumed_run(Path(to["resume"]), files, asked, reader, where, ranks)
     else:
-        opening = new_run(files, asked, reader, where)
+        opening = new_run(files, asked, reader, where, ranks)
     with opening as run:
         yield run
 
@@ -126,7 +130,8 @@ def follow(
 ) -> Generator[Progress | Ended, None, None]:
     """Train, reporting as it goes and, last of all, why it ended."""
     record, warned = run.state.record, None
-    with Workers(load_backend(record.recipe.backend, note), record.recipe.threads, stop) as workers:
+    backend = load_backend(record.recipe.backend, note)
+    with Workers(backend, record.recipe.threads, stop, run.ranks) as workers:
         for event in run.train(workers):
             if isinstance(event, Ended):
                 yield event

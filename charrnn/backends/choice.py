@@ -28,7 +28,7 @@ def backend_for(name: str, multiply_adds: float, time_steps: float) -> str:
 def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> int:
     """As many of the usable cores as one pass over (time_steps, rows) characters can keep busy."""
     work = parameters * rows * (time_steps if backend == "compiled" else 1)
-    return max(1, min(usable_cores(), rows, int(work / WORTH_A_THREAD[backend])))
+    return max(1, min(len(usable_cores()), rows, int(work / WORTH_A_THREAD[backend])))
 
 
 def load_backend(name: str, note: Callable[[str], None] = lambda message: None) -> Backend:

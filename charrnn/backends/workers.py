@@ -11,6 +11,8 @@ from typing import Self, TypeVar
 from threadpoolctl import threadpool_limits
 
 from charrnn.backends.backend import Backend
+from charrnn.backends.ranks import ALONE, Ranks
+from charrnn.errors import Stopped
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,21 +20,17 @@ Result = TypeVar("Result")
 POLL_SECONDS = 0.1
 
 
-class Stopped(Exception):
-    """Work was abandoned because the stop event was set."""
-
-
-def usable_cores() -> int:
+def usable_cores() -> set[int]:
     """The cores that this process may run on, which a scheduler or `taskset` may have limited."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
 
 
-def shares(total: int, parts: int) -> list[slice]:
-    """`range(total)` cut as evenly as it can be into at most `parts` slices, none empty."""
+def shares(total: int, parts: int, first: int = 0) -> list[slice]:
+    """`total` items from `first`, cut as evenly as they can be into at most `parts` slices."""
     parts = max(1, min(parts, total))
-    cuts = [total * part // parts for part in range(parts + 1)]
+    cuts = [first + total * part // parts for part in range(parts + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
 
 
@@ -61,9 +59,12 @@ _BLAS = _OneBlasThread()
 class Workers:
     """A pool of threads for one backend. Inside `with`, BLAS starts no threads of its own."""
 
-    def __init__(self, backend: Backend, count: int, stop: Event | None = None) -> None:
+    def __init__(
+        self, backend: Backend, count: int, stop: Event | None = None, ranks: Ranks = ALONE
+    ) -> None:
         self.backend = backend
-        self.count = count
+        self.ranks = ranks
+        self.count = ranks.threads(count)
         self.stop = stop or Event()
         self._closed = False
 

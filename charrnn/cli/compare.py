@@ -6,7 +6,8 @@ import typer
 
 from charrnn.api.arguments import whole
 from charrnn.cli.inspect.subjects import Html
-from charrnn.cli.options import Config, Force, Json, Prefix, Preset, text_option, with_settings
+from charrnn.cli.launch import launched
+from charrnn.cli.options import Config, Force, Json, Mpi, Prefix, Preset, text_option, with_settings
 from charrnn.training.recipe import OPTIONS
 
 
@@ -22,6 +23,7 @@ def compare(
     force: Force = False,
     preset: Preset = None,
     config: Config = None,
+    mpi: Mpi = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
@@ -33,4 +35,5 @@ def compare(
     from charrnn.cli.grid_session import Outputs, run_grid  # Rich and YAML are slow to import.
 
     outputs = Outputs(csv, html, force, as_json)
-    run_grid(files, preset, config, flags, whole("--seeds", seeds, 1), prefix, outputs)
+    with launched(mpi) as ranks:
+        run_grid(files, preset, config, flags, whole("--seeds", seeds, 1), prefix, outputs, ranks)

@@ -1,18 +1,19 @@
-"""A grid of runs as its user meets it. One runs at a time, so that none slows another."""
+"""A grid of runs as its user meets it. A rank runs one at a time, so that none slows another."""
 
+import itertools
+from dataclasses import replace
 from threading import Event
 from typing import Any, NamedTuple
-
-import typer
 
 from charrnn.analysis.baselines import baselines
 from charrnn.analysis.comparison import Outcome, grid_points, on_one_backend, split_grid
 from charrnn.api.training import Progress, follow
+from charrnn.backends.ranks import Ranks
 from charrnn.cli import terminal
 from charrnn.cli.figures import clock
 from charrnn.cli.options import use
 from charrnn.cli.progress import reading_progress, training_progress
-from charrnn.cli.signals import catching_signals
+from charrnn.cli.signals import catching_signals, stopped_status
 from charrnn.cli.views import grid
 from charrnn.cli.views.saving import saving
 from charrnn.errors import DivergenceError, UsageError
@@ -41,24 +42,29 @@ def run_grid(
     seeds: int,
     prefix: str,
     to: Outputs,
+    ranks: Ranks,
 ) -> None:
     single, axes = split_grid({key: text for key, text in flags.items() if text is not None})
     first = {key: values[0] for key, values in axes.items()}
     shared, destination, configs = layered(preset, config, single | first)
+    ranks.require_same("options", (shared, axes, seeds, prefix))
     if destination:
         raise UsageError(
             f"compare saves no model. Take {flag(min(destination))} out of the config."
         )
     if "seq_len" in axes and "train_windows" in shared:
         raise UsageError("Runs must share their held-out windows. Give --seq-len one value.")
-    chosen_seeds = axes.pop("seed", None) or [shared.get("seed", draw_seed())]
+    chosen_seeds = axes.pop("seed", None) or [shared.get("seed", ranks.share(draw_seed())[0])]
     points = grid_points(axes, seeds * len(chosen_seeds))
     every_seed = [(seed + more) % 2**64 for seed in chosen_seeds for more in range(seeds)]
     clean(prefix, "--prefix")
 
-    with saving([to.csv, to.html], to.force, [*input_paths(files, shared), *configs]) as save:
+    inputs = [*input_paths(files, shared, ranks), *configs]
+    to = to if ranks.leads else to._replace(csv=None, html=None)
+    with saving([to.csv, to.html], to.force, inputs) as save:
         with reading_progress(files) as advance:
-            materials = Materials.gather(files, shared, Reader(note=terminal.note, advance=advance))
+            reader = Reader(note=terminal.note, advance=advance)
+            materials = replace(Materials.gather(files, shared, reader, ranks), ranks=ranks.apart())
         asked = [overridden(shared, point) for point in points]
         asked = on_one_backend(asked, [materials.plan(s, terminal.note)[0] for s in asked])
         simpler, outcomes = baselines(materials.corpus), list[Outcome]()
@@ -68,18 +74,21 @@ def run_grid(
         terminal.note(f"{len(jobs)} runs, with seed {', '.join(map(str, every_seed))}")
 
         with catching_signals() as (stop, caught):
-            for number, (point, settings) in enumerate(jobs, 1):
-                if not (outcome := _run(materials, point, settings, prefix, stop)):
+            for start in range(0, len(jobs), ranks.size):
+                mine = jobs[start : start + ranks.size][ranks.rank :][:1]
+                hands = ranks.share([_run(materials, *job, prefix, stop) for job in mine])
+                for outcome in filter(None, itertools.chain(*hands)):
+                    outcomes.append(outcome)
+                    result = outcome.error or f"done in {clock(outcome.figures['seconds'])}"
+                    terminal.note(f"{len(outcomes)}/{len(jobs)} {grid.label(outcome)}: {result}")
+                    save(to.csv, lambda: grid.as_csv(outcomes))
+                    save(to.html, lambda: grid.as_page(outcomes, simpler, files))
+                if (stopped := stopped_status(caught, ranks)).exit_code:
                     break
-                outcomes.append(outcome)
-                result = outcome.error or f"done in {clock(outcome.figures['seconds'])}"
-                terminal.note(f"{number}/{len(jobs)} {grid.label(outcome)}: {result}")
-                save(to.csv, lambda: grid.as_csv(outcomes))
-                save(to.html, lambda: grid.as_page(outcomes, simpler, files))
     terminal.write((grid.as_json if to.as_json else grid.as_text)(outcomes, simpler))
-    if caught:
+    if stopped.exit_code:
         terminal.note(f"Stopped after {len(outcomes)} of {len(jobs)} runs.")
-        raise typer.Exit(128 + caught[0])
+        raise stopped
 
 
 def _run(
@@ -87,6 +96,7 @@ def _run(
 ) -> Outcome | None:
     """None if it was stopped."""
     recipe, batches = materials.plan(asked, lambda note: None)  # Its notes have been heard.
+    recipe = replace(recipe, threads=materials.ranks.threads(recipe.threads))
     run = materials.begin(asked, recipe, batches)
     record, sample, error = run.state.record, None, None
     try:

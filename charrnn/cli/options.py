@@ -34,6 +34,12 @@ Preset = Annotated[
 Config = Annotated[
     str | None, text_option(metavar="FILE", help="Settings in YAML, named as these options.")
 ]
+Mpi = Annotated[
+    bool | None,
+    typer.Option(
+        "--mpi/--no-mpi", show_default=False, help="Share the work among the ranks of an MPI job."
+    ),
+]
 Prefix = Annotated[str, text_option("--prefix", metavar="TEXT", help="Text to continue.")]
 
 

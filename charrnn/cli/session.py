@@ -8,22 +8,28 @@ import typer
 from charrnn.analysis.baselines import ORDER, baselines
 from charrnn.analysis.verdict import verdict
 from charrnn.api.training import Progress, follow, opened_run, save_or_rescue
+from charrnn.backends.ranks import Ranks
 from charrnn.cli import terminal
 from charrnn.cli.figures import clock, counted, loss_in_words, method, sizes
 from charrnn.cli.progress import reading_progress, training_progress
-from charrnn.cli.signals import catching_signals
+from charrnn.cli.signals import catching_signals, stopped_status
 from charrnn.errors import ResourceError
 from charrnn.text.reading import Reader
 from charrnn.training.loop import Ended, Run
 
 
 def run_session(
-    files: list[str], preset: str | None, config: str | None, flags: dict[str, Any], as_json: bool
+    files: list[str],
+    preset: str | None,
+    config: str | None,
+    flags: dict[str, Any],
+    as_json: bool,
+    ranks: Ranks,
 ) -> None:
     with contextlib.ExitStack() as stack:
         with reading_progress(files) as advance:
             reader = Reader(note=terminal.note, advance=advance)
-            run = stack.enter_context(opened_run(files, preset, config, flags, reader, True))
+            run = stack.enter_context(opened_run(files, preset, config, flags, reader, True, ranks))
         stop, caught = stack.enter_context(catching_signals())
         terminal.note(_plan(run))
         with training_progress(run) as show:
@@ -32,12 +38,14 @@ def run_session(
                     show(report)
                 else:
                     ending = report
+        stopped = stopped_status(caught, ranks)
         if run.state.record.step == 0:
             terminal.note("Stopped before the first step, so there is nothing to save.")
-            raise typer.Exit(128 + caught[0])
+            raise stopped
         save_or_rescue(run)
 
-    assert run.output
+    if not run.output:  # Rank 0 has it, and the last word.
+        return
     path = str(run.output.path)
     if ending is Ended.STOPPED:
         terminal.note(
@@ -47,7 +55,7 @@ def run_session(
         if as_json:
             with contextlib.suppress(typer.Exit, ResourceError):
                 terminal.write(_json(run, path, {}))
-        raise typer.Exit(128 + caught[0])
+        raise stopped
     simpler = baselines(run.corpus)
     terminal.write(_json(run, path, simpler) if as_json else _summary(run, path, simpler, ending))
 
@@ -60,6 +68,9 @@ def _plan(run: Run) -> str:
         ("Model", f"{config.cell}, {sizes(config)}: {config.count():,} parameters"),
         *zip(("Plan", "", ""), method(record, run.schedule.total_steps), strict=True),
     ]
+    if (ranks := run.ranks).size > 1:
+        each = counted(ranks.threads(record.recipe.threads), "thread")
+        rows.append(("MPI", f"{ranks.size} ranks, {each} each"))
     if record.step:
         rows.append(("From", f"step {record.step:,}"))
     return terminal.columns(rows, "<<").rstrip()

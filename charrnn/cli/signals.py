@@ -5,6 +5,10 @@ import signal
 from collections.abc import Iterator
 from threading import Event
 
+import typer
+
+from charrnn.backends.ranks import Ranks
+
 
 @contextlib.contextmanager
 def catching_signals() -> Iterator[tuple[Event, list[int]]]:
@@ -27,3 +31,9 @@ def catching_signals() -> Iterator[tuple[Event, list[int]]]:
         if not caught:  # Otherwise the program is on its way out, with a last line to print.
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+def stopped_status(caught: list[int], ranks: Ranks) -> typer.Exit:
+    """The exit for the first signal that any rank caught. Its code is 0 if there was none."""
+    numbers = [number for numbers in ranks.share(caught) for number in numbers]
+    return typer.Exit(128 + numbers[0] if numbers else 0)

@@ -61,6 +61,11 @@ def unwatched_is_fine() -> Iterator[None]:
         _silence(sys.stderr)
 
 
+def mute() -> None:
+    """For every MPI rank but the first. The MPI library can still write."""
+    sys.stdout = sys.stderr = open(os.devnull, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
+
+
 def _silence(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 

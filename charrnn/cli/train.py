@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from charrnn.cli.options import Config, Force, Json, Preset, text_option, with_settings
+from charrnn.cli.launch import launched
+from charrnn.cli.options import Config, Force, Json, Mpi, Preset, text_option, with_settings
 from charrnn.training.recipe import OPTIONS
 
 
@@ -25,6 +26,7 @@ def train(
         str | None,
         text_option(metavar="MODEL", help="Finish this run, in place. A new budget is a total."),
     ] = None,
+    mpi: Mpi = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
@@ -36,4 +38,5 @@ def train(
     from charrnn.cli.session import run_session  # Rich and YAML are slow to import.
 
     flags |= {"out": out, "force": force or None, "resume": resume}
-    run_session(files or [], preset, config, flags, as_json)
+    with launched(mpi) as ranks:
+        run_session(files or [], preset, config, flags, as_json, ranks)

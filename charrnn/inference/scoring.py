@@ -83,9 +83,14 @@ class Scorer:
 
     def held_out(self, corpus: Corpus) -> Score:
         """A corpus's held-out part, with long running text cut up so that it can be batched."""
-        spans = corpus.held_out
+        spans, ranks = corpus.held_out, self._workers.ranks
+
+        def shared(spans: Spans, skips: Array) -> Score:
+            mine = slice(ranks.rank, None, ranks.size)
+            return sum(ranks.share(_total(self._spans(spans[mine], skips[mine]))), Score())
+
         if corpus.first_is_given:
-            return _total(self._spans(spans))
+            return shared(spans, np.zeros(len(spans), np.intp))
         stretch = int(np.clip(spans.lengths.sum() // STRETCH_ROWS, 4 * WARM_UP, STRETCH))
         cuts = [
             (start + at - skip, min(stretch, length - at) + skip, skip)
@@ -94,8 +99,8 @@ class Scorer:
             for skip in [min(at, WARM_UP)]
         ]
         starts, lengths, skips = np.array(cuts, np.intp).reshape(-1, 3).T
-        rest = self._spans(Spans(spans.ids, starts, lengths), skips)
-        return _total(rest) + _total(self._firsts(spans.ids[spans.starts]))
+        rest = shared(Spans(spans.ids, starts, lengths), skips)
+        return rest + _total(self._firsts(spans.ids[spans.starts]))
 
     def _examples(self, examples: list[str]) -> Spans:
         mark, encode = self._model.text.boundary or "", self._model.vocabulary.encode

@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Callable
 
 from charrnn.backends.choice import backend_for, load_backend, threads_for
+from charrnn.backends.ranks import ALONE, Ranks
 from charrnn.backends.workers import Workers
 from charrnn.cells import CELLS
 from charrnn.model.config import ModelConfig
@@ -27,8 +28,10 @@ def draw_seed() -> int:
     return secrets.randbelow(1_000_000)
 
 
-def choose(asked: Settings, corpus: Corpus, note: Callable[[str], None]) -> tuple[Recipe, Batches]:
-    s: Settings = {"seed": draw_seed()} | DEFAULTS | asked
+def choose(
+    asked: Settings, corpus: Corpus, note: Callable[[str], None], ranks: Ranks = ALONE
+) -> tuple[Recipe, Batches]:
+    s: Settings = {"seed": ranks.share(draw_seed())[0]} | DEFAULTS | asked
     characters, symbols = len(corpus.train) - 1, len(corpus.vocabulary)
     s |= batch_shape(s, corpus, note)
     batches = make_batches(corpus, s)
@@ -40,8 +43,8 @@ def choose(asked: Settings, corpus: Corpus, note: Callable[[str], None]) -> tupl
 
     if seconds := s.get("time"):
         s["backend"] = backend_for(s["backend"], TYPICAL_SPEED * seconds / 8, 0)
-        speed = _measured_speed(s, sized(TYPICAL_SPEED * min(seconds, 60), 1)[1], batches, note)
-        work = speed * seconds * STEPPING_SHARE
+        _, trial = sized(TYPICAL_SPEED * min(seconds, 60), surplus=1)
+        work = _measured_speed(s, trial, batches, note, ranks) * seconds * STEPPING_SHARE
         s, config = sized(work, surplus=2)
         steps = math.ceil(work / _cost(config) / batches.characters_per_step)
     else:
@@ -103,9 +106,8 @@ def _dropouts(s: Settings, config: ModelConfig, seen: float, characters: int) ->
     # A model that is trained already, or has no keep gate, is more hurt by dropped weights.
     slope = 0.1 if CELLS[config.cell].keep and "init_from" not in s else 0.03
     on_outputs = min(0.05 * risk, 0.1 if risk < 5 else 0.15 if risk < 9 else 0.3)
-    on_weights = (
-        0.0 if "dropout" in s else min(slope * (risk - 2.5), 0.5)
-    )  # --dropout 0 means none.
+    # Whoever asks for --dropout 0 means none of either kind.
+    on_weights = 0.0 if "dropout" in s else min(slope * (risk - 2.5), 0.5)
     return {
         "dropout": round(max(0.0, on_outputs), 2),
         "weight_dropout": round(max(0.0, on_weights), 2),
@@ -125,10 +127,10 @@ def _threads(s: Settings, config: ModelConfig, batches: Batches) -> int:
 
 
 def _measured_speed(
-    s: Settings, config: ModelConfig, batches: Batches, note: Callable[[str], None]
+    s: Settings, config: ModelConfig, batches: Batches, note: Callable[[str], None], ranks: Ranks
 ) -> float:
     """Multiply-adds a second."""
     threads = _threads(s, config, batches)
-    require_room(config, s["batch"], batches.longest, threads)
-    with Workers(load_backend(s["backend"], note), threads) as workers:
+    require_room(config, s["batch"], batches.longest, threads, ranks)
+    with Workers(load_backend(s["backend"], note), threads, ranks=ranks) as workers:
         return _cost(config) * pace.characters_per_second(config, batches, workers)

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from charrnn.backends.workers import Stopped, Workers
-from charrnn.errors import DivergenceError, ResourceError
+from charrnn.backends.ranks import ALONE, Ranks
+from charrnn.backends.workers import Workers
+from charrnn.errors import DivergenceError, ResourceError, Stopped
 from charrnn.inference.scoring import Scorer
 from charrnn.model.checkpoint import serialize
 from charrnn.outputs import Output
@@ -28,7 +29,7 @@ BEST_SAVED_AFTER = 2.0  # A new best is saved at once, unless the last save is f
 
 
 class Stepped(NamedTuple):
-    progress: float
+    step: int
 
 
 class Validated(NamedTuple):
@@ -57,6 +58,7 @@ class Run:
     state: TrainingState
     corpus: Corpus
     batches: Batches
+    ranks: Ranks = ALONE
     output: Output | None = None
     saved_step: int | None = None  # of the last save that this run made or resumed from
     seconds_compiling: float = 0.0
@@ -74,35 +76,39 @@ class Run:
 
         The caller makes the final save. Between events the state is always whole.
         """
+        try:
+            with self.ranks.together():
+                ending = yield from self._steps(workers)
+        except Stopped:
+            ending = Ended.STOPPED
+        yield ending
+
+    def _steps(self, workers: Workers) -> Generator[Event, None, Ended]:
         record = self.state.record
         stepper = Stepper(self.state.model.weights, record.recipe.method(), workers)
         last_save = time.perf_counter()
         origin = last_save - record.seconds
-        try:
-            while True:
-                schedule = self.schedule
+        while True:
+            schedule, record.seconds = self.schedule, time.perf_counter() - origin
+            progress = self.ranks.share(schedule.progress(record.step, record.seconds))[0]
+            finished = record.step > 0 and progress == 1
+            save_every = record.recipe.save_every
+            if self._validation_due(finished):
+                yield self._validate(workers)
                 record.seconds = time.perf_counter() - origin
-                finished = record.step > 0 and schedule.progress(record.step, record.seconds) == 1
-                save_every = record.recipe.save_every
-                if self._validation_due(finished):
-                    yield self._validate(workers)
-                    record.seconds = time.perf_counter() - origin
-                    if record.history.validations_since_best == 0:
-                        save_every = min(save_every, BEST_SAVED_AFTER)
-                self.seconds_compiling = workers.backend.seconds_compiling
-                if finished or self._out_of_patience():
-                    yield Ended.BUDGET if finished else Ended.PATIENCE
-                    return
-                if self.output and time.perf_counter() - last_save >= save_every:
-                    try:
-                        self.save()
-                    except ResourceError as error:
-                        yield SaveFailed(str(error))
-                    last_save = time.perf_counter()
-                self._step(stepper, workers, schedule.rate(record.step, record.seconds))
-                yield Stepped(schedule.progress(record.step, record.seconds))
-        except Stopped:
-            yield Ended.STOPPED
+                if record.history.validations_since_best == 0:
+                    save_every = min(save_every, BEST_SAVED_AFTER)
+            self.seconds_compiling = workers.backend.seconds_compiling
+            if finished or self._out_of_patience():
+                return Ended.BUDGET if finished else Ended.PATIENCE
+            if self.output and time.perf_counter() - last_save >= save_every:
+                try:
+                    self.save()
+                except ResourceError as error:
+                    yield SaveFailed(str(error))
+                last_save = time.perf_counter()
+            self._step(stepper, workers, schedule.rate(record.step, progress))
+            yield Stepped(record.step)
 
     def _step(self, stepper: Stepper, workers: Workers, rate: float) -> None:
         state, record = self.state, self.state.record

@@ -27,7 +27,7 @@ def characters_per_second(config: ModelConfig, batches: Batches, workers: Worker
         batch, fresh, divisor = batches.at(len(speeds))
         state = np.zeros(config.state_shape(len(fresh)), np.float32)
         stepper.update(stepper.gradient(batch, state, 0, divisor), moments, 0.0, 0)
-        seconds = time.perf_counter() - start
+        seconds = max(workers.ranks.share(time.perf_counter() - start))
         spent += seconds if speeds else 0  # The first step may have had to compile.
         speeds.append(int(batch.real.sum()) / seconds)
     return statistics.median(speeds[1:])

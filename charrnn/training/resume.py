@@ -5,19 +5,14 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from charrnn.backends.ranks import Ranks
 from charrnn.errors import UsageError
 from charrnn.model import checkpoint
 from charrnn.outputs import claim
 from charrnn.text.reading import STDIN, Reader
 from charrnn.training.batching import make_batches
 from charrnn.training.loop import Run
-from charrnn.training.recipe import (
-    BUDGETS,
-    Recipe,
-    Settings,
-    flag,
-    overridden,
-)
+from charrnn.training.recipe import BUDGETS, Recipe, Settings, flag, overridden
 from charrnn.training.record import Record
 from charrnn.training.room import require_room
 from charrnn.training.start import Destination, input_paths, read_corpus, save_to
@@ -29,23 +24,28 @@ FREE_ON_RESUME = (*BUDGETS, "patience", "backend", "threads", "save_every", "enc
 
 @contextlib.contextmanager
 def resumed_run(
-    path: Path, files: Sequence[str], asked: Settings, reader: Reader, where: Destination
+    path: Path,
+    files: Sequence[str],
+    asked: Settings,
+    reader: Reader,
+    where: Destination,
+    ranks: Ranks,
 ) -> Iterator[Run]:
     """Updates `path` in place, unless `where` names another."""
     out, output = where.out, None
-    in_place = not out or (out.exists() and path.exists() and out.samefile(path))
+    in_place = ranks.leads and (not out or (out.exists() and path.exists() and out.samefile(path)))
     with contextlib.ExitStack() as stack:
         if in_place and path.is_file():  # Claimed before it is read, lest another run update it.
             output = stack.enter_context(claim(path, force=True))
         state = TrainingState.from_checkpoint(checkpoint.load(path, with_state=True), path)
         record = state.record
+        ranks.require_same("checkpoint", (record.step, record.seconds, record.digest))
         settings = _continued(record, asked)
         files = files or [_find(name, record.folder) for name in record.files]
         if "val_file" in settings and "val_file" not in asked:
             settings["val_file"] = _find(settings["val_file"], record.folder)
-        inputs = input_paths(files, settings)
+        inputs = input_paths(files, settings, ranks)
         output = output or where.claim(stack, inputs)
-        assert output  # A path that is not a file has been refused.
 
         corpus = read_corpus(files, settings, reader, state.model.vocabulary)
         if corpus.digest() != record.digest or corpus.options != state.model.text:
@@ -55,9 +55,11 @@ def resumed_run(
             )
         record.recipe, record.files, record.folder = Recipe(**settings), list(files), os.getcwd()
         batches = make_batches(corpus, settings)
-        require_room(state.model.config, settings["batch"], batches.longest, settings["threads"])
-        run = Run(state, corpus, batches, saved_step=record.step if in_place else None)
-        save_to(run, output)
+        recipe = record.recipe
+        require_room(state.model.config, recipe.batch, batches.longest, recipe.threads, ranks)
+        run = Run(state, corpus, batches, ranks, saved_step=record.step if in_place else None)
+        if output:
+            save_to(run, output)
         yield run
 
 

@@ -25,8 +25,8 @@ class Schedule:
             return min(1.0, seconds / max(time - self.closing_seconds, 0.75 * time))
         return min(1.0, step / (self.total_steps or 1))
 
-    def rate(self, step: int, seconds: float) -> float:
+    def rate(self, step: int, progress: float) -> float:
         """The rate for the step that follows `step` finished ones."""
         rise = min(1.0, (step + 1) / max(1, self.recipe.warmup))
-        fall = 1 - self.progress(step, seconds) if self.recipe.schedule == "linear" else 1.0
+        fall = 1 - progress if self.recipe.schedule == "linear" else 1.0
         return self.recipe.lr * rise * fall

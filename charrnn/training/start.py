@@ -4,10 +4,12 @@ import contextlib
 import dataclasses
 import os
 import time
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
+from charrnn.backends.ranks import ALONE, Ranks
 from charrnn.cells import CELLS
 from charrnn.errors import UsageError
 from charrnn.model import checkpoint
@@ -22,12 +24,7 @@ from charrnn.training import fine_tuning
 from charrnn.training.batching import as_windows
 from charrnn.training.defaults import choose
 from charrnn.training.loop import Run
-from charrnn.training.recipe import (
-    DEFAULTS,
-    Recipe,
-    Settings,
-    text_options,
-)
+from charrnn.training.recipe import DEFAULTS, Recipe, Settings, text_options
 from charrnn.training.record import Record
 from charrnn.training.room import require_room
 from charrnn.training.state import TrainingState
@@ -55,22 +52,27 @@ class Materials:
     files: Sequence[str]
     corpus: Corpus
     base: Model | None  # for --init-from
+    ranks: Ranks  # that train on it together
 
     @classmethod
-    def gather(cls, files: Sequence[str], asked: Settings, reader: Reader) -> Self:
+    def gather(
+        cls, files: Sequence[str], asked: Settings, reader: Reader, ranks: Ranks = ALONE
+    ) -> Self:
         base = checkpoint.load(Path(asked["init_from"])).model if "init_from" in asked else None
         settings = asked | (fine_tuning.inherited(base, asked) if base else {})
-        return cls(
-            files, read_corpus(files, settings, reader, base.vocabulary if base else None), base
-        )
+        corpus = read_corpus(files, settings, reader, base.vocabulary if base else None)
+        if ranks.size > 1:
+            ranks.require_same("text", corpus.digest())
+            ranks.require_same("model", base and zlib.crc32(base.weights.flat.data))
+        return cls(files, corpus, base, ranks)
 
     def plan(self, asked: Settings, note: Callable[[str], None]) -> tuple[Recipe, Batches]:
         inherited = fine_tuning.inherited(self.base, asked) if self.base else {}
-        recipe, batches = choose(asked | inherited, self.corpus, note)
+        recipe, batches = choose(asked | inherited, self.corpus, note, self.ranks)
         if recipe.keep_bias and not CELLS[recipe.cell].keep:
             note(f"--keep-bias has no effect on {recipe.cell}, which has no keep gate.")
         config = recipe.model_config(len(self.corpus.vocabulary))
-        require_room(config, recipe.batch, batches.longest, recipe.threads)
+        require_room(config, recipe.batch, batches.longest, recipe.threads, self.ranks)
         return recipe, batches
 
     def begin(self, asked: Settings, recipe: Recipe, batches: Batches) -> Run:
@@ -84,20 +86,20 @@ class Materials:
         source = list(map(str, self.files)), os.getcwd(), corpus.digest(), len(corpus.train)
         record = Record(recipe, asked, *source, batches.steps_per_epoch)
         state = TrainingState.starting(record, Model(weights, corpus.vocabulary, corpus.options))
-        return Run(state, corpus, batches)
+        return Run(state, corpus, batches, self.ranks)
 
 
 @contextlib.contextmanager
 def new_run(
-    files: Sequence[str], asked: Settings, reader: Reader, where: Destination
+    files: Sequence[str], asked: Settings, reader: Reader, where: Destination, ranks: Ranks
 ) -> Iterator[Run]:
     """Holds the claim on the output for as long as the `with` lasts."""
     began = time.perf_counter()
-    inputs = input_paths(files, asked)
+    inputs = input_paths(files, asked, ranks)
     with contextlib.ExitStack() as stack:
         # A path that was asked for is tried first, since reading a large corpus takes a while.
         output = where.claim(stack, inputs)
-        materials = Materials.gather(files, asked, reader)
+        materials = Materials.gather(files, asked, reader, ranks)
         recipe, batches = materials.plan(asked, reader.note)
         run = materials.begin(asked, recipe, batches)
         if not output and where.numbered:
@@ -109,11 +111,13 @@ def new_run(
         yield run
 
 
-def input_paths(files: Sequence[str], settings: Settings) -> list[str]:
+def input_paths(files: Sequence[str], settings: Settings, ranks: Ranks) -> list[str]:
     """Every file that a run reads. Refuses a text that is not there."""
     texts = [*files, *filter(None, [settings.get("val_file")])]
     if texts.count(STDIN) > 1:
         raise UsageError("Standard input (-) can be read only once. Name a file for the other.")
+    if STDIN in texts and ranks.size > 1:
+        raise UsageError("Only rank 0 would get standard input (-). Name a file.")
     total_bytes(texts)
     return [*texts, *filter(None, [settings.get("init_from")])]
 

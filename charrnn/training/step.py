@@ -1,7 +1,8 @@
-"""One training step, shared among threads.
+"""One training step, shared among threads and, under MPI, among ranks.
 
 Rows of a batch are independent all the way forward and back, so each thread takes its own rows and
 fills its own gradient. The threads then share out the flat buffer to add, measure and update it.
+Ranks split the rows first, add their gradients in between, and each makes the same update.
 """
 
 import math
@@ -51,7 +52,10 @@ class Stepper:
     def gradient(self, batch: Batch, state: Array, step: int, divisor: float) -> Gradient:
         """The gradient of the batch's summed loss over `divisor`. It changes nothing."""
         network, config, method = self._network, self._weights.config, self._method
-        rows = shares(batch.inputs.shape[1], len(self._scratch))
+        workers, ranks = self._workers, self._workers.ranks
+        ours = ranks.part(batch.inputs.shape[1])
+        rows = shares(ours.stop - ours.start, workers.count, ours.start)
+        flat, *others = (gradients.flat for gradients in self._gradients[: len(rows)])
 
         def repack(jobs: slice) -> None:
             for job in network.repacking[jobs]:
@@ -59,6 +63,9 @@ class Stepper:
 
         def learn(thread: int) -> tuple[float, Array]:
             mine, scratch = rows[thread], self._scratch[thread]
+            if mine.start == mine.stop:  # The batch has fewer rows than the job has ranks.
+                flat[:] = 0
+                return 0.0, state[:, :, mine]
             inputs, targets, real = (part[:, mine] for part in batch)
             masks = None
             if method.dropout:
@@ -72,19 +79,25 @@ class Stepper:
             return float(losses.sum(dtype=np.float64, where=real.ravel())), trace.state
 
         def add(stretch: slice) -> float:
-            total, *others = (g.flat[stretch] for g in self._gradients[: len(rows)])
+            total = flat[stretch]
             for other in others:
-                total += other
+                total += other[stretch]
             return float(total @ total)
 
         if method.weight_dropout:
             for index, layer in enumerate(network.layers):
                 layer.U_mask = self._scratch[0].array(f"U mask {index}", *layer.U.shape)
                 fill_masks(layer.U_mask, method.weight_dropout, (method.seed, WEIGHTS, step, index))
-        self._workers.complete(repack, shares(len(network.repacking), len(self._stretches)))
-        nats, states = zip(*self._workers.map(learn, range(len(rows))), strict=True)
-        norm = math.sqrt(sum(self._workers.complete(add, self._stretches)))
-        return Gradient(self._gradients[0].flat, norm, sum(nats), np.concatenate(states, axis=2))
+        workers.complete(repack, shares(len(network.repacking), len(self._stretches)))
+        learned = workers.map(learn, range(len(rows)))
+        squares = sum(workers.complete(add, self._stretches))
+        if ranks.size > 1:
+            learned = [part for parts in ranks.share(learned) for part in parts]
+            ranks.add(flat)
+            with network.backend.arithmetic():
+                squares = ranks.share(float(flat @ flat))[0]  # Hosts may round it differently.
+        nats, states = zip(*learned, strict=True)
+        return Gradient(flat, math.sqrt(squares), sum(nats), np.concatenate(states, axis=2))
 
     def update(self, gradient: Gradient, moments: Array, rate: float, step: int) -> None:
         """Clip, then move the weights and the moments. `step` counts from 0."""

@@ -8,7 +8,8 @@ from threadpoolctl import threadpool_info
 from charrnn.backends.backend import NumpyBackend
 from charrnn.backends.choice import backend_for, threads_for
 from charrnn.backends.compiled.denormals import IS_X86
-from charrnn.backends.workers import Stopped, Workers, shares, usable_cores
+from charrnn.backends.workers import Workers, shares, usable_cores
+from charrnn.errors import Stopped
 
 
 def test_shares_cover_the_range_evenly_and_none_is_empty():
@@ -46,7 +47,7 @@ def test_threads_respect_affinity():
     cores = os.sched_getaffinity(0)
     try:
         os.sched_setaffinity(0, {min(cores)})
-        assert usable_cores() == threads_for("compiled", 10**6, 32, 64) == 1
+        assert len(usable_cores()) == threads_for("compiled", 10**6, 32, 64) == 1
     finally:
         os.sched_setaffinity(0, cores)
 

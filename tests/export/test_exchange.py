@@ -55,7 +55,9 @@ def test_onnx_runtime_matches_whole_and_step_by_step(cli, cell, layers, embed):
 
 
 def stock_module(layer, vocab, embed, hidden, **options):
-    nn = pytest.importorskip("torch").nn
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    nn = torch.nn
     parts = {"embedding": nn.Embedding(vocab, embed), "output": nn.Linear(hidden, vocab)}
     return nn.ModuleDict(parts | {"rnn": getattr(nn, layer)(embed, hidden, **options)})
 

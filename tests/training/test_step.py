@@ -60,12 +60,11 @@ def test_sgd_follows_the_clipped_gradient_and_decays_only_matrices(
 def test_the_rate_warms_up_and_then_falls_to_zero():
     config = random_weights().config
     linear = Schedule(recipe_for(config, lr=1.0, warmup=4, steps=100), 10)
-    assert [linear.rate(step, 0) for step in (0, 3, 50, 99)] == pytest.approx(
-        [0.25, 0.97, 0.5, 0.01]
-    )
-    assert Schedule(recipe_for(config, lr=4.0, schedule="constant"), 10).rate(9, 0) == 4
+    rates = [linear.rate(step, linear.progress(step, 0)) for step in (0, 3, 50, 99)]
+    assert rates == pytest.approx([0.25, 0.97, 0.5, 0.01])
+    assert Schedule(recipe_for(config, lr=4.0, schedule="constant"), 10).rate(9, 0.9) == 4
     assert Schedule(recipe_for(config, steps=None, epochs=1.1), 10).total_steps == 11
-    assert Schedule(recipe_for(config, lr=1.0, steps=None, time=60), 10).rate(5, 45) == 0.25
+    assert Schedule(recipe_for(config, lr=1.0, steps=None, time=60), 10).progress(5, 45) == 0.75
 
 
 def test_history_stays_small_and_loses_neither_totals_nor_the_best():
