@@ -59,6 +59,13 @@ class Output:
         self._lock.release()
 
 
+def output_path(typed: str) -> Path:
+    """Path() would drop a final slash, and make a file of what was meant as a folder."""
+    if typed.endswith(("/", os.sep)):
+        raise UsageError(f"{typed} is a folder. Give the output a file name.")
+    return Path(typed)
+
+
 @contextlib.contextmanager
 def claim(path: Path, force: bool, inputs: Iterable[str] = ()) -> Iterator[Output]:
     """Exactly this path."""

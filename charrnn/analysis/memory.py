@@ -6,11 +6,13 @@ import numpy as np
 
 from charrnn.analysis.gates import exact_pass
 from charrnn.arrays import Array
+from charrnn.backends.workers import own_settings
 from charrnn.errors import UsageError
 from charrnn.model.layer import Layer
 from charrnn.model.model import Model
 
-WORK = 6e10  # Multiply-adds to spend on Jacobians: a few seconds.
+SPAN = 40
+WORK = 4e10  # Multiply-adds to spend on Jacobians: a few seconds.
 MAX_POSITIONS = 200
 TAPE_FLOATS = 2_000_000
 
@@ -24,18 +26,22 @@ class Memory:
     singular_value: list[float]  # the largest, of the same
 
 
-def measure_memory(model: Model, text: str, span: int) -> Memory:
-    if len(text) <= span:
-        raise UsageError(
-            f"--span {span} needs a text of more than {span} characters, and this has "
-            f"{len(text)}. Use a longer text, or a shorter span."
-        )
-    network, trace, ids = exact_pass(model, text)
-    layer, tape = network.layers[-1], trace.tapes[-1]
+@own_settings()
+def measure_memory(model: Model, text: str, span: int | None = None) -> Memory:
+    """Without a span, it takes SPAN, or what the text or its longer examples allow."""
+    network, _, depths, tapes, _ = exact_pass(model, text)
+    layer, tape = network.layers[-1], tapes[-1]
     cell, hidden = layer.cell, model.config.hidden
-    ends = np.arange(
-        len(ids) - len(text) + span + 1, len(ids) + 1
-    )  # Each t, as a place on the tape.
+    reach = np.quantile(depths, 0.9) if model.text.boundary else depths.max()
+    span = span or max(1, min(SPAN, int(reach)))
+    ends = np.flatnonzero(depths >= span)  # Each t, as a place on the tape.
+    if not len(ends):
+        unit = model.text.mode.removesuffix("s")
+        shorter = ", or a shorter --span" if span > 1 else ""
+        raise UsageError(
+            f"The state runs through {depths.max() + 1} step(s) here, too few to look {span} back. "
+            f"Use a longer {unit}{shorter}."
+        )
 
     direct = None
     if cell.keep:
@@ -48,8 +54,7 @@ def measure_memory(model: Model, text: str, span: int) -> Memory:
     cost = span * hidden * (layer.U.size + 400 * hidden) + span * 500_000
     count = int(np.clip(WORK // cost, 1, min(len(ends), MAX_POSITIONS)))
     chosen = ends[np.linspace(len(ends) - 1, 0, count).round().astype(int)]
-    with np.errstate(over="ignore", invalid="ignore"):  # An exploding gradient may reach infinity.
-        gradient = np.mean([_norms(layer, tape[:, t - span : t + 1]) for t in chosen], axis=0)
+    gradient = np.mean([_norms(layer, tape[:, t - span : t + 1]) for t in chosen], axis=0)
 
     [index] = [i for i, name in enumerate(cell.recurrent) if name not in cell.gates]
     matrices = [each.U[index] for each in network.layers]

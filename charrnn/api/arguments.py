@@ -3,6 +3,7 @@
 import numbers
 import os
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from charrnn.backends.choice import backend_for, load_backend
 from charrnn.backends.workers import Workers, usable_cores
@@ -13,6 +14,7 @@ from charrnn.training.recipe import read_setting
 
 PathLike = str | os.PathLike[str]
 MOST = 10**12
+LONGEST_PATH = 4096
 
 
 def whole(name: str, value: object, low: int, high: int = MOST) -> int:
@@ -21,11 +23,25 @@ def whole(name: str, value: object, low: int, high: int = MOST) -> int:
     return int(value)
 
 
+def path_of(path: object) -> str:
+    name = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(name, str) or "\0" in name:
+        raise UsageError(f"Expected a path, not {path!r:.60}.")
+    if len(name) > LONGEST_PATH or ("\n" in name and not os.path.exists(name)):
+        raise UsageError(f"{name!r:.40}... is no path. To give the text itself, use text=.")
+    return name
+
+
+def several(values: Any) -> list[Any]:
+    """An argument that takes none, one, or a list."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        return [] if values is None else [values]
+    return list(values)
+
+
 def sources(files: PathLike | Iterable[PathLike], text: str | Iterable[str] | None) -> list[str]:
     """Paths, then strings, each in the form that a `Reader` takes."""
-    paths = [files] if isinstance(files, str | os.PathLike) else files
-    texts = [text] if isinstance(text, str) else () if text is None else text
-    return [*(os.fspath(path) for path in paths), *map(Inline, texts)]
+    return [*map(path_of, several(files)), *map(Inline, several(text))]
 
 
 def workers_for(

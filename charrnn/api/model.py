@@ -8,8 +8,9 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from charrnn.analysis.gates import Gates, trace_gates
-from charrnn.api.arguments import PathLike, sources, whole, workers_for
+from charrnn.api.arguments import PathLike, path_of, several, sources, whole, workers_for
 from charrnn.backends.backend import NumpyBackend
+from charrnn.backends.workers import own_settings
 from charrnn.errors import UsageError
 from charrnn.inference import sampling
 from charrnn.inference.choosing import Chooser
@@ -45,9 +46,10 @@ class Sampling(TypedDict, total=False):
     threads: int | None
 
 
-def load(path: PathLike, *, on_note: Callable[[str], None] = ignore) -> "Model":
+def load(path: PathLike, *, on_note: Callable[[str], None] | None = None) -> "Model":
     """Open a checkpoint. `on_note` hears the warnings that the command line would print."""
-    return Model(checkpoint.load(Path(path), with_state=True), Path(path), on_note)
+    path = Path(path_of(path))
+    return Model(checkpoint.load(path, with_state=True), path, on_note or ignore)
 
 
 class Model:
@@ -89,13 +91,15 @@ class Model:
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write a checkpoint, whole or not at all. An existing file needs `force`."""
-        from charrnn.outputs import claim  # Its lock is slow to import.
+        from charrnn.outputs import claim, output_path  # Its lock is slow to import.
 
-        with claim(Path(path), force) as output:
+        with claim(output_path(path_of(path)), force) as output:
             output.write(checkpoint.serialize(self._saved))
 
     def sample(self, prefix: str = "", **options: Unpack[Sampling]) -> str:
         """One sample, prefix included."""
+        if "count" in options:
+            raise UsageError("sample() makes one. For several, use samples(count).")
         return "".join(self.stream(prefix, **options))
 
     def samples(self, count: int, prefix: str = "", **options: Unpack[Sampling]) -> list[Piece]:
@@ -120,7 +124,7 @@ class Model:
         threads: int | None = None,
     ) -> Generator[Piece, None, None]:
         """The text of `count` samples as it is made, one sample after another."""
-        count, stops = whole("--count", count, 1), [stop] if isinstance(stop, str) else stop
+        count, stops = whole("--count", count, 1), several(stop)
         request = Request(
             self._prefix(prefix),
             LENGTHS[self.mode] if length is None else whole("--length", length, 0),
@@ -143,6 +147,7 @@ class Model:
 
         return pieces()
 
+    @own_settings()
     def next(self, prefix: str = "") -> dict[str, float]:
         """The chance of each character coming next, likeliest first."""
         network = Network(self._model.weights, NumpyBackend()).repack()
@@ -150,10 +155,12 @@ class Model:
         characters = self._model.vocabulary.characters
         return {characters[i]: float(chances[i]) for i in np.argsort(-chances, kind="stable")}
 
+    @own_settings()
     def gates(self, text: str) -> Gates:
         """Every gate, candidate and state as the model reads `text`."""
         return trace_gates(self._model, self._prefix(text))
 
+    @own_settings()
     def score(
         self,
         text: str | Iterable[str] | None = None,
@@ -181,11 +188,12 @@ class Model:
             scorer = (AdaptingScorer if adapt else Scorer)(self._model, workers)
             return sum((scorer.text(chunks, window) for chunks in texts), Score())
 
+    @own_settings()
     def score_lines(
         self, lines: Iterable[str], *, backend: str = "auto", threads: int | None = None
     ) -> list[Score]:
         """A score for each line, as if it were a file of its own."""
-        texts = [clean(line, "A line").removesuffix("\n") for line in lines]
+        texts = [clean(line, "A line").removesuffix("\n") for line in several(lines)]
         if isinstance(lines, str) or any("\n" in text for text in texts):
             raise UsageError("Give a list of lines, with no line break inside any of them.")
         size, rows = sum(map(len, texts)), max(1, min(len(texts), MAX_ROWS))
@@ -194,9 +202,7 @@ class Model:
 
     def _prefix(self, prefix: str) -> str:
         model = self._model
-        prefix = model.text.apply(clean(prefix, "The text"))
-        if model.text.boundary:  # An example was stripped, so none began with a space.
-            prefix = prefix.lstrip()
+        prefix = model.text.marked(clean(prefix, "The text"))
         if unknown := sorted(set(prefix) - set(model.vocabulary.characters)):
             listed = ", ".join(map(repr, unknown[:10])) + (", ..." if len(unknown) > 10 else "")
             self._note(f"Warning: the model has never seen {listed}, and reads that as unknown.")

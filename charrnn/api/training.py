@@ -1,7 +1,6 @@
 """Training from Python."""
 
 import contextlib
-import os
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -9,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 
-from charrnn.api.arguments import PathLike, sources
+from charrnn.api.arguments import PathLike, path_of, sources
 from charrnn.api.model import Model
 from charrnn.backends.choice import load_backend
 from charrnn.backends.ranks import ALONE, Ranks
 from charrnn.backends.workers import Workers
 from charrnn.errors import DivergenceError, ResourceError, UsageError
-from charrnn.outputs import Output
+from charrnn.outputs import Output, output_path
 from charrnn.text.reading import Reader, ignore
 from charrnn.training.configs import layered
 from charrnn.training.loop import Ended, Run, SaveFailed
@@ -60,7 +59,7 @@ def train(
     preset: str | None = None,
     config: PathLike | None = None,
     on_progress: Callable[[Progress], object] | None = None,
-    on_note: Callable[[str], None] = ignore,
+    on_note: Callable[[str], None] | None = None,
     **settings: object,
 ) -> Model:
     """Train on files, or on strings given as `text`, and return the best model.
@@ -68,8 +67,9 @@ def train(
     `settings` are the options of `charrnn train`, such as `cell="lstm"` or `seq_len=32`. Nothing
     is written without `out` or `resume`.
     """
+    out, resume, config = (None if p is None else path_of(p) for p in (out, resume, config))
     flags = settings | {"out": out, "force": force or None, "resume": resume}
-    config = None if config is None else os.fspath(config)
+    on_note = on_note or ignore
     with opened_run(sources(files, text), preset, config, flags, Reader(note=on_note)) as run:
         stop, failure = Event(), None
         # The steps run on another thread, so that a KeyboardInterrupt cannot land inside one.
@@ -111,9 +111,7 @@ def opened_run(
     asked, to, configs = layered(preset, config, given)
     if not files and "resume" not in to:
         raise UsageError("Name a text file to train on, as in `charrnn train corpus.txt`.")
-    if to.get("out", "").endswith(("/", os.sep)):
-        raise UsageError(f"--out needs a file name, as in {to['out']}model.safetensors.")
-    out = Path(to["out"]) if "out" in to else None
+    out = output_path(to["out"]) if "out" in to else None
     where = Destination(out, to.get("force", False), numbered, configs)
     where = where if ranks.leads else Destination()
     ranks.require_same("options", (asked, "resume" in to))

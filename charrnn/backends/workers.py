@@ -1,14 +1,16 @@
 """Threads that each take some rows of a batch."""
 
 import contextlib
+import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, RLock
 from typing import Self, TypeVar
 
-from threadpoolctl import threadpool_limits
+import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from charrnn.backends.backend import Backend
 from charrnn.backends.ranks import ALONE, Ranks
@@ -40,10 +42,14 @@ class _OneBlasThread:
     def __init__(self) -> None:
         self._lock, self._users = RLock(), 0
 
+    @functools.cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
     def enter(self) -> None:
         with self._lock:
             if not self._users:
-                self._limits = threadpool_limits(1, user_api="blas")
+                self._limits = self._controller.limit(limits=1, user_api="blas")
             self._users += 1
 
     def leave(self) -> None:
@@ -54,6 +60,17 @@ class _OneBlasThread:
 
 
 _BLAS = _OneBlasThread()
+
+
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """For work on the caller's thread. BLAS's threads crawl on small products if cores are busy."""
+    _BLAS.enter()
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _BLAS.leave()
 
 
 class Workers:
@@ -77,6 +94,15 @@ class Workers:
         self._closed = True
         self._pool.shutdown(wait=False, cancel_futures=True)
         _BLAS.leave()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Gives BLAS its threads back, while a caller has control."""
+        _BLAS.leave()
+        try:
+            yield
+        finally:
+            _BLAS.enter()
 
     def _run(self, work: Callable[[Item], Result], item: Item) -> Result:
         with self.backend.arithmetic():

@@ -10,7 +10,7 @@ from charrnn.analysis.comparison import Outcome, grid_points, on_one_backend, sp
 from charrnn.api.training import Progress, follow
 from charrnn.backends.ranks import Ranks
 from charrnn.cli import terminal
-from charrnn.cli.figures import clock
+from charrnn.cli.figures import clock, counted
 from charrnn.cli.options import use
 from charrnn.cli.progress import reading_progress, training_progress
 from charrnn.cli.signals import catching_signals, stopped_status
@@ -56,7 +56,7 @@ def run_grid(
         raise UsageError("Runs must share their held-out windows. Give --seq-len one value.")
     chosen_seeds = axes.pop("seed", None) or [shared.get("seed", ranks.share(draw_seed())[0])]
     points = grid_points(axes, seeds * len(chosen_seeds))
-    every_seed = [(seed + more) % 2**64 for seed in chosen_seeds for more in range(seeds)]
+    every_seed = sorted({(seed + more) % 2**64 for seed in chosen_seeds for more in range(seeds)})
     clean(prefix, "--prefix")
 
     inputs = [*input_paths(files, shared, ranks), *configs]
@@ -71,7 +71,7 @@ def run_grid(
         jobs = [
             (p, s | {"seed": n}) for p, s in zip(points, asked, strict=True) for n in every_seed
         ]
-        terminal.note(f"{len(jobs)} runs, with seed {', '.join(map(str, every_seed))}")
+        terminal.note(f"{counted(len(jobs), 'run')}, with seed {', '.join(map(str, every_seed))}")
 
         with catching_signals() as (stop, caught):
             for start in range(0, len(jobs), ranks.size):

@@ -96,6 +96,14 @@ def width(text: str) -> int:
     )
 
 
+def cut(text: str, room: int) -> str:
+    """As much of `text`, escaped for one line, as fits in `room` cells."""
+    text = escaped(text, one_line=True)[:room]
+    while width(text) > room:
+        text = text[:-1]
+    return text
+
+
 def columns(rows: Sequence[Sequence[str]], align: str) -> str:
     """A plain table. `align` has "<" or ">" for each column."""
     cells = [[escaped(cell, one_line=True) for cell in row] for row in rows]

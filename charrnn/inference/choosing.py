@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -21,12 +22,12 @@ class Chooser:
     top_p: float | None = None
 
     def __post_init__(self) -> None:
-        if not 0 <= self.temperature < math.inf:
-            raise UsageError(f"--temperature must be 0 or more, not {self.temperature}.")
+        if not (isinstance(self.temperature, Real) and 0 <= self.temperature < math.inf):
+            raise UsageError(f"--temperature must be 0 or more, not {self.temperature!r}.")
         if self.top_k is not None and self.top_k < 1:
             raise UsageError(f"--top-k must be 1 or more, not {self.top_k}.")
-        if self.top_p is not None and not 0 < self.top_p <= 1:
-            raise UsageError(f"--top-p must be above 0 and at most 1, not {self.top_p}.")
+        if self.top_p is not None and not (isinstance(self.top_p, Real) and 0 < self.top_p <= 1):
+            raise UsageError(f"--top-p must be above 0 and at most 1, not {self.top_p!r}.")
 
     @property
     def truncates(self) -> bool:
@@ -38,9 +39,9 @@ class Chooser:
         Unlike a search of the running total, that needs nothing of the model's but an addition.
         """
         noise: Array = random.random(shape, np.float32)
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", under="ignore"):
             np.log(-np.log(noise), out=noise)
-        noise = np.minimum(noise, 100) * -min(self.temperature, HOTTEST)
+            noise = np.minimum(noise, 100) * -min(self.temperature, HOTTEST)
         noise[..., UNKNOWN] = -np.inf
         return noise
 
@@ -61,6 +62,6 @@ def probabilities(logits: Array, temperature: float = 1.0) -> Array:
     scores = logits.astype(np.float64)
     scores[:, UNKNOWN] = -np.inf
     scores -= scores.max(axis=1, keepdims=True)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         odds = np.exp(scores / temperature)
     return odds / odds.sum(axis=1, keepdims=True)

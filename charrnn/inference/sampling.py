@@ -7,12 +7,13 @@ from typing import Literal, Self
 import numpy as np
 
 from charrnn.arrays import Array, Scratch
-from charrnn.backends.workers import Workers, shares
+from charrnn.backends.workers import Workers, own_settings, shares
 from charrnn.errors import UsageError
 from charrnn.inference.choosing import Chooser, probabilities
 from charrnn.inference.writer import Writer
 from charrnn.model.model import Model
 from charrnn.model.network import Network
+from charrnn.text.options import RECORD_MARK
 
 MAX_ROWS = 1024
 MAX_WAITING = 1 << 24  # Characters that finished rows may hold while an earlier one streams.
@@ -23,7 +24,7 @@ TRIES_PER_SAMPLE = 100
 
 @dataclass(frozen=True)
 class Request:
-    prefix: str = ""  # already through the model's text options
+    prefix: str = ""  # already through `TextOptions.marked`
     length: int = 200  # the most new characters in a sample
     stops: tuple[str, ...] = ()
     chooser: Chooser = field(default_factory=Chooser)
@@ -56,6 +57,8 @@ def read_prefix(model: Model, network: Network, prefix: str) -> tuple[Array, int
     An example opens with the boundary. Running text with no prefix opens as a new line does.
     """
     opening = model.text.boundary or ""
+    if opening:
+        prefix = prefix.rpartition(opening)[2]
     if not opening + prefix:
         opening = next((c for c in "\n " if c in model.vocabulary.characters), "\r")
     ids = model.vocabulary.encode(opening + prefix)
@@ -73,6 +76,7 @@ def next_probabilities(model: Model, network: Network, prefix: str) -> Array:
 
 
 class Sampler:
+    @own_settings()
     def __init__(self, model: Model, request: Request, workers: Workers, seed: int) -> None:
         self._model, self._request, self._workers = model, request, workers
         network = Network(model.weights, workers.backend).repack()
@@ -107,7 +111,8 @@ class Sampler:
                         return
 
     def _batch(self, rows: int) -> Iterator[Piece]:
-        drafts = [_Draft(self._request.prefix, self._stops) for _ in range(rows)]
+        prefix = self._request.prefix.replace(RECORD_MARK, "\n\n")
+        drafts = [_Draft(prefix, self._stops) for _ in range(rows)]
         live, shown = drafts, 0
         state, ids = self._start[0].repeat(rows, axis=2), np.full(rows, self._start[1])
         left = self._request.length
@@ -128,12 +133,13 @@ class Sampler:
             left -= steps
             going = [row for row, draft in enumerate(live) if not draft.ending]
             live, state, ids = [live[row] for row in going], state[:, :, going], ids[going]
-            while shown < rows:
-                if (piece := drafts[shown].take()) or piece.ending:
-                    yield piece
-                if not drafts[shown].ending:
-                    break
-                shown += 1
+            with self._workers.paused():
+                while shown < rows:
+                    if (piece := drafts[shown].take()) or piece.ending:
+                        yield piece
+                    if not drafts[shown].ending:
+                        break
+                    shown += 1
 
     def _advance(self, state: Array, ids: Array, steps: int) -> Array:
         """Draw (steps, rows) new ids, updating `state` and the last `ids` in place."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 # The symbol that starts and ends each example. A record may hold "\n", but no text holds "\r" once
 # it has been read, which leaves that free to be the mark between records.
-BOUNDARIES = {"text": None, "lines": "\n", "records": "\r"}
+RECORD_MARK = "\r"
+BOUNDARIES = {"text": None, "lines": "\n", "records": RECORD_MARK}
 
 _SPACES = re.compile("  +")
 
@@ -39,6 +40,15 @@ class TextOptions:
         if self.letters_only:
             text = _SPACES.sub(" ", text.translate(_LETTERS_ONLY))
         return text
+
+    def marked(self, text: str) -> str:
+        """`apply` for a text that may stop in mid-example. A boundary follows each whole one."""
+        if not self.boundary:
+            return self.apply(text)
+        *whole, last = map(
+            self.apply, re.split(r"\n\s*\n" if self.mode == "records" else "\n", text)
+        )
+        return self.boundary.join([*filter(None, map(str.strip, whole)), last.lstrip()])
 
     def running(self, chunks: Iterable[str]) -> Iterator[str]:
         """`apply` for a text that comes in chunks."""

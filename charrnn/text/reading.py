@@ -16,6 +16,7 @@ import webencodings
 from charrnn.errors import TextError, UsageError, reason
 
 STDIN = "-"
+INLINE = "<text>"
 CHUNK_BYTES = 1 << 20
 
 
@@ -25,8 +26,8 @@ class Inline(str):
     content: bytes
 
     def __new__(cls, text: str) -> Self:
-        self = super().__new__(cls, "<text>")
-        self.content = codecs.BOM_UTF8 + clean(text.removeprefix("\ufeff"), "The text").encode()
+        self = super().__new__(cls, INLINE)
+        self.content = codecs.BOM_UTF8 + clean(text, "The text").removeprefix("\ufeff").encode()
         return self
 
 
@@ -94,6 +95,8 @@ def check_encoding(name: str) -> str:
 
 def clean(text: str, what: str) -> str:
     """A string from the command line, as it would be had it come from a file."""
+    if not isinstance(text, str):
+        raise UsageError(f"{what} must be a string, not {text!r:.60}.")
     try:
         text = text.encode(errors="surrogateescape").decode()  # As an ASCII locale leaves UTF-8.
     except UnicodeError as error:

@@ -13,7 +13,7 @@ from charrnn.training.optimizers import RMSPROP
 from charrnn.training.step import Method, Stepper
 
 EVERY = 32  # characters between updates
-RATE = 5e-4
+RATE = 3e-4
 
 
 class AdaptingScorer:

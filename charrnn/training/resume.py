@@ -9,7 +9,7 @@ from charrnn.backends.ranks import Ranks
 from charrnn.errors import UsageError
 from charrnn.model import checkpoint
 from charrnn.outputs import claim
-from charrnn.text.reading import STDIN, Reader
+from charrnn.text.reading import INLINE, STDIN, Reader
 from charrnn.training.batching import make_batches
 from charrnn.training.loop import Run
 from charrnn.training.recipe import BUDGETS, Recipe, Settings, flag, overridden
@@ -78,6 +78,8 @@ def _continued(record: Record, asked: Settings) -> Settings:
 def _find(name: str, folder: str) -> str:
     """A stored path is tried where it was typed, then here, in case the whole folder has moved."""
     there = os.path.join(folder, name)
+    if name == INLINE:
+        raise UsageError("This run was given its text as a string. Give the same text again.")
     if name == STDIN and os.isatty(0):
         raise UsageError("This run read standard input. Pipe in the same text, or name its file.")
     elsewhere = name != STDIN and folder != os.getcwd() and os.path.exists(there)

@@ -72,6 +72,17 @@ def test_gates_stand_under_their_own_characters(mode):
     )
 
 
+@pytest.mark.parametrize(("mode", "between"), [("lines", "\n"), ("records", " \n \n\n")])
+def test_each_example_starts_from_the_zero_state(mode, between):
+    options = TextOptions(mode)
+    model = random_model("\n\r abcd", options)
+    both, alone = (trace_gates(model, options.marked(t)) for t in (f"abc{between}dab", "dab"))
+    np.testing.assert_allclose(both.surprise[-3:], alone.surprise)
+    np.testing.assert_allclose(both.layers[1]["h"][-3:], alone.layers[1]["h"])
+    twice, once = (measure_memory(model, options.marked(f"abcd{between}" * n), 3) for n in (2, 1))
+    np.testing.assert_allclose(twice.gradient, once.gradient)
+
+
 def test_saturation_and_half_lives():
     gate = np.array([[0.5, 0.05, 1.0, 0.0], [0.5, 0.95, 1.0, 0.5]])
     assert saturation(gate) == (2 / 8, 3 / 8)

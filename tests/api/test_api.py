@@ -65,7 +65,10 @@ def test_it_prints_nothing_writes_nothing_and_leaves_the_process_as_found(story,
     )
     model.sample("ж", backend=backend)
     model.score("abc", adapt=True, backend=backend)
-    next(model.stream(length=10**9, backend=backend))  # Dropped unfinished.
+    half_read = model.stream(length=10**9, backend=backend)
+    next(half_read)
+    assert settings() == before
+    del half_read
     assert settings() == before
     assert during[0] == before[0]
     assert capfd.readouterr() == ("", "")
@@ -140,11 +143,17 @@ def test_mistakes_raise_the_packages_own_errors_at_once(model):
         (charrnn.UsageError, lambda: model.sample(backend="gpu")),
         (charrnn.UsageError, lambda: model.sample("\ud800")),
         (charrnn.UsageError, lambda: model.score_lines("one string")),
-        (
-            charrnn.TextError,
-            lambda: charrnn.train("a long text, given where a path should be " * 20),
-        ),
-        (charrnn.TextError, lambda: charrnn.train("nul\0")),
+        (charrnn.UsageError, lambda: charrnn.train("a text,\nwhere a path should be")),
+        (charrnn.UsageError, lambda: charrnn.train("nul\0")),
+        (charrnn.UsageError, lambda: charrnn.train(text=b"bytes")),
+        (charrnn.UsageError, lambda: charrnn.train(resume="m")),
+        (charrnn.UsageError, lambda: charrnn.load(None)),
+        (charrnn.UsageError, lambda: model.sample(100)),
+        (charrnn.UsageError, lambda: model.sample(count=3)),
+        (charrnn.UsageError, lambda: model.sample(temperature="hot")),
+        (charrnn.UsageError, lambda: model.sample(top_p="0.9")),
+        (charrnn.UsageError, lambda: model.score(Path("story.txt"))),
+        (charrnn.UsageError, lambda: model.save("folder/")),
         (charrnn.TextError, lambda: charrnn.train(text="")),
         (charrnn.CheckpointError, lambda: charrnn.load("story.txt")),
         (charrnn.ResourceError, lambda: model.save("m")),
@@ -152,6 +161,21 @@ def test_mistakes_raise_the_packages_own_errors_at_once(model):
     ]:
         with pytest.raises(error):
             call()
+
+
+def test_a_callers_floating_point_traps_do_not_reach_in(model):
+    model._model.weights["output.b"][1] = -1000
+    with np.errstate(all="raise"):
+        assert model.score("ab").loss and model.score_lines(["ab"]) and model.gates("ab")
+        assert model.next("a") and model.sample(top_k=3) and model.sample(temperature=1e-40)
+
+
+def test_a_prefix_starts_afresh_after_each_whole_example():
+    lines = charrnn.train(text="ab\nba\n" * 20, lines=True, steps=5, **SMALL)
+    assert lines.next("ba\na") == lines.next("a")
+    records = charrnn.train(text="a\nb\n\nba\n\n" * 20, records=True, steps=5, **SMALL)
+    assert records.next("ba\n\na") == records.next("a") != records.next("ba\na")
+    assert records.sample("ba\n\na", length=0) == "ba\n\na"
 
 
 def test_notes_go_to_whoever_asks(model):

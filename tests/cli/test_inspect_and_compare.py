@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 import os
 import re
 import signal
@@ -39,7 +40,7 @@ def test_a_vanilla_rnns_gradient_vanishes_where_the_gated_cells_last(cli):
 @pytest.mark.parametrize("options", ["--layers 2", "--lines"])
 def test_memory_reads_a_text_a_file_or_the_models_own_writing(cli, story, options):
     cli(f"train story.txt {TINY} --steps 3 {options}")
-    assert len(cli("inspect memory --json").json["gradient"]) == 41
+    assert 5 < len(cli("inspect memory --json").json["gradient"]) <= 41
     assert len(cli("inspect memory --json --text abcdef").json["gradient"]) == 6
     Path("short.txt").write_text("the end")
     from_file = cli("inspect memory --json --span 3 --file short.txt").json
@@ -94,6 +95,7 @@ def test_training_draws_the_history_in_the_checkpoint(cli, story, options):
         ("inspect gates --cell gru,rnn --text a", "one model"),
         ("inspect gates --cell gru --text a --plot a.jpg", ".png"),
         ("inspect gates --cell gru --text a --plot a.svg --html ./a.svg", "same name"),
+        ("inspect memory --cell gru --html new/", "folder"),
         ("inspect memory --cell gru --span 0", "--span"),
         ("inspect memory --cell gru --text ab --file story.txt", "Choose one"),
         ("inspect memory --cell gru --file story.txt --html story.txt --force", "input"),
@@ -136,6 +138,32 @@ def test_a_run_that_diverges_is_a_row_and_a_sample_is_never_a_formula(cli, story
     assert [bool(row["error"]) for row in rows] == [True, True, False, False]
     assert rows[-1]["sample"].startswith("'=1+é")
     assert "<i>" not in Path("c.html").read_text(encoding="utf-8")
+
+
+def test_a_table_fits_the_terminal_and_names_what_really_ran(cli, story, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    grid = cli(
+        "compare story.txt --hidden 8 --steps 2 --cell rnn,gru --batch 4,9999 --seed 1,2 --seeds 2"
+    )
+    assert "12 runs, with seed 1, 2, 3\n" in grid.err
+    assert "9999" not in grid.out
+    assert "Defaults differ between rows: " in grid.out and "--lr" in grid.out
+    memory = cli("inspect memory --cell rnn,lstm --hidden 8 --layers 3 --keep-bias 0,3")
+    assert "rnn, keep bias" not in memory.out
+    assert max(map(len, (grid.out + memory.out).splitlines())) <= 80
+
+
+def test_an_lstms_memory_is_drawn_on_a_scale_that_holds_it(cli):
+    command = f"inspect gates --cell lstm --keep-bias 9 --unit 0 --text {'a' * 40}"
+    top = max(map(abs, cli(f"{command} --json").json["layers"][0]["values"]["c"]))
+    assert top > 1
+    assert f"c memory, -{math.ceil(top)} to" in cli(command).out
+
+
+def test_a_png_that_lacks_a_script_says_so(cli):
+    assert ".svg" in cli("inspect gates --cell gru --text 三 --plot g.png").err
+    assert "Warning" not in cli("inspect gates --cell gru --text 三 --plot g.svg").err
+    assert "三" in Path("g.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")

@@ -13,16 +13,15 @@ from charrnn.arrays import Array
 from charrnn.cells import CELLS
 from charrnn.cells.cell import Cell
 from charrnn.cli import terminal
-from charrnn.cli.inspect.subjects import SHAPE, Html, Plot, Subject, subjects
+from charrnn.cli.inspect.gates_page import Shown, Table, gates_page, most_surprise, title
+from charrnn.cli.inspect.subjects import SHAPE, Html, Plot, Seed, subjects
 from charrnn.cli.options import Force, Json, ModelPath, text_option, use, with_settings
-from charrnn.cli.views import characters, pages, pictures
+from charrnn.cli.views import characters, pictures
 from charrnn.cli.views.saving import saving
 from charrnn.errors import UsageError
 from charrnn.text.reading import clean
 
 LEVELS = "▁▂▃▄▅▆▇█"
-MOST_SURPRISE = 6  # nats at the top of its row
-MAX_PAGE_VALUES = 10_000_000
 
 
 class Row(NamedTuple):
@@ -30,7 +29,7 @@ class Row(NamedTuple):
     shares: Array  # (time,), from 0 to 1 of the range that the name states
 
 
-@with_settings(*SHAPE, "seed")
+@with_settings(*SHAPE)
 def gates(
     text: Annotated[str, text_option("--text", metavar="TEXT", help="The text to read.")],
     model: ModelPath = None,
@@ -44,12 +43,14 @@ def gates(
     html: Html = None,
     force: Force = False,
     as_json: Json = False,
+    seed: Seed = None,
     **flags: Any,
 ) -> None:
     """Show each gate under each character of a text.
 
     With --cell or sizes, it looks at an untrained model.
     """
+    flags["seed"] = seed
     kind = "" if plot is None else pictures.picture_format(plot)
     subject, *others = subjects([] if model is None else [model], flags, clean(text, "--text"))
     if others:
@@ -60,43 +61,39 @@ def gates(
     if unit is not None:
         whole("--unit", unit, 0, config.hidden - 1)
 
+    heading = f"{subject.name}: " + ("the mean of all units" if unit is None else f"unit {unit}")
     with saving([plot, html], force, filter(None, [subject.path])) as save:
         trace = use(subject.model).gates(text)
         shown = {n: slabs for n, slabs in enumerate(trace.layers, 1) if layer in (None, n)}
         rows, tables = _rows(trace, cell, shown, unit), _tables(cell, shown)
         signs = [characters.sign(char) for char in trace.text]
         names, shares = zip(*rows, strict=True)
-        save(html, lambda: _page(subject, trace, tables))
-        save(plot, lambda: pictures.heat_map(signs, list(names), np.array(shares), kind))
+        save(html, lambda: gates_page(subject, trace, shown, unit, tables))
+        save(plot, lambda: pictures.heat_map(heading, signs, list(names), np.array(shares), kind))
     if as_json:
         terminal.write(terminal.to_json(_document(trace, cell, shown, unit)))
         return
-    whose = "the mean of all units" if unit is None else f"unit {unit}"
-    terminal.write(f"{subject.name}: {whose}, from {LEVELS[0]} to {LEVELS[-1]}\n\n")
+    terminal.write(f"{heading}, from {LEVELS[0]} to {LEVELS[-1]}\n\n")
     terminal.write(_strips(signs, rows) + "\n".join(terminal.columns(t, "<>>") for t in tables))
 
 
-def _title(cell: Cell, slab: str) -> str:
-    if slab in cell.gates:
-        return f"{slab} {cell.gates[slab]}" + (" (keep)" if slab == cell.keep else "")
-    return f"{slab} " + {"h": "state", "c": "memory"}.get(slab, "candidate")
-
-
-def _rows(
-    trace: Gates, cell: Cell, shown: dict[int, dict[str, Array]], unit: int | None
-) -> list[Row]:
+def _rows(trace: Gates, cell: Cell, shown: Shown, unit: int | None) -> list[Row]:
     rows = []
     for number, slabs in shown.items():
         lead = f"layer {number} " if len(trace.layers) > 1 else ""
         for slab, values in slabs.items():
-            name = lead + _title(cell, slab)
+            name = lead + title(cell, slab)
             if slab in cell.gates:
                 rows.append(Row(f"{name}, 0 to 1", _chosen(values, unit)))
-            elif unit is None:  # Signs would cancel in a mean.
-                rows.append(Row(f"{name} size, 0 to 1", np.abs(values).mean(axis=1)))
+                continue
+            series = _chosen(values if unit is not None else np.abs(values), unit)
+            top = max(1, math.ceil(np.abs(series).max()))  # Only an LSTM's memory goes beyond 1.
+            if unit is None:  # Signs would have cancelled in the mean.
+                rows.append(Row(f"{name} size, 0 to {top}", series / top))
             else:
-                rows.append(Row(f"{name}, -1 to 1", (1 + values[:, unit]) / 2))
-    return [*rows, Row(f"surprise, 0 to {MOST_SURPRISE} nats", trace.surprise / MOST_SURPRISE)]
+                rows.append(Row(f"{name}, -{top} to {top}", (1 + series / top) / 2))
+    top = most_surprise(trace)
+    return [*rows, Row(f"surprise, 0 to {top} nats", trace.surprise / top)]
 
 
 def _chosen(values: Array, unit: int | None) -> Array:
@@ -108,14 +105,14 @@ def _longest(keep: Array) -> list[tuple[int, float]]:
     return [(int(unit), float(lives[unit])) for unit in np.argsort(-lives, kind="stable")[:5]]
 
 
-def _tables(cell: Cell, shown: dict[int, dict[str, Array]]) -> list[list[tuple[str, str, str]]]:
+def _tables(cell: Cell, shown: Shown) -> list[Table]:
     saturated = [("saturated", f"shut (< {SHUT})", f"open (> {OPEN})")]
     lasting = [("longest memory", "mean keep gate", "half-life in characters")]
     for number, slabs in shown.items():
         for gate in cell.gates:
             shut, opened = saturation(slabs[gate])
             saturated.append(
-                (f"layer {number} {_title(cell, gate)}", f"{shut:.0%}", f"{opened:.0%}")
+                (f"layer {number} {title(cell, gate)}", f"{shut:.0%}", f"{opened:.0%}")
             )
         if cell.keep:
             for unit, life in _longest(slabs[cell.keep]):
@@ -142,9 +139,7 @@ def _strips(signs: list[str], rows: list[Row]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _document(
-    trace: Gates, cell: Cell, shown: dict[int, dict[str, Array]], unit: int | None
-) -> dict[str, Any]:
+def _document(trace: Gates, cell: Cell, shown: Shown, unit: int | None) -> dict[str, Any]:
     def layer(number: int, slabs: dict[str, Array]) -> dict[str, Any]:
         shares = {gate: saturation(slabs[gate]) for gate in cell.gates}
         longest = _longest(slabs[cell.keep]) if cell.keep else []
@@ -157,34 +152,3 @@ def _document(
 
     layers = [layer(number, slabs) for number, slabs in shown.items()]
     return {"text": trace.text, "unit": unit, "surprise": trace.surprise.tolist(), "layers": layers}
-
-
-def _page(subject: Subject, trace: Gates, tables: list[list[tuple[str, str, str]]]) -> bytes:
-    model, cell = subject.model, CELLS[subject.model.config.cell]
-    size = sum(values.size for slabs in trace.layers for values in slabs.values())
-    if size > MAX_PAGE_VALUES:
-        most = math.floor(len(trace.text) * MAX_PAGE_VALUES / size)
-        raise UsageError(f"A page holds {most:,} characters of this model. Shorten --text.")
-    symbols = ["", *(characters.name(c, model.text.boundary) for c in model.vocabulary.characters)]
-    data = {
-        "hidden": model.config.hidden,
-        "characters": [characters.sign(c) + "\n" * (c == "\n") for c in trace.text],
-        "names": [characters.name(char) for char in trace.text],
-        "surprise": trace.surprise.round(3).tolist(),
-        "next": [
-            [(symbols[i], round(odds[i], 4)) for i in 1 + np.argsort(-odds[1:])[:8]]
-            for odds in trace.next
-        ],
-        "layers": [
-            [
-                {
-                    "name": _title(cell, slab),
-                    "hundredths": (100 * values).round().astype(int).tolist(),
-                }
-                for slab, values in slabs.items()
-            ]
-            for slabs in trace.layers
-        ],
-    }
-    below = (f"<p>{pages.table(table)}" for table in tables)
-    return pages.page(f"Gates of {subject.name}", pages.stepper(data), *below)

@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from charrnn.analysis.memory import Memory, measure_memory
+from charrnn.analysis.memory import SPAN, Memory, measure_memory
 from charrnn.api.arguments import whole
+from charrnn.cells import CELLS
 from charrnn.cli import terminal
-from charrnn.cli.inspect.subjects import SHAPE, Html, Plot, Subject, subjects
+from charrnn.cli.inspect.subjects import SHAPE, Html, Plot, Seed, Subject, subjects
 from charrnn.cli.options import MODEL_HELP, Force, Json, given, text_option, use, with_settings
 from charrnn.cli.views import pages, pictures, text_chart
 from charrnn.cli.views.chart import Chart, Line
@@ -15,11 +16,11 @@ from charrnn.cli.views.saving import saving
 from charrnn.errors import UsageError
 from charrnn.text.reading import Reader, clean, total_bytes
 
-SPAN, MAX_SPAN = 40, 2000
+MAX_SPAN = 2000
 READ = 1000  # characters beyond the span, at most
 
 
-@with_settings(*SHAPE, "seed", "encoding")
+@with_settings(*SHAPE, "encoding")
 def memory(
     models: Annotated[
         list[str] | None,
@@ -39,6 +40,7 @@ def memory(
     html: Html = None,
     force: Force = False,
     as_json: Json = False,
+    seed: Seed = None,
     **flags: Any,
 ) -> None:
     """Show how far back a gradient reaches.
@@ -46,6 +48,7 @@ def memory(
     With --cell or sizes, it looks at untrained models. --cell and --keep-bias take several values,
     with commas between.
     """
+    flags["seed"] = seed
     kind = "" if plot is None else pictures.picture_format(plot)
     enough = READ + (SPAN if span is None else whole("--span", span, 1, MAX_SPAN))
     settings = given({key: flags[key] for key in ("seed", "encoding")})
@@ -60,14 +63,14 @@ def memory(
         results = []
         for subject in found:
             read = _own_text(subject, enough - READ, settings) if text is None else text
-            read = subject.model.text.apply(read)
-            reach = span or max(1, min(SPAN, len(read) - 1))
-            results.append((subject.name, measure_memory(subject.model, read, reach)))
+            result = measure_memory(subject.model, subject.model.text.marked(read), span)
+            results.append((subject, result))
         chart, table = _chart(results), _table(results)
+        joined = [tuple(map(" ".join, zip(*table[:2], strict=True))), *table[2:]]
         save(plot, lambda: pictures.charts_picture([chart], kind))
-        save(html, lambda: pages.page("Memory", pages.figure(chart), "<p>" + pages.table(table)))
+        save(html, lambda: pages.page("Memory", pages.figure(chart), "<p>" + pages.table(joined)))
     if as_json:
-        documents = [_document(name, result) for name, result in results]
+        documents = [_document(subject.name, result) for subject, result in results]
         terminal.write(terminal.to_json(documents[0] | {"models": documents}))
     else:
         terminal.write(text_chart.draw(chart) + "\n" + terminal.columns(table, "<>>>>>"))
@@ -87,32 +90,36 @@ def _own_text(subject: Subject, span: int, settings: dict[str, Any]) -> str:
     model, length = use(subject.model), span + 200
     count = 1 if model.mode == "text" else length
     samples = model.samples(count, length=length, seed=settings.get("seed", 0), backend="numpy")
-    return (subject.model.text.boundary or "").join(samples)[:length].ljust(length, "\n")
+    return "\n\n".join(samples)[: length if count == 1 else 4 * length]
 
 
-def _chart(results: list[tuple[str, Memory]]) -> Chart:
+def _chart(results: list[tuple[Subject, Memory]]) -> Chart:
     lines = []
-    for colour, (name, result) in enumerate(results):
-        distances = range(len(result.gradient))
-        lines.append(Line(f"{name}: gradient, by all paths", distances, result.gradient, colour))
+    for colour, ((name, model, _), result) in enumerate(results):
+        k = range(len(result.gradient))
+        lines.append(Line(f"{name}: gradient, h to h", k, result.gradient, colour))
         if result.direct_path is not None:
-            lines.append(Line(f"{name}: direct path", distances, result.direct_path, colour, True))
-    return Chart("How much of h(t−k) reaches h(t)", "distance k", lines, log=True)
+            kept = CELLS[model.config.cell].carried[-1]  # An LSTM's keep gate acts on c, not on h.
+            name = f"{name}: direct path, {kept} to {kept}"
+            lines.append(Line(name, k, result.direct_path, colour, dashed=True))
+    return Chart("How much of the state reaches k steps on", "distance k", lines, log=True)
 
 
-def _table(results: list[tuple[str, Memory]]) -> list[tuple[str, ...]]:
+def _table(results: list[tuple[Subject, Memory]]) -> list[tuple[str, ...]]:
+    """Its headings take two rows."""
     span = min(len(result.gradient) for _, result in results) - 1
-    near = min(5, span)
-    headings = f"direct at {near}", f"gradient at {near}", f"at {span}"
+    near = min(5, (span + 1) // 2)
     rows: list[tuple[str, ...]] = [
-        ("model", *headings, "spectral radius", "largest singular value")
+        ("", "direct", "gradient", "gradient", "spectral", "largest"),
+        ("model", f"at {near}", f"at {near}", f"at {span}", "radius", "singular"),
     ]
-    for name, m in results:
+    for subject, m in results:
         direct = "-" if m.direct_path is None else f"{m.direct_path[near]:.1%}"
-        matrices = (
-            ", ".join(f"{x:.2f}" for x in xs) for xs in (m.spectral_radius, m.singular_value)
-        )
-        rows.append((name, direct, f"{m.gradient[near]:.2g}", f"{m.gradient[span]:.2g}", *matrices))
+        gradients = (f"{m.gradient[k]:.2g}" for k in (near, span))
+        layers = zip(m.spectral_radius, m.singular_value, strict=True)
+        *lower, top = ([f"{x:.2f}" for x in pair] for pair in layers)
+        rows.append((subject.name, direct, *gradients, *top))
+        rows += [(f"  layer {n}", "", "", "", *pair) for n, pair in enumerate(lower, 1)]
     return rows
 
 

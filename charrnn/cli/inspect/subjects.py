@@ -3,6 +3,7 @@
 import string
 from typing import Annotated, Any, NamedTuple
 
+from charrnn.cells import CELLS
 from charrnn.cli.options import given, require_model, text_option
 from charrnn.errors import UsageError
 from charrnn.memory import require_memory
@@ -16,6 +17,9 @@ from charrnn.training.recipe import DEFAULTS, flag
 SHAPE = ("cell", "hidden", "layers", "embed", "keep_bias", "init_std")
 UNTRAINED = {"hidden": 64, "layers": 1, "embed": 64, "seed": 0}
 
+Seed = Annotated[
+    str | None, text_option(metavar="N", help="For untrained weights and own text.  [default: 0]")
+]
 Plot = Annotated[str | None, text_option(metavar="FILE", help="Save a picture, .png or .svg.")]
 Html = Annotated[str | None, text_option(metavar="FILE", help="Save a page that works offline.")]
 
@@ -30,7 +34,7 @@ def subjects(paths: list[str], flags: dict[str, Any], text: str) -> list[Subject
     """The checkpoints named, then an untrained model for each cell and keep bias named."""
     shaped = [key for key in SHAPE if flags.get(key) is not None]
     if paths and shaped and "cell" not in shaped:
-        raise UsageError(f"A model has its own shape. Leave out {flag(shaped[0])}, or add --cell.")
+        raise UsageError(f"A model has its own shape. Leave out {flag(shaped[0])}.")
     opened = [require_model(path) for path in paths] if paths or shaped else [require_model(None)]
     found = [Subject(str(path), saved.model, str(path)) for path, saved in opened]
     if shaped:
@@ -38,7 +42,9 @@ def subjects(paths: list[str], flags: dict[str, Any], text: str) -> list[Subject
         for cell in cells:
             for bias in biases:
                 one = {"cell": cell.strip() or None, "keep_bias": bias or None}
-                found.append(_untrained(DEFAULTS | UNTRAINED | given(flags | one), text))
+                subject = _untrained(DEFAULTS | UNTRAINED | given(flags | one), text)
+                if subject.name not in (other.name for other in found):
+                    found.append(subject)
     return found
 
 
@@ -47,7 +53,7 @@ def _untrained(s: dict[str, Any], text: str) -> Subject:
     config = ModelConfig(s["cell"], len(vocabulary), s["hidden"], s["layers"], s["embed"])
     require_memory(40 * config.count(), "This model", "Lower --hidden or --layers.")
     weights = initial_parameters(config, s["seed"], s.get("init_std"), s["keep_bias"])
-    name = f"untrained {config.cell}" + (
-        f", keep bias {s['keep_bias']:g}" if s["keep_bias"] else ""
-    )
+    name = f"untrained {config.cell}"
+    if s["keep_bias"] and CELLS[config.cell].keep:
+        name += f", keep bias {s['keep_bias']:g}"
     return Subject(name, Model(weights, vocabulary, TextOptions()), None)

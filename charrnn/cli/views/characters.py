@@ -2,13 +2,15 @@
 
 import unicodedata
 
-SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
+from charrnn.text.options import RECORD_MARK
+
+SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥", RECORD_MARK: "∎"}
 NAMES = {" ": "space", "\n": "newline", "\t": "tab"}
 
 
 def name(char: str, boundary: str | None = None) -> str:
     """For a table's row."""
-    if char == boundary:
+    if char in (boundary, RECORD_MARK):
         return "∎ end"
     if char in NAMES:
         return f"{SIGNS[char]} {NAMES[char]}"

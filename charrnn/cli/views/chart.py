@@ -38,6 +38,11 @@ class Chart(NamedTuple):
         high = max((max(line.x) for line in self.lines if len(line.x)), default=1)
         return low, high if high > low else low + 1
 
+    def x_ticks(self) -> list[tuple[float, str]]:
+        """Steps and distances are whole numbers."""
+        low, high = self.x_range()
+        return [(x, label) for x, label in ticks(low, high) if low <= x <= high and x % 1 == 0]
+
     def y_ticks(self) -> list[tuple[float, str]]:
         """Round heights and their labels. The first and the last bound the chart."""
         heights = np.concatenate([[], *(self.heights(line.y) for line in self.lines)])

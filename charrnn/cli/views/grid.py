@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import shutil
 import statistics
 
 from charrnn.analysis.baselines import ORDER
@@ -10,14 +11,19 @@ from charrnn.analysis.comparison import Outcome
 from charrnn.cli import terminal
 from charrnn.cli.figures import clock, loss_keys
 from charrnn.cli.views import pages
-from charrnn.cli.views.chart import Chart, Line
-from charrnn.training.recipe import flag
+from charrnn.cli.views.chart import COLOURS, Chart, Line
+from charrnn.training.recipe import Settings, flag
 
 BASELINES = {"unigram": "character frequencies", "ngram": f"{ORDER}-gram model"}
 
 
+def _used(outcome: Outcome) -> Settings:
+    """The cell and the options that vary, as they ran: a batch may have shrunk to fit."""
+    return {key: getattr(outcome.recipe, key) for key in ("cell", *outcome.point)}
+
+
 def label(outcome: Outcome) -> str:
-    point = {"cell": outcome.recipe.cell} | outcome.point
+    point = _used(outcome)
     words = (f"{value:g}" if isinstance(value, float) else str(value) for value in point.values())
     named = zip(point, words, strict=True)
     return ", ".join(
@@ -37,15 +43,8 @@ def _perplexity(losses: list[float]) -> str:
 
 def _table(outcomes: list[Outcome], baselines: dict[str, float]) -> list[tuple[str, ...]]:
     key = "val_loss" if baselines else "train_loss"
-    rows: list[tuple[str, ...]] = [
-        (
-            "model",
-            "parameters",
-            "time",
-            "perplexity" if baselines else "training perplexity",
-            "sample",
-        )
-    ]
+    measure = "perplexity" if baselines else "training perplexity"
+    rows: list[tuple[str, ...]] = [("model", "parameters", "time", measure, "sample")]
     for runs in _groups(outcomes):
         finished = [run for run in runs if not run.error]
         result = _perplexity([run.figures[key] for run in finished]) if finished else "diverged"
@@ -57,8 +56,21 @@ def _table(outcomes: list[Outcome], baselines: dict[str, float]) -> list[tuple[s
     return rows + [(BASELINES[k], "", "", _perplexity([loss]), "") for k, loss in baselines.items()]
 
 
+def _caveats(outcomes: list[Outcome]) -> list[str]:
+    """Defaults follow the model, so two rows may differ in more than their names say."""
+    chosen = [o.recipe.settings() for o in outcomes]
+    keys = [key for key in chosen[0] if key not in (*outcomes[0].point, "seed")] if chosen else []
+    flags = [flag(key) for key in keys if any(s.get(key) != chosen[0][key] for s in chosen)]
+    return [f"Defaults differ between rows: {', '.join(flags)}."] if flags else []
+
+
 def as_text(outcomes: list[Outcome], baselines: dict[str, float]) -> str:
-    return terminal.columns(_table(outcomes, baselines), "<>><<")
+    """Samples are cut to fit the terminal."""
+    rows = _table(outcomes, baselines)
+    taken = max(map(terminal.width, terminal.columns([r[:-1] for r in rows], "<>><").split("\n")))
+    room = max(12, shutil.get_terminal_size((160, 24)).columns - taken - 2)
+    table = terminal.columns([(*r[:-1], terminal.cut(r[-1], room)) for r in rows], "<>><<")
+    return table + "".join(f"\n{line}\n" for line in _caveats(outcomes))
 
 
 def as_json(outcomes: list[Outcome], baselines: dict[str, float]) -> str:
@@ -72,8 +84,12 @@ def as_json(outcomes: list[Outcome], baselines: dict[str, float]) -> str:
 def as_csv(outcomes: list[Outcome]) -> bytes:
     rows = []
     for o in outcomes:
-        row = {"cell": o.recipe.cell} | o.point | o.figures
-        row |= {"perplexity": loss_keys(o.figures["val_loss"])["perplexity"], "sample": o.sample}
+        row = _used(o) | o.figures
+        loss = o.figures["val_loss" if o.history.best else "train_loss"]
+        row |= {
+            "perplexity": None if o.error else loss_keys(loss)["perplexity"],
+            "sample": o.sample,
+        }
         del row["checkpoint"]
         rows.append(
             {key: _as_text_cell(value) for key, value in (row | {"error": o.error}).items()}
@@ -100,8 +116,9 @@ def as_page(outcomes: list[Outcome], baselines: dict[str, float], files: list[st
         lines, top = [], 0.0
         for colour, runs in enumerate(_groups(outcomes)):
             run = next((run for run in runs if not run.error), runs[0])
-            if (curves := run.history.curves())[x]:
-                lines.append(Line(label(run), curves[x], curves[y], colour))
+            if len((curves := run.history.curves())[x]) > bool(run.error):
+                dashed = colour // len(COLOURS) % 2 == 1
+                lines.append(Line(label(run), curves[x], curves[y], colour, dashed))
                 top = top if run.error else max(top, *curves[y][len(curves[y]) // 30 :])
         if lines:
             chart = Chart(f"{title} loss in nats, of one seed", "step", lines, top=top or 10)
@@ -110,4 +127,9 @@ def as_page(outcomes: list[Outcome], baselines: dict[str, float], files: list[st
                 lines.append(Line(BASELINES["ngram"], chart.x_range(), level, 6, dashed=True))
             charts.append(pages.figure(chart))
     table = pages.table(_table(outcomes, baselines))
-    return pages.page(f"Models of {', '.join(files[:3])}", table, *charts)
+    return pages.page(
+        f"Models of {', '.join(files[:3])}",
+        table,
+        *map(pages.paragraph, _caveats(outcomes)),
+        *charts,
+    )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from charrnn.cli import terminal
-from charrnn.cli.views.chart import COLOURS, Chart, ticks
+from charrnn.cli.views.chart import COLOURS, Chart
 
 HERE = Path(__file__).parent
 WIDTH, HEIGHT, LEFT, TOP = 680, 260, 64, 10
@@ -64,7 +64,7 @@ def figure(chart: Chart) -> str:
         f'<text x="-8" y="{down(h) + 4:.1f}" text-anchor="end">{label}</text>'
         for h, label in y_ticks
     ]
-    below = [(across(x), 18, label) for x, label in ticks(left, right) if left <= x <= right]
+    below = [(across(x), 18, label) for x, label in chart.x_ticks()]
     for x, drop, label in [*below, (WIDTH / 2, 38, _text(chart.x_label))]:
         axes.append(f'<text x="{x:.1f}" y="{HEIGHT + drop}" text-anchor="middle">{label}</text>')
     curves, keys = [], []

@@ -10,7 +10,7 @@ from typing import Any
 
 from charrnn.arrays import Array
 from charrnn.cli import terminal
-from charrnn.cli.views.chart import COLOURS, Chart, ticks
+from charrnn.cli.views.chart import COLOURS, Chart
 from charrnn.errors import UsageError, missing_extra
 
 MAX_LABELS = 160  # characters under a heat map
@@ -31,12 +31,15 @@ def _figure(file: io.BytesIO, kind: str, width: float, height: float) -> Iterato
     import matplotlib
     from matplotlib.figure import Figure
 
-    style = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph")  # A script that the font lacks shows as boxes.
+    style: Any = {"text.parse_math": False, "svg.fonttype": "none"}
+    style |= {"axes.spines.top": False, "axes.spines.right": False}
+    with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
         figure = Figure((width, height), dpi=110, layout="constrained")
         yield figure
         figure.savefig(file, format=kind)
+    if kind == "png" and any("Glyph" in str(warning.message) for warning in heard):
+        terminal.note("Warning: the PNG's font lacks some characters. Use .svg or --html for them.")
 
 
 def charts_picture(charts: list[Chart], kind: str) -> bytes:
@@ -52,7 +55,7 @@ def charts_picture(charts: list[Chart], kind: str) -> bytes:
                 drawn += axes.plot(line.x, chart.heights(line.y), mark + style, color=colour, ms=3)
             heights, labels = zip(*chart.y_ticks(), strict=True)
             axes.set_yticks(heights, labels)
-            axes.set_xticks(*zip(*ticks(*chart.x_range()), strict=True))
+            axes.set_xticks(*zip(*chart.x_ticks(), strict=True))
             axes.set(xlabel=chart.x_label, xlim=chart.x_range(), ylim=(heights[0], heights[-1]))
             axes.set_title(chart.title, loc="left")
             axes.grid(axis="y", alpha=0.3)
@@ -62,16 +65,17 @@ def charts_picture(charts: list[Chart], kind: str) -> bytes:
     return file.getvalue()
 
 
-def heat_map(labels: list[str], names: list[str], shares: Array, kind: str) -> bytes:
+def heat_map(title: str, labels: list[str], names: list[str], shares: Array, kind: str) -> bytes:
     """shares: (name, character), each from 0 to 1."""
     file = io.BytesIO()
     width = min(3.5 + 0.14 * len(labels), 26)
-    with _figure(file, kind, width, 1 + 0.35 * len(names)) as figure:
+    with _figure(file, kind, width, 1.3 + 0.35 * len(names)) as figure:
         axes = figure.subplots()
         image = axes.imshow(shares, "viridis", aspect="auto", vmin=0, vmax=1, interpolation="none")
         axes.set_yticks(range(len(names)), names)
         if len(labels) <= MAX_LABELS:
             axes.set_xticks(range(len(labels)), labels, family="monospace")
+        axes.set_title(terminal.escaped(title, True), loc="left")
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         figure.colorbar(image, label="share of the row's range", aspect=8, pad=0.01)
     return file.getvalue()

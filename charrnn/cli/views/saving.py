@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
 from charrnn.cli import terminal
 from charrnn.errors import UsageError
@@ -14,13 +13,13 @@ Save = Callable[[str | None, Callable[[], bytes]], None]
 @contextlib.contextmanager
 def saving(paths: Iterable[str | None], force: bool, inputs: Iterable[str]) -> Iterator[Save]:
     """Yields save(path, make_content), which does nothing for a path that is None."""
-    from charrnn.outputs import claim  # Its lock is slow to import.
+    from charrnn.outputs import claim, output_path  # Its lock is slow to import.
 
     wanted, read = [path for path in paths if path is not None], list(inputs)
     if len(set(map(os.path.realpath, wanted))) < len(wanted):
         raise UsageError("Two outputs have the same name. Give each its own.")
     with contextlib.ExitStack() as stack:
-        outputs = {path: stack.enter_context(claim(Path(path), force, read)) for path in wanted}
+        outputs = {p: stack.enter_context(claim(output_path(p), force, read)) for p in wanted}
         written = {}
 
         def save(path: str | None, content: Callable[[], bytes]) -> None:
