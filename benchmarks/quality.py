@@ -1,0 +1,99 @@
+"""The losses of docs/training.md, from the public corpora that corpora/README.md lists.
+
+python benchmarks/quality.py FOLDER [defaults] [cells] [timed] [d2l]
+"""
+
+import argparse
+import math
+import tempfile
+from pathlib import Path
+
+from measure import Measured, charrnn, heading, row
+
+CORPORA = {
+    "timemachine.txt": "",
+    "turgenev.txt": "",
+    "quijote.txt": "",
+    "sanguo.txt": "",
+    "names.txt": "--lines",
+    "smiles.txt": "--lines",
+    "irish.abc": "--records",
+}
+D2L = {"gru": "", "lstm": "", "rnn": "--lr 1 --epochs 100"}
+
+
+class Bench:
+    def __init__(self, corpora: Path, scratch: Path, seed: int) -> None:
+        self.corpora, self.scratch, self.seed = corpora, scratch, seed
+        self.model = scratch / "model.safetensors"
+
+    def train(self, file: Path, options: str) -> Measured:
+        return charrnn(f"train {options} --seed {self.seed} --json --force --out", self.model, file)
+
+    def shape(self) -> str:
+        info = charrnn("info --json -m", self.model).json
+        return f"{info['layers']} × {info['hidden']}"
+
+    def defaults(self) -> None:
+        heading("text", "model", "seconds", "MB", "validation", "6-gram")
+        book = (self.corpora / "timemachine.txt").read_text("utf-8")
+        files = {}
+        for size in (3_000, 30_000):
+            files[cut := self.scratch / f"timemachine-{size}.txt"] = ""
+            cut.write_text(book[:size], "utf-8")
+        for file, options in (files | {self.corpora / n: o for n, o in CORPORA.items()}).items():
+            run = self.train(file, options)
+            losses = run.json["val_loss"], run.json["baselines"]["ngram"]
+            costs = f"{run.seconds:.1f}", f"{run.megabytes:.0f}"
+            row(f"{file.name} {options}", self.shape(), *costs, *(f"{x:.3f}" for x in losses))
+
+    def shakespeare(self, runs: list[str]) -> None:
+        heading("options", "model", "seconds", "MB", "validation", "--window 256", "--adapt")
+        file, held_out = self.corpora / "tinyshakespeare.txt", self.scratch / "held-out.txt"
+        text = file.read_text("utf-8")
+        held_out.write_text(text[int(0.9 * len(text)) :], "utf-8")
+        for options in runs:
+            run = self.train(file, options)
+            scores = [
+                charrnn(f"score {how} --json -m", self.model, held_out).json["loss"]
+                for how in ("--window 256", "--adapt")
+            ]
+            losses = (f"{loss:.4f}" for loss in (run.json["val_loss"], *scores))
+            row(options, self.shape(), f"{run.seconds:.0f}", f"{run.megabytes:.0f}", *losses)
+
+    def d2l(self) -> None:
+        heading("cell", "seconds", "final perplexity", "greedy sample")
+        for cell, options in D2L.items():
+            run = self.train(
+                self.corpora / "timemachine.txt", f"--preset d2l --cell {cell} {options}"
+            )
+            sample = charrnn(
+                "sample --length 20 --temperature 0 --prefix", "it has", "-m", self.model
+            )
+            perplexity = math.exp(run.json["last_val_loss"])
+            row(cell, f"{run.seconds:.0f}", f"{perplexity:.2f}", sample.out.rstrip("\n"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", default=["defaults", "cells", "timed", "d2l"])
+    parser.add_argument("--times", nargs="+", default=["90s", "2m", "3m"])
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options.folder, Path(scratch), options.seed)
+        parts = {
+            "defaults": bench.defaults,
+            "cells": lambda: bench.shakespeare([f"--cell {cell}" for cell in D2L]),
+            "timed": lambda: bench.shakespeare([f"--time {time}" for time in options.times]),
+            "d2l": bench.d2l,
+        }
+        if unknown := set(options.parts) - parts.keys():
+            parser.error(f"there is no part called {min(unknown)}")
+        for name in options.parts:
+            parts[name]()
+
+
+if __name__ == "__main__":
+    main()
