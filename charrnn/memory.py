@@ -25,10 +25,13 @@ def _fits(size: int) -> bool:
     for limit in CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):  # No such limit, or "max".
             free = min(free, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
-    if size > free:
-        return False
+    return size <= free and has_addresses(size)
+
+
+def has_addresses(size: int) -> bool:
+    """Whether `ulimit -v` and its like leave room for this many bytes."""
     try:
-        np.empty(size, np.uint8)  # Touches no page, but meets `ulimit -v` and its like.
+        np.empty(size, np.uint8)  # Touches no page.
     except MemoryError:
         return False
     return True

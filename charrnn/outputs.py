@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -36,6 +37,8 @@ class Output:
             try:
                 self._partial.unlink(missing_ok=True)  # A killed process may have left one.
                 with self._partial.open("xb") as file:
+                    with contextlib.suppress(OSError):  # A private file stays private.
+                        shutil.copymode(self._target, self._partial)
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
@@ -73,7 +76,7 @@ def claim(path: Path, force: bool, inputs: Iterable[str] = ()) -> Iterator[Outpu
         if path.exists():
             if not path.is_file():
                 raise UsageError(f"{path} is not an ordinary file. Give the output a file name.")
-            if any(os.path.exists(name) and path.samefile(name) for name in inputs):
+            if any(_is_read_as(path, name) for name in inputs):
                 raise UsageError(f"{path} is also an input. Give the output another name.")
     output = Output(path)
     if not output.acquire():
@@ -86,6 +89,11 @@ def claim(path: Path, force: bool, inputs: Iterable[str] = ()) -> Iterator[Outpu
         yield output
     finally:
         output.release()
+
+
+def _is_read_as(path: Path, name: str) -> bool:
+    source = 0 if name == "-" else name  # Standard input may have been redirected from it.
+    return os.path.exists(source) and os.path.samestat(path.stat(), os.stat(source))
 
 
 @contextlib.contextmanager

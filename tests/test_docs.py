@@ -18,7 +18,7 @@ def test_links_lead_somewhere_and_commands_use_real_options(page):
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     helps = dict(
-        re.findall(r"## charrnn (?!inspect\n)([\w ]+)\n(.*?)\n```\n", reference(), re.DOTALL)
+        re.findall(r"## charrnn (?!inspect\n)([\w ]+)\n\n```\n(.*?)\n```\n", reference(), re.DOTALL)
     )
     for command, rest in re.findall(rf"charrnn ({'|'.join(helps)}) ([^\n`|]*)", text):
         for option in re.findall(r"(?<!\S)--[a-z-]+", rest):

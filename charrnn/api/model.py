@@ -9,7 +9,6 @@ import numpy as np
 
 from charrnn.analysis.gates import Gates, trace_gates
 from charrnn.api.arguments import PathLike, path_of, several, sources, whole, workers_for
-from charrnn.backends.backend import NumpyBackend
 from charrnn.backends.workers import own_settings
 from charrnn.errors import UsageError
 from charrnn.inference import sampling
@@ -18,6 +17,7 @@ from charrnn.inference.sampling import Piece, Request, Sampler
 from charrnn.inference.scoring import MAX_ROWS, Score, Scorer
 from charrnn.model import checkpoint
 from charrnn.model.network import Network
+from charrnn.text.options import TextOptions
 from charrnn.text.reading import Reader, clean, ignore, total_bytes
 from charrnn.training.adapting import AdaptingScorer
 from charrnn.training.defaults import draw_seed
@@ -50,6 +50,10 @@ def load(path: PathLike, *, on_note: Callable[[str], None] | None = None) -> "Mo
     """Open a checkpoint. `on_note` hears the warnings that the command line would print."""
     path = Path(path_of(path))
     return Model(checkpoint.load(path, with_state=True), path, on_note or ignore)
+
+
+def _is_letters(text: str) -> bool:
+    return TextOptions(letters_only=True).apply(clean(text, "--stop")) == clean(text, "--stop")
 
 
 class Model:
@@ -125,6 +129,8 @@ class Model:
     ) -> Generator[Piece, None, None]:
         """The text of `count` samples as it is made, one sample after another."""
         count, stops = whole("--count", count, 1), several(stop)
+        if self._model.text.letters_only and not all(map(_is_letters, stops)):
+            raise UsageError("This model writes only letters and spaces. Give --stop only those.")
         request = Request(
             self._prefix(prefix),
             LENGTHS[self.mode] if length is None else whole("--length", length, 0),
@@ -148,10 +154,12 @@ class Model:
         return pieces()
 
     @own_settings()
-    def next(self, prefix: str = "") -> dict[str, float]:
+    def next(self, prefix: str = "", *, backend: str = "auto") -> dict[str, float]:
         """The chance of each character coming next, likeliest first."""
-        network = Network(self._model.weights, NumpyBackend()).repack()
-        chances = sampling.next_probabilities(self._model, network, self._prefix(prefix))[1:]
+        prefix = self._prefix(prefix)
+        workers = workers_for(self._model.config, len(prefix), 1, backend, 1, self._note)
+        network = Network(self._model.weights, workers.backend).repack()
+        chances = sampling.next_probabilities(self._model, network, prefix)[1:]
         characters = self._model.vocabulary.characters
         return {characters[i]: float(chances[i]) for i in np.argsort(-chances, kind="stable")}
 

@@ -1,27 +1,29 @@
 """charrnn next"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from charrnn.api.arguments import whole
 from charrnn.cli import terminal
-from charrnn.cli.options import Json, ModelPath, Prefix, require_model, use
+from charrnn.cli.options import Json, ModelPath, Prefix, given, require_model, use, with_settings
 from charrnn.cli.views import characters
 
 BAR = 40
 
 
+@with_settings("backend")
 def next_character(
     model: ModelPath = None,
     prefix: Prefix = "",
     top: Annotated[int, typer.Option(metavar="N", help="How many characters to show.")] = 10,
     as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Show the likeliest next characters."""
     whole("--top", top, 1)
     loaded = require_model(model)[1].model
-    likeliest = list(use(loaded).next(prefix).items())[:top]
+    likeliest = list(use(loaded).next(prefix, **given(flags)).items())[:top]
     if as_json:
         entries = [
             {"char": char, "probability": chance, "end": char == loaded.text.boundary}

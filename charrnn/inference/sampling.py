@@ -60,7 +60,9 @@ def read_prefix(model: Model, network: Network, prefix: str) -> tuple[Array, int
     if opening:
         prefix = prefix.rpartition(opening)[2]
     if not opening + prefix:
-        opening = next((c for c in "\n " if c in model.vocabulary.characters), "\r")
+        opening = next(
+            (c for c in model.text.apply("\n ") if c in model.vocabulary.characters), "\r"
+        )
     ids = model.vocabulary.encode(opening + prefix)
     state, scratch = network.zero_state(1), Scratch(network.backend.dtype)
     for start in range(0, len(ids) - 1, PREFIX_CHUNK):
@@ -96,7 +98,7 @@ class Sampler:
 
     def accepted(self, count: int, unique: bool, known: Container[str]) -> Iterator[Piece]:
         """Up to `count` whole samples that are not `known`. Fewer, if the tries run out."""
-        seen: set[str] = set()
+        seen = {""} if self._model.text.boundary else set()  # An empty example is no example.
         found, tries = 0, TRIES_PER_SAMPLE * count
         while tries:
             attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,7 +84,7 @@ def damaged(path: Path, error: Exception) -> CheckpointError:
 
 def newest(note: Callable[[str], None]) -> tuple[Path, Checkpoint] | None:
     """The most recently written whole checkpoint in FOLDER."""
-    paths = [path for path in FOLDER.glob(f"*{SUFFIX}") if path.is_file()]
+    paths = [path for path in FOLDER.glob(f"*{SUFFIX}") if os.path.isfile(path)]
     for path in sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path), reverse=True):
         try:
             return path, load(path)

@@ -51,7 +51,7 @@ class Corpus:
         return replace(self, train=self.train[: train + window], held_out=spans, window=window)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(self.vocabulary.characters.encode())
+        digest = hashlib.sha256(f"{len(self.train)} {self.vocabulary.characters}".encode())
         for ids in (self.train, self.held_out.ids):
             digest.update(ids.data)
         return digest.hexdigest()

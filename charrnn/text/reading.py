@@ -140,6 +140,8 @@ def _explained(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise TextError(f"Cannot read {label(path)}: {reason(error)}. Check the path.") from error
+    except UnicodeEncodeError as error:
+        raise TextError(f"This locale cannot spell the path {path}. Set PYTHONUTF8=1.") from error
 
 
 def _cut_safely(chunks: Iterable[str]) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """The story of a run, as the checkpoint's metadata keeps it."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -57,7 +56,7 @@ class Record:
     def _check(self) -> None:
         counts = (self.train_characters, self.steps_per_epoch, self.step)
         if not (
-            all(type(count) is int and 0 <= count < 2**63 for count in counts)
+            _are_counts(*counts)
             and self.steps_per_epoch
             and _are_amounts(self.seconds, self.seconds_stepping)
             and isinstance(self.files, list)
@@ -89,10 +88,16 @@ class Record:
 
 def _row(kind: type[Row], values: dict[str, Any]) -> Row:
     row = kind(**values)
-    if not _are_amounts(*row):
+    types = kind.__annotations__.values()
+    counts = (value for t, value in zip(types, row, strict=True) if t is int)
+    if not (_are_amounts(*row) and _are_counts(*counts)):
         raise ValueError("its history holds an impossible value")
-    return row
+    return kind._make(t(value) for t, value in zip(types, row, strict=True))
+
+
+def _are_counts(*values: object) -> bool:
+    return all(type(value) is int and 0 <= value < 2**53 for value in values)
 
 
 def _are_amounts(*values: object) -> bool:
-    return all(isinstance(v, int | float) and math.isfinite(v) and v >= 0 for v in values)
+    return all(isinstance(v, int | float) and 0 <= v < 1e100 for v in values)

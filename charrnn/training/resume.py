@@ -1,20 +1,23 @@
 """Going on with a saved run."""
 
 import contextlib
+import math
 import os
-from collections.abc import Iterator, Sequence
+import stat
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from charrnn.backends.ranks import Ranks
 from charrnn.errors import UsageError
 from charrnn.model import checkpoint
 from charrnn.outputs import claim
-from charrnn.text.reading import INLINE, STDIN, Reader
+from charrnn.text.reading import INLINE, STDIN, Reader, label
 from charrnn.training.batching import make_batches
 from charrnn.training.loop import Run
 from charrnn.training.recipe import BUDGETS, Recipe, Settings, flag, overridden
 from charrnn.training.record import Record
 from charrnn.training.room import require_room
+from charrnn.training.schedule import Schedule
 from charrnn.training.start import Destination, input_paths, read_corpus, save_to
 from charrnn.training.state import TrainingState
 
@@ -33,27 +36,28 @@ def resumed_run(
 ) -> Iterator[Run]:
     """Updates `path` in place, unless `where` names another."""
     out, output = where.out, None
-    in_place = ranks.leads and (not out or (out.exists() and path.exists() and out.samefile(path)))
+    same = out and os.path.exists(out) and os.path.exists(path) and out.samefile(path)
+    in_place = ranks.leads and (not out or same)
     with contextlib.ExitStack() as stack:
-        if in_place and path.is_file():  # Claimed before it is read, lest another run update it.
+        if in_place and os.path.isfile(path):  # Claimed first, lest another run update it.
             output = stack.enter_context(claim(path, force=True))
         state = TrainingState.from_checkpoint(checkpoint.load(path, with_state=True), path)
         record = state.record
         ranks.require_same("checkpoint", (record.step, record.seconds, record.digest))
         settings = _continued(record, asked)
-        files = files or [_find(name, record.folder) for name in record.files]
-        if "val_file" in settings and "val_file" not in asked:
-            settings["val_file"] = _find(settings["val_file"], record.folder)
-        inputs = input_paths(files, settings, ranks)
-        output = output or where.claim(stack, inputs)
-
-        corpus = read_corpus(files, settings, reader, state.model.vocabulary)
-        if corpus.digest() != record.digest or corpus.options != state.model.text:
+        for texts, val_file in _places(record, files, asked):
+            settings |= {"val_file": val_file} if val_file else {}
+            inputs = input_paths(texts, settings, ranks)
+            corpus = read_corpus(texts, settings, reader, state.model.vocabulary)
+            if corpus.digest() == record.digest and corpus.options == state.model.text:
+                break
+        else:
             raise UsageError(
-                f"This is not the text that {path} was being trained on. Give the same files in "
-                "the same order, or use --init-from to go on with new text."
+                f"{', '.join(map(label, texts[:3]))} is not the text that {path} was being trained "
+                "on. Give the same files in the same order, or use --init-from for new text."
             )
-        record.recipe, record.files, record.folder = Recipe(**settings), list(files), os.getcwd()
+        output = output or where.claim(stack, inputs)
+        record.recipe, record.files, record.folder = Recipe(**settings), list(texts), os.getcwd()
         batches = make_batches(corpus, settings)
         recipe = record.recipe
         require_room(state.model.config, recipe.batch, batches.longest, recipe.threads, ranks)
@@ -72,15 +76,40 @@ def _continued(record: Record, asked: Settings) -> Settings:
                 f"{value}. Leave it out, or use --init-from to start a new run from these weights."
             )
     changes = {key: asked[key] for key in FREE_ON_RESUME if asked.get(key, "auto") != "auto"}
-    return overridden(stored, changes)
+    settings = overridden(stored, changes)
+    total = Schedule(Recipe(**settings), record.steps_per_epoch).total_steps
+    if (total or math.inf) < record.step or asked.get("time", math.inf) < record.seconds:
+        raise UsageError(
+            f"A new budget is a total, and this run has done {record.step:,} steps in "
+            f"{record.seconds:,.0f} s already. Give a larger one, or none to finish its own."
+        )
+    return settings
 
 
-def _find(name: str, folder: str) -> str:
-    """A stored path is tried where it was typed, then here, in case the whole folder has moved."""
-    there = os.path.join(folder, name)
-    if name == INLINE:
+def _places(
+    record: Record, files: Sequence[str], asked: Settings
+) -> list[tuple[tuple[str, ...], str | None]]:
+    """The texts and validation file to try: where they were typed, then in this folder.
+
+    The whole folder may have been moved or copied.
+    """
+    if not files and INLINE in record.files:
         raise UsageError("This run was given its text as a string. Give the same text again.")
-    if name == STDIN and os.isatty(0):
+    if not files and STDIN in record.files and stat.S_ISCHR(os.fstat(0).st_mode):
         raise UsageError("This run read standard input. Pipe in the same text, or name its file.")
-    elsewhere = name != STDIN and folder != os.getcwd() and os.path.exists(there)
-    return there if elsewhere else name
+
+    def place(find: Callable[[str], str]) -> tuple[tuple[str, ...], str | None]:
+        stored = record.recipe.val_file
+        return tuple(files or map(find, record.files)), asked.get(
+            "val_file", stored and find(stored)
+        )
+
+    def there(name: str) -> str:
+        typed = os.path.join(record.folder, name)
+        moved = name != STDIN and record.folder != os.getcwd()
+        return typed if moved and os.path.exists(typed) else name
+
+    def here(name: str) -> str:
+        return name if os.path.exists(name) else there(name)
+
+    return list(dict.fromkeys([place(there), place(here)]))

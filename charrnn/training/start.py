@@ -69,7 +69,9 @@ class Materials:
     def plan(self, asked: Settings, note: Callable[[str], None]) -> tuple[Recipe, Batches]:
         inherited = fine_tuning.inherited(self.base, asked) if self.base else {}
         recipe, batches = choose(asked | inherited, self.corpus, note, self.ranks)
-        if recipe.keep_bias and not CELLS[recipe.cell].keep:
+        if self.base and (recipe.keep_bias or recipe.init_std is not None):
+            note("--keep-bias and --init-std have no effect on weights from --init-from.")
+        elif recipe.keep_bias and not CELLS[recipe.cell].keep:
             note(f"--keep-bias has no effect on {recipe.cell}, which has no keep gate.")
         config = recipe.model_config(len(self.corpus.vocabulary))
         require_room(config, recipe.batch, batches.longest, recipe.threads, self.ranks)

@@ -51,7 +51,7 @@ def switch(text: str) -> bool:
 
 
 def duration(text: str) -> float:
-    match = re.fullmatch(r"(\d{1,9}\.?\d*(?:e-\d+)?|\.\d+) ?([smhd]?)", text.strip())
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?(?:e-\d+)?|\.\d+) ?([smhd]?)", text.strip())
     if match and float(match[1]) > 0:
         return float(match[1]) * SECONDS[match[2]]
     raise ValueError("a time such as 45, 90s, 10m or 8h")

@@ -126,3 +126,49 @@ assert not {"numba", "rich", "yaml", "torch"} & sys.modules.keys()
     env = os.environ | {"PYTHONPATH": str(ROOT)}
     result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_file_redirected_to_stdin_is_an_input(story):
+    with open("story.txt", "rb") as file:
+        status, _, err = finish(spawn("train - --steps 1 --out story.txt --force", stdin=file))
+    assert (status, "also an input" in err, Path("story.txt").read_text()) == (2, True, story)
+
+
+@posix_only
+def test_closed_streams_cost_nothing(cli, story):
+    closed = ["sh", "-c", '"$@" <&- >&- 2>&-', "sh"]
+    assert finish(spawn(f"train story.txt {TINY} --steps 2 --out m", before=closed))[0] == 0
+    assert cli("info -m m --json").json["training"]["steps"] == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit -v")
+def test_a_memory_cap_too_low_for_numba_is_refused(story):
+    capped = ["sh", "-c", 'ulimit -v 500000; exec "$@"', "sh"]
+    command, env = "train story.txt --steps 1 --backend compiled", {"OPENBLAS_NUM_THREADS": "1"}
+    status, _, err = finish(spawn(command, before=capped, env=env))
+    assert (status, "--backend numpy" in err) == (1, True)
+
+
+@posix_only
+def test_resuming_keeps_a_private_checkpoint_private(cli, story):
+    cli(f"train story.txt {TINY} --steps 2 --out m")
+    os.chmod("m", 0o600)
+    assert cli("train --resume m --steps 3").status == 0
+    assert os.stat("m").st_mode & 0o777 == 0o600
+
+
+def test_a_copied_folder_resumes_on_its_own_text(cli, story, monkeypatch):
+    cli(f"train story.txt {TINY} --steps 5 --out copy/m")
+    Path("copy/story.txt").write_text(story)
+    Path("story.txt").write_text(story + "more")
+    monkeypatch.chdir("copy")
+    assert cli("train --resume m --steps 4").refused(2, "total", "5 steps")
+    assert cli("train --resume m --steps 6 --json").json["steps"] == 6
+
+
+def test_a_letters_only_model_opens_with_a_space_and_refuses_a_stop_that_it_cannot_write(
+    cli, story
+):
+    cli(f"train story.txt story.txt {TINY} --steps 2 --letters-only")
+    assert cli("next --json").json == cli("next --json --prefix", " ").json
+    assert cli("sample --stop .").refused(2, "--stop")

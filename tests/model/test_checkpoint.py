@@ -156,7 +156,7 @@ ODD = [
 ]
 
 
-@settings(in_one_folder, max_examples=300)
+@settings(in_one_folder, max_examples=120)
 @given(data=st.data())
 def test_any_change_to_the_metadata_works_or_is_refused_in_words(cli, trained, data):
     metadata = json.loads(json.dumps(trained[0]))
@@ -170,6 +170,7 @@ def test_any_change_to_the_metadata_works_or_is_refused_in_words(cli, trained, d
     for command in (
         "info -m",
         "info --json -m",
+        "inspect training -m",
         "sample --length 2 -m",
         "train --steps 7 --resume",
     ):

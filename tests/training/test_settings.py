@@ -34,6 +34,7 @@ def test_yaml_values_are_read_as_flags_are():
         ("hidden:", "whole number"),
         ("lr: .nan", "number"),
         ("lr: inf", "number"),
+        ("time: " + "9" * 400, "a time"),
         ("hidden: [1, 2]", "one value"),
         ("hidden: 1\nhidden: 2", "second time"),
         ("- hidden", "one setting a line"),
@@ -73,7 +74,7 @@ def test_whatever_is_accepted_survives_a_trip_through_yaml(pairs):
     assert read(dump_config(settings)) == settings
 
 
-@pytest.mark.parametrize("path", PRESETS.glob("*.yaml"), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(PRESETS.glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_preset_is_an_ordinary_config(path):
     assert read(path.read_text())
 
