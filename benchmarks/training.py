@@ -100,9 +100,10 @@ def main() -> None:
         for shape in shapes:
             if options.hidden and shape.hidden not in options.hidden:
                 continue
-            rounds = [[turn(name, shape) for name in names] for _ in range(options.rounds)]
-            best = dict(zip(names, map(min, zip(*rounds, strict=True)), strict=True))
-            gigaflops.append(2 * YARDSTICK.hidden**3 / turn("sgemm", YARDSTICK) / 1e9)
+            jobs = dict.fromkeys(names, shape) | {"sgemm": YARDSTICK}
+            rounds = [[turn(*job) for job in jobs.items()] for _ in range(options.rounds)]
+            best = dict(zip(jobs, map(min, zip(*rounds, strict=True)), strict=True))
+            gigaflops.append(2 * YARDSTICK.hidden**3 / best["sgemm"] / 1e9)
             ratios[shape] = min(best[peer] for peer in peers) / best["charrnn"]
             share = shape.flops() / best["charrnn"] / 1e9 / gigaflops[-1]
             speeds = [f"{shape.batch * shape.time / best[name] / 1000:,.1f}" for name in names]
