@@ -53,7 +53,9 @@ def workers_for(
     note: Callable[[str], None],
 ) -> Workers:
     """For reading or writing this many characters, `rows` of them at a time."""
-    work, time_steps = config.count() * characters, characters / rows * config.layers
+    # The wider the batch, the less NumPy lags: at 1,024 rows, compiling saves a fifth as much.
+    work = config.count() * characters / (1 + rows / 256)
+    time_steps = characters / rows * config.layers
     name = backend_for(read_setting("backend", backend), work, time_steps)
     count = len(usable_cores()) if threads is None else read_setting("threads", threads)
     return Workers(load_backend(name, note), count)

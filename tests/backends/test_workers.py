@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+from charrnn.api.arguments import workers_for
 from charrnn.backends.backend import NumpyBackend
 from charrnn.backends.choice import backend_for, threads_for
 from charrnn.backends.compiled.denormals import IS_X86
 from charrnn.backends.workers import Workers, shares, usable_cores
 from charrnn.errors import Stopped
+from charrnn.model.config import ModelConfig
 
 
 def test_shares_cover_the_range_evenly_and_none_is_empty():
@@ -51,6 +53,12 @@ def test_threads_respect_affinity():
         assert len(usable_cores()) == threads_for("compiled", 10**6, 32, 64) == 1
     finally:
         os.sched_setaffinity(0, cores)
+
+
+def test_a_wide_batch_stays_on_numpy_where_one_stream_would_compile():
+    config = ModelConfig("gru", vocab_size=28, hidden=256, layers=1, embed=64)
+    for rows, backend in ((1024, "numpy"), (1, "compiled")):
+        assert workers_for(config, 200_000, rows, "auto", 1, print).backend.name == backend
 
 
 def test_small_jobs_get_numpy_and_one_thread():
