@@ -36,13 +36,17 @@ def test_blas_threads_and_floating_point_settings_are_left_as_found(compiled):
     def denormal(_=None):
         return np.float32(1e-30) * np.float32(1e-10)
 
-    before = threadpool_info(), np.geterr()
+    def threads():
+        return {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
+
+    threads_before, errors_before = threads(), np.geterr()
     with Workers(compiled, 2) as workers:
         assert (workers.map(denormal, [0])[0] == 0) == IS_X86
         assert denormal() > 0
         blas = [p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"]
         assert min(blas, default=1) == 1  # SciPy may have brought a second, which we never call.
-    assert (threadpool_info(), np.geterr()) == before
+    assert threads().items() >= threads_before.items()  # Numba loads SciPy's, if it is installed.
+    assert np.geterr() == errors_before
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no affinity on this system")
