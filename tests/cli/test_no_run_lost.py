@@ -70,6 +70,13 @@ def test_a_run_stopped_again_and_again_ends_as_the_unbroken_one(cli, story, opti
         assert resumed[key] == whole[key]
 
 
+def test_untrained_weights_never_replace_a_model(cli, story, monkeypatch):
+    cli(f"train story.txt {TINY} --steps 5 --out m")
+    with stopping_in("_step", 1, monkeypatch):
+        assert cli(f"{ENDLESS} --save-every 0.000000001 --out m --force").status == 130
+    assert saved_steps(cli) == 5
+
+
 def test_validating_and_saving_never_change_the_path(cli, story):
     train = f"train story.txt {TINY} --steps 30 --dropout 0.2"
     cli(f"{train} --out quiet --val-every 1000")
