@@ -15,7 +15,8 @@ def test_the_command_reference_is_what_help_prints():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere_and_commands_use_real_options(page):
     text = page.read_text(encoding="utf-8")
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+    prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
         assert (page.parent / target).exists(), target
     helps = dict(
         re.findall(r"## charrnn (?!inspect\n)([\w ]+)\n\n```\n(.*?)\n```\n", reference(), re.DOTALL)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -34,6 +33,7 @@ def expected(model, ids):
 @pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize(("layers", "embed"), [(1, 0), (3, 4)])
 def test_onnx_runtime_matches_whole_and_step_by_step(cli, cell, layers, embed):
+    onnxruntime = pytest.importorskip("onnxruntime")
     model = saved(cell=cell, layers=layers, embed=embed)
     assert cli("export -m m --format onnx --out m.onnx").status == 0
     onnx.checker.check_model("m.onnx", full_check=True)
