@@ -106,7 +106,7 @@ def test_files_that_are_no_checkpoint_are_refused(cli, story):
     save_file({"weight": np.zeros(3)}, "foreign")
     Path("empty").touch()
     Path("huge-header").write_bytes((2**62).to_bytes(8, "little") + b"{}")
-    save_file({}, "deep", {"charrnn": "[" * 100_000})
+    save_file({"weight": np.zeros(3)}, "deep", {"charrnn": "[" * 100_000})
     for name, words in [
         ("foreign", "another program"),
         ("story.txt", "not a checkpoint"),
