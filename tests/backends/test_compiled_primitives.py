@@ -91,7 +91,7 @@ def test_wrong_shapes_strides_types_and_ids_are_refused(compiled):
         (ones(3, 4), ones(3, 70)),
         (ones(3, 4), ones(3, 12)[:, ::2]),
     ]:
-        with pytest.raises(ValueError, match="matmul|contiguous"):
+        with pytest.raises(ValueError, match=r"matmul|contiguous"):
             matmul(x, weight, out)
     for x, out in [(ones(4), ones(5)), (ones(8)[::2], ones(4)), (ones(4), ones(8)[::2])]:
         with pytest.raises(ValueError, match="contiguous"):
