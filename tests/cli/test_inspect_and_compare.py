@@ -37,6 +37,15 @@ def test_a_vanilla_rnns_gradient_vanishes_where_the_gated_cells_last(cli):
     assert cli(f"{command} --plot m.png").refused(1, "--force")
 
 
+def test_memory_shortens_paths_only_while_they_stay_distinct(cli, story):
+    first, second = "checkpoints/story-gru.safetensors", "story-gru.safetensors"
+    cli(f"train story.txt {TINY} --steps 3")
+    cli(f"train story.txt {TINY} --steps 3 --out {second}")
+    assert "\nstory-gru  " in cli(f"inspect memory -m {first}").out
+    assert f"\n{first}  " in cli(f"inspect memory -m {first} -m {second}").out
+    assert cli(f"inspect memory -m {first} --json").json["model"] == first
+
+
 @pytest.mark.parametrize("options", ["--layers 2", "--lines"])
 def test_memory_reads_a_text_a_file_or_the_models_own_writing(cli, story, options):
     cli(f"train story.txt {TINY} --steps 3 {options}")

@@ -1,5 +1,6 @@
 """charrnn inspect memory"""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -65,7 +66,8 @@ def memory(
             read = _own_text(subject, enough - READ, settings) if text is None else text
             result = measure_memory(subject.model, subject.model.text.marked(read), span)
             results.append((subject, result))
-        chart, table = _chart(results), _table(results)
+        labelled = _briefly_named(results)
+        chart, table = _chart(labelled), _table(labelled)
         joined = [tuple(map(" ".join, zip(*table[:2], strict=True))), *table[2:]]
         save(plot, lambda: pictures.charts_picture([chart], kind))
         save(html, lambda: pages.page("Memory", pages.figure(chart), "<p>" + pages.table(joined)))
@@ -91,6 +93,14 @@ def _own_text(subject: Subject, span: int, settings: dict[str, Any]) -> str:
     count = 1 if model.mode == "text" else length
     samples = model.samples(count, length=length, seed=settings.get("seed", 0), backend="numpy")
     return "\n\n".join(samples)[: length if count == 1 else 4 * length]
+
+
+def _briefly_named(results: list[tuple[Subject, Memory]]) -> list[tuple[Subject, Memory]]:
+    """Whole paths overflow the table, so folders and suffixes go, if the rest tells them apart."""
+    names = [Path(s.path).stem if s.path else s.name for s, _ in results]
+    if len(set(names)) < len(names):
+        return results
+    return [(s._replace(name=name), m) for name, (s, m) in zip(names, results, strict=True)]
 
 
 def _chart(results: list[tuple[Subject, Memory]]) -> Chart:
