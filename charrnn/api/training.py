@@ -86,8 +86,7 @@ def train(
             except BaseException as error:  # Ctrl-C, or a fault in the callback: save, then tell.
                 failure = error
                 stop.set()
-        if run.state.record.step:
-            save_or_rescue(run)
+        save_or_rescue(run)
         model = Model(run.state.checkpoint(), run.output.path if run.output else None, on_note)
     if isinstance(failure, KeyboardInterrupt):
         raise Interrupted(model) from None

@@ -101,7 +101,7 @@ class Run:
             self.seconds_compiling = workers.backend.seconds_compiling
             if finished or self._out_of_patience():
                 return Ended.BUDGET if finished else Ended.PATIENCE
-            if self.output and record.step and time.perf_counter() - last_save >= save_every:
+            if self.output and time.perf_counter() - last_save >= save_every:
                 try:
                     self.save()
                 except ResourceError as error:
@@ -152,6 +152,8 @@ class Run:
         return record.history.validations_since_best >= (record.recipe.patience or math.inf)
 
     def save(self) -> None:
+        if self.state.record.step == 0:  # Untrained weights must never replace a model.
+            return
         self._require_sound()
         if self.output:
             self.output.write(serialize(self.state.checkpoint()))
