@@ -1,0 +1,75 @@
+"""The page of `inspect gates --html`, run by headless Chromium where that is installed."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import charrnn
+from tests.support import TINY
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--user-data-dir=profile",
+]
+TEXT = "it</script><script>window.ran=1</script><img><!--has"
+
+# Goes after the page's own script: presses each key, and records what the reader then sees.
+READER = """<script>
+const texts = selector => [...document.querySelectorAll(selector)].map(node => node.textContent);
+document.body.dataset.seen = JSON.stringify(%s.map(key => {
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+  return {
+    text: texts("#text span").join(""),
+    here: [...document.querySelectorAll("#text span")].findIndex(s => s.className === "here"),
+    captions: texts("figcaption"),
+    likeliest: texts("#next td")[1],
+    squares: document.querySelector("canvas").toDataURL(),
+    injected: "ran" in window || document.images.length > 0,
+  };
+}));
+</script>"""
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+
+
+def after_each_key(page, keys):
+    with page.open("a", encoding="utf-8") as file:
+        file.write(READER % json.dumps(keys))
+    as_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium has no sandbox for root.
+    command = [CHROMIUM, *FLAGS, *["--no-sandbox"] * as_root, "--dump-dom", page.resolve().as_uri()]
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    return json.loads(html.unescape(re.search(r'data-seen="(.*?)"', dom)[1]))
+
+
+@pytest.mark.parametrize(("cell", "slabs"), [("gru", "zrnh"), ("lstm", "ifgoch")])
+def test_arrow_keys_step_through_the_models_own_values_and_text_stays_text(cli, story, cell, slabs):
+    cli(f"train story.txt {TINY} --cell {cell} --steps 30 --out m")
+    assert cli("inspect gates -m m --html g.html --text", TEXT).status == 0
+    trace, last = charrnn.load("m").gates(TEXT), len(TEXT) - 1
+    keys = ["ArrowLeft", "ArrowRight", "ArrowRight", "ArrowLeft", "End", "ArrowRight", "Home"]
+    views = after_each_key(Path("g.html"), keys)
+
+    assert [view["here"] for view in views] == [0, 1, 2, 1, last, last, 0]
+    assert views[1]["squares"] == views[3]["squares"] != views[2]["squares"]
+    for view in views:
+        assert (view["text"], view["injected"]) == (TEXT, False)
+        means = {caption[0]: float(caption.split()[-1]) for caption in view["captions"]}
+        expected = {slab: np.mean(trace.layers[0][slab][view["here"]]) for slab in slabs}
+        assert means == pytest.approx(expected, abs=0.01)
+        chance = float(view["likeliest"].removesuffix("%")) / 100
+        assert chance == pytest.approx(trace.next[view["here"], 1:].max(), abs=0.001)
