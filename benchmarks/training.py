@@ -87,7 +87,7 @@ def main() -> None:
         parser.error('there is no peer to compare with: pip install ".[bench]"')
     names = ["charrnn", "numpy", *peers]
     shapes = [Shape(cell, *size) for size in SIZES for cell in options.cell]
-    ratios, gigaflops = {}, []
+    ratios, gigaflops = {}, 0.0
     print("| layers × hidden, batch × steps | cell |", " | ".join(names), "| ratio | of sgemm |")
     print("|---|---|" + "--:|" * (len(names) + 2))
     with contextlib.ExitStack() as stack:
@@ -103,13 +103,14 @@ def main() -> None:
             jobs = dict.fromkeys(names, shape) | {"sgemm": YARDSTICK}
             rounds = [[turn(*job) for job in jobs.items()] for _ in range(options.rounds)]
             best = dict(zip(jobs, map(min, zip(*rounds, strict=True)), strict=True))
-            gigaflops.append(2 * YARDSTICK.hidden**3 / best["sgemm"] / 1e9)
+            # The best so far, since a slow moment for the yardstick would flatter the share.
+            gigaflops = max(gigaflops, 2 * YARDSTICK.hidden**3 / best["sgemm"] / 1e9)
             ratios[shape] = min(best[peer] for peer in peers) / best["charrnn"]
-            share = shape.flops() / best["charrnn"] / 1e9 / gigaflops[-1]
+            share = shape.flops() / best["charrnn"] / 1e9 / gigaflops
             speeds = [f"{shape.batch * shape.time / best[name] / 1000:,.1f}" for name in names]
             cells = [label(shape), shape.cell, *speeds, f"{ratios[shape]:.2f}", f"{share:.0%}"]
             print("|", " | ".join(cells), "|", flush=True)
-    print(f"\nThousands of characters a second. sgemm: {statistics.median(gigaflops):.0f} GFLOP/s.")
+    print(f"\nThousands of characters a second. sgemm: {gigaflops:.0f} GFLOP/s.")
     if options.chart:
         chart(ratios, options.chart)
 
