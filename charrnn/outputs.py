@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -53,6 +54,8 @@ class Output:
             try:
                 self._lock.acquire()
             except Timeout:
+                # The lock also times out where no file can be made. Then this raises the reason.
+                tempfile.TemporaryFile(dir=self._target.parent).close()
                 return False
         return True
 

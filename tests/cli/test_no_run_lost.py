@@ -202,6 +202,15 @@ def test_a_limit_on_the_process_is_found_before_training(story, limit, size, opt
     assert "Plan" not in err
 
 
+@pytest.mark.skipif(not os.path.isdir("/proc/self"), reason="needs /proc, which takes no new file")
+@pytest.mark.parametrize("options", ["", "--out checkpoints/m"])
+def test_a_folder_that_takes_no_new_file_is_not_mistaken_for_a_busy_one(story, options):
+    os.symlink("/proc", "checkpoints")
+    status, _, err = finish(spawn(f"{ENDLESS} {options}"))
+    assert status == 1
+    assert "Cannot write" in err
+
+
 @posix_only
 def test_runs_that_start_together_get_different_names_and_never_share_one(cli, story):
     processes = [spawn(f"{ENDLESS} --save-every 0.05") for _ in range(3)]
