@@ -7,20 +7,17 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from charrnn.backends.choice import load_backend
-from charrnn.backends.workers import Workers
-from charrnn.inference.choosing import Chooser
-from charrnn.inference.sampling import Request, Sampler
-from charrnn.model.config import ModelConfig
-from charrnn.model.model import Model
-from charrnn.model.parameters import Parameters, initial_parameters
-from charrnn.text.options import TextOptions
+from charrnn import Model
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.config import ModelConfig
+from charrnn.network.parameters import Parameters, initial_parameters
+from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
 CONFIG = ModelConfig("gru", vocab_size=66, hidden=256, layers=1, embed=64)
 VOCABULARY = Vocabulary("".join(map(chr, range(48, 113))))
 LENGTH, ROUNDS = 10_000, 7
-Writer = Callable[[int, float], str]  # length and temperature to text
+Sample = Callable[[int, float], str]  # length and temperature to text
 
 
 def as_onnx(weights: Parameters) -> bytes:
@@ -51,13 +48,13 @@ def as_onnx(weights: Parameters) -> bytes:
     return model.SerializeToString()
 
 
-def onnx_writer(weights: Parameters, threads: int) -> Writer:
+def onnx_sampler(weights: Parameters, threads: int) -> Sample:
     """It too gets its random numbers ahead of time, and so does as little in Python as it can."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(as_onnx(weights), options)
 
-    def write(length: int, temperature: float) -> str:
+    def sample(length: int, temperature: float) -> str:
         noise = temperature * np.random.default_rng(0).gumbel(size=(length, CONFIG.vocab_size))
         noise[:, 0] = -np.inf
         ids, h = np.ones((length + 1, 1, 1), np.int64), np.zeros((1, 1, CONFIG.hidden), "f4")
@@ -66,34 +63,31 @@ def onnx_writer(weights: Parameters, threads: int) -> Writer:
             ids[t + 1] = (logits + noise[t]).argmax()
         return VOCABULARY.decode(ids.ravel())
 
-    return write
+    return sample
 
 
-def charrnn_writer(weights: Parameters, workers: Workers) -> Writer:
-    def write(length: int, temperature: float) -> str:
-        request = Request(VOCABULARY.characters[0], length, (), Chooser(temperature))
-        sampler = Sampler(Model(weights, VOCABULARY, TextOptions()), request, workers, seed=0)
-        return "".join(sampler.pieces(1))
-
-    return write
+def charrnn_sampler(weights: Parameters) -> Sample:
+    model = Model(Checkpoint(weights, Tokenizer(VOCABULARY)), None, print)
+    return lambda length, temperature: model.sample(
+        VOCABULARY.characters[0], length=length, temperature=temperature, backend="compiled"
+    )
 
 
 def main() -> None:
     weights = initial_parameters(CONFIG, seed=0)
-    with Workers(load_backend("compiled"), 1) as workers:
-        writers = {"charrnn": charrnn_writer(weights, workers)}
-        writers |= {f"ONNX Runtime, {n} thread(s)": onnx_writer(weights, n) for n in (1, 2)}
-        if len({write(50, 0.0) for write in writers.values()}) != 1:
-            raise SystemExit("The greedy samples differ, so these are not the same model.")
-        seconds: dict[str, list[float]] = {name: [] for name in writers}
-        for _ in range(ROUNDS):
-            for name, write in writers.items():
-                start = time.perf_counter()
-                write(LENGTH, 1.0)
-                seconds[name].append(time.perf_counter() - start)
-                time.sleep(0.1)
+    samplers = {"charrnn": charrnn_sampler(weights)}
+    samplers |= {f"ONNX Runtime, {n} thread(s)": onnx_sampler(weights, n) for n in (1, 2)}
+    if len({sample(50, 0.0) for sample in samplers.values()}) != 1:
+        raise SystemExit("The greedy samples differ, so these are not the same model.")
+    seconds: dict[str, list[float]] = {name: [] for name in samplers}
+    for _ in range(ROUNDS):
+        for name, sample in samplers.items():
+            start = time.perf_counter()
+            sample(LENGTH, 1.0)
+            seconds[name].append(time.perf_counter() - start)
+            time.sleep(0.1)
     ours, *theirs = rates = [LENGTH / np.median(times) for times in seconds.values()]
-    for name, rate in zip(writers, rates, strict=True):
+    for name, rate in zip(samplers, rates, strict=True):
         print(f"{name:28} {rate:8,.0f} characters a second")
     print(f"ratio to the faster peer: {ours / max(theirs):.2f}")
 

@@ -3,6 +3,7 @@
 Each function builds a model, and returns a function that takes one step and waits for its end.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,9 +24,9 @@ class Shape(NamedTuple):
 
     def ids(self) -> np.ndarray:
         """(time + 1, batch), with Zipf's frequencies, as characters have."""
-        odds = 1 / np.arange(1, self.vocab + 1)
+        p = 1 / np.arange(1, self.vocab + 1)
         size = (self.time + 1, self.batch)
-        return np.random.default_rng(0).choice(self.vocab, size, p=odds / odds.sum())
+        return np.random.default_rng(0).choice(self.vocab, size, p=p / p.sum())
 
     def flops(self) -> float:
         """In a step's matrix products, leaving out the first layer's input: that is a look-up."""
@@ -36,29 +37,23 @@ class Shape(NamedTuple):
 def charrnn_step(shape: Shape, backend_name: str = "compiled") -> Step:
     from charrnn.backends.choice import load_backend, threads_for
     from charrnn.backends.workers import Workers
-    from charrnn.model.config import ModelConfig
-    from charrnn.model.parameters import initial_parameters
+    from charrnn.network.config import ModelConfig
+    from charrnn.network.network import Network
+    from charrnn.network.parameters import initial_parameters
     from charrnn.text.spans import Batch
-    from charrnn.training.optimizers import OPTIMIZERS
-    from charrnn.training.step import Method, Stepper
+    from charrnn.training.optimizers import Optimizer
+    from charrnn.training.parallel import Parallel
+    from charrnn.training.step import Trainer
 
     config = ModelConfig(shape.cell, shape.vocab, shape.hidden, shape.layers, EMBED)
-    method = Method(OPTIMIZERS["adamw"], clip=1.0, weight_decay=DECAY)
     threads = threads_for(backend_name, config.count(), shape.batch, shape.time)
     workers = Workers(load_backend(backend_name), threads).__enter__()
-    stepper = Stepper(initial_parameters(config, 0), method, workers)
-    ids = shape.ids()
-    batch = Batch(ids[:-1], ids[1:], np.ones(ids[1:].shape, bool))
-    moments = np.zeros((2, config.count()), np.float32)
-    state, count = np.zeros(config.state_shape(shape.batch), np.float32), 0
-
-    def step() -> None:
-        nonlocal state, count
-        gradient = stepper.gradient(batch, state, count, batch.real.size)
-        stepper.update(gradient, moments, RATE, count)
-        state, count = gradient.state, count + 1
-
-    return step
+    network = Network(initial_parameters(config, 0), workers.backend)
+    optimizer = Optimizer("adamw", network, DECAY)
+    trainer = Trainer(network, optimizer, Parallel(config, workers), clip=1.0)
+    ids, carry, counter = shape.ids(), network.zero_state(shape.batch), itertools.count()
+    batch = Batch(ids[:-1], ids[1:], np.ones(ids[1:].shape, bool), ids[1:].size)
+    return lambda: trainer.step(batch, carry, RATE, next(counter))
 
 
 def numpy_step(shape: Shape) -> Step:
@@ -121,8 +116,8 @@ def jax_step(shape: Shape) -> Step:
         for (W, U, b), state in zip(layers, states, strict=True):
             state, x = jax.lax.scan(lambda s, x, U=U: cell(U, s, x), state, x @ W + b)
             after.append(state)
-        odds = jax.nn.log_softmax(x.reshape(-1, h) @ output + bias)
-        return -jnp.take_along_axis(odds, ids[1:].reshape(-1, 1), axis=1).mean(), after
+        log_p = jax.nn.log_softmax(x.reshape(-1, h) @ output + bias)
+        return -jnp.take_along_axis(log_p, ids[1:].reshape(-1, 1), axis=1).mean(), after
 
     def update(everything: Any, ids: Any) -> Any:
         weights, m, v, states, count = everything
@@ -157,7 +152,7 @@ def jax_step(shape: Shape) -> Step:
 
 
 def sgemm_step(shape: Shape) -> Step:
-    """One large product on all cores, the yardstick. `shape.hidden` is its side."""
+    """One large product on all cores, to compare with. `shape.hidden` is its side."""
     square = np.ones((shape.hidden, shape.hidden), np.float32)
     return lambda: square @ square
 

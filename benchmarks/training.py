@@ -2,7 +2,7 @@
 
     python benchmarks/training.py [--cell gru] [--hidden 256] [--chart FILE]
 
-Each framework lives in a process of its own, and they take turns on the same cores.
+Each framework runs in a process of its own, and they take turns on the same cores.
 """
 
 import argparse
@@ -103,12 +103,12 @@ def main() -> None:
             jobs = dict.fromkeys(names, shape) | {"sgemm": YARDSTICK}
             rounds = [[turn(*job) for job in jobs.items()] for _ in range(options.rounds)]
             best = dict(zip(jobs, map(min, zip(*rounds, strict=True)), strict=True))
-            # The best so far, since a slow moment for the yardstick would flatter the share.
+            # The best so far, since a slow moment for the yardstick would overstate the fraction.
             gigaflops = max(gigaflops, 2 * YARDSTICK.hidden**3 / best["sgemm"] / 1e9)
             ratios[shape] = min(best[peer] for peer in peers) / best["charrnn"]
-            share = shape.flops() / best["charrnn"] / 1e9 / gigaflops
+            fraction = shape.flops() / best["charrnn"] / 1e9 / gigaflops
             speeds = [f"{shape.batch * shape.time / best[name] / 1000:,.1f}" for name in names]
-            cells = [label(shape), shape.cell, *speeds, f"{ratios[shape]:.2f}", f"{share:.0%}"]
+            cells = [label(shape), shape.cell, *speeds, f"{ratios[shape]:.2f}", f"{fraction:.0%}"]
             print("|", " | ".join(cells), "|", flush=True)
     print(f"\nThousands of characters a second. sgemm: {gigaflops:.0f} GFLOP/s.")
     if options.chart:

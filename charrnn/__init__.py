@@ -6,7 +6,7 @@ The names in `__all__` are public, and docs/api.md describes them. Every submodu
 import importlib
 from typing import TYPE_CHECKING
 
-from charrnn.errors import (
+from charrnn.system.errors import (
     CharRNNError,
     CheckpointError,
     DivergenceError,
@@ -17,36 +17,27 @@ from charrnn.errors import (
 
 __version__ = "0.1.0"
 __all__ = [
-    "CharRNNError",
-    "CheckpointError",
-    "DivergenceError",
-    "Gates",
-    "Interrupted",
-    "Model",
-    "Piece",
-    "Progress",
-    "ResourceError",
-    "Score",
-    "TextError",
-    "UsageError",
-    "load",
-    "train",
-]
+    "CharRNNError", "CheckpointError", "DivergenceError", "Gates", "Interrupted", "Model", "Piece",
+    "Progress", "ResourceError", "Score", "TextError", "UsageError",
+    "compare", "from_torch", "load", "train",
+]  # fmt: skip
 
 if TYPE_CHECKING:
     from charrnn.analysis.gates import Gates
-    from charrnn.api.model import Model, load
-    from charrnn.api.training import Interrupted, Progress, train
-    from charrnn.inference.sampling import Piece
+    from charrnn.api.comparing import compare
+    from charrnn.api.loading import from_torch, load
+    from charrnn.api.model import Model
+    from charrnn.api.training import Interrupted, train
+    from charrnn.inference.generation import Piece
     from charrnn.inference.scoring import Score
+    from charrnn.training.progress import Progress
 else:
-    _HOMES = dict.fromkeys(("Gates", "Model", "Piece", "Score", "load"), "charrnn.api.model")
-    _HOMES |= dict.fromkeys(("Interrupted", "Progress", "train"), "charrnn.api.training")
 
     def __getattr__(name: str) -> object:  # Imports on first use, so `import charrnn` is instant.
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module 'charrnn' has no attribute {name!r}")
-        return getattr(importlib.import_module(_HOMES[name]), name)
+        modules = (f"charrnn.api.{home}" for home in ("model", "loading", "training", "comparing"))
+        return next(vars(m)[name] for m in map(importlib.import_module, modules) if name in vars(m))
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

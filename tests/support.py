@@ -5,40 +5,56 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import load_file
 
-from charrnn.model.config import ModelConfig
-from charrnn.model.model import Model
-from charrnn.model.parameters import Parameters
-from charrnn.text.options import TextOptions
+from charrnn.backends.backend import NumpyBackend
+from charrnn.network.config import ModelConfig
+from charrnn.network.dropout import Dropout
+from charrnn.network.network import Network
+from charrnn.network.parameters import Parameters
+from charrnn.settings.recipe import Recipe
 from charrnn.text.spans import Batch
+from charrnn.text.tokenizer import TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
-from charrnn.training.optimizers import OPTIMIZERS
-from charrnn.training.recipe import Recipe
-from charrnn.training.step import Method
+from charrnn.training.optimizers import Optimizer
+from charrnn.training.parallel import Parallel
+from charrnn.training.step import Trainer
 
 ROOT = Path(__file__).parent.parent
 CORPORA = ROOT / "corpora"
 TINY = "--hidden 16 --embed 8 --batch 4 --seq-len 16 --dropout 0 --seed 1"
+SMALL = {"hidden": 16, "embed": 8, "batch": 4, "seq_len": 16, "dropout": 0, "seed": 1}
 
 
 def random_weights(cell="gru", vocab=7, hidden=5, layers=2, embed=3, dtype="f8", seed=0):
     """Biases are random too, so that a test notices one in the wrong place."""
-    weights = Parameters(ModelConfig(cell, vocab, hidden, layers, embed), dtype)
+    weights = Parameters(ModelConfig(cell, vocab, hidden, layers, embed), NumpyBackend(dtype))
     weights.flat[:] = np.random.default_rng(seed).normal(0, hidden**-0.5, weights.flat.shape)
     return weights
 
 
+class Parts(NamedTuple):
+    """What scoring, sampling and a checkpoint take first."""
+
+    weights: Parameters
+    tokenizer: Tokenizer
+
+    @property
+    def vocabulary(self):
+        return self.tokenizer.vocabulary
+
+
 def random_model(characters="\n abcd", text=None, **shape):
     weights = random_weights(vocab=len(characters) + 1, **shape)
-    return Model(weights, Vocabulary(characters), text or TextOptions())
+    return Parts(weights, Tokenizer(Vocabulary(characters), text or TextOptions()))
 
 
 def random_batch(time, rows, vocab, seed=0):
     ids = np.random.default_rng(seed).integers(vocab, size=(time + 1, rows))
-    return Batch(ids[:-1], ids[1:], np.ones((time, rows), bool))
+    return Batch(ids[:-1], ids[1:], np.ones((time, rows), bool), time * rows)
 
 
 def recipe_for(config, **changes):
@@ -56,8 +72,10 @@ def recipe_for(config, **changes):
     return Recipe(**sizes | rest | changes)
 
 
-def method_for(optimizer="adamw", **rest):
-    return Method(OPTIMIZERS[optimizer], **rest)
+def trainer_for(weights, workers, optimizer="adamw", weight_decay=0.0, clip=0.0, dropout=()):
+    network = Network(weights, workers.backend)
+    optimizer = Optimizer(optimizer, network, weight_decay)
+    return Trainer(network, optimizer, Parallel(weights.config, workers), Dropout(*dropout), clip)
 
 
 def same_tensors(first, second):

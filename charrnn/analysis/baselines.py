@@ -1,19 +1,40 @@
-"""Counting models, scored on the same held-out characters as the network."""
+"""Whether a run's loss is good: counting models on the same held-out text, and a verdict."""
 
 import numpy as np
 
-from charrnn.arrays import Array
+from charrnn.system.arrays import Array
 from charrnn.text.corpus import Corpus
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
+from charrnn.training.state import RunLog
 
 ORDER = 6
 MAX_COUNTED = 1_200_000  # Training characters. It bounds the work to about a second and 150 MB.
 BLOCKS = 100
+RISE = 0.005  # nats from the best validation to the last that count as getting worse
+GAP = 0.8  # A training loss below this fraction of the validation loss shows memorising.
+
+
+def verdict(log: RunLog, ngram: float) -> str:
+    """Whether a run was overfitting or still improving, and what to try next."""
+    best, recent = log.history.best, log.history.recent()
+    assert best and recent
+    if log.history.validations[-1].loss > best.loss + RISE:
+        if recent.loss > best.loss:
+            return "Unsteady: the loss rose again, so the best weights are kept. Try a lower --lr."
+        return "Overfitting, so the best weights are kept. Try more text, or fewer --epochs."
+    if log.step > 3 * log.steps_per_epoch and recent.loss < GAP * best.loss:
+        return "Close to overfitting. More text would help more than more time."
+    if log.history.validations_since_best > 1:
+        return "No longer improving. Try more text, or a larger --hidden."
+    behind = ", but behind the n-gram model" if best.loss > ngram else ""
+    seconds = max(10, 4 * log.seconds)
+    time = f"{seconds / 60:.0f}m" if seconds >= 55 else f"{seconds:.0f}s"
+    return f"Still improving{behind}. Try a longer run, such as --time {time}."
 
 
 def baselines(corpus: Corpus) -> dict[str, float]:
     """The loss of character frequencies, and of an interpolated Kneser-Ney model of ORDER."""
-    held_out, train = corpus.held_out, corpus.train
+    held_out, train, symbols = corpus.held_out, corpus.train, len(corpus.tokenizer.vocabulary)
     if not len(held_out):
         return {}
     if len(train) > MAX_COUNTED:
@@ -28,29 +49,29 @@ def baselines(corpus: Corpus) -> dict[str, float]:
     opens = np.zeros(len(ids), bool)  # True where nothing before a character is known.
     opens[0] = opens[len(train) + firsts] = True
     scored = len(train) + np.flatnonzero(~(opens[len(train) :] & corpus.first_is_given))
-    if corpus.boundary is not None:
-        opens[1:] |= ids[:-1] == corpus.boundary
+    if corpus.tokenizer.options.boundary:
+        opens[1:] |= ids[:-1] == corpus.tokenizer.boundary_id
 
-    counts = np.bincount(train, minlength=len(corpus.vocabulary))[1:] + 1
-    chances = {
+    counts = np.bincount(train, minlength=symbols)[1:] + 1
+    probabilities = {
         "unigram": np.insert(counts / counts.sum(), UNKNOWN, 1)[ids[scored]],
-        "ngram": _kneser_ney(ids, opens, len(train), scored, len(corpus.vocabulary)),
+        "ngram": _kneser_ney(ids, opens, len(train), scored, symbols),
     }
     unknown = ids[scored] == UNKNOWN
     return {
         name: float(np.where(unknown, UNKNOWN_COST, -np.log(p)).mean())
-        for name, p in chances.items()
+        for name, p in probabilities.items()
     }
 
 
 def _kneser_ney(ids: Array, opens: Array, counted: int, scored: Array, symbols: int) -> Array:
-    """The chance of each of ids[scored], from the counts in ids[:counted].
+    """The probability of each of ids[scored], from the counts in ids[:counted].
 
-    Each order gives up a fixed discount of every count, and shares that among all characters as the
-    order below would. The lower orders count the distinct characters that precede an n-gram, since
-    they matter only where the longer context is new.
+    Each order gives up a fixed discount of every count, and divides that among all characters as
+    the order below would. The lower orders count the distinct characters that precede an n-gram,
+    since they matter only where the longer context is new.
     """
-    chances = np.full(len(scored), 1 / (symbols - 1))
+    probabilities = np.full(len(scored), 1 / (symbols - 1))
     grams, contexts = _number(np.zeros(len(ids), np.int64), ids, symbols)
     for order in range(1, ORDER + 1):
         longer = grams, contexts
@@ -67,10 +88,10 @@ def _kneser_ney(ids: Array, opens: Array, counted: int, scored: Array, symbols: 
 
         here = contexts[grams[scored]]
         total, kinds = (np.bincount(contexts, weights)[here] for weights in (counts, counts > 0))
-        mixed = np.maximum(counts[grams[scored]] - discount, 0) + discount * kinds * chances
-        np.divide(mixed, total, out=chances, where=total > 0)
+        mixed = np.maximum(counts[grams[scored]] - discount, 0) + discount * kinds * probabilities
+        np.divide(mixed, total, out=probabilities, where=total > 0)
         grams, contexts = longer
-    return chances
+    return probabilities
 
 
 def _number(before: Array, ids: Array, symbols: int) -> tuple[Array, Array]:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.arrays import Array, Scratch
-from charrnn.backends.backend import NumpyBackend
-from charrnn.cells import CELLS
-from charrnn.errors import UsageError
-from charrnn.inference.choosing import probabilities
-from charrnn.inference.scoring import surprise
-from charrnn.memory import require_memory
-from charrnn.model.model import Model
-from charrnn.model.network import Network
+from charrnn.backends.backend import NumpyBackend, Scratch
+from charrnn.inference.sampler import probabilities
+from charrnn.network.loss import surprise
+from charrnn.network.network import Network
+from charrnn.network.parameters import Parameters
+from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
+from charrnn.system.limits import require_memory
+from charrnn.text.tokenizer import Tokenizer
 
 SHUT, OPEN = 0.1, 0.9  # A gate beyond these is saturated (Karpathy, Johnson and Li, 2015).
 
@@ -30,55 +30,61 @@ class Gates:
     surprise: Array
     """(time,): the loss of each character in nats, before the model had read it."""
     next: Array
-    """(time, vocab): the chance of each symbol coming next, once it had."""
+    """(time, vocab): the probability of each symbol coming next, once it had."""
+
+    def __repr__(self) -> str:
+        slabs = ", ".join(self.layers[0])
+        shape = f"{len(self.layers)} × {next(iter(self.layers[0].values())).shape[1]} units"
+        return f"<charrnn.Gates: {slabs} of {shape}, over {len(self.text):,} characters>"
 
 
-class Reading(NamedTuple):
+class ExactPass(NamedTuple):
     network: Network
     ids: Array  # (time,), with the boundary first if the model has one
     depths: Array  # (time,): the steps since the state was last zero
-    tapes: list[Array]  # for each layer, (slab, time, 1, hidden), without the incoming state
+    tapes: Array  # (layer, slab, time, 1, hidden), without the incoming state
     logits: Array  # (time, vocab)
 
 
-def exact_pass(model: Model, text: str) -> Reading:
+def exact_pass(weights: Parameters, tokenizer: Tokenizer, text: str) -> ExactPass:
     """Read `text` in float64, in which neither a gate nor a gradient is lost to rounding.
 
-    `text` has been through `TextOptions.marked`. Each boundary starts from the zero state.
+    `text` has been through `TextOptions.prefix`. Each boundary starts from the zero state.
     """
     if not text:
         raise UsageError("There is no text to read. Give some with --text.")
-    config, boundary = model.config, model.text.boundary or ""
+    config, boundary = weights.config, tokenizer.options.boundary or ""
     a_step = 16 * config.layers * config.hidden + 4 * config.vocab_size
     floats = 4 * config.count() + len(text) * a_step
     require_memory(8 * floats, "Inspecting this text", "Use a shorter one.")
-    network = Network(model.weights.copy(np.float64), NumpyBackend(np.float64), trainable=True)
-    network.repack()
+    backend = NumpyBackend(np.float64)
+    network = Network(weights.copy(backend), backend)
     examples = text.split(boundary) if boundary else [text]
-    pieces = [model.vocabulary.encode(boundary + example) for example in examples]
-    traces = [
-        network.forward(ids[:, None], network.zero_state(1), Scratch(np.float64)) for ids in pieces
+    pieces = [tokenizer.vocabulary.encode(boundary + example) for example in examples]
+    passes = [
+        network.forward(ids[:, None], network.zero_state(1), Scratch(backend)) for ids in pieces
     ]
-    return Reading(
+    return ExactPass(
         network,
         np.concatenate(pieces),
         np.concatenate([np.arange(len(ids)) for ids in pieces]),
-        [np.hstack([t.tapes[layer][:, 1:] for t in traces]) for layer in range(config.layers)],
-        np.vstack([trace.logits for trace in traces]),
+        np.concatenate([forward.tapes[:, :, 1:] for forward in passes], axis=2),
+        np.concatenate([forward.logits for forward in passes]),
     )
 
 
-def trace_gates(model: Model, text: str) -> Gates:
-    cell, (network, ids, _, tapes, logits) = CELLS[model.config.cell], exact_pass(model, text)
+def read_gates(weights: Parameters, tokenizer: Tokenizer, text: str) -> Gates:
+    network, ids, _, tapes, logits = exact_pass(weights, tokenizer, text)
+    cell = network.cell
     names = dict.fromkeys([*cell.gates, cell.candidate, *reversed(cell.carried)])
     layers = [{name: tape[cell.index(name), -len(text) :, 0] for name in names} for tape in tapes]
     before = np.vstack([network.weights["output.b"], logits[:-1]])
-    nats = surprise(before, ids)[-len(text) :]
+    nats = surprise(network.backend, before, ids)[-len(text) :]
     return Gates(text, layers, nats, probabilities(logits[-len(text) :]))
 
 
 def saturation(gate: Array) -> tuple[float, float]:
-    """The shares of all units and characters at which a gate is shut, and open."""
+    """The fractions of all units and characters at which a gate is shut, and open."""
     return float((gate < SHUT).mean()), float((gate > OPEN).mean())
 
 

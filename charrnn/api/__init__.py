@@ -1,1 +1,1 @@
-"""What `import charrnn` offers, and what the commands are built on."""
+"""What `import charrnn` offers, and all the work that a command does."""

@@ -1,115 +1,112 @@
 """A trained model, and all that can be done with one."""
 
 import itertools
-from collections.abc import Callable, Container, Generator, Iterable, Sequence
+from collections.abc import Container, Generator, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 import numpy as np
 
-from charrnn.analysis.gates import Gates, trace_gates
-from charrnn.api.arguments import PathLike, path_of, several, sources, whole, workers_for
-from charrnn.backends.workers import own_settings
-from charrnn.errors import UsageError
-from charrnn.inference import sampling
-from charrnn.inference.choosing import Chooser
-from charrnn.inference.sampling import Piece, Request, Sampler
-from charrnn.inference.scoring import MAX_ROWS, Score, Scorer
-from charrnn.model import checkpoint
-from charrnn.model.network import Network
-from charrnn.text.options import TextOptions
-from charrnn.text.reading import Reader, clean, ignore, total_bytes
+from charrnn.analysis.gates import Gates, read_gates
+from charrnn.api.files import Note, Outputs, PathLike, path_of, several, sources
+from charrnn.backends.choice import backend_for, load_backend
+from charrnn.backends.workers import Workers, single_threaded
+from charrnn.export.to_onnx import to_onnx
+from charrnn.export.to_torch import to_torch
+from charrnn.inference import generation, scoring
+from charrnn.inference.generation import Generation, Piece
+from charrnn.inference.sampler import Sampler
+from charrnn.inference.scoring import Score, Scorer
+from charrnn.network.checkpoint import Checkpoint, serialize
+from charrnn.network.network import Network
+from charrnn.settings.options import LENGTHS, TEMPERATURE, checked, draw_seed, read_option
+from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
+from charrnn.system.limits import usable_cores
+from charrnn.text.reading import Reader, clean, total_bytes
+from charrnn.text.tokenizer import TextOptions
 from charrnn.training.adapting import AdaptingScorer
-from charrnn.training.defaults import draw_seed
-from charrnn.training.recipe import read_setting
-from charrnn.training.record import Record
+from charrnn.training.state import RunLog
 
-TEMPERATURE = 0.8
-LENGTHS = {"text": 500, "lines": 1_000, "records": 10_000}
-TYPICAL_LENGTHS = {"lines": 16, "records": 256}  # Examples end by themselves, well short of those.
+TRIES_PER_SAMPLE = 100  # for `unique` and `novel_against`
+TYPICAL_LENGTHS = {"lines": 16, "records": 256}  # of a sample, for choosing a backend
 LONG_PIPE = 16_000  # A pipe with this many characters waiting at the start is taken to be long.
-
-
-class Sampling(TypedDict, total=False):
-    """The keywords of `Model.stream`."""
-
-    length: int | None
-    temperature: float
-    top_k: int | None
-    top_p: float | None
-    stop: str | Sequence[str]
-    unique: bool
-    novel_against: PathLike | None
-    encoding: str
-    seed: int | None
-    backend: str
-    threads: int | None
-
-
-def load(path: PathLike, *, on_note: Callable[[str], None] | None = None) -> "Model":
-    """Open a checkpoint. `on_note` hears the warnings that the command line would print."""
-    path = Path(path_of(path))
-    return Model(checkpoint.load(path, with_state=True), path, on_note or ignore)
-
-
-def _is_letters(text: str) -> bool:
-    return TextOptions(letters_only=True).apply(clean(text, "--stop")) == clean(text, "--stop")
+EXPORTS = {
+    "onnx": to_onnx,
+    "torch": to_torch,
+    "weights": lambda saved: serialize(saved._replace(state=None)),
+}
 
 
 class Model:
     """Comes from `train` or `load`. It never changes, so any number of threads may use it."""
 
-    def __init__(
-        self, saved: checkpoint.Checkpoint, path: Path | None, note: Callable[[str], None]
-    ) -> None:
-        self._saved, self._model, self._path, self._note = saved, saved.model, path, note
+    def __init__(self, saved: Checkpoint, path: Path | None, note: Note) -> None:
+        self._saved, self._path, self._note = saved, path, note
+        self._weights, self._tokenizer = saved.weights, saved.tokenizer
+        self._config, self._options = saved.weights.config, saved.tokenizer.options
 
     def __repr__(self) -> str:
         return f"<charrnn.Model: {self.cell}, {self.parameters:,} parameters>"
 
     @property
     def cell(self) -> str:
-        return self._model.config.cell
+        return self._config.cell
 
     @property
     def parameters(self) -> int:
-        return self._model.config.count()
+        return self._config.count()
 
     @property
     def mode(self) -> str:
         """What it was trained on: "text", "lines" or "records"."""
-        return self._model.text.mode
+        return self._options.mode
 
     @property
     def vocabulary(self) -> list[str | None]:
         """The characters by index, with None for the unknown symbol."""
-        return [None, *self._model.vocabulary.characters]
+        return self._tokenizer.to_json()["vocabulary"]
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """A read-only array for each parameter, such as "layers.0.U"."""
+        named = self._weights.named
+        return {name: np.asarray(named[name].data.toreadonly()) for name in self._config.shapes()}
 
     @property
     def training(self) -> dict[str, Any] | None:
         """The figures of its run, and its `settings`. None for an imported model."""
-        if self._saved.training is None:
-            return None
-        record = Record.from_json(self._saved.training, self._path or Path("The model"))
-        return record.summary() | {"settings": record.recipe.settings()}
+        log = self._log()
+        return log.summary() | {"settings": log.recipe.settings()} if log else None
+
+    @property
+    def history(self) -> dict[str, Any] | None:
+        """The curves of its run, as `inspect training --json` has them. None if it was imported."""
+        log = self._log()
+        return log.history.curves() | {"clip": log.recipe.clip or None} if log else None
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write a checkpoint, whole or not at all. An existing file needs `force`."""
-        from charrnn.outputs import claim, output_path  # Its lock is slow to import.
+        with Outputs([(path_of(path), serialize)], force).claimed([]) as save:
+            save(self._saved)
 
-        with claim(output_path(path_of(path)), force) as output:
-            output.write(checkpoint.serialize(self._saved))
+    def export(self, path: PathLike, format: str, *, force: bool = False) -> None:
+        """Write it as "onnx", "torch" (a state dict) or "weights" (no training state)."""
+        content = EXPORTS[read_option("format", format)]
+        with Outputs([(path_of(path), content)], force).claimed([self._path]) as save:
+            save(self._saved)
 
-    def sample(self, prefix: str = "", **options: Unpack[Sampling]) -> str:
-        """One sample, prefix included."""
+    def sample(self, prefix: str = "", **options: Any) -> str:
+        """One sample, prefix included. The options are those of `stream`."""
         if "count" in options:
             raise UsageError("sample() makes one. For several, use samples(count).")
         return "".join(self.stream(prefix, **options))
 
-    def samples(self, count: int, prefix: str = "", **options: Unpack[Sampling]) -> list[Piece]:
+    def samples(self, count: int, prefix: str = "", **options: Any) -> list[Piece]:
         """`count` samples, or fewer if `unique` or `novel_against` cannot be met."""
-        return list(sampling.whole_samples(self.stream(prefix, count=count, **options)))
+        return list(generation.whole_samples(self.stream(prefix, count=count, **options)))
 
+    @checked
     def stream(
         self,
         prefix: str = "",
@@ -128,47 +125,42 @@ class Model:
         threads: int | None = None,
     ) -> Generator[Piece, None, None]:
         """The text of `count` samples as it is made, one sample after another."""
-        count, stops = whole("--count", count, 1), several(stop)
-        if self._model.text.letters_only and not all(map(_is_letters, stops)):
-            raise UsageError("This model writes only letters and spaces. Give --stop only those.")
-        request = Request(
-            self._prefix(prefix),
-            LENGTHS[self.mode] if length is None else whole("--length", length, 0),
-            tuple(self._model.text.apply(clean(text, "--stop")) for text in stops),
-            Chooser(temperature, None if top_k is None else whole("--top-k", top_k, 1), top_p),
-        )
-        chosen_seed = draw_seed() if seed is None else read_setting("seed", seed)
+        prefix, stops = self._prefix(prefix), list(map(self._stop, several(stop)))
+        most = LENGTHS[self.mode] if length is None else length
         known = None if novel_against is None else self._known(novel_against, encoding)
-        expected = count * min(request.length, TYPICAL_LENGTHS.get(self.mode, request.length))
-        rows = min(count, sampling.MAX_ROWS)
-        workers = workers_for(self._model.config, expected, rows, backend, threads, self._note)
+        expected = count * min(most, TYPICAL_LENGTHS.get(self.mode, most))
+        workers = self._workers(expected, min(count, generation.MAX_ROWS), backend, threads)
+        sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
 
         def pieces() -> Generator[Piece, None, None]:
             with workers:
-                sampler = Sampler(self._model, request, workers, chosen_seed)
+                drawn = Generation(
+                    self._weights, self._tokenizer, workers, sampler, prefix, most, stops
+                )
                 if unique or known is not None:
-                    yield from sampler.accepted(count, unique, known or ())
+                    yield from drawn.accepted(count, TRIES_PER_SAMPLE * count, unique, known or ())
                 else:
-                    yield from sampler.pieces(count)
+                    yield from drawn.pieces(count)
 
         return pieces()
 
-    @own_settings()
+    @checked
+    @single_threaded()
     def next(self, prefix: str = "", *, backend: str = "auto") -> dict[str, float]:
-        """The chance of each character coming next, likeliest first."""
+        """The probability of each character coming next, likeliest first."""
         prefix = self._prefix(prefix)
-        workers = workers_for(self._model.config, len(prefix), 1, backend, 1, self._note)
-        network = Network(self._model.weights, workers.backend).repack()
-        chances = sampling.next_probabilities(self._model, network, prefix)[1:]
-        characters = self._model.vocabulary.characters
-        return {characters[i]: float(chances[i]) for i in np.argsort(-chances, kind="stable")}
+        network = Network(self._weights, self._workers(len(prefix), 1, backend, 1).backend)
+        p = generation.next_probabilities(network, self._tokenizer, prefix)[1:]
+        characters = self._tokenizer.vocabulary.characters
+        return {characters[i]: float(p[i]) for i in np.argsort(-p, kind="stable")}
 
-    @own_settings()
+    @single_threaded()
     def gates(self, text: str) -> Gates:
         """Every gate, candidate and state as the model reads `text`."""
-        return trace_gates(self._model, self._prefix(text))
+        return read_gates(self._weights, self._tokenizer, self._prefix(text))
 
-    @own_settings()
+    @checked
+    @single_threaded()
     def score(
         self,
         text: str | Iterable[str] | None = None,
@@ -181,7 +173,7 @@ class Model:
         threads: int | None = None,
     ) -> Score:
         """All of these strings and files together. Each starts from the zero state."""
-        if window is not None and whole("--window", window, 1) and self.mode != "text":
+        if window and self.mode != "text":
             raise UsageError("--window is for running text: each line or record starts afresh.")
         paths, reader = sources(files, text), Reader(encoding, self._note)
         size, texts = total_bytes(paths), [reader.chunks(path) for path in paths]
@@ -189,14 +181,15 @@ class Model:
             first = next(texts[0], "")
             size, texts[0] = len(first), itertools.chain([first], texts[0])
             size = 10**9 if size > LONG_PIPE else size
-        rows = MAX_ROWS if window or self.mode != "text" else 1
+        rows = scoring.MAX_ROWS if window or self.mode != "text" else 1
         if adapt:  # It goes one row at a time, forward and back, and repacks the weights often.
             size, rows, threads = 6 * size, 1, threads or 1
-        with workers_for(self._model.config, size, rows, backend, threads, self._note) as workers:
-            scorer = (AdaptingScorer if adapt else Scorer)(self._model, workers)
+        with self._workers(size, rows, backend, threads) as workers:
+            scorer = (AdaptingScorer if adapt else Scorer)(self._weights, self._tokenizer, workers)
             return sum((scorer.text(chunks, window) for chunks in texts), Score())
 
-    @own_settings()
+    @checked
+    @single_threaded()
     def score_lines(
         self, lines: Iterable[str], *, backend: str = "auto", threads: int | None = None
     ) -> list[Score]:
@@ -204,23 +197,42 @@ class Model:
         texts = [clean(line, "A line").removesuffix("\n") for line in several(lines)]
         if isinstance(lines, str) or any("\n" in text for text in texts):
             raise UsageError("Give a list of lines, with no line break inside any of them.")
-        size, rows = sum(map(len, texts)), max(1, min(len(texts), MAX_ROWS))
-        with workers_for(self._model.config, size, rows, backend, threads, self._note) as workers:
-            return Scorer(self._model, workers).lines(texts)
+        size, rows = sum(map(len, texts)), max(1, min(len(texts), scoring.MAX_ROWS))
+        with self._workers(size, rows, backend, threads) as workers:
+            return Scorer(self._weights, self._tokenizer, workers).lines(texts)
+
+    def _log(self) -> RunLog | None:
+        training = self._saved.training
+        return (
+            None
+            if training is None
+            else RunLog.from_json(training, self._path or Path("The model"))
+        )
+
+    def _workers(self, characters: int, rows: int, backend: str, threads: int | None) -> Workers:
+        """For scoring or sampling this many characters, `rows` of them at a time."""
+        # The wider the batch, the less NumPy lags: at 1,024 rows, compiling saves a fifth as much.
+        work = self.parameters * characters / (1 + rows / 256)
+        name = backend_for(backend, work, characters / rows * self._config.layers)
+        return Workers(load_backend(name, self._note), threads or len(usable_cores()))
 
     def _prefix(self, prefix: str) -> str:
-        model = self._model
-        prefix = model.text.marked(clean(prefix, "The text"))
-        if unknown := sorted(set(prefix) - set(model.vocabulary.characters)):
+        prefix = self._options.prefix(clean(prefix, "The text"))
+        if unknown := sorted(set(prefix) - set(self._tokenizer.vocabulary.characters)):
             listed = ", ".join(map(repr, unknown[:10])) + (", ..." if len(unknown) > 10 else "")
             self._note(f"Warning: the model has never seen {listed}, and reads that as unknown.")
         return prefix
 
+    def _stop(self, text: str) -> str:
+        if not (text := clean(text, "--stop")):
+            raise UsageError("--stop needs some text to stop at.")
+        if self._options.letters_only and TextOptions(letters_only=True).apply(text) != text:
+            raise UsageError("This model writes only letters and spaces. Give --stop only those.")
+        return self._options.apply(text)
+
     def _known(self, file: PathLike, encoding: str) -> Container[str]:
         """A file's examples or, for running text, the whole of it, in which to look for samples."""
-        options, paths = self._model.text, sources(file, None)
-        total_bytes(paths)
-        chunks = Reader(encoding, self._note).chunks(paths[0])
-        if options.boundary:
-            return {text for group in options.examples(chunks) for text in group}
-        return "".join(options.running(chunks))
+        chunks = Reader(encoding, self._note).chunks(sources(file, None)[0])
+        if self._options.boundary:
+            return {text for group in self._options.examples(chunks) for text in group}
+        return "".join(self._options.running(chunks))

@@ -1,48 +1,33 @@
-"""Training from Python."""
+"""The one driver of training. `charrnn.train`, `charrnn.compare` and their commands all use it."""
 
 import contextlib
-import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
+from typing import Any
 
-from charrnn.api.arguments import PathLike, path_of, sources
+from charrnn.analysis.baselines import baselines, verdict
+from charrnn.api.files import Note, PathLike, path_of, sources
 from charrnn.api.model import Model
-from charrnn.backends.choice import load_backend
-from charrnn.backends.ranks import ALONE, Ranks
-from charrnn.backends.workers import Workers
-from charrnn.errors import DivergenceError, ResourceError, UsageError
-from charrnn.outputs import Output, output_path
-from charrnn.text.reading import Reader, ignore
-from charrnn.training.configs import layered
-from charrnn.training.loop import Ended, Run, SaveFailed
+from charrnn.api.monitor import Monitor, Plan, python_monitor
+from charrnn.backends.ranks import mpi_job
+from charrnn.settings.yaml_files import read_asked
+from charrnn.system.errors import DivergenceError, UsageError
+from charrnn.text.reading import Reader, total_bytes
+from charrnn.training.job import Job
+from charrnn.training.loop import Ending, Run, require_sound, training_loop
+from charrnn.training.progress import Progress
 from charrnn.training.resume import resumed_run
-from charrnn.training.start import Destination, new_run
-
-
-@dataclass(frozen=True)
-class Progress:
-    """A run, just after a step or a validation."""
-
-    step: int
-    fraction: float
-    """Of the budget, from 0 to 1."""
-    seconds: float
-    train_loss: float
-    """Over the last twentieth of the run, as `gradient_norm` is."""
-    val_loss: float | None
-    """Of the latest validation, if there has been one."""
-    gradient_norm: float
-    clipped_fraction: float
-    chars_per_second: float
-    stop: Callable[[], None] = field(repr=False)
-    """Call it to end the run early. `train` then saves and returns as usual."""
+from charrnn.training.setup import new_run
 
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during `train`, which stopped between two steps and saved if it had an `out`."""
+
+    runs: Sequence[dict[str, Any]] = ()
+    """From `compare`, the runs that had finished."""
 
     def __init__(self, model: Model) -> None:
         super().__init__("Training was interrupted. This exception's .model holds what it learned.")
@@ -58,111 +43,114 @@ def train(
     resume: PathLike | None = None,
     preset: str | None = None,
     config: PathLike | None = None,
+    progress: bool = False,
     on_progress: Callable[[Progress], object] | None = None,
-    on_note: Callable[[str], None] | None = None,
+    on_note: Note | None = None,
     **settings: object,
 ) -> Model:
     """Train on files, or on strings given as `text`, and return the best model.
 
-    `settings` are the options of `charrnn train`, such as `cell="lstm"` or `seq_len=32`. Nothing
-    is written without `out` or `resume`.
+    `settings` are the options of `charrnn train`, such as `cell="lstm"` or `seq_len=32`. No
+    checkpoint is written without `out` or `resume`. `progress` shows a bar.
     """
-    out, resume, config = (None if p is None else path_of(p) for p in (out, resume, config))
-    flags = settings | {"out": out, "force": force or None, "resume": resume}
-    on_note = on_note or ignore
-    with opened_run(sources(files, text), preset, config, flags, Reader(note=on_note)) as run:
-        stop, failure = Event(), None
-        # The steps run on another thread, so that a KeyboardInterrupt cannot land inside one.
-        with (
-            contextlib.closing(follow(run, stop, on_note)) as reports,
-            ThreadPoolExecutor(1) as pool,
-        ):
-            try:
-                while isinstance(report := pool.submit(next, reports).result(), Progress):
-                    if on_progress:
-                        on_progress(report)
-            except DivergenceError:
-                raise
-            except BaseException as error:  # Ctrl-C, or a fault in the callback: save, then tell.
-                failure = error
-                stop.set()
-        save_or_rescue(run)
-        model = Model(run.state.checkpoint(), run.output.path if run.output else None, on_note)
+    options = settings | {"out": out, "force": force or None, "resume": resume}
+    options |= {"preset": preset, "config": config}
+    with python_monitor(progress, on_progress, on_note) as monitor:
+        return run_training(sources(files, text), options, monitor).model
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run that has ended."""
+
+    _run: Run
+    model: Model
+    plan: Plan
+    ending: Ending | None
+    path: str | None  # where it was saved
+    signal: int  # the number of the signal that stopped it, or 0
+
+    def figures(self) -> dict[str, Any]:
+        """The keys of `train --json`, but for the baselines."""
+        return {"checkpoint": self.path} | self._run.state.figures()
+
+    @functools.cached_property
+    def baselines(self) -> dict[str, float]:
+        return {} if self.ending == "stopped" else baselines(self._run.corpus)
+
+    def verdict(self) -> str:
+        return verdict(self.plan.log, self.baselines["ngram"])
+
+
+def run_training(
+    files: Sequence[str], options: Mapping[str, Any], monitor: Monitor,
+    mpi: bool | None = False, always_save: bool = False,
+) -> Result:  # fmt: skip
+    """`always_save` gives a run that has no `out` a new name in checkpoints/."""
+    with open_job(files, options, monitor, mpi) as job:
+        resume = job.asked.resume
+        with resumed_run(job, Path(resume)) if resume else new_run(job, always_save) as run:
+            return drive(job, run, monitor)
+
+
+@contextlib.contextmanager
+def open_job(
+    files: Sequence[str], options: Mapping[str, Any], monitor: Monitor, mpi: bool | None
+) -> Iterator[Job]:
+    options, base = dict(options), None
+    if isinstance(model := options.get("init_from"), Model):
+        base, options["init_from"] = model._saved, model._path or "<model>"
+    for key in ("out", "resume", "config"):
+        options[key] = None if options.get(key) is None else path_of(options[key])
+    with mpi_job(mpi, monitor.note) as ranks:
+        if not ranks.leads:
+            monitor.mute()
+        asked = read_asked(**options)
+        if not files and not asked.resume:
+            raise UsageError("Name a text file to train on, as in `charrnn train corpus.txt`.")
+        ranks.require_same("options", (asked.settings, bool(asked.resume)))
+        reader = Reader(note=monitor.note, advance=monitor.reading(total_bytes(files)))
+        yield Job(files, asked, base, reader, monitor.stop, ranks)
+
+
+def drive(job: Job, run: Run, monitor: Monitor) -> Result:
+    """Take a run to its end and save it, whatever ends it, unless it has diverged."""
+    state, workers, failure = run.state, run.parallel.workers, None
+    held_out = run.corpus.held_out_characters
+    plan = Plan(state.weights.config, state.log, held_out, job.ranks.size, workers.count)
+    monitor.starting(plan)
+    reports = training_loop(run, lambda saved: Model(saved, None, monitor.note))
+    with contextlib.closing(reports), ThreadPoolExecutor(1) as pool:
+
+        def next_report() -> Progress | None:
+            if monitor.signals is not None:
+                return next(reports, None)
+            # On another thread, a KeyboardInterrupt cannot land in the middle of an update.
+            return pool.submit(next, reports, None).result()
+
+        try:
+            while report := next_report():
+                monitor.progress(report)
+        except DivergenceError:
+            raise
+        except BaseException as error:
+            failure = error
+            monitor.stop.set()
+
+    require_sound(run)
+    if run.autosave:
+        run.autosave.save_last()
+    path = run.autosave.output.path if run.autosave else None
+    model = Model(state.checkpoint(), path, monitor.note)
     if isinstance(failure, KeyboardInterrupt):
         raise Interrupted(model) from None
     if failure:
         raise failure
-    return model
+    return Result(
+        run, model, plan, run.ending, str(path) if path else None, first_signal(job, monitor)
+    )
 
 
-@contextlib.contextmanager
-def opened_run(
-    files: list[str],
-    preset: str | None,
-    config: str | None,
-    flags: Mapping[str, object],
-    reader: Reader,
-    numbered: bool = False,
-    ranks: Ranks = ALONE,
-) -> Iterator[Run]:
-    """`flags` holds settings, and "out", "force" and "resume". A value of None is one left out."""
-    given = {key: value for key, value in flags.items() if value is not None}
-    asked, to, configs = layered(preset, config, given)
-    if not files and "resume" not in to:
-        raise UsageError("Name a text file to train on, as in `charrnn train corpus.txt`.")
-    out = output_path(to["out"]) if "out" in to else None
-    where = Destination(out, to.get("force", False), numbered, configs)
-    where = where if ranks.leads else Destination()
-    ranks.require_same("options", (asked, "resume" in to))
-    if "resume" in to:
-        opening = resumed_run(Path(to["resume"]), files, asked, reader, where, ranks)
-    else:
-        opening = new_run(files, asked, reader, where, ranks)
-    with opening as run:
-        yield run
-
-
-def follow(
-    run: Run, stop: Event, note: Callable[[str], None]
-) -> Generator[Progress | Ended, None, None]:
-    """Train, reporting as it goes and, last of all, why it ended."""
-    record, warned = run.state.record, None
-    backend = load_backend(record.recipe.backend, note)
-    with Workers(backend, record.recipe.threads, stop, run.ranks) as workers:
-        for event in run.train(workers):
-            if isinstance(event, Ended):
-                yield event
-            elif isinstance(event, SaveFailed):
-                if warned != (run.saved_step, event):
-                    note(f"Warning: {event.message} Training goes on, and will try again.")
-                warned = run.saved_step, event
-            elif recent := record.history.recent():
-                overall, validations = record.history.overall, record.history.validations
-                yield Progress(
-                    record.step,
-                    run.schedule.progress(record.step, record.seconds),
-                    record.seconds,
-                    recent.loss,
-                    validations[-1].loss if validations else None,
-                    recent.norm_sum / recent.steps,
-                    overall.clipped / overall.steps,
-                    overall.characters / (record.seconds_stepping or 1),
-                    stop.set,
-                )
-
-
-def save_or_rescue(run: Run) -> None:
-    """The last save. If it fails, the work goes to a temporary folder rather than nowhere."""
-    try:
-        run.save()
-    except ResourceError as error:
-        assert run.output
-        try:
-            run.output = Output(Path(tempfile.mkdtemp(prefix="charrnn-")) / run.output.path.name)
-            run.save()
-        except (OSError, ResourceError):
-            earlier = f"The save from step {run.saved_step:,} is whole." if run.saved_step else ""
-            raise ResourceError(f"{error}\n{earlier}".strip()) from error
-        raise ResourceError(
-            f"{error}\nThe model was saved as {run.output.path} instead. Move it somewhere safe."
-        ) from error
+def first_signal(job: Job, monitor: Monitor) -> int:
+    """The number of the first signal that any rank has caught, or 0."""
+    return next((numbers[0] for numbers in job.ranks.allgather(monitor.signals) if numbers), 0)

@@ -1,1 +1,1 @@
-"""The hardware: a few primitives, run by NumPy or compiled by Numba, on a pool of threads."""
+"""The hardware: allocation, matrix products, the elementwise map, threads and MPI ranks."""

@@ -1,52 +1,126 @@
-"""What the engine asks of a backend, and the plain NumPy one."""
+"""What the network asks of the hardware, and the plain NumPy backend.
 
+Every array of weights, activations or gradients is allocated here, and every matrix product is
+computed here or in `primitives`. So another precision or device needs only another backend.
+"""
+
+import abc
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from charrnn.arrays import Array
+from charrnn.system.arrays import Array, aligned_zeros
 
 Kernel = TypeVar("Kernel", bound=Callable[..., None])
+LEVELS = 1 << 16  # A dropout mask takes 16 random bits for each value.
 
 
-class Backend(Protocol):
+class Backend(abc.ABC):
+    """The methods that have a body here are shared by both CPU backends."""
+
     name: str
-    dtype: np.dtype[Any]
-    seconds_compiling: float
+    dtype: np.dtype[Any] = np.dtype(np.float32)
+    seconds_compiling = 0.0
 
+    @abc.abstractmethod
     def compile(self, kernel: Kernel) -> Kernel:
         """A runnable form of `kernel`, a function made of loops and `primitives`."""
 
-    def pack(self, weights: Array, reuse: Array | None = None) -> Array:
-        """A stack of matrices, each in the form that `matmul` takes as its weight.
+    @abc.abstractmethod
+    def packed_zeros(self, *shape: int) -> Array:
+        """Memory for `pack` to fill, for matrices of this shape: (..., depth, columns)."""
 
-        `reuse` is an earlier result for the same shape, whose memory may be written over.
-        """
+    @abc.abstractmethod
+    def pack(self, weights: Array, out: Array) -> None:
+        """Copy a stack of matrices into the layout that a kernel's products read."""
 
+    @abc.abstractmethod
     def arithmetic(self) -> AbstractContextManager[object]:
-        """This thread's floating-point settings for one piece of work, put back afterwards.
+        """Sets this thread's floating-point mode for one piece of work.
 
         Overflow is silent: callers test their results for finiteness instead.
         """
 
+    def zeros(self, *shape: int) -> Array:
+        return aligned_zeros(shape, self.dtype)
 
-class NumpyBackend:
-    """Runs kernels as the Python functions that they are, in float32 or float64."""
+    def matmul(self, a: Array, b: Array, out: Array) -> None:
+        """out = a @ b, for a product that is too large to gain from packing."""
+        np.matmul(a, b, out=out)
+
+    def sum_rows(self, x: Array, out: Array) -> None:
+        np.matmul(np.ones(len(x), x.dtype), x, out=out)  # BLAS is faster than x.sum(axis=0).
+
+    def sum_squares(self, x: Array) -> float:
+        return float(x @ x)
+
+    def softmax(self, x: Array, scale: Array | None = None) -> Array:
+        """Returns ln Σ eˣ for each row, and overwrites x.
+
+        Given a scale for each row, x is left holding scale × softmax(x).
+        """
+        largest = x.max(axis=1)
+        x -= largest[:, None]  # so that eˣ cannot overflow
+        totals = np.exp(x, out=x).sum(axis=1)
+        if scale is not None:
+            x *= (scale / totals)[:, None]
+        return largest.astype(float) + np.log(totals)
+
+    def dropout_mask(self, out: Array, rate: float, key: tuple[int, ...], first: int = 0) -> None:
+        """Set out (..., rows, hidden) to 0 with probability `rate`, else to 1 / (1 − rate).
+
+        A row's values depend only on `key` and on its number, which counts from `first`. So the
+        masks of a batch are the same however its rows are divided among threads.
+        """
+        by_row = np.moveaxis(out, -2, 0)
+        rows, size = len(by_row), by_row[0].size
+        words = -(-size // 4)  # One 64-bit draw gives four values.
+        source = np.random.PCG64(key).advance(first * words)
+        noise = source.random_raw(rows * words).view(np.uint16).reshape(rows, -1)[:, :size]
+        kept = noise >= min(round(rate * LEVELS), LEVELS - 1)
+        np.multiply(kept.reshape(by_row.shape), out.dtype.type(1 / (1 - rate)), out=by_row)
+
+
+class NumpyBackend(Backend):
+    """Runs kernels as plain Python functions, in float32 or float64."""
 
     name = "numpy"
-    seconds_compiling = 0.0
 
     def __init__(self, dtype: DTypeLike = np.float32) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.dtype = np.dtype(dtype)
 
     def compile(self, kernel: Kernel) -> Kernel:
         return kernel
 
-    def pack(self, weights: Array, reuse: Array | None = None) -> Array:
-        return np.ascontiguousarray(weights)
+    def packed_zeros(self, *shape: int) -> Array:
+        return self.zeros(*shape)
+
+    def pack(self, weights: Array, out: Array) -> None:
+        out[...] = weights
 
     def arithmetic(self) -> AbstractContextManager[object]:
         return np.errstate(all="ignore")
+
+
+NUMPY = NumpyBackend()
+
+
+class Scratch:
+    """Named buffers that one thread reuses, since new ones would cost page faults at every step.
+
+    A buffer grows to the largest shape asked of it. It holds whatever its last user left there.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._buffers: dict[str, Array] = {}
+
+    def array(self, name: str, *shape: int) -> Array:
+        size = math.prod(shape)
+        if name not in self._buffers or len(self._buffers[name]) < size:
+            self._buffers[name] = self._backend.zeros(size)
+        return self._buffers[name][:size].reshape(shape)

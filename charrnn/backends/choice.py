@@ -1,23 +1,22 @@
-"""Which backend, and how many threads, a job deserves."""
+"""The choice of a backend and a number of threads, from the size of a job."""
 
 import sys
 from collections.abc import Callable
 
-from charrnn.backends.backend import Backend, NumpyBackend
-from charrnn.backends.workers import usable_cores
-from charrnn.errors import ResourceError
-from charrnn.memory import has_addresses
+from charrnn.backends.backend import NUMPY, Backend
+from charrnn.system.errors import ResourceError
+from charrnn.system.limits import has_addresses, usable_cores
 
 # Loading Numba and its cached kernels takes about a second, which is what NumPy needs for about
 # this many multiply-adds, or for this many time steps of a cell however small.
 WORTH_COMPILING = 2e10
 STEPS_WORTH_COMPILING = 20_000
 
-# The multiply-adds that repay waking one more thread. NumPy takes the GIL at every operation, so
+# The least work for each thread, in multiply-adds. NumPy takes the GIL at every operation, so
 # for it the unit of work is one time step; compiled code takes it a few times a sequence.
 WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6}
 
-# What Numba and the libraries that it loads map. Short of it, they may hang rather than fail.
+# The address space that Numba and its libraries need. With less, they may hang rather than fail.
 NUMBA_ADDRESSES = 600_000_000
 
 COMPILING = "Compiling for this processor. That takes a few seconds, and is kept for later."
@@ -38,9 +37,9 @@ def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> in
 
 
 def load_backend(name: str, note: Callable[[str], None] = lambda message: None) -> Backend:
-    """`note` hears once, if a kernel is not in the cache on disk."""
+    """`note` is called once if a kernel is not in the cache on disk."""
     if name == "numpy":
-        return NumpyBackend()
+        return NUMPY
     if "numba" not in sys.modules and not has_addresses(NUMBA_ADDRESSES):
         raise ResourceError(
             "The memory limit (ulimit -v) leaves too little to load the compiled backend. "

@@ -1,4 +1,4 @@
-"""All that a cell, a time loop or an optimiser may use.
+"""The operations that a kernel may use. Cells, time loops and optimisers are kernels.
 
 As written here, these are the `numpy` backend. `compiled/` gives each a second body for Numba.
 """
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from charrnn.arrays import Array
+from charrnn.system.arrays import Array
 
 Names = TypeVar("Names")
 
@@ -40,8 +40,13 @@ def at(names: Callable[..., Names], tape: Array, t: int) -> Names:
 
 
 def look_up(table: Array, ids: Array, out: Array) -> None:
-    """out = table[ids], where an id past the end of the table takes its last row."""
-    table.take(ids, axis=0, out=out, mode="clip")
+    """out = table[ids]"""
+    table.take(ids, axis=0, out=out, mode="clip")  # The default mode copies `out` first.
+
+
+def repeat_row(row: Array, out: Array) -> None:
+    """Copy `row` into every row of `out`."""
+    out[...] = row
 
 
 def argmax_rows(scores: Array, out: Array) -> None:

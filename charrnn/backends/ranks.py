@@ -1,20 +1,29 @@
 """The processes of an MPI job. An ordinary run is a job of one, and never imports MPI.
 
-Every rank runs the same code, and they meet in `share`. A rank that fails goes to the next meeting
-with its exception in place of a value, so that all raise it together and none waits for ever.
+Every rank runs the same code, and they meet in `allgather`. A rank that fails sends its
+exception to the next one in place of a value, so that all raise it and none waits for ever.
 """
 
 import contextlib
 import math
+import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
-from charrnn.arrays import Array
-from charrnn.errors import ResourceError, Stopped, UsageError, missing_extra
+from charrnn.system.arrays import Array
+from charrnn.system.errors import ResourceError, Stopped, UsageError, missing_extra
+from charrnn.system.limits import usable_cores
 
 Value = TypeVar("Value")
+
+# Where MPICH and Intel MPI, Open MPI, and Slurm tell a process the job's size and its own rank.
+LAUNCHERS = {
+    "PMI_SIZE": "PMI_RANK",
+    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
+    "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
+}
 
 
 @dataclass(frozen=True)
@@ -38,10 +47,10 @@ class Ranks:
         return max(1, int(min(wanted, self.cores)))
 
     def part(self, total: int) -> slice:
-        """This rank's share of `range(total)`. It may be empty."""
+        """This rank's part of `range(total)`. It may be empty."""
         return slice(total * self.rank // self.size, total * (self.rank + 1) // self.size)
 
-    def share(self, value: Value) -> list[Value]:
+    def allgather(self, value: Value) -> list[Value]:
         """Every rank's value, in order."""
         if not self._mpi:
             return [value]
@@ -52,12 +61,12 @@ class Ranks:
             raise self._raised[0]
         return values
 
-    def add(self, flat: Array) -> None:
-        """Replace `flat` with its sum over the ranks. Call it straight after a `share`."""
+    def allreduce(self, flat: Array) -> None:
+        """Replace `flat` with its sum over the ranks. Call it straight after `allgather`."""
         self._mpi.COMM_WORLD.Allreduce(self._mpi.IN_PLACE, flat)
 
     def require_same(self, what: str, value: object) -> None:
-        first, *others = self.share(value)
+        first, *others = self.allgather(value)
         for rank, other in enumerate(others, 1):
             if other != first:
                 raise UsageError(
@@ -72,17 +81,29 @@ class Ranks:
             yield
         except Exception as error:
             if error not in self._raised:
-                self.share(error)
+                self.allgather(error)
             raise
-        self.share(None)
+        self.allgather(None)
 
 
 ALONE = Ranks()
 
 
 @contextlib.contextmanager
-def mpi_job(usable: set[int]) -> Iterator[Ranks]:
-    """`usable` is this process's cores. It splits them with every rank that may use any of them."""
+def mpi_job(mpi: bool | None, note: Callable[[str], None]) -> Iterator[Ranks]:
+    """`mpi` is None when neither --mpi nor --no-mpi was given. Only rank 0 raises errors."""
+    size = next((name for name in LAUNCHERS if name in os.environ), None)
+    copies = os.environ[size] if size else "1"
+    if mpi is None and size and copies != "1":
+        if os.environ.get(LAUNCHERS[size], "0") != "0":
+            raise SystemExit  # With an error, the launcher might kill rank 0 before it prints.
+        raise UsageError(
+            f"A launcher started {copies} copies of this command, and each would do all the work. "
+            "Add --mpi to share it, or --no-mpi if they are separate jobs."
+        )
+    if not mpi:
+        yield ALONE
+        return
     try:
         import mpi4py
 
@@ -96,17 +117,24 @@ def mpi_job(usable: set[int]) -> Iterator[Ranks]:
         raise ResourceError(
             "mpi4py cannot find an MPI library. Load your cluster's, or run: pip install mpich"
         ) from error
-    world, host = MPI.COMM_WORLD, platform.node()
+    world, host, usable = MPI.COMM_WORLD, platform.node(), usable_cores()
     places = world.allgather((host, usable))
-    rivals = sum(name == host and bool(cores & usable) for name, cores in places)
-    ranks = Ranks(world.rank, world.size, len(usable) / rivals, MPI)
+    neighbours = sum(name == host and bool(cores & usable) for name, cores in places)
+    ranks = Ranks(world.rank, world.size, len(usable) / neighbours, MPI)
     try:
         with ranks.together():
+            if ranks.size == 1 and copies != "1":
+                raise ResourceError(
+                    f"The {copies} processes cannot see each other. "
+                    "Start them with the launcher of the MPI library that mpi4py loads."
+                )
+            if min(ranks.allgather(ranks.cores)) < 1 and ranks.leads:
+                note("Warning: a host has more ranks than cores, which slows them all.")
             yield ranks
     except Exception as error:
         if error in ranks._raised:
             MPI.Finalize()
-            if not ranks.leads:  # A launcher may kill rank 0 before it speaks, if another fails.
-                return
+            if not ranks.leads:
+                raise SystemExit from None
         raise
     MPI.Finalize()

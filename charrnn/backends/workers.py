@@ -1,9 +1,8 @@
-"""Threads that each take some rows of a batch."""
+"""A pool of threads, with BLAS held to one thread in each."""
 
 import contextlib
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, RLock
@@ -13,8 +12,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from charrnn.backends.backend import Backend
-from charrnn.backends.ranks import ALONE, Ranks
-from charrnn.errors import Stopped
+from charrnn.system.errors import Stopped
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,14 +20,7 @@ Result = TypeVar("Result")
 POLL_SECONDS = 0.1
 
 
-def usable_cores() -> set[int]:
-    """The cores that this process may run on, which a scheduler or `taskset` may have limited."""
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
-
-
-def shares(total: int, parts: int, first: int = 0) -> list[slice]:
+def split(total: int, parts: int, first: int = 0) -> list[slice]:
     """`total` items from `first`, cut as evenly as they can be into at most `parts` slices."""
     parts = max(1, min(parts, total))
     cuts = [first + total * part // parts for part in range(parts + 1)]
@@ -63,8 +54,8 @@ _BLAS = _OneBlasThread()
 
 
 @contextlib.contextmanager
-def own_settings() -> Iterator[None]:
-    """For work on the caller's thread. BLAS's threads crawl on small products if cores are busy."""
+def single_threaded() -> Iterator[None]:
+    """For work on the caller's thread. On small products, BLAS's own threads are slower."""
     _BLAS.enter()
     try:
         with np.errstate(all="ignore"):
@@ -76,12 +67,8 @@ def own_settings() -> Iterator[None]:
 class Workers:
     """A pool of threads for one backend. Inside `with`, BLAS starts no threads of its own."""
 
-    def __init__(
-        self, backend: Backend, count: int, stop: Event | None = None, ranks: Ranks = ALONE
-    ) -> None:
-        self.backend = backend
-        self.ranks = ranks
-        self.count = ranks.threads(count)
+    def __init__(self, backend: Backend, count: int, stop: Event | None = None) -> None:
+        self.backend, self.count = backend, count
         self.stop = stop or Event()
         self._closed = False
 

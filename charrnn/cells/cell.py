@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from charrnn.arrays import Array
+from charrnn.system.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.arrays import Array
 from charrnn.backends.primitives import each, matmul, matmul_add
 from charrnn.cells.cell import Cell, sigmoid
+from charrnn.system.arrays import Array
 
 
 class Slabs(NamedTuple):

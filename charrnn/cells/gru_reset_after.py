@@ -9,10 +9,10 @@ h = z ⊙ h_prev + (1 − z) ⊙ n
 
 from typing import NamedTuple
 
-from charrnn.arrays import Array
 from charrnn.backends.primitives import each, matmul_add
 from charrnn.cells.cell import Cell
 from charrnn.cells.gru import blend, blend_back, reset, reset_back
+from charrnn.system.arrays import Array
 
 
 class Slabs(NamedTuple):

@@ -6,11 +6,11 @@ h = tanh(Wn x + Un (r ⊙ h_prev) + bn)
 
 from typing import NamedTuple
 
-from charrnn.arrays import Array
 from charrnn.backends.primitives import each, matmul, matmul_add
 from charrnn.cells.cell import Cell
 from charrnn.cells.gru import reset, reset_back
 from charrnn.cells.rnn import squash, squash_back
+from charrnn.system.arrays import Array
 
 
 class Slabs(NamedTuple):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.arrays import Array
 from charrnn.backends.primitives import each, matmul_add
 from charrnn.cells.cell import Cell
+from charrnn.system.arrays import Array
 
 
 class Slabs(NamedTuple):

@@ -1,1 +1,1 @@
-"""The command line: one thin file a command, and the only code that prints."""
+"""The command line: the only code that prints, or imports Typer and Rich."""

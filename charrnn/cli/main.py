@@ -2,23 +2,14 @@
 
 import os
 import sys
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
 from charrnn import __version__
-from charrnn.cli import (
-    compare,
-    exchange,
-    info,
-    inspect,
-    next_character,
-    sample,
-    score,
-    terminal,
-    train,
-)
-from charrnn.errors import CharRNNError, UsageError
+from charrnn.cli.display import terminal
+from charrnn.system.errors import CharRNNError, UsageError
 
 app = typer.Typer(
     name="charrnn",
@@ -26,15 +17,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
-app.command("train")(train.train)
-app.command("sample")(sample.sample)
-app.command("score")(score.score)
-app.command("next")(next_character.next_character)
-app.command("info")(info.info)
-app.command("compare")(compare.compare)
-app.command("export")(exchange.export)
-app.command("import")(exchange.import_state)
-app.add_typer(inspect.app, name="inspect")
+inspect = typer.Typer(help="Look inside a model.", rich_markup_mode=None)
+app.add_typer(inspect, name="inspect")
+for name in ("train", "sample", "score", "next", "info", "compare", "export", "import"):
+    app.command(name)(import_module(f"charrnn.cli.commands.{name}").command)
+for name in ("gates", "memory", "training"):
+    inspect.command(name)(import_module(f"charrnn.cli.commands.inspect_{name}").command)
 
 
 @app.callback(invoke_without_command=True)

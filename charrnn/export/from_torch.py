@@ -1,4 +1,4 @@
-"""A model from the state dict that `to_torch` writes, whoever wrote it."""
+"""Weights from a PyTorch state dict that has the layout that `to_torch` writes."""
 
 import json
 import unicodedata
@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from charrnn.arrays import Array
 from charrnn.cells import CELLS
-from charrnn.errors import CheckpointError, UsageError
-from charrnn.export.gates import FAMILIES
+from charrnn.export.standard_layers import FAMILIES
 from charrnn.export.to_torch import NAMES, ORDERS
-from charrnn.memory import require_memory
-from charrnn.model import checkpoint
-from charrnn.model.config import MAX_PARAMETERS, ModelConfig
-from charrnn.model.model import Model
-from charrnn.model.parameters import Parameters, is_sound, symbol_inputs
-from charrnn.text.reading import Reader, label, total_bytes
+from charrnn.network import checkpoint
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.config import MAX_PARAMETERS, ModelConfig
+from charrnn.network.parameters import Parameters, is_sound, symbol_inputs
+from charrnn.system.arrays import Array
+from charrnn.system.errors import CheckpointError, UsageError
+from charrnn.system.limits import require_memory
+from charrnn.text.reading import Reader, shown_name
+from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import UNKNOWN
 
 CELLS_BY_GATES = {1: "rnn", 3: "gru-reset-after", 4: "lstm"}
@@ -26,7 +27,8 @@ MAX_VOCAB_FILE = 10_000_000
 EXPECTED = "Save a module with `embedding`, `rnn` (one direction) and `output`."
 
 
-def from_torch(path: Path, vocab_file: str | None) -> Model:
+def read_state_dict(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
+    """The tensors and the metadata of a safetensors file."""
     with checkpoint.opened(path, "a state dict") as file:
         metadata, names = file.metadata() or {}, list(file.keys())
         if checkpoint.KEY in metadata:
@@ -34,30 +36,34 @@ def from_torch(path: Path, vocab_file: str | None) -> Model:
         if any(file.get_slice(name).get_dtype() not in ("F16", "F32", "F64") for name in names):
             raise CheckpointError(f"{path} is not all floats. Call .float() before saving it.")
         require_memory(6 * path.stat().st_size, f"Importing {path}", "Use a larger machine.")
-        tensors = {name: file.get_tensor(name) for name in names}
+        return {name: file.get_tensor(name) for name in names}, metadata
 
-    if vocab_file is None and "vocab" not in metadata:
-        raise UsageError(f"{path} has no vocabulary. Give --vocab a JSON list of its characters.")
-    source = str(path) if vocab_file is None else label(vocab_file)
-    symbols = _symbols(metadata["vocab"] if vocab_file is None else _read(vocab_file), source)
+
+def from_state_dict(
+    name: str, tensors: dict[str, Array], metadata: dict[str, str], vocab_file: str | None
+) -> Checkpoint:
+    """`name` is what to call the state dict in messages."""
+    if vocab_file is not None:
+        source, vocab = shown_name(vocab_file), Reader().start(vocab_file, MAX_VOCAB_FILE)
+    elif "vocab" in metadata:
+        source, vocab = name, metadata["vocab"]
+    else:
+        raise UsageError(f"{name} has no vocabulary. Give --vocab a JSON list of its characters.")
+    symbols = _symbols(vocab, source)
     try:
         with np.errstate(all="ignore"):
             weights = _weights(tensors, symbols, source)
     except (KeyError, ValueError) as error:
         fault = f"it has no {error}" if isinstance(error, KeyError) else str(error)
-        raise CheckpointError(f"Cannot import {path}: {fault}. {EXPECTED}") from error
+        raise CheckpointError(f"Cannot import {name}: {fault}. {EXPECTED}") from error
     try:
-        characters = [None, *filter(None, symbols)]
         text = json.loads(metadata.get("text", "{}"))
-        return Model(weights, *checkpoint.text_side(characters, text, weights.config))
+        tokenizer = Tokenizer.from_json(
+            {"vocabulary": [None, *filter(None, symbols)], "text": text}
+        )
     except (TypeError, ValueError, RecursionError) as error:
-        raise CheckpointError(f"Cannot import {path}: {error}. Check {source}.") from error
-
-
-def _read(path: str) -> str:
-    if (total_bytes([path]) or 0) > MAX_VOCAB_FILE:
-        raise UsageError(f"{label(path)} is too large to be a vocabulary.")
-    return "".join(Reader().chunks(path))
+        raise CheckpointError(f"Cannot import {name}: {error}. Check {source}.") from error
+    return Checkpoint(weights, tokenizer)
 
 
 def _symbols(text: str, source: str) -> list[str | None]:
@@ -66,10 +72,10 @@ def _symbols(text: str, source: str) -> list[str | None]:
         found: Any = json.loads(text)
     except (ValueError, RecursionError):
         found = None
-    if isinstance(found, dict) and set(map(repr, found.values())) == set(
-        map(repr, range(len(found)))
-    ):
-        found = sorted(found, key=found.__getitem__)
+    if isinstance(found, dict):
+        indices = set(map(repr, found.values()))
+        if indices == set(map(repr, range(len(found)))):
+            found = sorted(found, key=found.__getitem__)
     if not isinstance(found, list) or found.count(None) > 1:
         raise CheckpointError(
             f"The vocabulary in {source} must be a JSON list of characters by index, with at most "
@@ -97,10 +103,8 @@ def _weights(tensors: dict[str, Array], symbols: list[str | None], source: str) 
     for name in ("output.weight", "rnn.weight_ih_l0", "rnn.weight_hh_l0"):
         if tensors[name].ndim != 2 or not tensors[name].size:
             raise ValueError(f"{name} is not a matrix")
-    (count, hidden), (stacked, width) = (
-        tensors["output.weight"].shape,
-        tensors["rnn.weight_ih_l0"].shape,
-    )
+    count, hidden = tensors["output.weight"].shape
+    stacked, width = tensors["rnn.weight_ih_l0"].shape
     if count != len(symbols):
         raise CheckpointError(
             f"The model has {count} symbols and the vocabulary in {source} has {len(symbols)}. "
@@ -127,10 +131,8 @@ def _weights(tensors: dict[str, Array], symbols: list[str | None], source: str) 
     ids[[symbol is None for symbol in symbols]] = UNKNOWN
 
     weights["output.b"][UNKNOWN] = -NEVER
-    weights["output.W"][ids], weights["output.b"][ids] = (
-        take("output.weight", count, hidden),
-        take("output.bias", count),
-    )
+    weights["output.W"][ids] = take("output.weight", count, hidden)
+    weights["output.b"][ids] = take("output.bias", count)
     if embedding is not None:
         weights["embedding"][ids] = embedding
     order = [ORDERS[FAMILIES[config.cell]].index(gate) for gate in cell.inputs]

@@ -6,21 +6,21 @@ import numpy as np
 
 from charrnn import __version__
 from charrnn.cells import CELLS
-from charrnn.errors import UsageError, missing_extra
-from charrnn.export.gates import FAMILIES, metadata, standard_layer
-from charrnn.model.model import Model
+from charrnn.export.standard_layers import FAMILIES, metadata, standard_layer
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.system.errors import UsageError, missing_extra
 
 ORDERS = {"RNN": "a", "LSTM": "iofg", "GRU": "zrn"}
 OPSET, IR_VERSION = 17, 8  # Old enough for any runtime since 2022.
 MAX_PARAMETERS = 300_000_000  # One ONNX file holds 2 GB.
 
 
-def to_onnx(model: Model) -> bytes:
+def to_onnx(saved: Checkpoint) -> bytes:
     try:
         from onnx import TensorProto, helper, numpy_helper
     except ImportError as error:
         raise missing_extra("onnx", "Exporting to ONNX") from error
-    config, weights = model.config, model.weights
+    config, weights = saved.weights.config, saved.weights
     if config.count() > MAX_PARAMETERS:
         raise UsageError("This model is too large for one ONNX file. Use --format weights.")
     family, carried = FAMILIES[config.cell], CELLS[config.cell].carried
@@ -75,5 +75,5 @@ def to_onnx(model: Model) -> bytes:
         producer_name="charrnn",
         producer_version=__version__,
     )
-    helper.set_model_props(proto, metadata(model))
+    helper.set_model_props(proto, metadata(saved))
     return proto.SerializeToString()

@@ -4,17 +4,17 @@ import numpy as np
 from safetensors.numpy import save
 
 from charrnn.cells import CELLS
-from charrnn.errors import UsageError
-from charrnn.export.gates import FAMILIES, metadata, standard_layer
-from charrnn.memory import require_memory
-from charrnn.model.model import Model
+from charrnn.export.standard_layers import FAMILIES, metadata, standard_layer
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.system.errors import UsageError
+from charrnn.system.limits import require_memory
 
 ORDERS = {"RNN": "a", "LSTM": "ifgo", "GRU": "rzn"}
 NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
-def to_torch(model: Model) -> bytes:
-    config, weights = model.config, model.weights
+def to_torch(saved: Checkpoint) -> bytes:
+    config, weights = saved.weights.config, saved.weights
     if set(CELLS[config.cell].recurrent.values()) != {"h"}:
         raise UsageError(
             f"PyTorch's nn.GRU resets after the recurrent product and {config.cell} before it, so "
@@ -31,4 +31,4 @@ def to_torch(model: Model) -> bytes:
         standard = standard_layer(weights, layer, ORDERS[FAMILIES[config.cell]])
         tensors |= {f"rnn.{name}_l{layer}": v for name, v in zip(NAMES, standard, strict=True)}
     tensors = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
-    return save(tensors, metadata(model) | {"format": "pt"})
+    return save(tensors, metadata(saved) | {"format": "pt"})

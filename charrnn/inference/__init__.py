@@ -1,1 +1,1 @@
-"""Using a model: writing text, and judging it."""
+"""Using a model: sampling text, and scoring it."""

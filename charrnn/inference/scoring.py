@@ -1,4 +1,4 @@
-"""How surprised a model is by a text."""
+"""The loss of a model on a text."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -6,22 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from charrnn.arrays import Array, Scratch
-from charrnn.backends.workers import Workers, shares
-from charrnn.model.loss import cross_entropy
-from charrnn.model.model import Model
-from charrnn.model.network import Network
+from charrnn.backends.backend import Scratch
+from charrnn.backends.workers import Workers, split
+from charrnn.network.loss import surprise
+from charrnn.network.network import Network
+from charrnn.network.parameters import Parameters
+from charrnn.system.arrays import Array
 from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Batch, Spans
+from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
 
 POSITIONS = 1024  # In one forward pass: few enough for the tape to stay in cache.
 MAX_ROWS = 128
 
-# Validation cuts long text into stretches that run side by side. Each first reads the characters
+# Validation cuts long text into segments that run side by side. Each first reads the characters
 # just before it, unscored, which brings the loss to within about 0.001 of one unbroken pass.
-STRETCH, WARM_UP = 2048, 96
-STRETCH_ROWS = 32
+SEGMENT, CONTEXT = 2048, 96
+SEGMENT_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -49,66 +51,56 @@ class Score:
         return None if self.loss is None else math.exp(self.loss) if self.loss < 700 else math.inf
 
 
-def surprise(logits: Array, targets: Array) -> Array:
-    """The loss at each position, an unknown character at its fixed cost. Overwrites `logits`."""
-    return np.where(targets == UNKNOWN, UNKNOWN_COST, cross_entropy(logits, targets).astype(float))
-
-
 class Scorer:
-    def __init__(self, model: Model, workers: Workers) -> None:
-        self._model, self._workers = model, workers
-        self._network = Network(model.weights, workers.backend).repack()
-        self._scratch = [Scratch(workers.backend.dtype) for _ in range(workers.count)]
+    def __init__(self, weights: Parameters, tokenizer: Tokenizer, workers: Workers) -> None:
+        self._options, self._encode = tokenizer.options, tokenizer.vocabulary.encode
+        self._workers, self._network = workers, Network(weights, workers.backend)
+        self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
 
     def text(self, chunks: Iterable[str], window: int | None = None) -> Score:
         """One whole file, as `Reader.chunks` gives it, in constant memory."""
-        options = self._model.text
+        options = self._options
         if options.boundary:
             groups = map(self._examples, options.examples(chunks))
             return sum((_total(self._spans(group)) for group in groups), Score())
-        ids = map(self._model.vocabulary.encode, options.running(chunks))
+        ids = map(self._encode, options.running(chunks))
         return self._running(ids, window)
 
     def lines(self, lines: list[str]) -> list[Score]:
         """Each line as if it were a file of its own."""
-        texts = [self._model.text.apply(line) for line in lines]
-        if self._model.text.boundary:
+        texts = [self._options.apply(line) for line in lines]
+        if self._options.boundary:
             texts = [text.strip() for text in texts]
             table = self._spans(self._examples([text for text in texts if text]))
         else:
-            spans = Spans.of([self._model.vocabulary.encode(text) for text in texts if text])
+            spans = Spans.of([self._encode(text) for text in texts if text])
             table = self._spans(spans) + self._firsts(spans.ids[spans.starts])
         rows = iter(table.tolist())
         return [_score(*next(rows)) if text else Score() for text in texts]
 
-    def held_out(self, corpus: Corpus) -> Score:
-        """A corpus's held-out part, with long running text cut up so that it can be batched."""
-        spans, ranks = corpus.held_out, self._workers.ranks
-
-        def shared(spans: Spans, skips: Array) -> Score:
-            mine = slice(ranks.rank, None, ranks.size)
-            return sum(ranks.share(_total(self._spans(spans[mine], skips[mine]))), Score())
-
+    def held_out(self, corpus: Corpus, part: int = 0, parts: int = 1) -> Score:
+        """One of several parts of a corpus's held-out text. Their scores add up to the whole."""
+        spans, mine = corpus.held_out, slice(part, None, parts)
         if corpus.first_is_given:
-            return shared(spans, np.zeros(len(spans), np.intp))
-        stretch = int(np.clip(spans.lengths.sum() // STRETCH_ROWS, 4 * WARM_UP, STRETCH))
+            return _total(self._spans(spans[mine]))
+        segment = int(np.clip(spans.lengths.sum() // SEGMENT_ROWS, 4 * CONTEXT, SEGMENT))
         cuts = [
-            (start + at - skip, min(stretch, length - at) + skip, skip)
+            (start + at - skip, min(segment, length - at) + skip, skip)
             for start, length in zip(spans.starts, spans.lengths, strict=True)
-            for at in range(0, length, stretch)
-            for skip in [min(at, WARM_UP)]
+            for at in range(0, length, segment)
+            for skip in [min(at, CONTEXT)]
         ]
-        starts, lengths, skips = np.array(cuts, np.intp).reshape(-1, 3).T
-        rest = shared(Spans(spans.ids, starts, lengths), skips)
-        return rest + _total(self._firsts(spans.ids[spans.starts]))
+        starts, lengths, skips = np.array(cuts[mine], np.intp).reshape(-1, 3).T
+        rest = _total(self._spans(Spans(spans.ids, starts, lengths), skips))
+        return rest + _total(self._firsts(spans.ids[spans.starts[mine]]))
 
     def _examples(self, examples: list[str]) -> Spans:
-        mark, encode = self._model.text.boundary or "", self._model.vocabulary.encode
-        return Spans.between(encode(mark.join(["", *examples, ""])), encode(mark)[0])
+        mark = self._options.boundary or ""
+        return Spans.between(self._encode(mark.join(["", *examples, ""])), self._encode(mark)[0])
 
     def _firsts(self, ids: Array) -> Array:
         """A row for each id predicted from the zero state, where the logits are the output bias."""
-        bias = self._model.weights["output.b"].astype(float)
+        bias = self._network.weights["output.b"].astype(float)
         nats = np.where(ids == UNKNOWN, UNKNOWN_COST, np.logaddexp.reduce(bias) - bias[ids])
         return np.stack([np.ones(len(ids)), ids == UNKNOWN, nats], axis=1)
 
@@ -145,7 +137,7 @@ class Scorer:
 
         def run(thread: int) -> None:
             mine = longest_first[thread :: self._workers.count]
-            for group in shares(len(mine), -(-len(mine) // MAX_ROWS)):
+            for group in split(len(mine), -(-len(mine) // MAX_ROWS)):
                 rows, first = mine[group], 0
                 state = self._network.zero_state(len(rows))
                 while not self._workers.abandoned():
@@ -163,10 +155,10 @@ class Scorer:
         return table
 
     def _pass(self, batch: Batch, state: Array, scratch: Scratch) -> tuple[Array, Array]:
-        trace = self._network.forward(batch.inputs, state, scratch)
-        nats = surprise(trace.logits, batch.targets.ravel()).reshape(batch.real.shape)
-        columns = (batch.real, batch.targets == UNKNOWN, nats)
-        return np.stack([np.sum(c, axis=0, where=batch.real) for c in columns], axis=1), trace.state
+        logits, state, *_ = self._network.forward(batch.inputs, state, scratch)
+        nats = surprise(self._network.backend, logits, batch.targets.ravel())
+        columns = (batch.real, batch.targets == UNKNOWN, nats.reshape(batch.real.shape))
+        return np.stack([np.sum(c, axis=0, where=batch.real) for c in columns], axis=1), state
 
 
 def _score(characters: float, unknown: float, nats: float) -> Score:

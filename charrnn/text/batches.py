@@ -3,28 +3,30 @@ so a resumed run needs no position in the data.
 """
 
 import functools
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from charrnn.arrays import Array
+from charrnn.system.arrays import Array
+from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Batch, Spans
 
 ORDER = 1  # Keeps these random numbers apart from the others that come from the same seed.
 
 
-class Lesson(NamedTuple):
-    batch: Batch
-    fresh: Array  # (rows,): True where a row starts from the zero state, not the carried one
-    divisor: float  # what the summed loss is divided by
-
-
 class Batches(Protocol):
+    rows: int  # the most in any batch
     steps_per_epoch: int
     characters_per_step: float  # on average, padding aside
     longest: int  # the most time steps in any batch
 
-    def at(self, step: int) -> Lesson: ...
+    def at(self, step: int) -> Batch: ...
+
+
+def make_batches(corpus: Corpus, rows: int, seq_len: int, seed: int) -> Batches:
+    if corpus.tokenizer.options.boundary:
+        return ExampleBatches(corpus.examples(), rows, seq_len, seed)
+    return (WindowBatches if corpus.window else RunningBatches)(corpus.train, rows, seq_len, seed)
 
 
 class RunningBatches:
@@ -35,7 +37,7 @@ class RunningBatches:
     RESTART_EVERY = 1024
 
     def __init__(self, ids: Array, rows: int, seq_len: int, seed: int) -> None:
-        self._ids, self._rows, self._seed = ids, rows, seed
+        self._ids, self.rows, self._seed = ids, rows, seed
         self.longest = seq_len
         self.characters_per_step: float = rows * seq_len
         self.steps_per_epoch = (len(ids) - 1) // (rows * seq_len)
@@ -44,17 +46,17 @@ class RunningBatches:
     def _plan(self, epoch: int) -> Spans:
         """Less than a batch is left over. It falls between the rows, differently in each epoch."""
         length = self.steps_per_epoch * self.longest
-        spare = len(self._ids) - 1 - self._rows * length
+        spare = len(self._ids) - 1 - self.rows * length
         random = np.random.default_rng([self._seed, ORDER, epoch])
-        shifts = np.sort(random.integers(spare + 1, size=self._rows))
-        starts = np.arange(self._rows) * length + shifts
-        return Spans(self._ids, starts, np.full(self._rows, length))
+        shifts = np.sort(random.integers(spare + 1, size=self.rows))
+        starts = np.arange(self.rows) * length + shifts
+        return Spans(self._ids, starts, np.full(self.rows, length))
 
-    def at(self, step: int) -> Lesson:
+    def at(self, step: int) -> Batch:
         epoch, index = divmod(step, self.steps_per_epoch)
-        turn = (step + np.arange(self._rows)) % max(4, self.RESTART_EVERY // self.longest) == 0
+        turn = (step + np.arange(self.rows)) % max(4, self.RESTART_EVERY // self.longest) == 0
         batch = self._epoch(epoch).batch(index * self.longest, (index + 1) * self.longest)
-        return Lesson(batch, turn | (index == 0), batch.real.size)
+        return batch._replace(divisor=batch.real.size, restart=turn | (index == 0))
 
 
 class ExampleBatches:
@@ -68,7 +70,7 @@ class ExampleBatches:
     BLUR = 1.3
 
     def __init__(self, examples: Spans, rows: int, seq_len: int, seed: int) -> None:
-        self._examples, self._rows, self._seed = examples, rows, seed
+        self._examples, self.rows, self._seed = examples, rows, seed
         ends = np.minimum(np.arange(rows, len(examples) + rows, rows), len(examples))
         longest = np.sort(examples.lengths)[ends - 1]
         self._parts = -(-longest // seq_len)  # The steps that each group of rows takes.
@@ -87,24 +89,26 @@ class ExampleBatches:
         groups = random.permutation(len(self._parts))
         return np.argsort(blurred, kind="stable"), groups, np.cumsum(self._parts[groups])
 
-    def at(self, step: int) -> Lesson:
+    def at(self, step: int) -> Batch:
         epoch, index = divmod(step, self.steps_per_epoch)
         by_length, groups, ends = self._epoch(epoch)
         place = np.searchsorted(ends, index, side="right")
         group = groups[place]
-        spans = self._examples[by_length[group * self._rows : (group + 1) * self._rows]]
+        spans = self._examples[by_length[group * self.rows : (group + 1) * self.rows]]
         parts, length = self._parts[group], spans.lengths.max()
         part = index - (ends[place] - parts)
         batch = spans.batch(length * part // parts, length * (part + 1) // parts)
         # Dividing by the average batch, not this one, keeps short examples from counting for more.
-        return Lesson(batch, np.full(len(spans), part == 0), self.characters_per_step)
+        return batch._replace(
+            divisor=self.characters_per_step, restart=np.full(len(spans), part == 0)
+        )
 
 
 class WindowBatches:
     """A window starts at every character. They come shuffled, each from the zero state."""
 
     def __init__(self, ids: Array, rows: int, seq_len: int, seed: int) -> None:
-        self._ids, self._rows, self._seed, self.longest = ids, rows, seed, seq_len
+        self._ids, self.rows, self._seed, self.longest = ids, rows, seed, seq_len
         self._count = len(ids) - seq_len
         self.steps_per_epoch = -(-self._count // rows)
         self.characters_per_step = self._count * seq_len / self.steps_per_epoch
@@ -113,8 +117,8 @@ class WindowBatches:
     def _plan(self, epoch: int) -> Array:
         return np.random.default_rng([self._seed, ORDER, epoch]).permutation(self._count)
 
-    def at(self, step: int) -> Lesson:
+    def at(self, step: int) -> Batch:
         epoch, index = divmod(step, self.steps_per_epoch)
-        starts = self._epoch(epoch)[index * self._rows : (index + 1) * self._rows]
+        starts = self._epoch(epoch)[index * self.rows : (index + 1) * self.rows]
         batch = Spans(self._ids, starts, np.full(len(starts), self.longest)).batch(0, self.longest)
-        return Lesson(batch, np.ones(len(starts), bool), batch.real.size)
+        return batch._replace(divisor=batch.real.size, restart=np.ones(len(starts), bool))

@@ -3,18 +3,18 @@
 import functools
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from charrnn.arrays import Array
-from charrnn.errors import TextError
-from charrnn.memory import require_memory
-from charrnn.text.encoding import MAX_CORPUS, TOO_LARGE, Alphabet, IdBuffer
-from charrnn.text.options import TextOptions
-from charrnn.text.reading import Reader, label, total_bytes
+from charrnn.system.arrays import Array
+from charrnn.system.errors import TextError
+from charrnn.system.limits import require_memory
+from charrnn.text.ids import MAX_CORPUS, TOO_LARGE, Alphabet, IdBuffer
+from charrnn.text.reading import Reader, shown_name, total_bytes
 from charrnn.text.spans import Spans
+from charrnn.text.tokenizer import TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
 MIN_CHARACTERS = 2  # One to read and one to predict.
@@ -24,34 +24,45 @@ HELD_OUT_BLOCK = 5_000
 
 @dataclass(frozen=True)
 class Corpus:
-    options: TextOptions
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     train: Array  # With examples, a boundary comes first and after each one.
-    held_out: Spans  # One for each example, or each stretch of running text.
+    held_out: Spans  # One for each example, or each piece of running text.
     window: int | None = None  # The length of every span, if the text is read as windows.
-
-    @property
-    def boundary(self) -> int | None:
-        mark = self.options.boundary
-        return None if mark is None else int(self.vocabulary.encode(mark)[0])
 
     @property
     def first_is_given(self) -> bool:
         """Otherwise each held-out span's first character is predicted too, from the zero state."""
-        return bool(self.options.boundary or self.window)
+        return bool(self.tokenizer.options.boundary or self.window)
 
     @functools.cached_property
     def held_out_characters(self) -> int:
         return int(self.held_out.lengths.sum()) + (0 if self.first_is_given else len(self.held_out))
 
-    def as_windows(self, window: int, train: int, held_out: int) -> "Corpus":
+    def examples(self) -> Spans:
+        """The lines or records to train on."""
+        return Spans.between(self.train, self.tokenizer.boundary_id or 0)
+
+    def as_windows(
+        self, window: int, train: int, held_out: int, note: Callable[[str], None]
+    ) -> "Corpus":
         """A window starts at every character. The first `train` train, and the next validate."""
+        most = len(self.train) - window
+        if most < 2:
+            raise TextError(
+                f"Windows of {window} need at least {window + 2} characters. Lower --seq-len."
+            )
+        if most < train + held_out:
+            held_out = most * held_out // (train + held_out)
+            train = most - held_out
+            note(f"The text has only {train:,} training and {held_out:,} validation windows.")
         ids = self.train[train : train + held_out + window]
         spans = Spans(ids, np.arange(held_out), np.full(held_out, window))
         return replace(self, train=self.train[: train + window], held_out=spans, window=window)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(f"{len(self.train)} {self.vocabulary.characters}".encode())
+        digest = hashlib.sha256(
+            f"{len(self.train)} {self.tokenizer.vocabulary.characters}".encode()
+        )
         for ids in (self.train, self.held_out.ids):
             digest.update(ids.data)
         return digest.hexdigest()
@@ -74,12 +85,14 @@ def load_corpus(
     split = _ExampleSplit(options) if options.boundary else _RunningSplit(options)
     empty = [path for path in paths if not split.add(reader, path, 0 if val_file else val_fraction)]
     if len(empty) == len(paths):
-        subject = f"{label(paths[0])} has no" if len(paths) == 1 else "None of the files has any"
+        subject = (
+            f"{shown_name(paths[0])} has no" if len(paths) == 1 else "None of the files has any"
+        )
         raise TextError(
             f"{subject} text to learn from. At least {MIN_CHARACTERS} characters are needed."
         )
     if empty:
-        reader.note(f"Skipped, as empty: {', '.join(map(label, empty))}.")
+        reader.note(f"Skipped, as empty: {', '.join(map(shown_name, empty))}.")
     if len(split.train) < MIN_CHARACTERS:
         remedy = "Use more text, or --val-fraction 0." if len(split.held_out) else "Use more text."
         raise TextError(
@@ -97,8 +110,8 @@ def load_corpus(
     if val_file:
         split = type(split)(options)
         if not split.add(reader, val_file, 1.0):
-            raise TextError(f"{label(val_file)} has no text to validate on. Choose another.")
-    return Corpus(options, vocabulary, train, split.held_out_spans(vocabulary))
+            raise TextError(f"{shown_name(val_file)} has no text to validate on. Choose another.")
+    return Corpus(Tokenizer(vocabulary, options), train, split.held_out_spans(vocabulary))
 
 
 class _RunningSplit:

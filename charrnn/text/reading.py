@@ -13,7 +13,7 @@ from typing import Self, cast
 
 import webencodings
 
-from charrnn.errors import TextError, UsageError, reason
+from charrnn.system.errors import TextError, UsageError, reason
 
 STDIN = "-"
 INLINE = "<text>"
@@ -38,11 +38,26 @@ def ignore(_: object) -> None:
 @dataclass(frozen=True)
 class Reader:
     encoding: str = "utf-8"  # for files that do not start with a BOM
-    note: Callable[[str], None] = ignore  # hears warnings
-    advance: Callable[[int], None] = ignore  # hears the number of bytes just read
+    note: Callable[[str], None] = ignore  # called with each warning
+    advance: Callable[[int], None] = ignore  # called with the number of bytes just read
 
     def __post_init__(self) -> None:
-        check_encoding(self.encoding)
+        try:
+            "".encode(self.encoding)  # Refuses codecs such as "hex" too, which are not for text.
+        except (LookupError, ValueError) as error:
+            raise UsageError(
+                f"--encoding {self.encoding} is not a text encoding that Python knows. "
+                "Try utf-8 or cp1252."
+            ) from error
+
+    def start(self, path: str, characters: int) -> str:
+        """The first characters of a file, without reading the rest."""
+        require_files([path])
+        text = ""
+        for chunk in self.chunks(path):
+            if len(text := text + chunk) >= characters:
+                break
+        return text[:characters]
 
     def chunks(self, path: str) -> Iterator[str]:
         warned = False
@@ -50,8 +65,8 @@ class Reader:
             if not warned and "\0" in chunk:
                 warned = True
                 self.note(
-                    f"{label(path)} holds NUL characters. If it is UTF-16 or UTF-32 text, say so "
-                    "with --encoding, as in --encoding utf-16-le."
+                    f"{shown_name(path)} holds NUL characters. If it is UTF-16 or UTF-32 text, "
+                    "say so with --encoding, as in --encoding utf-16-le."
                 )
             yield unicodedata.normalize("NFC", chunk)
 
@@ -71,7 +86,7 @@ class Reader:
         except UnicodeError as error:
             used = error.encoding if isinstance(error, UnicodeDecodeError) else codec.name
             raise TextError(
-                f"{label(path)} is not valid {codec.name if used == 'charmap' else used}. "
+                f"{shown_name(path)} is not valid {codec.name if used == 'charmap' else used}. "
                 "Name its encoding with --encoding, such as cp1252, cp1251 or gb18030."
             ) from error
         yield newlines.decode("", final=True)
@@ -81,16 +96,6 @@ class Reader:
             while block := file.read1(CHUNK_BYTES):  # Takes what a pipe has, without waiting.
                 self.advance(len(block))
                 yield block
-
-
-def check_encoding(name: str) -> str:
-    try:
-        "".encode(name)  # Refuses codecs such as "hex" as well, which are not for text.
-    except (LookupError, ValueError) as error:
-        raise UsageError(
-            f"--encoding {name} is not a text encoding that Python knows. Try utf-8 or cp1252."
-        ) from error
-    return name
 
 
 def clean(text: str, what: str) -> str:
@@ -104,26 +109,38 @@ def clean(text: str, what: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def label(path: str) -> str:
+def shown_name(path: str) -> str:
     return "standard input" if path == STDIN else path
 
 
-def total_bytes(paths: Iterable[str]) -> int | None:
-    """The size of these files, or None if one is a pipe. Refuses any that is missing."""
-    sizes = []
+def require_files(paths: Iterable[str]) -> None:
+    """Refuse a path that is missing or is a folder."""
     for path in paths:
-        if isinstance(path, Inline):
-            sizes.append(len(path.content))
-            continue
         if "\0" in path:
             raise TextError(f"Cannot read {path!r}: no path holds a NUL character.")
-        with _explained(path):
-            status = os.fstat(0) if path == STDIN else os.stat(path)
-        if stat.S_ISDIR(status.st_mode):
+        if not isinstance(path, Inline) and stat.S_ISDIR(_status(path).st_mode):
             inside = os.path.join(path, "*.txt")
-            raise TextError(f"{label(path)} is a folder. Name the files in it, as in {inside}.")
-        sizes.append(status.st_size if stat.S_ISREG(status.st_mode) else -1)
-    return None if -1 in sizes else sum(sizes)
+            raise TextError(
+                f"{shown_name(path)} is a folder. Name the files in it, as in {inside}."
+            )
+
+
+def total_bytes(paths: Iterable[str]) -> int | None:
+    """The size of these files, or None if one is a pipe."""
+    total = 0
+    for path in paths:
+        if isinstance(path, Inline):
+            total += len(path.content)
+        elif stat.S_ISREG((status := _status(path)).st_mode):
+            total += status.st_size
+        else:
+            return None
+    return total
+
+
+def _status(path: str) -> os.stat_result:
+    with _explained(path):
+        return os.fstat(0) if path == STDIN else os.stat(path)
 
 
 def _opened(path: str) -> contextlib.AbstractContextManager[io.BufferedReader]:
@@ -139,7 +156,9 @@ def _explained(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise TextError(f"Cannot read {label(path)}: {reason(error)}. Check the path.") from error
+        raise TextError(
+            f"Cannot read {shown_name(path)}: {reason(error)}. Check the path."
+        ) from error
     except UnicodeEncodeError as error:
         raise TextError(f"This locale cannot spell the path {path}. Set PYTHONUTF8=1.") from error
 

@@ -1,17 +1,22 @@
-"""Stretches of text that are each read from the zero state, and the batches cut from them."""
+"""Spans of text that are each read from the zero state, and the batches cut from them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from charrnn.arrays import Array
+from charrnn.system.arrays import Array
 
 
 class Batch(NamedTuple):
     inputs: Array  # (time, rows)
     targets: Array  # (time, rows): the character after each input
     real: Array  # (time, rows): False where a short row is padded on the right
+    divisor: float = 1.0  # training divides the summed loss by this
+    restart: Array | bool = False  # (rows,): True where training resets the state to zero first
+
+    def rows(self, part: slice) -> "Batch":
+        return Batch(self.inputs[:, part], self.targets[:, part], self.real[:, part], self.divisor)
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from charrnn.arrays import Array
+from charrnn.system.arrays import Array
 
 CODE_POINTS = 0x110000
 MAX_CHARACTERS = 65_535  # With the unknown symbol, every id fits 16 bits.
 
 UNKNOWN = 0  # First, so that a vocabulary can grow at its end.
-UNKNOWN_COST = math.log(CODE_POINTS)  # A blind guess at Unicode: no alphabet gains by being small.
+UNKNOWN_COST = math.log(CODE_POINTS)  # A uniform guess over Unicode, the same for every model.
 
 
 def code_points(text: str) -> Array:

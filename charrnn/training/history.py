@@ -1,13 +1,13 @@
-"""What happened in a run, kept to a few hundred points however long it lasts."""
+"""A run's losses, rates and gradient norms, kept to a few hundred points however long it lasts."""
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
 
-MAX_STRETCHES = 400
+MAX_INTERVALS = 400
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     """Consecutive steps, summed up."""
 
     steps: int
@@ -18,8 +18,8 @@ class Stretch(NamedTuple):
     norm_max: float
     clipped: int
 
-    def joined(self, later: "Stretch") -> "Stretch":
-        sums = Stretch._make(a + b for a, b in zip(self, later, strict=True))
+    def joined(self, later: "Interval") -> "Interval":
+        sums = Interval._make(a + b for a, b in zip(self, later, strict=True))
         return sums._replace(norm_max=max(self.norm_max, later.norm_max))
 
     @property
@@ -32,27 +32,30 @@ class Validation(NamedTuple):
     loss: float
 
 
+Row = TypeVar("Row", Interval, Validation)
+
+
 @dataclass
 class History:
-    stretches: list[Stretch] = field(default_factory=list)  # Equal in length, but for the last.
+    intervals: list[Interval] = field(default_factory=list)  # Equal in length, but for the last.
     validations: list[Validation] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.overall = _joined(self.stretches)
+        self.overall = _joined(self.intervals)
 
-    def add(self, step: Stretch) -> None:
+    def add(self, step: Interval) -> None:
         self.overall = self.overall.joined(step)
-        stretches = self.stretches
-        if stretches and stretches[-1].steps < stretches[0].steps:
-            stretches[-1] = stretches[-1].joined(step)
+        intervals = self.intervals
+        if intervals and intervals[-1].steps < intervals[0].steps:
+            intervals[-1] = intervals[-1].joined(step)
             return
-        if len(stretches) == MAX_STRETCHES:
-            stretches[:] = map(Stretch.joined, stretches[::2], stretches[1::2])
-        stretches.append(step)
+        if len(intervals) == MAX_INTERVALS:
+            intervals[:] = map(Interval.joined, intervals[::2], intervals[1::2])
+        intervals.append(step)
 
     def add_validation(self, validation: Validation) -> None:
         """When the list is full, every other point before the best is dropped."""
-        if (best := self.best) and (before := self.validations.index(best)) > MAX_STRETCHES:
+        if (best := self.best) and (before := self.validations.index(best)) > MAX_INTERVALS:
             del self.validations[1:before:2]
         self.validations.append(validation)
 
@@ -66,24 +69,48 @@ class History:
 
     def curves(self) -> dict[str, Any]:
         """Each list but the last two has a point for every entry of "step"."""
-        stretches = self.stretches
+        intervals = self.intervals
         return {
-            "step": list(itertools.accumulate(stretch.steps for stretch in stretches)),
-            "train_loss": [stretch.loss for stretch in stretches],
-            "rate": [stretch.rate_sum / stretch.steps for stretch in stretches],
-            "gradient_norm": [stretch.norm_sum / stretch.steps for stretch in stretches],
-            "gradient_norm_max": [stretch.norm_max for stretch in stretches],
-            "clipped_fraction": [stretch.clipped / stretch.steps for stretch in stretches],
+            "step": list(itertools.accumulate(interval.steps for interval in intervals)),
+            "train_loss": [interval.loss for interval in intervals],
+            "rate": [interval.rate_sum / interval.steps for interval in intervals],
+            "gradient_norm": [interval.norm_sum / interval.steps for interval in intervals],
+            "gradient_norm_max": [interval.norm_max for interval in intervals],
+            "clipped_fraction": [interval.clipped / interval.steps for interval in intervals],
             "val_step": [validation.step for validation in self.validations],
             "val_loss": [validation.loss for validation in self.validations],
         }
 
-    def recent(self) -> Stretch | None:
+    def recent(self) -> Interval | None:
         """The last twentieth of the run."""
-        return _joined(self.stretches[-1 - len(self.stretches) // 20 :]) if self.stretches else None
+        return _joined(self.intervals[-1 - len(self.intervals) // 20 :]) if self.intervals else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "stretches": [interval._asdict() for interval in self.intervals],
+            "validations": [validation._asdict() for validation in self.validations],
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        intervals = [_row(Interval, values) for values in data["stretches"]]
+        if not all(interval.steps and interval.characters for interval in intervals):
+            raise ValueError("its history holds an interval with no steps")
+        return cls(intervals, [_row(Validation, values) for values in data["validations"]])
 
 
-def _joined(stretches: list[Stretch]) -> Stretch:
-    columns = list(zip(Stretch(0, 0, 0, 0, 0, 0, 0), *stretches, strict=True))
-    sums = Stretch._make(map(sum, columns))
-    return sums._replace(norm_max=max(columns[Stretch._fields.index("norm_max")]))
+def stored_number(kind: Any, value: Any) -> Any:
+    """An int or a float from a checkpoint. Raises a ValueError if no run could have written it."""
+    if type(value) in (int, kind) and 0 <= value < (2**53 if kind is int else 1e100):
+        return kind(value)
+    raise ValueError("its training log holds an impossible number")
+
+
+def _row(kind: type[Row], values: dict[str, Any]) -> Row:
+    return kind._make(map(stored_number, kind.__annotations__.values(), kind(**values)))
+
+
+def _joined(intervals: list[Interval]) -> Interval:
+    columns = list(zip(Interval(0, 0, 0, 0, 0, 0, 0), *intervals, strict=True))
+    sums = Interval._make(map(sum, columns))
+    return sums._replace(norm_max=max(columns[Interval._fields.index("norm_max")]))

@@ -1,185 +1,180 @@
-"""The training loop."""
+"""The training loop: validate, save and step, until the budget is spent."""
 
 import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from enum import Enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal
 
-from charrnn.backends.ranks import ALONE, Ranks
-from charrnn.backends.workers import Workers
-from charrnn.errors import DivergenceError, ResourceError, Stopped
-from charrnn.inference.scoring import Scorer
-from charrnn.model.checkpoint import serialize
-from charrnn.outputs import Output
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.dropout import Dropout
+from charrnn.network.network import Network
+from charrnn.system.errors import DivergenceError, Stopped
 from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus
-from charrnn.training.history import Stretch, Validation
-from charrnn.training.schedule import Schedule
+from charrnn.training.autosave import Autosave
+from charrnn.training.history import Interval, Validation
+from charrnn.training.optimizers import Optimizer
+from charrnn.training.parallel import Parallel
+from charrnn.training.progress import Progress
 from charrnn.training.state import TrainingState
-from charrnn.training.step import Stepper
+from charrnn.training.step import Trainer
 
-# tanh bounds the state, so a ruined model's loss can stay finite for ever. A loss this many times
-# that of blind guessing, or of the first steps if they were worse, counts as divergence too.
-RUINED = 50
-VALIDATION_COST = 0.45  # of a character validated, beside one learned
+if TYPE_CHECKING:
+    import charrnn
+
+# tanh bounds the state, so a diverged model's loss can stay finite for ever. A loss this many times
+# that of uniform guessing, or of the first steps if they were worse, counts as divergence too.
+DIVERGED = 50
+VALIDATION_COST = 0.45  # the time to validate on a character, over the time to train on one
 REPORT_SECONDS = 1.0  # for start-up and the closing baselines, on a large text
 BEST_SAVED_AFTER = 2.0  # A new best is saved at once, unless the last save is fewer seconds old.
 
-
-class Stepped(NamedTuple):
-    step: int
-
-
-class Validated(NamedTuple):
-    loss: float
-
-
-class SaveFailed(NamedTuple):
-    """Training goes on, and tries again at the next save."""
-
-    message: str
-
-
-class Ended(Enum):
-    BUDGET = "budget"
-    PATIENCE = "patience"
-    STOPPED = "stopped"
-
-
-Event = Stepped | Validated | SaveFailed | Ended
+Ending = Literal["budget", "patience", "stopped", "diverged"]
 
 
 @dataclass
 class Run:
-    """A run that is ready to go: `start.py` makes one."""
+    """A run that is ready to train. `setup.py` and `resume.py` make one."""
 
     state: TrainingState
     corpus: Corpus
     batches: Batches
-    ranks: Ranks = ALONE
-    output: Output | None = None
-    saved_step: int | None = None  # of the last save that this run made or resumed from
-    seconds_compiling: float = 0.0
+    parallel: Parallel
+    autosave: Autosave | None = None
+    ending: Ending | None = None
 
-    @property
-    def schedule(self) -> Schedule:
-        record, held_out = self.state.record, self.corpus.held_out_characters
-        a_step = record.seconds_stepping / max(1, record.step)
-        validating = VALIDATION_COST * a_step * held_out / self.batches.characters_per_step
-        reporting = REPORT_SECONDS * min(1, len(self.corpus.train) / 1e6) * (held_out > 0)
-        return Schedule(record.recipe, self.batches.steps_per_epoch, validating + reporting)
 
-    def train(self, workers: Workers) -> Iterator[Event]:
-        """Train until the budget is spent or `workers.stop` is set. The last event says which.
+def training_loop(
+    run: Run, as_model: Callable[[Checkpoint], "charrnn.Model"]
+) -> Generator[Progress, None, None]:
+    """Yields after each step and validation, when the state is whole. The caller saves last."""
+    log, recipe, parallel = run.state.log, run.state.log.recipe, run.parallel
+    origin = time.perf_counter() - log.seconds
+    try:
+        with parallel.running():
+            trainer = _trainer(run)
+            while True:
+                log.seconds = time.perf_counter() - origin
+                fraction = parallel.agreed(_fraction_spent(run))
+                finished = log.step > 0 and fraction == 1
 
-        The caller makes the final save. Between events the state is always whole.
-        """
-        try:
-            with self.ranks.together():
-                ending = yield from self._steps(workers)
-        except Stopped:
-            ending = Ended.STOPPED
-        yield ending
+                is_best = False
+                if _validation_is_due(run, finished):
+                    is_best = _validate(run)
+                    yield _progress(run, as_model)
+                    log.seconds = time.perf_counter() - origin
 
-    def _steps(self, workers: Workers) -> Generator[Event, None, Ended]:
-        record = self.state.record
-        stepper = Stepper(self.state.model.weights, record.recipe.method(), workers)
-        last_save = time.perf_counter()
-        origin = last_save - record.seconds
-        while True:
-            schedule, record.seconds = self.schedule, time.perf_counter() - origin
-            progress = self.ranks.share(schedule.progress(record.step, record.seconds))[0]
-            finished = record.step > 0 and progress == 1
-            save_every = record.recipe.save_every
-            if self._validation_due(finished):
-                yield self._validate(workers)
-                record.seconds = time.perf_counter() - origin
-                if record.history.validations_since_best == 0:
-                    save_every = min(save_every, BEST_SAVED_AFTER)
-            self.seconds_compiling = workers.backend.seconds_compiling
-            if finished or self._out_of_patience():
-                return Ended.BUDGET if finished else Ended.PATIENCE
-            if self.output and time.perf_counter() - last_save >= save_every:
-                try:
-                    self.save()
-                except ResourceError as error:
-                    yield SaveFailed(str(error))
-                last_save = time.perf_counter()
-            self._step(stepper, workers, schedule.rate(record.step, progress))
-            yield Stepped(record.step)
+                if finished or log.history.validations_since_best >= (recipe.patience or math.inf):
+                    run.ending = "budget" if finished else "patience"
+                    return
 
-    def _step(self, stepper: Stepper, workers: Workers, rate: float) -> None:
-        state, record = self.state, self.state.record
-        began = time.perf_counter() - workers.backend.seconds_compiling
+                wait = min(recipe.save_every, BEST_SAVED_AFTER if is_best else math.inf)
+                if run.autosave and run.autosave.is_due(wait):
+                    require_sound(run)
+                    run.autosave.try_to_save()
 
-        batch, fresh, divisor = self.batches.at(record.step)
-        carry = state.carry[:, :, : len(fresh)].copy()
-        carry[:, :, fresh] = 0
-        gradient = stepper.gradient(batch, carry, record.step, divisor)
-        characters = int(batch.real.sum())
-        self._check("training loss", gradient.nats / characters)
-        if not math.isfinite(gradient.norm):
-            raise self._diverged("the gradient is not finite")
+                _step(run, trainer, recipe.learning_rate(log.step, fraction))
+                yield _progress(run, as_model)
+    except Stopped:
+        run.ending = "stopped"
 
-        stepper.update(gradient, state.moments, rate, record.step)
-        state.carry[:, :, : len(fresh)] = gradient.state
-        record.step += 1
-        norm, clipped = gradient.norm, int(0 < record.recipe.clip < gradient.norm)
-        record.history.add(Stretch(1, characters, gradient.nats, rate, norm, norm, clipped))
-        record.seconds_stepping += time.perf_counter() - workers.backend.seconds_compiling - began
 
-    def _validation_due(self, finished: bool) -> bool:
-        record = self.state.record
-        validations = record.history.validations
-        done = validations[-1].step if validations else 0
-        on_time = finished or record.step % record.recipe.val_every == 0
-        return on_time and record.step > done and len(self.corpus.held_out) > 0
+def _trainer(run: Run) -> Trainer:
+    state, recipe, backend = run.state, run.state.log.recipe, run.parallel.workers.backend
+    network = Network(state.weights, backend)
+    optimizer = Optimizer(recipe.optimizer, network, recipe.weight_decay, state.moments)
+    dropout = Dropout(recipe.dropout, recipe.weight_dropout, recipe.seed)
+    return Trainer(network, optimizer, run.parallel, dropout, recipe.clip)
 
-    def _validate(self, workers: Workers) -> Validated:
-        state, history = self.state, self.state.record.history
-        self._require_sound()
-        loss = Scorer(state.model, workers).held_out(self.corpus).loss or 0.0
-        self._check("validation loss", loss)
-        history.add_validation(Validation(state.record.step, loss))
-        if history.validations_since_best == 0:
-            state.best = state.model.weights.copy()
-        return Validated(loss)
 
-    def _out_of_patience(self) -> bool:
-        record = self.state.record
-        return record.history.validations_since_best >= (record.recipe.patience or math.inf)
+def _step(run: Run, trainer: Trainer, rate: float) -> None:
+    log, backend = run.state.log, trainer.network.backend
+    began = time.perf_counter() - backend.seconds_compiling
 
-    def save(self) -> None:
-        if self.state.record.step == 0:  # Untrained weights must never replace a model.
-            return
-        self._require_sound()
-        if self.output:
-            self.output.write(serialize(self.state.checkpoint()))
-            self.saved_step = self.state.record.step
+    batch = run.batches.at(log.step)
+    _, norm, nats, _ = trainer.step(batch, run.state.carry, rate, log.step)
 
-    def _check(self, name: str, loss: float) -> None:
-        if not math.isfinite(loss):
-            raise self._diverged(f"the {name} is not finite")
-        stretches = self.state.record.history.stretches
-        blind = math.log(len(self.corpus.vocabulary))
-        if stretches and loss > RUINED * max(blind, stretches[0].loss):
-            raise self._diverged(f"the {name} is {loss:,.4g}, where guessing gives {blind:.2f}")
+    characters = int(batch.real.sum())
+    _require_sound_loss(run, "training loss", nats / characters)
+    if not math.isfinite(norm):
+        raise _diverged(run, "the gradient is not finite")
+    log.step += 1
+    log.history.add(Interval(1, characters, nats, rate, norm, norm, int(0 < trainer.clip < norm)))
+    log.seconds_stepping += time.perf_counter() - backend.seconds_compiling - began
 
-    def _require_sound(self) -> None:
-        if not self.state.is_sound():
-            raise self._diverged("the weights have overflowed")
 
-    def _diverged(self, symptom: str) -> DivergenceError:
-        recipe = self.state.record.recipe
-        advice = f"a lower rate than --lr {recipe.lr:g}"
-        advice += "" if 0 < recipe.clip <= 5 else ", and --clip 1"
-        step = self.state.record.step
-        message = f"Training diverged after step {step:,}: {symptom}. Try {advice}."
-        if self.output and self.saved_step is None:
-            message += "\nNothing was saved."
-        elif self.output:
-            save = f"The last good save, from step {self.saved_step:,},"
-            message += f"\n{save} stays in {self.output.path}."
-        return DivergenceError(message)
+def _validation_is_due(run: Run, finished: bool) -> bool:
+    log = run.state.log
+    last = log.history.validations[-1].step if log.history.validations else 0
+    on_time = finished or log.step % log.recipe.val_every == 0
+    return on_time and log.step > last and len(run.corpus.held_out) > 0
+
+
+def _validate(run: Run) -> bool:
+    """Returns whether these are the best weights so far."""
+    state, history = run.state, run.state.log.history
+    require_sound(run)
+    loss = run.parallel.validate(state.weights, run.corpus).loss or 0.0
+    _require_sound_loss(run, "validation loss", loss)
+    history.add_validation(Validation(state.log.step, loss))
+    if history.validations_since_best == 0:
+        state.best = state.weights.copy()
+    return history.validations_since_best == 0
+
+
+def _fraction_spent(run: Run) -> float:
+    log, held_out = run.state.log, run.corpus.held_out_characters
+    if not (seconds := log.recipe.time):
+        return min(1.0, log.step / (log.total_steps or 1))
+    # Leave time for the last validation and for the report.
+    a_character = log.seconds_stepping / max(1, log.step) / run.batches.characters_per_step
+    closing = VALIDATION_COST * a_character * held_out
+    closing += REPORT_SECONDS * min(1, len(run.corpus.train) / 1e6) * (held_out > 0)
+    return min(1.0, log.seconds / max(seconds - closing, 0.75 * seconds))
+
+
+def require_sound(run: Run) -> None:
+    if not run.state.is_sound():
+        raise _diverged(run, "the weights have overflowed")
+
+
+def _require_sound_loss(run: Run, name: str, loss: float) -> None:
+    if not math.isfinite(loss):
+        raise _diverged(run, f"the {name} is not finite")
+    intervals = run.state.log.history.intervals
+    guessing = math.log(run.state.weights.config.vocab_size)
+    if intervals and loss > DIVERGED * max(guessing, intervals[0].loss):
+        raise _diverged(run, f"the {name} is {loss:,.4g}, where guessing gives {guessing:.2f}")
+
+
+def _diverged(run: Run, symptom: str) -> DivergenceError:
+    log, run.ending = run.state.log, "diverged"
+    advice = f"a lower rate than --lr {log.recipe.lr:g}"
+    advice += "" if 0 < log.recipe.clip <= 5 else ", and --clip 1"
+    message = f"Training diverged after step {log.step:,}: {symptom}. Try {advice}."
+    return DivergenceError(message + (f"\n{run.autosave.describe()}" if run.autosave else ""))
+
+
+def _progress(run: Run, as_model: Callable[[Checkpoint], "charrnn.Model"]) -> Progress:
+    log, history = run.state.log, run.state.log.history
+
+    def snapshot(step: int) -> "charrnn.Model | None":
+        if step != log.step or run.ending == "diverged":
+            return None
+        require_sound(run)
+        return as_model(run.state.snapshot())
+
+    recent = history.recent() or history.overall
+    return Progress(
+        log.step,
+        _fraction_spent(run),
+        log.seconds,
+        recent.loss,
+        history.validations[-1].loss if history.validations else None,
+        recent.norm_sum / recent.steps,
+        history.overall.clipped / history.overall.steps,
+        history.overall.characters / (log.seconds_stepping or 1),
+        run.parallel.workers.stop.set,
+        snapshot,
+    )

@@ -1,24 +1,19 @@
-"""Clipping, and the rules that turn a gradient into new weights.
+"""The rules that turn a gradient into new weights.
 
-An optimiser is a kernel over a stretch of the flat buffers. It is given the clipping factor as
-`scale`, which saves a pass over the gradient, and counts steps from 1.
+Each is a kernel over a slice of the flat buffers. It is given the clipping factor as `scale`, which
+saves a pass over the gradient, and counts steps from 1.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.arrays import Array
 from charrnn.backends.primitives import each
+from charrnn.network.network import Network
+from charrnn.system.arrays import Array
 
 BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-8
 SLOW_BETA = 0.999
-
-
-def clip_scale(norm: float, limit: float) -> float:
-    """The factor that brings a gradient's global norm down to `limit`, keeping its direction."""
-    return limit / norm if 0 < limit < norm else 1.0
 
 
 def sgd_rule(w: Array, g: Array, scale: float, rate: float, decay: float) -> Array:
@@ -60,10 +55,24 @@ def rmsprop(
     each(rmsprop_rule, (w, g, moments[0], rate, 1 / (1 - SLOW_BETA**step)), (w, moments[0]))
 
 
-class Optimizer(NamedTuple):
-    update: Callable[[Array, Array, Array, float, float, float, int], None]
-    moments: int  # running averages kept for each parameter
+KERNELS: dict[str, Callable[..., None]] = {"adamw": adamw, "sgd": sgd, "rmsprop": rmsprop}
+MOMENTS = {"adamw": 2, "sgd": 0, "rmsprop": 1}  # running averages kept for each parameter
 
 
-OPTIMIZERS = {"adamw": Optimizer(adamw, 2), "sgd": Optimizer(sgd, 0)}
-RMSPROP = Optimizer(rmsprop, 1)
+class Optimizer:
+    def __init__(
+        self, name: str, network: Network, weight_decay: float = 0.0, moments: Array | None = None
+    ) -> None:
+        """`moments` are those to go on from. They are updated in place, as the weights are."""
+        self._kernel, self._weights = network.backend.compile(KERNELS[name]), network.weights
+        if moments is None:
+            moments = network.backend.zeros(MOMENTS[name], network.config.count())
+        self._weight_decay, self._moments = weight_decay, moments
+
+    def update(self, part: slice, gradient: Array, scale: float, rate: float, step: int) -> None:
+        """Only matrices decay, not biases. `step` counts from 0."""
+        matrices = slice(part.start, min(part.stop, self._weights.matrices))
+        biases = slice(max(part.start, self._weights.matrices), part.stop)
+        for own, decay in ((matrices, self._weight_decay), (biases, 0.0)):
+            buffers = self._weights.flat[own], gradient[own], self._moments[:, own]
+            self._kernel(*buffers, scale, rate, decay, step + 1)

@@ -4,112 +4,107 @@ import contextlib
 import math
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from charrnn.backends.ranks import Ranks
-from charrnn.errors import UsageError
-from charrnn.model import checkpoint
-from charrnn.outputs import claim
-from charrnn.text.reading import INLINE, STDIN, Reader, label
-from charrnn.training.batching import make_batches
+from charrnn.backends.choice import load_backend
+from charrnn.network import checkpoint
+from charrnn.settings.options import flag
+from charrnn.settings.recipe import BUDGETS, Recipe, Settings, overridden
+from charrnn.system.errors import CheckpointError, UsageError
+from charrnn.system.outputs import claim
+from charrnn.text.batches import make_batches
+from charrnn.text.reading import INLINE, STDIN, shown_name
+from charrnn.training.autosave import Autosave
+from charrnn.training.job import Job
 from charrnn.training.loop import Run
-from charrnn.training.recipe import BUDGETS, Recipe, Settings, flag, overridden
-from charrnn.training.record import Record
-from charrnn.training.room import require_room
-from charrnn.training.schedule import Schedule
-from charrnn.training.start import Destination, input_paths, read_corpus, save_to
-from charrnn.training.state import TrainingState
+from charrnn.training.state import RunLog, TrainingState
 
 # These say how long, where and from which bytes a run goes on, not what it learns.
 FREE_ON_RESUME = (*BUDGETS, "patience", "backend", "threads", "save_every", "encoding", "val_file")
 
 
 @contextlib.contextmanager
-def resumed_run(
-    path: Path,
-    files: Sequence[str],
-    asked: Settings,
-    reader: Reader,
-    where: Destination,
-    ranks: Ranks,
-) -> Iterator[Run]:
-    """Updates `path` in place, unless `where` names another."""
-    out, output = where.out, None
-    same = out and os.path.exists(out) and os.path.exists(path) and out.samefile(path)
-    in_place = ranks.leads and (not out or same)
+def resumed_run(job: Job, path: Path) -> Iterator[Run]:
+    """Updates `path` in place, unless the job names another output."""
+    out, asked, output = job.asked.out, job.asked.settings, None
+    same = out and os.path.exists(out) and os.path.exists(path) and path.samefile(out)
+    in_place = job.saves and bool(not out or same)
     with contextlib.ExitStack() as stack:
-        if in_place and os.path.isfile(path):  # Claimed first, lest another run update it.
-            output = stack.enter_context(claim(path, force=True))
-        state = TrainingState.from_checkpoint(checkpoint.load(path, with_state=True), path)
-        record = state.record
-        ranks.require_same("checkpoint", (record.step, record.seconds, record.digest))
-        settings = _continued(record, asked)
-        for texts, val_file in _places(record, files, asked):
+        if in_place and os.path.isfile(path):  # Locked first, so that no other run updates it.
+            output = stack.enter_context(claim(str(path), force=True))
+        saved = checkpoint.load(path, with_state=True)
+        if saved.training is None or not saved.state:
+            raise CheckpointError(
+                f"{path} holds weights but no training state. Train on from it with --init-from."
+            )
+        log = RunLog.from_json(saved.training, path)
+        settings = _continued(log, asked)
+        backend = load_backend(settings["backend"], job.reader.note)
+        state = TrainingState.resumed(log, saved, path, backend)
+        del saved  # It is as large as the state.
+
+        for texts, val_file in _places(log, job.files, asked):
             settings |= {"val_file": val_file} if val_file else {}
-            inputs = input_paths(texts, settings, ranks)
-            corpus = read_corpus(texts, settings, reader, state.model.vocabulary)
-            if corpus.digest() == record.digest and corpus.options == state.model.text:
+            inputs = job.inputs(texts, settings)
+            corpus = job.read_corpus(texts, settings, state.tokenizer.vocabulary)
+            if corpus.digest() == log.digest and corpus.tokenizer == state.tokenizer:
                 break
         else:
             raise UsageError(
-                f"{', '.join(map(label, texts[:3]))} is not the text that {path} was being trained "
-                "on. Give the same files in the same order, or use --init-from for new text."
+                f"{', '.join(map(shown_name, texts[:3]))} is not the text that {path} was being "
+                "trained on. Give the same files in the same order, or use --init-from for new "
+                "text."
             )
-        output = output or where.claim(stack, inputs)
-        record.recipe, record.files, record.folder = Recipe(**settings), list(texts), os.getcwd()
-        batches = make_batches(corpus, settings)
-        recipe = record.recipe
-        require_room(state.model.config, recipe.batch, batches.longest, recipe.threads, ranks)
-        run = Run(state, corpus, batches, ranks, saved_step=record.step if in_place else None)
+        output = output or job.claim_out(stack, inputs)
+        log.recipe, log.files, log.folder = Recipe(**settings), list(map(str, texts)), os.getcwd()
+        batches = make_batches(corpus, log.recipe.batch, log.recipe.seq_len, log.recipe.seed)
+        job.require_memory(state.weights.config, batches, log.recipe.threads)
+        run = job.run(state, corpus, batches, backend)
         if output:
-            save_to(run, output)
+            run.autosave = Autosave(state, output, job.reader.note, resumed=in_place)
         yield run
 
 
-def _continued(record: Record, asked: Settings) -> Settings:
-    stored = record.recipe.settings()
+def _continued(log: RunLog, asked: Settings) -> Settings:
+    stored = log.recipe.settings()
     for key, value in asked.items():
-        if key not in FREE_ON_RESUME and value not in (stored.get(key), record.asked.get(key)):
+        if key not in FREE_ON_RESUME and value not in (stored.get(key), log.asked.get(key)):
             raise UsageError(
                 f"--resume cannot change {flag(key)} from {stored.get(key, 'its default')} to "
                 f"{value}. Leave it out, or use --init-from to start a new run from these weights."
             )
     changes = {key: asked[key] for key in FREE_ON_RESUME if asked.get(key, "auto") != "auto"}
     settings = overridden(stored, changes)
-    total = Schedule(Recipe(**settings), record.steps_per_epoch).total_steps
-    if (total or math.inf) < record.step or asked.get("time", math.inf) < record.seconds:
+    total = Recipe(**settings).total_steps(log.steps_per_epoch)
+    if (total or math.inf) < log.step or asked.get("time", math.inf) < log.seconds:
         raise UsageError(
-            f"A new budget is a total, and this run has done {record.step:,} steps in "
-            f"{record.seconds:,.0f} s already. Give a larger one, or none to finish its own."
+            f"A new budget is a total, and this run has done {log.step:,} steps in "
+            f"{log.seconds:,.0f} s already. Give a larger one, or none to finish its own."
         )
     return settings
 
 
 def _places(
-    record: Record, files: Sequence[str], asked: Settings
+    log: RunLog, files: Sequence[str], asked: Settings
 ) -> list[tuple[tuple[str, ...], str | None]]:
     """The texts and validation file to try: where they were typed, then in this folder.
 
     The whole folder may have been moved or copied.
     """
-    if not files and INLINE in record.files:
+    if not files and INLINE in log.files:
         raise UsageError("This run was given its text as a string. Give the same text again.")
-    if not files and STDIN in record.files and stat.S_ISCHR(os.fstat(0).st_mode):
+    if not files and STDIN in log.files and stat.S_ISCHR(os.fstat(0).st_mode):
         raise UsageError("This run read standard input. Pipe in the same text, or name its file.")
 
-    def place(find: Callable[[str], str]) -> tuple[tuple[str, ...], str | None]:
-        stored = record.recipe.val_file
-        return tuple(files or map(find, record.files)), asked.get(
-            "val_file", stored and find(stored)
-        )
+    typed_in, stored = "" if log.folder == os.getcwd() else log.folder, log.recipe.val_file
 
-    def there(name: str) -> str:
-        typed = os.path.join(record.folder, name)
-        moved = name != STDIN and record.folder != os.getcwd()
-        return typed if moved and os.path.exists(typed) else name
+    def find(name: str, folders: Sequence[str]) -> str:
+        paths = [os.path.join(folder, name) for folder in folders if name != STDIN]
+        return next(filter(os.path.exists, paths), name)
 
-    def here(name: str) -> str:
-        return name if os.path.exists(name) else there(name)
-
-    return list(dict.fromkeys([place(there), place(here)]))
+    places = []
+    for folders in ([typed_in], ["", typed_in]):
+        texts = tuple(files or (find(name, folders) for name in log.files))
+        places.append((texts, asked.get("val_file", stored and find(stored, folders))))
+    return list(dict.fromkeys(places))

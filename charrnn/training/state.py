@@ -3,79 +3,141 @@
 There is no generator state or position in the data: both follow from the seed and the step.
 """
 
-from dataclasses import dataclass, replace
+import dataclasses
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from charrnn.arrays import Array, aligned_zeros
-from charrnn.errors import CheckpointError
-from charrnn.model.checkpoint import Checkpoint, damaged
-from charrnn.model.model import Model
-from charrnn.model.parameters import Parameters, is_sound
-from charrnn.training.optimizers import OPTIMIZERS
-from charrnn.training.record import Record
+from charrnn.backends.backend import Backend
+from charrnn.network.checkpoint import Checkpoint, damaged
+from charrnn.network.parameters import Parameters, is_sound
+from charrnn.settings.options import read_settings
+from charrnn.settings.recipe import BUDGETS, Recipe, Settings
+from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
+from charrnn.text.tokenizer import Tokenizer
+from charrnn.training.history import History, stored_number
+from charrnn.training.optimizers import MOMENTS
 
 
 @dataclass
+class RunLog:
+    """What a run is and how far it has come. A checkpoint keeps it as JSON."""
+
+    recipe: Recipe
+    asked: Settings  # the part of the recipe that the user gave, before anything shrank to fit
+    files: list[str]  # as typed
+    folder: str  # where they were typed
+    digest: str  # of the corpus's ids, so that resuming can tell if the text has changed
+    train_characters: int
+    steps_per_epoch: int
+    step: int = 0
+    seconds: float = 0.0
+    seconds_stepping: float = 0.0  # of those, the ones not spent compiling, validating or saving
+    history: History = field(default_factory=History)
+
+    @property
+    def total_steps(self) -> int | None:
+        return self.recipe.total_steps(self.steps_per_epoch)
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"recipe": self.recipe.settings(), "history": self.history.to_json()}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], path: Path) -> Self:
+        try:
+            numbers = [f for f in dataclasses.fields(cls) if f.type in (int, float)]
+            parts: dict[str, Any] = {f.name: stored_number(f.type, data[f.name]) for f in numbers}
+            parts["recipe"] = Recipe(**read_settings(dict(data["recipe"]), "its recipe"))
+            parts["asked"] = read_settings(dict(data["asked"]), "its recipe")
+            parts["history"] = History.from_json(data["history"])
+            log = cls(**data | parts)
+            if not (
+                log.steps_per_epoch
+                and isinstance(log.files, list)
+                and all(isinstance(t, str) and "\0" not in t for t in (*log.files, log.folder))
+                and isinstance(log.digest, str)
+                and any(getattr(log.recipe, budget) for budget in BUDGETS)
+                and log.recipe.backend != "auto"
+            ):
+                raise ValueError("its training log holds an impossible value")
+        except (KeyError, TypeError, ValueError, OverflowError, UsageError) as error:
+            raise damaged(path, error) from error
+        return log
+
+    def summary(self) -> dict[str, Any]:
+        """The figures of `train --json`. One that does not exist yet is None."""
+        history = self.history
+        overall, recent, best = history.overall, history.recent(), history.best
+        stepping = self.seconds_stepping
+        return {
+            "backend": self.recipe.backend,
+            "seed": self.recipe.seed,
+            "steps": self.step,
+            "seconds": self.seconds,
+            "chars_per_second": overall.characters / stepping if stepping else None,
+            "train_loss": recent and recent.loss,
+            "val_loss": best and best.loss,
+            "last_val_loss": history.validations[-1].loss if best else None,
+            "clipped_fraction": overall.clipped / overall.steps if recent else None,
+        }
+
+
 class TrainingState:
-    record: Record
-    model: Model  # with the latest weights
-    best: Parameters | None  # None until a validation
-    moments: Array  # (moment, parameter): the optimiser's running averages
-    carry: Array  # (layer, carried slab, rows, hidden): the recurrent state after the last batch
+    def __init__(
+        self, log: RunLog, weights: Parameters, tokenizer: Tokenizer, backend: Backend
+    ) -> None:
+        self.log, self.tokenizer, config = log, tokenizer, weights.config
+        self.weights = weights.copy(backend)  # the latest
+        self.best: Parameters | None = None  # None until a validation
+        self.moments = backend.zeros(MOMENTS[log.recipe.optimizer], config.count())
+        self.carry = backend.zeros(*config.state_shape(log.recipe.batch))  # after the last batch
 
     @classmethod
-    def starting(cls, record: Record, model: Model) -> Self:
-        moments, dtype = OPTIMIZERS[record.recipe.optimizer].moments, model.weights.flat.dtype
-        return cls(
-            record,
-            model,
-            best=None,
-            moments=aligned_zeros((moments, model.config.count()), dtype),
-            carry=np.zeros(model.config.state_shape(record.recipe.batch), dtype),
-        )
-
-    def best_model(self) -> Model:
-        return replace(self.model, weights=self.best or self.model.weights)
-
-    def figures(self) -> dict[str, Any]:
-        """The keys of `train --json`, but for the checkpoint's path and the baselines."""
-        config = self.model.config
-        return {"cell": config.cell, "parameters": config.count()} | self.record.summary()
-
-    def is_sound(self) -> bool:
-        finite = all(np.isfinite(values).all() for values in (self.moments, self.carry))
-        return finite and is_sound(self.model.weights.flat)
-
-    def _tensors(self) -> dict[str, Array]:
-        return {"latest": self.model.weights.flat, "moments": self.moments, "carry": self.carry}
-
-    def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.best_model(), self.record.to_json(), self._tensors())
-
-    @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint, path: Path) -> Self:
-        if checkpoint.training is None or not checkpoint.state:
-            raise CheckpointError(
-                f"{path} holds weights but no training state. Train on from it with --init-from."
-            )
-        record, best = Record.from_json(checkpoint.training, path), checkpoint.model
-        recipe, config = record.recipe, best.config
+    def resumed(cls, log: RunLog, saved: Checkpoint, path: Path, backend: Backend) -> Self:
+        recipe, config, arrays = log.recipe, saved.weights.config, saved.state or {}
         shapes = {
             "latest": (config.count(),),
-            "moments": (OPTIMIZERS[recipe.optimizer].moments, config.count()),
+            "moments": (MOMENTS[recipe.optimizer], config.count()),
             "carry": config.state_shape(recipe.batch),
         }
-        found = {name: values.shape for name, values in checkpoint.state.items()}
+        found = {name: values.shape for name, values in arrays.items()}
         if found != shapes or recipe.model_config(config.vocab_size) != config:
             raise damaged(path, ValueError("its training state disagrees with its metadata"))
 
-        state = cls.starting(record, replace(best, weights=Parameters(config)))
-        for name, values in state._tensors().items():
-            values[...] = checkpoint.state[name]
+        state = cls(log, saved.weights, saved.tokenizer, backend)
+        for name, values in state._arrays().items():
+            values[...] = arrays[name]
         if not state.is_sound():
             raise damaged(path, ValueError("its training state is not finite"))
-        state.best = best.weights if record.history.best else None
+        state.best = saved.weights if log.history.best else None
         return state
+
+    def figures(self) -> dict[str, Any]:
+        """The keys of `train --json`, but for the checkpoint's path and the baselines."""
+        config = self.weights.config
+        return {"cell": config.cell, "parameters": config.count()} | self.log.summary()
+
+    def is_sound(self) -> bool:
+        finite = all(np.isfinite(values).all() for values in (self.moments, self.carry))
+        return finite and is_sound(self.weights.flat)
+
+    def _arrays(self) -> dict[str, Array]:
+        return {"latest": self.weights.flat, "moments": self.moments, "carry": self.carry}
+
+    def checkpoint(self) -> Checkpoint:
+        """With the best weights. It shares its arrays with this state."""
+        weights = self.best or self.weights
+        return Checkpoint(weights, self.tokenizer, self.log.to_json(), self._arrays())
+
+    def snapshot(self) -> Checkpoint:
+        """A copy with the latest weights. It leaves out the validations of earlier ones."""
+        history = self.log.history
+        if history.best and history.best.step != self.log.step:
+            now = [v for v in history.validations if v.step == self.log.step]
+            history = History(history.intervals, now)
+        arrays = {name: values.copy() for name, values in self._arrays().items()}
+        log = replace(self.log, history=history).to_json()
+        return Checkpoint(self.weights.copy(), self.tokenizer, log, arrays)

@@ -8,8 +8,8 @@ import pytest
 from charrnn.analysis import baselines as module
 from charrnn.analysis.baselines import ORDER, baselines
 from charrnn.text.corpus import load_corpus
-from charrnn.text.options import TextOptions
 from charrnn.text.reading import Reader
+from charrnn.text.tokenizer import TextOptions
 from tests.support import CORPORA, TINY
 
 TEXT = (CORPORA / "stories.txt").read_text()[:3000]
@@ -46,17 +46,17 @@ def kneser_ney(train, test, symbols):
 def test_running_text_matches_a_naive_kneser_ney_and_plain_frequencies():
     result, train, test = baselines(load(TEXT)), TEXT[:2700], TEXT[2700:]
     assert result["ngram"] == pytest.approx(kneser_ney([train], [test], len(set(TEXT))))
-    chances = [(train.count(c) + 1) / (2700 + len(set(TEXT))) for c in test]
-    assert result["unigram"] == pytest.approx(-np.log(chances).mean())
+    probabilities = [(train.count(c) + 1) / (2700 + len(set(TEXT))) for c in test]
+    assert result["unigram"] == pytest.approx(-np.log(probabilities).mean())
     assert result["ngram"] < result["unigram"] - 0.5
 
 
 def test_an_examples_context_never_reaches_into_the_one_before():
     corpus = load((CORPORA / "names.txt").read_text()[:2000], "lines")
-    decode = corpus.vocabulary.decode
+    decode = corpus.tokenizer.vocabulary.decode
     train = decode(corpus.train).splitlines(keepends=True)
     test = [decode(piece)[1:] for piece in corpus.held_out.pieces()]
-    expected = kneser_ney(train, test, len(corpus.vocabulary) - 1)
+    expected = kneser_ney(train, test, len(corpus.tokenizer.vocabulary) - 1)
     assert baselines(corpus)["ngram"] == pytest.approx(expected)
 
 

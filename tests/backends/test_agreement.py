@@ -4,21 +4,20 @@ import pytest
 from charrnn.backends.backend import NumpyBackend
 from charrnn.backends.workers import Workers
 from charrnn.cells import CELLS
-from charrnn.training.step import Stepper
-from tests.support import method_for, random_batch, random_weights
+from tests.support import random_batch, random_weights, trainer_for
 
 # hidden, layers, embed, vocab, time, rows
 SHAPES = [(1, 1, 1, 2, 1, 1), (37, 2, 5, 13, 5, 15), (100, 1, 0, 70, 3, 21), (64, 3, 33, 300, 4, 2)]
 
 
 def gradient_of(weights, backend, threads, batch):
-    weights = weights.copy(backend.dtype)
+    weights = weights.copy(backend)
     shape = weights.config.state_shape(batch.inputs.shape[1])
     state = np.random.default_rng(0).normal(0, 0.5, shape).astype(backend.dtype)
     with Workers(backend, threads) as workers:
-        stepper = Stepper(weights, method_for(dropout=0.25, weight_dropout=0.25), workers)
-        stepper.gradient(random_batch(9, shape[2], 2), state, 0, 1)  # Leaves the buffers dirty.
-        return stepper.gradient(batch, state, 3, batch.inputs.size)
+        trainer = trainer_for(weights, workers, "sgd", dropout=(0.25, 0.25))
+        trainer.step(random_batch(9, shape[2], 2), state.copy(), 0.0, 0)  # Dirties the buffers.
+        return trainer.step(batch, state, 0.0, 3)
 
 
 @pytest.mark.parametrize("cell", CELLS)

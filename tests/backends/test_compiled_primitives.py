@@ -5,8 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from charrnn.backends import primitives
-from charrnn.backends.primitives import each
+from charrnn.backends.primitives import each, matmul, matmul_add, repeat_row, sum_by_id
 from charrnn.cells.rnn import squash
 
 GUARD = 12345.0
@@ -25,9 +24,31 @@ def apply_tanh(x, out):
     each(squash, (x,), (out,))
 
 
+def multiply(x, weight, out):
+    matmul(x, weight, out)
+
+
+def multiply_and_add(x, weight, out):
+    matmul_add(x, weight, out)
+
+
+def scatter(x, ids, out):
+    sum_by_id(x, ids, out)
+
+
+def repeat(row, out):
+    repeat_row(row, out)
+
+
+def packed(backend, weights):
+    out = backend.packed_zeros(*weights.shape)
+    backend.pack(weights, out)
+    return out
+
+
 @pytest.mark.parametrize("adding", [False, True])
 def test_products_of_every_ragged_size_are_right_and_stay_in_bounds(compiled, adding):
-    product = compiled.compile(primitives.matmul_add if adding else primitives.matmul)
+    product = compiled.compile(multiply_and_add if adding else multiply)
     sizes = itertools.product(
         [*range(1, 18), 70, 131], [1, 2, 7, 33], [1, 3, 15, 16, 17, 32, 33, 100]
     )
@@ -35,7 +56,7 @@ def test_products_of_every_ragged_size_are_right_and_stay_in_bounds(compiled, ad
         (x, _), (weight, _) = guarded(rows, depth), guarded(1, depth, columns)
         out, untouched = guarded(rows, columns)
         expected = x.astype("f8") @ weight[0] + (out if adding else 0)
-        product(x, compiled.pack(weight)[0], out)
+        product(x, packed(compiled, weight)[0], out)
         np.testing.assert_allclose(out, expected, atol=2e-5)
         assert untouched()
 
@@ -43,7 +64,7 @@ def test_products_of_every_ragged_size_are_right_and_stay_in_bounds(compiled, ad
 @pytest.mark.parametrize(("depth", "columns"), [(1, 1), (5, 3), (16, 32), (33, 17), (100, 70)])
 def test_packing_a_transposed_view_equals_packing_its_copy(compiled, depth, columns):
     view = guarded(2, columns, depth)[0].transpose(0, 2, 1)
-    np.testing.assert_array_equal(compiled.pack(view), compiled.pack(view.copy()))
+    np.testing.assert_array_equal(packed(compiled, view), packed(compiled, view.copy()))
 
 
 def test_each_handles_every_length_in_place_and_stays_in_bounds(compiled):
@@ -74,17 +95,23 @@ def test_tanh_passes_nan_on_so_that_divergence_is_seen(compiled):
 def test_sum_by_id_adds_repeated_rows(compiled):
     (x, _), (out, untouched) = guarded(40, 19), guarded(6, 19)
     ids = np.arange(40) % 5
-    compiled.compile(primitives.sum_by_id)(x, ids, out)
+    compiled.compile(scatter)(x, ids, out)
     np.testing.assert_allclose(out, [x[ids == i].sum(0) for i in range(6)], atol=1e-5)
     assert untouched()
+
+
+def test_repeat_row_fills_every_row_and_stays_in_bounds(compiled):
+    (row, _), (out, untouched) = guarded(19), guarded(6, 19)
+    compiled.compile(repeat)(row, out)
+    assert (out == row).all() and untouched()
 
 
 def test_wrong_shapes_strides_types_and_ids_are_refused(compiled):
     def ones(*shape):
         return np.ones(shape, "f4")
 
-    matmul, tanh = compiled.compile(primitives.matmul), compiled.compile(apply_tanh)
-    weight = compiled.pack(ones(1, 4, 6))[0]
+    product, tanh = compiled.compile(multiply), compiled.compile(apply_tanh)
+    weight = packed(compiled, ones(1, 4, 6))[0]
     for x, out in [
         (ones(3, 5), ones(3, 6)),
         (ones(3, 4), ones(2, 6)),
@@ -92,7 +119,7 @@ def test_wrong_shapes_strides_types_and_ids_are_refused(compiled):
         (ones(3, 4), ones(3, 12)[:, ::2]),
     ]:
         with pytest.raises(ValueError, match=r"matmul|contiguous"):
-            matmul(x, weight, out)
+            product(x, weight, out)
     for x, out in [(ones(4), ones(5)), (ones(8)[::2], ones(4)), (ones(4), ones(8)[::2])]:
         with pytest.raises(ValueError, match="contiguous"):
             tanh(x, out)
@@ -100,4 +127,4 @@ def test_wrong_shapes_strides_types_and_ids_are_refused(compiled):
         tanh(np.ones(4), np.ones(4))
     for bad in (-1, 2):
         with pytest.raises(IndexError):
-            compiled.compile(primitives.sum_by_id)(ones(1, 3), np.array([bad]), ones(2, 3))
+            compiled.compile(scatter)(ones(1, 3), np.array([bad]), ones(2, 3))

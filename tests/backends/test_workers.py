@@ -5,18 +5,20 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from charrnn.api.arguments import workers_for
+from charrnn import Model
 from charrnn.backends.backend import NumpyBackend
 from charrnn.backends.choice import backend_for, threads_for
 from charrnn.backends.compiled.denormals import IS_X86
-from charrnn.backends.workers import Workers, shares, usable_cores
-from charrnn.errors import Stopped
-from charrnn.model.config import ModelConfig
+from charrnn.backends.workers import Workers, split
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.system.errors import Stopped
+from charrnn.system.limits import usable_cores
+from tests.support import random_model
 
 
-def test_shares_cover_the_range_evenly_and_none_is_empty():
-    assert shares(7, 3) == [slice(0, 2), slice(2, 4), slice(4, 7)]
-    assert shares(2, 5) == [slice(0, 1), slice(1, 2)]
+def test_parts_cover_the_range_evenly_and_none_is_empty():
+    assert split(7, 3) == [slice(0, 2), slice(2, 4), slice(4, 7)]
+    assert split(2, 5) == [slice(0, 1), slice(1, 2)]
 
 
 def test_a_stop_does_not_wait_for_running_work():
@@ -60,9 +62,9 @@ def test_threads_respect_affinity():
 
 
 def test_a_wide_batch_stays_on_numpy_where_one_stream_would_compile():
-    config = ModelConfig("gru", vocab_size=28, hidden=256, layers=1, embed=64)
+    model = Model(Checkpoint(*random_model(hidden=256, layers=1, embed=64)), None, print)
     for rows, backend in ((1024, "numpy"), (1, "compiled")):
-        assert workers_for(config, 200_000, rows, "auto", 1, print).backend.name == backend
+        assert model._workers(200_000, rows, "auto", 1).backend.name == backend
 
 
 def test_small_jobs_get_numpy_and_one_thread():

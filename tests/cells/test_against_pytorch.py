@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
 
-from charrnn.arrays import Scratch
-from charrnn.backends.backend import NumpyBackend
+from charrnn.backends.backend import NumpyBackend, Scratch
 from charrnn.backends.choice import load_backend
 from charrnn.backends.workers import Workers
-from charrnn.model.network import Network
-from charrnn.training.step import Stepper
-from tests.support import method_for, random_batch, random_weights
+from charrnn.network.network import Network
+from tests.support import random_batch, random_weights, trainer_for
 
 torch = pytest.importorskip("torch")
 
@@ -56,14 +54,12 @@ def peer_of(weights):
 def test_outputs_gradients_and_ten_clipped_adamw_steps(cell, backend, tolerance):
     backend = NumpyBackend("f8") if backend == "float64" else load_backend(backend)
     weights = random_weights(cell, VOCAB, HIDDEN, 2, EMBED, backend.dtype)
-    method = method_for(weight_decay=0.1, clip=0.1)
     peer = peer_of(weights)
     groups = [
         {"params": [p for p in peer.parameters() if p.ndim == ndim], "weight_decay": decay}
         for ndim, decay in ((2, 0.1), (1, 0.0))
     ]
     optimizer = torch.optim.AdamW(groups, lr=0.01, betas=(0.9, 0.99))
-    moments = np.zeros((2, len(weights.flat)), backend.dtype)
     state, peer_state = np.zeros(weights.config.state_shape(ROWS), backend.dtype), None
 
     def close(ours, theirs, slack=1):
@@ -72,7 +68,7 @@ def test_outputs_gradients_and_ten_clipped_adamw_steps(cell, backend, tolerance)
         )
 
     with Workers(backend, 2) as workers:
-        stepper = Stepper(weights, method, workers)
+        trainer = trainer_for(weights, workers, weight_decay=0.1, clip=0.1)
         for step in range(10):
             batch = random_batch(TIME, ROWS, VOCAB, seed=step)
             outputs, peer_state = peer.rnn(peer.embedding(torch.tensor(batch.inputs)), peer_state)
@@ -81,23 +77,21 @@ def test_outputs_gradients_and_ten_clipped_adamw_steps(cell, backend, tolerance)
             optimizer.zero_grad()
             loss.backward()
 
-            network = Network(weights, backend).repack()
-            close(network.forward(batch.inputs, state, Scratch(backend.dtype)).logits, logits)
-            gradient = stepper.gradient(batch, state, step, TIME * ROWS)
+            network = Network(weights, backend)
+            close(network.forward(batch.inputs, state, Scratch(backend)).logits, logits)
+            gradient = trainer.step(batch, state, 0.01, step)
             close(gradient.nats / (TIME * ROWS), loss)
-            ours = weights.copy()
+            ours = weights.copy(backend)
             ours.flat[:] = gradient.flat
             for name, values in as_pytorch(ours).items():
                 close(values, peer.get_parameter(name).grad)
 
             norm = torch.nn.utils.get_total_norm([p.grad for p in peer.parameters()])
             assert gradient.norm == pytest.approx(float(norm), abs=tolerance)
-            assert norm > method.clip
+            assert norm > trainer.clip
             # PyTorch divides by norm + 1e-6; this limit cancels that.
             torch.nn.utils.clip_grad_norm_(peer.parameters(), 0.1 * float((norm + 1e-6) / norm))
             optimizer.step()
-            stepper.update(gradient, moments, 0.01, step)
-            state = gradient.state
             is_pair = isinstance(peer_state, tuple)
             peer_state = tuple(s.detach() for s in peer_state) if is_pair else peer_state.detach()
 

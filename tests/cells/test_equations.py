@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from charrnn.arrays import Scratch
-from charrnn.backends.backend import NumpyBackend
+from charrnn.backends.backend import NumpyBackend, Scratch
 from charrnn.cells import CELLS
-from charrnn.model.loss import cross_entropy
-from charrnn.model.network import Network
-from charrnn.model.parameters import Parameters
+from charrnn.network.loss import cross_entropy
+from charrnn.network.network import Network
+from charrnn.network.parameters import Parameters
 from tests import oracle
 from tests.support import random_batch, random_weights
 
@@ -14,10 +13,15 @@ every_cell = pytest.mark.parametrize("cell", CELLS)
 both_inputs = pytest.mark.parametrize("embed", [0, 3], ids=["one-hot", "embedding"])
 
 
-def forward(weights, ids, state, masks=None, U_mask=None):
-    network = Network(weights, NumpyBackend("f8"), trainable=True)
-    network.layers[0].U_mask = U_mask
-    return network, network.repack().forward(ids, state, Scratch("f8"), masks)
+EXACT = NumpyBackend("f8")
+
+
+def forward(weights, ids, state, masks=None, U_masks=None):
+    network = Network(weights, EXACT)
+    network.U_masks = U_masks
+    for job in network.packing_jobs():
+        job()
+    return network, network.forward(ids, state, Scratch(EXACT), masks)
 
 
 def random_state(weights, rows):
@@ -42,20 +46,19 @@ def test_forward_matches_the_oracle(cell, embed):
 def test_every_gradient_matches_finite_differences(cell, embed, dropout):
     weights, batch = random_weights(cell, hidden=3, embed=embed), random_batch(4, 2, 7)
     state, random = random_state(weights, 2), np.random.default_rng(2)
-    shapes = [(2, 8, 3), weights["layers.0.U"].shape] if dropout else []
+    shapes = [(2, 8, 3), (2, *weights["layers.0.U"].shape)] if dropout else []
     masks = [2.0 * random.integers(2, size=shape) for shape in shapes]
-    shares, targets = random.random(8), batch.targets.ravel()
+    batch.real[2:, 1] = False
 
     def loss():
-        return (
-            cross_entropy(forward(weights, batch.inputs, state, *masks)[1].logits, targets) @ shares
-        )
+        logits = forward(weights, batch.inputs, state, *masks)[1].logits
+        return cross_entropy(EXACT, logits, batch)[0] / batch.divisor
 
     network, trace = forward(weights, batch.inputs, state, *masks)
-    cross_entropy(trace.logits, targets, shares)
-    gradients = Parameters(weights.config, "f8")
+    _, d_logits = cross_entropy(EXACT, trace.logits, batch)
+    gradients = Parameters(weights.config, EXACT)
     gradients.flat[:] = np.nan  # The backward pass must set every one.
-    d_state = network.backward(trace, trace.logits, gradients, Scratch("f8"))
+    d_state = network.backward(trace, d_logits, gradients, Scratch(EXACT))
 
     for values, claimed in ((weights.flat, gradients.flat), (state.reshape(-1), d_state.ravel())):
         measured = np.empty_like(claimed)

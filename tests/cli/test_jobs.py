@@ -76,9 +76,9 @@ def test_several_models_tell_the_language_of_each_line(cli):
 def test_next_lists_the_likeliest_first_and_makes_whitespace_visible(cli, story):
     cli(f"train story.txt {TINY} --steps 100")
     entries = cli("next --prefix the --top 1000 --json").json["next"]
-    chances = [entry["probability"] for entry in entries]
-    assert chances == sorted(chances, reverse=True)
-    assert sum(chances) == pytest.approx(1)
+    probabilities = [entry["probability"] for entry in entries]
+    assert probabilities == sorted(probabilities, reverse=True)
+    assert sum(probabilities) == pytest.approx(1)
     assert {entry["char"] for entry in entries} == set(story)
     assert cli("sample --prefix the --length 1 --temperature 0").out[3] == entries[0]["char"]
     table = cli("next --prefix the --top 1000").out

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from charrnn.backends.workers import usable_cores
+from charrnn.system.limits import usable_cores
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn, wait_until
 
 MPIEXEC = shutil.which("mpiexec", path=os.path.dirname(sys.executable))

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file
 
-from charrnn.outputs import Output
-from charrnn.training.loop import Run
+from charrnn.system.outputs import Output
+from charrnn.training import loop
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn, wait_until
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -27,18 +27,18 @@ def saved_steps(cli, path="m"):
 
 @contextlib.contextmanager
 def stopping_in(method, call, monkeypatch):
-    """Sets the stop event as the given call of Run._step or Run._validate begins."""
-    original, calls = getattr(Run, method), []
+    """Sets the stop event as the given call of the loop's _step or _validate begins."""
+    original, calls = getattr(loop, method), []
 
-    def wrapped(self, *arguments):
+    def wrapped(*arguments):
         calls.append(1)
         if len(calls) == call:
             signal.raise_signal(signal.SIGINT)
-        return original(self, *arguments)
+        return original(*arguments)
 
     handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
     with monkeypatch.context() as patch:
-        patch.setattr(Run, method, wrapped)
+        patch.setattr(loop, method, wrapped)
         yield
     for number, handler in handlers.items():
         if signal.getsignal(number) is not handler:

@@ -9,8 +9,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from charrnn.cells import CELLS
-from charrnn.model import checkpoint
-from charrnn.text.options import TextOptions
+from charrnn.network import checkpoint
+from charrnn.text.tokenizer import TextOptions
 from tests import oracle
 from tests.support import TINY, random_batch, random_model
 
@@ -20,7 +20,7 @@ both_inputs = pytest.mark.parametrize("embed", [0, 3], ids=["one-hot", "embeddin
 
 def saved(**shape):
     model = random_model(dtype="f4", **shape)
-    Path("m").write_bytes(checkpoint.serialize(checkpoint.Checkpoint(model, None, {})))
+    Path("m").write_bytes(checkpoint.serialize(checkpoint.Checkpoint(*model)))
     return model
 
 
@@ -93,9 +93,11 @@ def test_a_pytorch_model_imports_samples_fine_tunes_and_can_be_inspected(cli, la
     symbols = vocab if isinstance(vocab, list) else sorted(vocab, key=vocab.get)
     logits = logits_of(module, np.array([[symbols.index(c)] for c in "ab c"]))[-1, 0]
     known = {c: logit for c, logit in zip(symbols, logits, strict=True) if c}
-    odds = dict(zip(known, oracle.softmax(np.array([*known.values()])), strict=True))
+    probabilities = dict(zip(known, oracle.softmax(np.array([*known.values()])), strict=True))
     ours = cli("next -m m --json --prefix", "ab c").json["next"]
-    assert {entry["char"]: entry["probability"] for entry in ours} == pytest.approx(odds, abs=1e-6)
+    assert {entry["char"]: entry["probability"] for entry in ours} == pytest.approx(
+        probabilities, abs=1e-6
+    )
     Path("new.txt").write_text("abz " * 100)
     for command in ("sample", "info", "inspect gates --text ab", "inspect memory"):
         assert cli(f"{command} -m m").status == 0
@@ -113,8 +115,8 @@ def test_export_then_import_changes_nothing_and_needs_no_pytorch(cli, cell, embe
     with safe_open("state", "numpy") as file:
         assert file.metadata()["boundary"] == "2"
     cli("import state --out again")
-    again = checkpoint.load(Path("again")).model
-    assert (again.config, again.vocabulary, again.text) == (model.config, model.vocabulary, text)
+    again = checkpoint.load(Path("again"))
+    assert (again.weights.config, again.tokenizer) == (model.weights.config, model.tokenizer)
     np.testing.assert_array_equal(again.weights.flat, model.weights.flat)
 
 

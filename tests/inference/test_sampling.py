@@ -4,21 +4,27 @@ import numpy as np
 import pytest
 
 from charrnn.backends.workers import Workers
-from charrnn.inference.choosing import Chooser
-from charrnn.inference.sampling import Request, Sampler, whole_samples
-from charrnn.text.options import TextOptions
+from charrnn.inference.generation import Generation, whole_samples
+from charrnn.inference.sampler import Sampler
+from charrnn.text.tokenizer import TextOptions
 from tests import oracle
 from tests.support import random_model
 
 
-def samples(model, workers, count=1, seed=0, **request):
-    return list(whole_samples(Sampler(model, Request(**request), workers, seed).pieces(count)))
+def generation(model, workers, seed=0, prefix="", length=200, stops=(), sampler=(1, None, None)):
+    return Generation(*model, workers, Sampler(*sampler, seed), prefix, length, stops)
 
 
-def expected_odds(model, prefix, temperature, top_k, top_p):
+def samples(model, workers, count=1, **options):
+    return list(whole_samples(generation(model, workers, **options).pieces(count)))
+
+
+def expected_probabilities(model, prefix, temperature, top_k, top_p):
     logits = oracle.run(model.weights, model.vocabulary.encode(prefix))[0][-1, 1:]
-    odds = zip(oracle.softmax(logits / temperature), model.vocabulary.characters, strict=True)
-    ranked, kept = sorted(odds, reverse=True)[:top_k], {}
+    probabilities = zip(
+        oracle.softmax(logits / temperature), model.vocabulary.characters, strict=True
+    )
+    ranked, kept = sorted(probabilities, reverse=True)[:top_k], {}
     for chance, character in ranked:
         if top_p is None or sum(kept.values()) < top_p * sum(p for p, _ in ranked):
             kept[character] = chance
@@ -38,10 +44,13 @@ def expected_odds(model, prefix, temperature, top_k, top_p):
 )
 def test_samples_follow_the_models_probabilities(exact, options):
     model, draws = random_model(), 20_000
-    drawn = samples(model, exact, draws, prefix="ab", length=1, chooser=Chooser(*options))
-    counts, odds = Counter(s[2:] for s in drawn), expected_odds(model, "ab", *options)
-    assert counts.keys() == odds.keys()
-    chi_square = sum((counts[c] - draws * p) ** 2 / (draws * p) for c, p in odds.items())
+    drawn = samples(model, exact, draws, prefix="ab", length=1, sampler=options)
+    counts, probabilities = (
+        Counter(s[2:] for s in drawn),
+        expected_probabilities(model, "ab", *options),
+    )
+    assert counts.keys() == probabilities.keys()
+    chi_square = sum((counts[c] - draws * p) ** 2 / (draws * p) for c, p in probabilities.items())
     assert chi_square < 25  # With five degrees of freedom, chance passes this once in 7,000.
 
 
@@ -66,7 +75,7 @@ def test_greedy_sampling_equals_the_oracles_on_both_backends(exact, compiled, ce
         text += model.vocabulary.characters[logits[1:].argmax()]
     with Workers(compiled, 2) as fast:
         for workers, count in ((exact, 1), (fast, 1), (fast, 40)):
-            drawn = samples(model, workers, count, prefix="ab", length=12, chooser=Chooser(0))
+            drawn = samples(model, workers, count, prefix="ab", length=12, sampler=(0, None, None))
             assert drawn == [text] * count
 
 
@@ -74,7 +83,7 @@ def test_greedy_sampling_equals_the_oracles_on_both_backends(exact, compiled, ce
 def test_the_unknown_symbol_is_never_sampled(exact, temperature):
     model = random_model()
     model.weights["output.b"][0] = 50
-    [sample] = samples(model, exact, length=200, chooser=Chooser(temperature))
+    [sample] = samples(model, exact, length=200, sampler=(temperature, None, None))
     assert len(sample) == 200
     assert set(sample) <= set(model.vocabulary.characters)
 
@@ -99,6 +108,6 @@ def test_an_example_as_long_as_the_limit_is_whole_and_a_longer_one_is_cut(exact,
 
 
 def test_text_streams_before_the_sample_is_finished(exact):
-    pieces = Sampler(random_model(), Request(length=10**12), exact, 0).pieces(1)
+    pieces = generation(random_model(), exact, length=10**12).pieces(1)
     first = next(piece for piece in pieces if piece)
     assert first.ending is None

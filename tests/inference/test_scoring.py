@@ -4,8 +4,8 @@ import pytest
 from charrnn.inference import scoring
 from charrnn.inference.scoring import Scorer
 from charrnn.text.corpus import Corpus
-from charrnn.text.options import TextOptions
 from charrnn.text.spans import Spans
+from charrnn.text.tokenizer import TextOptions
 from tests import oracle
 from tests.support import random_model
 
@@ -28,13 +28,13 @@ def test_every_character_is_scored_and_a_window_is_given_one_before_it(exact, wi
         for at in range(0, len(ids), size)
     )
     for chunks in ([TEXT], CHUNKS):
-        score = Scorer(model, exact).text(chunks, window)
+        score = Scorer(*model, exact).text(chunks, window)
         assert (score.characters, score.unknown) == (120, TEXT.count("?"))
         assert score.nats == pytest.approx(expected, abs=1e-9)
 
 
 def test_an_unknown_character_costs_the_same_in_every_model(exact):
-    assert Scorer(random_model(), exact).text(["??"]).loss == pytest.approx(np.log(1_114_112))
+    assert Scorer(*random_model(), exact).text(["??"]).loss == pytest.approx(np.log(1_114_112))
 
 
 @pytest.mark.parametrize(("mode", "mark"), [("lines", "\n"), ("records", "\r")])
@@ -42,7 +42,7 @@ def test_an_example_starts_from_the_boundary_and_ends_by_predicting_it(exact, mo
     model = random_model("\n\r abcd", TextOptions(mode))
     encode = model.vocabulary.encode
     examples = ["ab", "c d", "a?"] if mode == "lines" else ["ab\nc d", "a?"]
-    score = Scorer(model, exact).text([" ab\nc d\n\n", "\na? "])
+    score = Scorer(*model, exact).text([" ab\nc d\n\n", "\na? "])
     assert score.characters == sum(len(text) + 1 for text in examples)
     nats = [oracle.nats(model.weights, encode(mark), encode(text + mark)) for text in examples]
     assert score.nats == pytest.approx(sum(nats), abs=1e-9)
@@ -50,7 +50,7 @@ def test_an_example_starts_from_the_boundary_and_ends_by_predicting_it(exact, mo
 
 @pytest.mark.parametrize("mode", ["text", "lines"])
 def test_batched_lines_equal_single_ones_and_keep_their_order(exact, mode):
-    scorer = Scorer(random_model(text=TextOptions(mode, lower=True)), exact)
+    scorer = Scorer(*random_model(text=TextOptions(mode, lower=True)), exact)
     lines = [*TEXT.split("\n"), "", "  ", "A", "abcd" * 20]
     for line, score in zip(lines, scorer.lines(lines), strict=True):
         alone = scorer.text([line])
@@ -61,8 +61,9 @@ def test_batched_lines_equal_single_ones_and_keep_their_order(exact, mode):
 
 def test_batched_validation_equals_scoring_each_piece(exact):
     model, pieces = random_model(), [TEXT * 20, "a", TEXT]
-    scorer = Scorer(model, exact)
+    scorer = Scorer(*model, exact)
     spans = Spans.of([model.vocabulary.encode(piece) for piece in pieces])
-    held_out = scorer.held_out(Corpus(model.text, model.vocabulary, spans.ids, spans))
+    corpus = Corpus(model.tokenizer, spans.ids, spans)
+    held_out = scorer.held_out(corpus, 0, 2) + scorer.held_out(corpus, 1, 2)
     assert held_out.characters == sum(map(len, pieces))
     assert held_out.nats == pytest.approx(sum(scorer.text([p]).nats for p in pieces), abs=1e-6)

@@ -4,14 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from charrnn.errors import TextError
+from charrnn.system.errors import TextError
 from charrnn.text import corpus as corpus_module
-from charrnn.text import encoding, reading
+from charrnn.text import ids, reading
 from charrnn.text.batches import ExampleBatches, RunningBatches
 from charrnn.text.corpus import load_corpus
-from charrnn.text.options import TextOptions
 from charrnn.text.reading import Reader
-from charrnn.text.spans import Spans
+from charrnn.text.tokenizer import TextOptions
 from tests.support import CORPORA
 
 NAMES = (CORPORA / "names.txt").read_text().split()
@@ -24,7 +23,7 @@ def load(*texts, mode="text", **options):
 
 
 def sides(corpus):
-    decode = corpus.vocabulary.decode
+    decode = corpus.tokenizer.vocabulary.decode
     return decode(corpus.train), [decode(piece) for piece in corpus.held_out.pieces()]
 
 
@@ -34,7 +33,7 @@ def test_the_end_of_each_file_is_held_out_and_files_never_join_without_a_line_br
 
 
 def test_the_vocabulary_is_the_whole_file_in_order_and_nothing_else():
-    assert load("banana!", val_fraction=0.1).vocabulary.characters == "!abn"
+    assert load("banana!", val_fraction=0.1).tokenizer.vocabulary.characters == "!abn"
 
 
 def test_a_validation_file_holds_nothing_out_and_adds_nothing_to_the_vocabulary():
@@ -47,7 +46,7 @@ def test_a_validation_file_holds_nothing_out_and_adds_nothing_to_the_vocabulary(
 )
 def test_ids_take_the_smallest_type_even_if_the_alphabet_grows_late(distinct, dtype, monkeypatch):
     monkeypatch.setattr(reading, "CHUNK_BYTES", 100)
-    monkeypatch.setattr(encoding, "BLOCK", 64)
+    monkeypatch.setattr(ids, "BLOCK", 64)
     text = "一丁 " * 500 + "".join(chr(0x4E00 + i) for i in reversed(range(distinct)))
     corpus = load(text)
     assert corpus.train.dtype == dtype
@@ -84,31 +83,34 @@ def test_order_and_duplicates_cannot_leak_examples_into_validation():
 
 def test_running_rows_read_on_from_batch_to_batch_and_cover_the_text():
     batches = RunningBatches(np.arange(5000), rows=4, seq_len=10, seed=0)
-    lessons = [batches.at(step) for step in range(batches.steps_per_epoch)]
-    inputs = np.concatenate([lesson.batch.inputs for lesson in lessons])
+    steps = [batches.at(step) for step in range(batches.steps_per_epoch)]
+    inputs = np.concatenate([batch.inputs for batch in steps])
     assert (np.diff(inputs, axis=0) == 1).all()
-    assert all((batch.targets == batch.inputs + 1).all() for batch, *_ in lessons)
+    assert all((batch.targets == batch.inputs + 1).all() for batch in steps)
     assert len(np.unique(inputs)) == inputs.size > 5000 - 41
-    assert lessons[0].fresh.all()
-    assert batches.at(batches.steps_per_epoch).fresh.all()
-    assert 0 < np.mean([lesson.fresh for lesson in lessons[1:]]) < 0.1
+    assert steps[0].restart.all()
+    assert batches.at(batches.steps_per_epoch).restart.all()
+    assert 0 < np.mean([batch.restart for batch in steps[1:]]) < 0.1
 
 
 @pytest.mark.parametrize("seq_len", [3, 100])
 def test_an_epoch_teaches_each_example_once_and_whole(seq_len):
     corpus = load("\n".join([*NAMES, "long" * 30]), mode="lines")
-    batches = ExampleBatches(Spans.between(corpus.train, corpus.boundary), 16, seq_len, seed=0)
+    batches = ExampleBatches(corpus.examples(), 16, seq_len, seed=0)
     epochs = []
     for epoch in range(2):
         taught = []
         for index in range(batches.steps_per_epoch):
-            batch, fresh, _ = batches.at(epoch * batches.steps_per_epoch + index)
+            batch = batches.at(epoch * batches.steps_per_epoch + index)
+            fresh = batch.restart
             assert 0 < len(batch.inputs) <= batches.longest
             if fresh.all():
-                assert (batch.inputs[0] == corpus.boundary).all()
+                assert (batch.inputs[0] == corpus.tokenizer.boundary_id).all()
                 taught += [""] * len(fresh)
             for row in range(-len(fresh), 0):
-                taught[row] += corpus.vocabulary.decode(batch.targets[batch.real[:, row], row])
+                taught[row] += corpus.tokenizer.vocabulary.decode(
+                    batch.targets[batch.real[:, row], row]
+                )
         assert sorted(taught) == sorted(name + "\n" for name in [*NAMES, "long" * 30])
         epochs.append(taught)
     assert epochs[0] != epochs[1]
@@ -116,6 +118,6 @@ def test_an_epoch_teaches_each_example_once_and_whole(seq_len):
 
 def test_padding_wastes_under_a_quarter_of_the_work():
     corpus = load("\n".join(NAMES), mode="lines")
-    batches = ExampleBatches(Spans.between(corpus.train, corpus.boundary), 32, 100, seed=0)
-    real = [batches.at(step).batch.real for step in range(batches.steps_per_epoch)]
+    batches = ExampleBatches(corpus.examples(), 32, 100, seed=0)
+    real = [batches.at(step).real for step in range(batches.steps_per_epoch)]
     assert sum(r.sum() for r in real) / sum(r.size for r in real) > 0.75

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from charrnn.errors import TextError, UsageError
+from charrnn.system.errors import TextError, UsageError
 from charrnn.text import reading
-from charrnn.text.options import TextOptions, lines
 from charrnn.text.reading import Reader, clean
+from charrnn.text.tokenizer import TextOptions, lines
 from charrnn.text.vocabulary import UNKNOWN, Vocabulary
 
 TEXT = "¿Qué año?\nЁлка 한글 😀\n\nΟΔΟΣ end\n"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from charrnn.inference.scoring import Scorer
-from charrnn.text.options import TextOptions
+from charrnn.text.tokenizer import TextOptions
 from charrnn.training import adapting
 from charrnn.training.adapting import AdaptingScorer
 from tests.support import TINY, random_model
@@ -20,7 +20,7 @@ def test_at_a_rate_of_zero_it_is_plain_scoring(exact, monkeypatch, mode, window)
     model = random_model(text=TextOptions(mode))
     for chunks in ([TEXT], [TEXT[:1], TEXT[1:70], TEXT[70:]], ["a"]):
         plain, adapted = (
-            kind(model, exact).text(chunks, window) for kind in (Scorer, AdaptingScorer)
+            kind(*model, exact).text(chunks, window) for kind in (Scorer, AdaptingScorer)
         )
         assert (adapted.characters, adapted.unknown) == (plain.characters, plain.unknown)
         assert adapted.nats == pytest.approx(plain.nats, abs=1e-9)
@@ -34,10 +34,10 @@ def test_a_character_is_scored_before_it_is_learned_from(exact, monkeypatch, len
     model.weights["output.b"][0] = -100
 
     def nats(text):
-        return AdaptingScorer(model, exact).text([text]).nats
+        return AdaptingScorer(*model, exact).text([text]).nats
 
-    chances = [np.exp(nats(TEXT[:length]) - nats(TEXT[:length] + c)) for c in "\n abcd"]
-    assert sum(chances) == pytest.approx(1, abs=1e-9)
+    probabilities = [np.exp(nats(TEXT[:length]) - nats(TEXT[:length] + c)) for c in "\n abcd"]
+    assert sum(probabilities) == pytest.approx(1, abs=1e-9)
 
 
 def test_adapting_helps_on_new_text_and_leaves_the_checkpoint_alone(cli, story):

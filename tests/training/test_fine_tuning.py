@@ -1,18 +1,17 @@
-import dataclasses
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from charrnn.training.fine_tuning import grown
+from charrnn.network.parameters import with_more_symbols
 from tests import oracle
 from tests.support import CORPORA, TINY, random_weights
 
 
 @pytest.mark.parametrize("embed", [0, 3])
-def test_growing_the_vocabulary_leaves_the_odds_among_old_characters_unchanged(embed):
+def test_growing_the_vocabulary_leaves_the_probabilities_among_old_characters_unchanged(embed):
     old = random_weights("lstm", embed=embed, dtype="f4")
-    new = grown(old, dataclasses.replace(old.config, vocab_size=10), seed=0)
+    new = with_more_symbols(old, 10, seed=0)
     before, after = (oracle.run(weights, [1, 5, 2, 6, 0, 3])[0] for weights in (old, new))
     np.testing.assert_allclose(after[:, :7], before, atol=1e-12)
     assert oracle.softmax(after[-1])[7:].sum() < 0.05
@@ -22,7 +21,7 @@ def test_growing_the_vocabulary_leaves_the_odds_among_old_characters_unchanged(e
 def test_a_new_character_does_not_inherit_the_unknown_symbols_bias():
     old = random_weights(dtype="f4")
     old["output.b"][0] = -1000
-    new = grown(old, dataclasses.replace(old.config, vocab_size=8), seed=0)
+    new = with_more_symbols(old, 8, seed=0)
     assert new["output.b"][7] == pytest.approx(old["output.b"][1:].mean() - 3)
 
 

@@ -7,7 +7,7 @@
     products.py  `matmul` and `matmul_add`, on packed weights
     tile.py      their inner loop: a block of the product held in registers
     host.py      the size of that block on this processor
-    views.py     `at`, and the primitives that take ids
+    views.py     the primitives that select or copy rows
     denormals.py switches off the processor's slow path for tiny numbers
 
 LLVM IR is a typed assembly language with as many registers as one likes. Code here that takes a

@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from charrnn.arrays import Array, aligned_zeros
-from charrnn.backends.backend import Kernel
+from charrnn.backends.backend import Backend, Kernel
 from charrnn.backends.compiled import denormals, each, kernels, products, views  # noqa: F401
+from charrnn.system.arrays import Array
 
 # Importing each, products and views is what teaches Numba the primitives.
 
@@ -19,14 +19,12 @@ _built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whiche
 _building = Lock()
 
 
-class CompiledBackend:
+class CompiledBackend(Backend):
     """float32 only. A kernel is built at its first call, for the types that it is given then."""
 
     name = "compiled"
 
     def __init__(self, on_compile: Callable[[], None] = lambda: None) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(np.float32)
-        self.seconds_compiling = 0.0
         self._announce = functools.cache(on_compile)
 
     def compile(self, kernel: Kernel) -> Kernel:
@@ -47,12 +45,12 @@ class CompiledBackend:
                 _built[kernel] = kernels.build(kernel, signature, self._announce)
                 self.seconds_compiling += time.perf_counter() - start
 
-    def pack(self, weights: Array, reuse: Array | None = None) -> Array:
-        shape = products.packed_shape(*weights.shape)
-        if reuse is None or reuse.shape != shape:
-            reuse = aligned_zeros(shape, self.dtype)
-        self.compile(products.pack)(weights, reuse)
-        return reuse
+    def packed_zeros(self, *shape: int) -> Array:
+        *stack, depth, columns = shape
+        return self.zeros(*stack, -(-columns // products.WIDTH), depth, products.WIDTH)
+
+    def pack(self, weights: Array, out: Array) -> None:
+        self.compile(products.pack)(weights, out)
 
     @contextlib.contextmanager
     def arithmetic(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from charrnn.arrays import Array
+from charrnn.system.arrays import Array
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 FLUSH_BITS = 0x8040  # The bits of MXCSR, x86's control register, for results and for inputs.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from numba import config
 from numba.core.codegen import get_host_cpu_features
 
-from charrnn.errors import UsageError
+from charrnn.system.errors import UsageError
 
 
 class Tile(NamedTuple):

@@ -28,30 +28,23 @@ def build(kernel: Any, signature: tuple[Any, ...], on_compile: Callable[[], None
 
     # Numba names its files after __qualname__ and notices no edit in another file, so closures
     # over two cells, or two versions of one, would otherwise be handed each other's code.
-    entry = _entry(kernel)
+    entry: Any = FunctionType(kernel.__code__, kernel.__globals__, closure=kernel.__closure__)
     entry.__qualname__ = f"{kernel.__name__}_{_digest([kernel, *called], signature)}"
     try:
         dispatcher = numba.njit(nogil=True, cache=True, **OPTIONS)(entry)
-        seal = _Seal(Path(dispatcher.stats.cache_path), entry.__qualname__)
-        if not (intact := seal.is_intact()):
+        checksum = _Checksum(Path(dispatcher.stats.cache_path), entry.__qualname__)
+        if not (intact := checksum.is_intact()):
             on_compile()
-            seal.discard()
+            checksum.discard()
         dispatcher.compile(signature)
         if not intact or dispatcher.stats.cache_misses:
-            seal.renew()
+            checksum.renew()
     except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
         on_compile()
         dispatcher = numba.njit(nogil=True, **OPTIONS)(entry)
         dispatcher.compile(signature)
     dispatcher.disable_compile()  # From here on, a wrong dtype is a TypeError.
     return dispatcher
-
-
-def _entry(kernel: Any) -> Any:
-    """A copy of `kernel` to rename. For a primitive, that is a function which calls it."""
-    if kernel.__module__ == primitives.__name__:
-        return lambda x, y, out: kernel(x, y, out)
-    return FunctionType(kernel.__code__, kernel.__globals__, closure=kernel.__closure__)
 
 
 def _called_by(function: Any) -> list[Any]:
@@ -85,8 +78,8 @@ def _digest(functions: list[Any], signature: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-class _Seal:
-    """A checksum beside a kernel's cache files. Numba would run damaged machine code unawares."""
+class _Checksum:
+    """A checksum beside a kernel's cache files. Numba itself would run damaged machine code."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self._path = folder / f"{name}.sha256"
@@ -95,16 +88,16 @@ class _Seal:
     def _files(self) -> list[Path]:
         return sorted(self._path.parent.glob(self._pattern))
 
-    def _checksum(self) -> bytes:
+    def _computed(self) -> bytes:
         return hashlib.sha256(b"".join(path.read_bytes() for path in self._files())).digest()
 
     def is_intact(self) -> bool:
-        return self._path.exists() and self._path.read_bytes() == self._checksum()
+        return self._path.exists() and self._path.read_bytes() == self._computed()
 
     def discard(self) -> None:
         for path in self._files():
             path.unlink(missing_ok=True)
 
     def renew(self) -> None:
-        with contextlib.suppress(OSError):  # Unsealed, the kernel is compiled again next time.
-            self._path.write_bytes(self._checksum())
+        with contextlib.suppress(OSError):  # Without it, the kernel is compiled again next time.
+            self._path.write_bytes(self._computed())

@@ -13,13 +13,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, overload, register_jitable, type_callable
 
-from charrnn.arrays import CACHE_LINE, Array
 from charrnn.backends import primitives
 from charrnn.backends.compiled import kernels
 from charrnn.backends.compiled.host import TILE
 from charrnn.backends.compiled.kernels import OPTIONS
 from charrnn.backends.compiled.tile import add_tile
 from charrnn.backends.primitives import each
+from charrnn.system.arrays import CACHE_LINE, Array
 
 ROWS, WIDTH = TILE.rows, TILE.width
 BLOCK = 8 * ROWS  # Rows of x that stay in cache while every panel passes over them.
@@ -29,10 +29,6 @@ LINE = CACHE_LINE // 4
 @register_jitable
 def same(value: Array) -> Array:
     return value
-
-
-def packed_shape(count: int, depth: int, columns: int) -> tuple[int, int, int, int]:
-    return count, -(-columns // WIDTH), depth, WIDTH
 
 
 def pack(weights: Array, out: Array) -> None:

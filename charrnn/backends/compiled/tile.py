@@ -27,17 +27,19 @@ def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     ]
     row, height, column = arguments[3:]
     number = row.type
-    room = builder.sub(builder.extract_value(arrays[2].shape, 1), column)
-    with builder.if_else(builder.icmp_signed(">", room, number(TILE.width // 2))) as branches:
+    columns_left = builder.sub(builder.extract_value(arrays[2].shape, 1), column)
+    with builder.if_else(
+        builder.icmp_signed(">", columns_left, number(TILE.width // 2))
+    ) as branches:
         for branch, width in zip(branches, (TILE.width, TILE.width // 2), strict=True):
             with branch:
                 for rows in range(1, TILE.rows + 1):
                     with builder.if_then(builder.icmp_signed("==", height, number(rows))):
-                        _write_shape(builder, arrays, row, column, room, rows, width)
+                        _write_shape(builder, arrays, row, column, columns_left, rows, width)
 
 
 def _write_shape(
-    builder: Any, arrays: list[Any], row: Any, column: Any, room: Any, rows: int, width: int
+    builder: Any, arrays: list[Any], row: Any, column: Any, columns_left: Any, rows: int, width: int
 ) -> None:
     x, panel, out = arrays
     number = row.type
@@ -79,11 +81,11 @@ def _write_shape(
         accumulate(k, sets[0])
 
     # Only a ragged edge pays for masked loads and stores, which are slow before AVX-512.
-    with builder.if_else(builder.icmp_signed(">=", room, number(width))) as branches:
+    with builder.if_else(builder.icmp_signed(">=", columns_left, number(width))) as branches:
         for branch, ragged in zip(branches, (False, True), strict=True):
             with branch:
                 for i, j in places:
                     home = along(address(out, builder.add(row, number(i)), column), j)
-                    count = builder.sub(room, number(j)) if ragged else None
+                    count = builder.sub(columns_left, number(j)) if ragged else None
                     parts = (Vector(builder, builder.load(sums[i, j])) for sums in sets)
                     sum(parts, Vector.load(builder, home, count)).store(home, count)

@@ -1,4 +1,4 @@
-"""`at`, and the primitives that take or give ids, compiled."""
+"""The primitives that select or copy rows, compiled."""
 
 from typing import Any
 
@@ -7,10 +7,10 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, overload, register_jitable, type_callable
 from numba.np.arrayobj import populate_array
 
-from charrnn.arrays import Array
 from charrnn.backends import primitives
 from charrnn.backends.compiled.kernels import OPTIONS
 from charrnn.backends.compiled.products import clear, same
+from charrnn.system.arrays import Array
 
 
 @type_callable(primitives.at)
@@ -74,6 +74,15 @@ def _look_up(table: Any, ids: Any, out: Any) -> Any:
             primitives.each(same, (table[max(0, min(ids[row], len(table) - 1))],), (out[row],))
 
     return gather
+
+
+@overload(primitives.repeat_row, jit_options=OPTIONS, strict=False)
+def _repeat_row(row: Any, out: Any) -> Any:
+    def repeat(row: Array, out: Array) -> None:
+        for index in range(len(out)):
+            primitives.each(same, (row,), (out[index],))
+
+    return repeat
 
 
 @overload(primitives.argmax_rows, jit_options=OPTIONS, strict=False)

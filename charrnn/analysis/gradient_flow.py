@@ -1,0 +1,88 @@
+"""How much of the top layer's state reaches k steps on: along the keep gates, and by all paths."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from charrnn.analysis.gates import exact_pass
+from charrnn.backends.workers import single_threaded
+from charrnn.network.layer import backpropagate
+from charrnn.network.network import Network
+from charrnn.network.parameters import Parameters
+from charrnn.settings.options import SPAN
+from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
+from charrnn.text.tokenizer import Tokenizer
+
+WORK = 4e10  # Multiply-adds to spend on Jacobians: a few seconds.
+MAX_POSITIONS = 200
+TAPE_FLOATS = 2_000_000
+
+
+@dataclass(frozen=True)
+class GradientFlow:
+    direct_path: Array | None  # (1 + span,): the product of k keep gates, averaged over units
+    gradient: Array  # (1 + span,): the Frobenius norm of ∂h(t)/∂h(t−k), over √hidden
+    positions: int  # the number of values of t behind `gradient`
+    spectral_radius: list[float]  # of the candidate's recurrent matrix, for each layer
+    singular_value: list[float]  # the largest, of the same
+
+    def to_json(self) -> dict[str, Any]:
+        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
+
+
+@single_threaded()
+def gradient_flow(
+    weights: Parameters, tokenizer: Tokenizer, text: str, span: int | None = None
+) -> GradientFlow:
+    """Without a span, it takes SPAN, or what the text or its longer examples allow."""
+    network, _, depths, tapes, _ = exact_pass(weights, tokenizer, text)
+    cell, hidden, tape = network.cell, weights.config.hidden, tapes[-1]
+    reach = np.quantile(depths, 0.9) if tokenizer.options.boundary else depths.max()
+    span = span or max(1, min(SPAN, int(reach)))
+    ends = np.flatnonzero(depths >= span)  # Each t, as a place on the tape.
+    if not len(ends):
+        unit = tokenizer.options.mode.removesuffix("s")
+        shorter = ", or a shorter --span" if span > 1 else ""
+        raise UsageError(
+            f"The state runs through {depths.max() + 1} step(s) here, too few to look {span} back. "
+            f"Use a longer {unit}{shorter}."
+        )
+
+    direct = None
+    if cell.keep:
+        keep, through = tape[cell.index(cell.keep), :, 0], np.ones((len(ends), hidden))
+        direct = np.ones(1 + span)
+        for k in range(1, 1 + span):
+            through *= keep[ends - k + 1]
+            direct[k] = through.mean()
+
+    cost = span * hidden * (weights["layers.0.U"].size + 400 * hidden) + span * 500_000
+    count = int(np.clip(WORK // cost, 1, min(len(ends), MAX_POSITIONS)))
+    chosen = ends[np.linspace(len(ends) - 1, 0, count).round().astype(int)]
+    gradient = np.mean([_norms(network, tape[:, t - span : t + 1]) for t in chosen], axis=0)
+
+    [index] = [i for i, name in enumerate(cell.recurrent) if name not in cell.gates]
+    matrices = [network.weights.layer(layer)[1][index] for layer in range(len(tapes))]
+    radii = [float(np.abs(np.linalg.eigvals(U)).max()) for U in matrices]
+    singular_values = [float(np.linalg.norm(U, 2)) for U in matrices]
+    return GradientFlow(direct, gradient, count, radii, singular_values)
+
+
+def _norms(network: Network, tape: Array) -> Array:
+    """For each distance back from the end of a tape of one row.
+
+    Row i of a batch asks the engine's backward pass for the gradient of unit i of the last state,
+    so the rows together make the Jacobian.
+    """
+    slabs, time, _, hidden = tape.shape
+    h, squares = network.cell.index("h"), np.zeros(time)
+    batches = min(hidden, -(-tape.size * hidden // TAPE_FLOATS))
+    for units in np.array_split(np.eye(hidden), batches):
+        d_tape = network.backend.zeros(slabs, time, len(units), hidden)
+        d_tape[h, -1] = units
+        # The tape's one row is broadcast to all of d_tape's.
+        backpropagate(network.backend, network.cell, network.transposed.U[-1], tape, d_tape)
+        squares += np.einsum("tij,tij->t", d_tape[h], d_tape[h])
+    return np.sqrt(squares[::-1] / hidden)

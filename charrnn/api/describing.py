@@ -1,0 +1,80 @@
+"""What `charrnn info` reports: a model's shape, its parameter counts, and how it was trained."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+from charrnn.api.model import Model
+from charrnn.cells import CELLS
+from charrnn.network.config import ModelConfig as ModelConfig  # The commands show these two.
+from charrnn.settings.yaml_files import dump_config
+from charrnn.system.errors import CheckpointError
+from charrnn.text.tokenizer import TextOptions
+from charrnn.training.state import RunLog as RunLog
+
+EXAMPLE: dict[str, Any] = {"vocab_size": 66, "hidden": 256, "layers": 1, "embed": 64}
+
+
+class Description(NamedTuple):
+    path: str
+    config: ModelConfig
+    text: TextOptions
+    log: RunLog | None
+    document: dict[str, Any]  # for `info --json`
+
+
+def describe(model: Model) -> Description:
+    path = str(model._path)
+    document = shape_document(model._config) | {"checkpoint": path} | model._tokenizer.to_json()
+    document["training"] = model.training
+    return Description(path, model._config, model._options, model._log(), document)
+
+
+def boundary(model: Model) -> str | None:
+    """The character that ends an example, if the model has examples."""
+    return model._options.boundary
+
+
+def config_yaml(model: Model) -> tuple[list[str], str]:
+    """The files of a model's run, and the YAML that repeats it."""
+    if not (log := model._log()):
+        raise CheckpointError(
+            f"{model._path} does not say how it was trained, so it has no config."
+        )
+    return log.files, dump_config(log.recipe.settings())
+
+
+def shapes(cell: str | None = None, **sizes: int) -> list[ModelConfig]:
+    """These sizes for one cell, or for every cell."""
+    return [ModelConfig(name, **EXAMPLE | sizes) for name in ([cell] if cell else CELLS)]
+
+
+def shape_document(config: ModelConfig) -> dict[str, Any]:
+    parts = {"embedding": "embedding", "recurrent": "layers.", "output": "output.", "total": ""}
+    counts = {name: config.count(prefix) for name, prefix in parts.items()}
+    return dataclasses.asdict(config) | {"parameters": counts}
+
+
+def formula(config: ModelConfig) -> str:
+    """For the parameters of a layer with h units and d inputs."""
+    cell = CELLS[config.cell]
+    groups, extra = len(cell.inputs), len(cell.biases) - len(cell.inputs)
+    return (f"{groups}(h² + h·d + h)" if groups > 1 else "h² + h·d + h") + " + h" * extra
+
+
+def parameter_counts(config: ModelConfig) -> list[tuple[str, str, int]]:
+    """A row for each part of the network: its name, the sum that counts it, and the count."""
+    cell, h, vocab = CELLS[config.cell], config.hidden, config.vocab_size
+    rows = []
+    if config.embed:
+        rows.append(("embedding", f"{vocab} × {config.embed}", config.count("embedding")))
+    for layer in range(config.layers):
+        d = config.input_size(layer)
+        how = f"{formula(config)}, with h = {h} and d = {d}"
+        rows.append((f"layer {layer + 1}", how, config.count(f"layers.{layer}.")))
+        for gate in cell.biases:
+            terms = [(f"U {h} × {h}", h * h)] * (gate in cell.recurrent)
+            terms += [(f"W {d} × {h}", d * h)] * (gate in cell.inputs) + [(f"b {h}", h)]
+            name = f"  {gate} (keep gate)" if gate == cell.keep else f"  {gate}"
+            rows.append((name, "  " + " + ".join(t for t, _ in terms), sum(n for _, n in terms)))
+    rows.append(("output", f"{vocab} × {h} + {vocab}", config.count("output.")))
+    return [*rows, ("total", "", config.count())]

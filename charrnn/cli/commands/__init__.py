@@ -1,0 +1,1 @@
+"""One file for each command: it takes the options, calls the API and shows the result."""

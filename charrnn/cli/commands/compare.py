@@ -1,0 +1,39 @@
+"""charrnn compare"""
+
+import functools
+from typing import Annotated, Any
+
+import typer
+
+from charrnn.api.comparing import run_grid
+from charrnn.cli.display import comparison, terminal
+from charrnn.cli.flags import argument, outputs, with_flags
+from charrnn.settings.options import LISTABLE, SETTINGS
+
+KEYS = ["prefix", "seeds", "preset", "config", "csv", "html", "force"]
+KEYS += [key for key in SETTINGS if key != "save_every"]
+
+
+@with_flags(*KEYS, lists=LISTABLE, helps={"csv": "Save a row for each run."})
+def command(
+    files: Annotated[list[str], argument("FILE", "Text to learn from.")],
+    *,
+    mpi: bool | None = None,
+    json: bool = False,
+    **options: Any,
+) -> None:
+    """Train a grid of models on the same text and seeds, and tabulate them.
+
+    Commas make the grid, as in --cell rnn,gru,lstm --hidden 32,64. No model is saved. Ctrl-C
+    prints the rows that have finished.
+    """
+    from charrnn.cli.monitor import terminal_monitor  # Rich is slow to import.
+
+    page = functools.partial(comparison.as_page, files=files)
+    saved = outputs(options, csv=comparison.as_csv, html=page)
+    with terminal_monitor(one_run=False) as monitor:
+        result = run_grid(files, monitor, saved, comparison.report, mpi, **options)
+    terminal.write((comparison.as_json if json else comparison.as_text)(result))
+    if result.signal:
+        terminal.note(f"Stopped after {len(result.trials)} of {result.planned} runs.")
+        raise typer.Exit(128 + result.signal)

@@ -1,0 +1,54 @@
+"""charrnn inspect training"""
+
+from typing import Any
+
+import numpy as np
+
+from charrnn.api.inspecting import inspect_training
+from charrnn.cli.display import pages, pictures, spreadsheets, terminal, text_chart
+from charrnn.cli.display.chart import Chart, Line
+from charrnn.cli.flags import outputs, with_flags
+
+COLUMNS = ("train_loss", "rate", "gradient_norm", "gradient_norm_max", "clipped_fraction")
+
+
+@with_flags("csv", "plot", "html", "force", helps={"csv": "Save the curves as a table."})
+def command(*, model: str | None = None, json: bool = False, **options: Any) -> None:
+    """Show a run's losses, rate and gradient norm."""
+    files = outputs(
+        options,
+        csv=lambda r: spreadsheets.as_csv(_rows(r.history)),
+        plot=lambda r, kind: pictures.charts_picture(_charts(r.history), kind),
+        html=lambda r: pages.page(f"Training of {r.name}", *map(pages.figure, _charts(r.history))),
+    )
+    curves = inspect_training(model, files).history
+    charts = map(text_chart.draw, _charts(curves))
+    terminal.write(terminal.to_json(curves) if json else "\n".join(charts))
+
+
+def _rows(curves: dict[str, Any]) -> list[dict[str, Any]]:
+    points = {key: dict(zip(curves["step"], curves[key], strict=True)) for key in COLUMNS}
+    points["val_loss"] = dict(zip(curves["val_step"], curves["val_loss"], strict=True))
+    steps = sorted({*curves["step"], *curves["val_step"]})
+    return [{"step": step} | {key: points[key].get(step) for key in points} for step in steps]
+
+
+def _charts(curves: dict[str, Any]) -> list[Chart]:
+    steps, clip = curves["step"], curves["clip"]
+    losses = [Line("training", steps, curves["train_loss"], 0)]
+    if curves["val_step"]:
+        losses.insert(0, Line("validation", curves["val_step"], curves["val_loss"], 1))
+    # The first few steps start far above the rest, and would squash them.
+    top = max([*curves["train_loss"][len(steps) // 30 :], *curves["val_loss"]])
+    norms = [Line("mean", steps, curves["gradient_norm"], 0)]
+    if curves["gradient_norm"] != curves["gradient_norm_max"]:
+        norms.append(Line("largest", steps, curves["gradient_norm_max"], 4))
+    if clip:
+        clipped = np.average(curves["clipped_fraction"], weights=np.diff([0, *steps]))
+        name = f"clip threshold, passed in {clipped:.1%} of steps"
+        norms.append(Line(name, [steps[0], steps[-1]], [clip, clip], 6, dashed=True))
+    return [
+        Chart("Loss, in nats a character", "step", losses, top=top),
+        Chart("Learning rate", "step", [Line("rate", steps, curves["rate"], 2)]),
+        Chart("Gradient norm, before clipping", "step", norms, log=True),
+    ]

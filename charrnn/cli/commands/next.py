@@ -1,0 +1,29 @@
+"""charrnn next"""
+
+from typing import Any
+
+from charrnn import Model
+from charrnn.api.describing import boundary
+from charrnn.api.loading import open_model
+from charrnn.cli.display import characters, terminal
+from charrnn.cli.flags import keywords, with_flags
+
+BAR = 40
+
+
+@with_flags(*keywords(Model.next))
+def command(*, model: str | None = None, top: int = 10, json: bool = False, **options: Any) -> None:
+    """Show the likeliest next characters."""
+    loaded = open_model(model, terminal.note)
+    likeliest, end = list(loaded.next(**options).items())[:top], boundary(loaded)
+    if json:
+        entries = [{"char": c, "probability": p, "end": c == end} for c, p in likeliest]
+        terminal.write(terminal.to_json({"next": entries}))
+    else:
+        rows = [(characters.name(c, end), f"{p:.1%}", _bar(p)) for c, p in likeliest]
+        terminal.write(terminal.columns(rows, "<><"))
+
+
+def _bar(probability: float) -> str:
+    full, eighths = divmod(round(probability * BAR * 8), 8)
+    return "█" * full + " ▏▎▍▌▋▊▉"[eighths]

@@ -1,0 +1,67 @@
+"""charrnn sample"""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from charrnn import Model, Piece
+from charrnn.api.loading import open_model
+from charrnn.api.model import TRIES_PER_SAMPLE
+from charrnn.cli.display import terminal
+from charrnn.cli.display.words import counted
+from charrnn.cli.flags import keywords, with_flags
+from charrnn.settings.options import LENGTHS, draw_seed
+from charrnn.system.errors import CharRNNError
+
+SEPARATORS = {"text": "---\n", "lines": "", "records": "\n"}
+ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
+
+
+@with_flags(*keywords(Model.stream), repeated=["stop"])
+def command(
+    *,
+    model: str | None = None,
+    count: int = 1,
+    stop: Sequence[str] = (),
+    json: bool = False,
+    **options: Any,
+) -> None:
+    """Write text with a trained model."""
+    loaded = open_model(model, terminal.note)
+    if "seed" not in options:
+        options["seed"] = draw_seed()
+        if options.get("temperature") != 0 and not json:
+            terminal.note(f"Seed {options['seed']}")
+    options["stop"] = [re.sub(r"\\([nt\\])", lambda match: ESCAPES[match[1]], s) for s in stop]
+
+    if json:
+        samples = loaded.samples(count, **options)
+        terminal.write(terminal.to_json({"seed": options["seed"], "samples": samples}))
+        endings = Counter(text.ending for text in samples)
+    else:
+        with contextlib.closing(loaded.stream(count=count, **options)) as pieces:
+            endings = _write(pieces, SEPARATORS[loaded.mode])
+
+    cut, found = endings["length"], endings["length"] + endings["stop"]
+    if cut and (loaded.mode != "text" or stop):
+        terminal.note(
+            f"--length {options.get('length', LENGTHS[loaded.mode])} cut off {cut:,} of "
+            f"{counted(found, 'sample')}. Raise it to let them end."
+        )
+    if found < count:
+        raise CharRNNError(
+            f"Found only {found:,} of {counted(count, 'new sample')} in "
+            f"{TRIES_PER_SAMPLE * count:,} tries. Raise --temperature, or ask for fewer."
+        )
+
+
+def _write(pieces: Iterable[Piece], separator: str) -> Counter[Any]:
+    """Returns how many samples had each ending."""
+    endings, lead = Counter[Any](), ""
+    for piece in pieces:
+        terminal.write(lead + piece + ("\n" if piece.ending else ""))
+        lead = separator if piece.ending else ""
+        endings[piece.ending] += 1
+    return endings

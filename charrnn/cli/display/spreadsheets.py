@@ -1,0 +1,25 @@
+"""CSV files that a spreadsheet opens as they were meant."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+
+from charrnn.cli.display import terminal
+
+
+def as_csv(rows: Sequence[Mapping[str, object]]) -> bytes:
+    """The first row's keys are the header. None is an empty cell."""
+    file = io.StringIO()
+    writer = csv.DictWriter(file, rows[0])
+    writer.writeheader()
+    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+    text = file.getvalue()
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")  # Excel needs the BOM.
+
+
+def _cell(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = terminal.escaped(value, one_line=True)
+    return "'" + text if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text

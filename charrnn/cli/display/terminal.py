@@ -1,0 +1,133 @@
+"""Results to stdout and notes to stderr, with control characters in users' text escaped."""
+
+import contextlib
+import io
+import json
+import math
+import os
+import re
+import shlex
+import shutil
+import sys
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
+
+import typer
+
+from charrnn.system.errors import ResourceError, reason
+
+# Control characters, line and paragraph separators, and those that reorder what follows them.
+_UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069"
+_UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}]")
+_UNSAFE_IN_LINE = re.compile(rf"[\t\n{_UNSAFE}]")
+_UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def use_utf8() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # It was closed, and a file might now take its number.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+
+
+def escaped(text: str, one_line: bool = False) -> str:
+    unsafe = _UNSAFE_IN_LINE if one_line else _UNSAFE_IN_TEXT
+    return unsafe.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def write(text: str) -> None:
+    """A file or a pipe gets the text exactly; a terminal gets its control characters escaped."""
+    try:
+        sys.stdout.write(escaped(text) if sys.stdout.isatty() else text)
+        sys.stdout.flush()
+    except OSError as error:
+        _silence(sys.stdout)
+        if isinstance(error, BrokenPipeError):  # The reader has all it wants, as with `| head`.
+            raise typer.Exit from None
+        raise ResourceError(f"Cannot write to standard output: {reason(error)}.") from error
+
+
+def note(text: str) -> None:
+    """Never fails: a run must go on if its terminal or pipe is closed."""
+    with ignoring_closed_stderr():
+        print(escaped(text), file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def ignoring_closed_stderr() -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        _silence(sys.stderr)
+
+
+def mute() -> None:
+    """For every MPI rank but the first. The MPI library can still write."""
+    sys.stdout = sys.stderr = open(os.devnull, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
+
+
+def _silence(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_json(document: dict[str, Any]) -> str:
+    text = json.dumps(_plain(document), ensure_ascii=False)
+    # An ASCII locale hands us each byte of a path as a surrogate. Make those characters again.
+    text = text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
+
+
+def width(text: str) -> int:
+    """The terminal cells that printable text takes."""
+    return sum(
+        0
+        if unicodedata.category(c) in ("Mn", "Me")
+        else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
+
+
+def cut(text: str, cells: int) -> str:
+    """As much of `text`, escaped for one line, as fits in `cells` cells."""
+    text = escaped(text, one_line=True)[:cells]
+    while width(text) > cells:
+        text = text[:-1]
+    return text
+
+
+def columns(rows: Sequence[Sequence[str]], align: str) -> str:
+    """A plain table. `align` has "<" or ">" for each column."""
+    cells = [[escaped(cell, one_line=True) for cell in row] for row in rows]
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    lines = (
+        "  ".join(
+            f"{c:{a}{w + len(c) - width(c)}}" for c, a, w in zip(row, align, widths, strict=True)
+        )
+        for row in cells
+    )
+    return "".join(line.rstrip() + "\n" for line in lines)
+
+
+def command(*arguments: object) -> str:
+    """A line to paste, which starts this program the way that it was started."""
+    program = [sys.argv[0]]
+    if os.path.basename(sys.argv[0]) == "__main__.py":
+        program = [sys.executable, "-m", "charrnn"]
+    if (found := shutil.which("charrnn")) and os.path.dirname(found) in (
+        os.path.dirname(sys.executable),
+        os.path.dirname(sys.argv[0]),
+    ):
+        program = ["charrnn"]
+    return shlex.join([*program, *map(str, arguments)])

@@ -1,0 +1,83 @@
+"""The flags of a command, made from the table of options."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Annotated, Any
+
+import typer
+
+from charrnn.api.files import Outputs
+from charrnn.cli.display import pictures, terminal
+from charrnn.settings.options import OPTIONS, SETTINGS, flag, read_option
+
+Command = Callable[..., None]
+
+
+def argument(metavar: str, help: str) -> Any:
+    # With `parser`, a value reaches us as typed, even if the locale could not decode it.
+    return typer.Argument(metavar=metavar, help=help, parser=str)
+
+
+def keywords(function: Callable[..., object]) -> list[str]:
+    """The parameters of an API function that are in the table."""
+    return [key for key in inspect.signature(function).parameters if key in OPTIONS]
+
+
+def with_flags(
+    *keys: str, repeated: Collection[str] = (), lists: Collection[str] = (),
+    helps: Mapping[str, str] | None = None,
+) -> Callable[[Command], Command]:  # fmt: skip
+    """Give a command a flag for each of its keyword-only parameters, and for each of `keys`.
+
+    It is called with the checked values of the flags that were given. One that is `repeated` may
+    come several times, and one in `lists` may have commas. Both then give a list.
+    """
+
+    def parameter(key: str, required: bool) -> inspect.Parameter:
+        metavar, _, help, default = OPTIONS[key]
+        help = (helps or {}).get(key, help) + (" Repeatable." if key in repeated else "")
+        names, kind = [flag(key)] + ["-m"] * (key == "model"), dict[str, Any](show_default=False)
+        if metavar:
+            kind |= {"metavar": metavar, "parser": str}
+            shown = f"{default:g}" if isinstance(default, float) else default
+            help += "" if default is None else f"  [default: {shown}]"
+        elif key in SETTINGS or key == "mpi":  # --no-lower can override a config's `lower: true`.
+            names = [f"{flag(key)}/--no-{flag(key)[2:]}"]
+        value: Any = bool if not metavar else list[str] if key in repeated else str
+        return inspect.Parameter(
+            key,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=inspect.Parameter.empty if required else None,
+            annotation=Annotated[value | None, typer.Option(*names, help=help, **kind)],
+        )
+
+    def read(key: str, given: Any) -> Any:
+        if key in lists and "," in given:
+            return [read_option(key, text.strip()) for text in given.split(",")]
+        return given if key in repeated or key not in OPTIONS else read_option(key, given)
+
+    def decorate(command: Command) -> Command:
+        def run(**flags: Any) -> None:
+            command(**{key: read(key, given) for key, given in flags.items() if given is not None})
+
+        own = inspect.signature(command).parameters.values()
+        arguments = [p for p in own if p.kind is p.POSITIONAL_OR_KEYWORD]
+        required = {p.name: p.default is p.empty for p in own if p.kind is p.KEYWORD_ONLY}
+        flags = [parameter(k, required.get(k, False)) for k in OPTIONS if k in (*required, *keys)]
+        run.__signature__ = inspect.Signature([*arguments, *flags])  # type: ignore[attr-defined]
+        run.__doc__, run.__annotations__ = command.__doc__, {}
+        return run
+
+    return decorate
+
+
+def outputs(options: dict[str, Any], **contents: Callable[..., bytes]) -> Outputs[Any]:
+    """Takes --force, and the flags that name files to write, out of `options`.
+
+    `contents` has a function of the result for each such flag. That of --plot also gets a format.
+    """
+    if "plot" in options:
+        draw, kind = contents["plot"], pictures.picture_format(options["plot"])
+        contents["plot"] = lambda result: draw(result, kind)
+    files = [(options.pop(key), content) for key, content in contents.items() if key in options]
+    return Outputs(files, options.pop("force", False), terminal.note)

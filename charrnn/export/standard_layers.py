@@ -1,0 +1,54 @@
+"""Each cell as a standard RNN, LSTM or GRU layer, and what a consumer needs to know of its text."""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.cells import CELLS
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.parameters import Parameters
+from charrnn.system.arrays import Array
+
+FAMILIES = dict.fromkeys(CELLS, "GRU") | {"rnn": "RNN", "lstm": "LSTM"}
+HELD = {
+    "z": -30.0,
+    "r": 30.0,
+}  # A GRU that lacks a gate gets one with a bias that fixes it at 0 or 1.
+
+
+class Standard(NamedTuple):
+    """Gates stacked on the first axis, and used as W @ x."""
+
+    W: Array  # (gates × hidden, input size)
+    U: Array  # (gates × hidden, hidden)
+    input_bias: Array  # (gates × hidden,)
+    recurrent_bias: Array
+
+
+def standard_layer(weights: Parameters, layer: int, order: str) -> Standard:
+    """`order` spells the gates as the other program stores them."""
+    cell, (W, U, b) = CELLS[weights.config.cell], weights.layer(layer)
+    inputs, biases = dict(zip(cell.inputs, W, strict=True)), dict(zip(cell.biases, b, strict=True))
+    recurrent = dict(zip(cell.recurrent, U, strict=True))
+    second_biases = {}
+    if "u" in recurrent:  # Resetting after the product gives n a second bias.
+        recurrent["n"], second_biases["n"] = recurrent["u"], biases["u"]
+    return Standard(
+        np.concatenate([inputs.get(gate, 0 * W[0]).T for gate in order]),
+        np.concatenate([recurrent.get(gate, 0 * U[0]).T for gate in order]),
+        np.concatenate(
+            [biases[gate] if gate in biases else 0 * b[0] + HELD[gate] for gate in order]
+        ),
+        np.concatenate([second_biases.get(gate, 0 * b[0]) for gate in order]),
+    )
+
+
+def metadata(saved: Checkpoint) -> dict[str, str]:
+    tokenizer = saved.tokenizer.to_json()
+    return {
+        "cell": saved.weights.config.cell,
+        "vocab": json.dumps(tokenizer["vocabulary"]),
+        "text": json.dumps(tokenizer["text"]),
+        "boundary": json.dumps(saved.tokenizer.boundary_id),
+    }

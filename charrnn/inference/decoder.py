@@ -1,0 +1,54 @@
+"""The loop that feeds a network its own output.
+
+Training knows every input ahead, so it takes one layer at a time through all steps. Here the next
+input waits for the top layer, so the same stack of layers runs on a tape of one step, many times.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from charrnn.backends.backend import Scratch
+from charrnn.backends.primitives import argmax_rows, matmul_add
+from charrnn.cells.cell import Cell
+from charrnn.network.network import Network, layer_stack
+from charrnn.system.arrays import Array
+
+
+@functools.cache
+def decoding_loop(cell: Cell) -> Callable[..., None]:
+    forward, h = layer_stack(cell), cell.index("h")
+
+    def decode(
+        table: Array, W: Array, U: Array, b: Array, output: Array,
+        tapes: Array, ids: Array, scores: Array,
+    ) -> None:  # fmt: skip
+        for t in range(len(scores)):
+            outputs = tapes[:, h, 1]
+            forward(table, W, U, b, ids[t], tapes, tapes[:, :, 1], outputs[:0], outputs)
+            matmul_add(outputs[-1], output, scores[t])
+            argmax_rows(scores[t], ids[t + 1])
+            tapes = tapes[:, :, ::-1]  # This step's state becomes the next one's incoming state.
+
+    return decode
+
+
+class Decoder:
+    def __init__(self, network: Network) -> None:
+        self._network, backend, weights = network, network.backend, network.weights
+        self._decode = backend.compile(decoding_loop(network.cell))
+        table = network.table(np.arange(network.config.vocab_size), Scratch(backend))
+        output = backend.packed_zeros(1, network.config.hidden, network.config.vocab_size)
+        backend.pack(weights["output.W"].T[None], output)
+        self._weights = table, network.packed.W, network.packed.U, weights.layer_biases(), output[0]
+
+    def decode(self, state: Array, ids: Array, scores: Array, scratch: Scratch) -> None:
+        """Add the logits to `scores` (time, rows, vocab), and take the best as the next input.
+
+        ids: (1 + time, rows), of which the first are given. `state` is updated in place.
+        """
+        tapes = self._network.tapes(state, 1, scratch)
+        scores += self._network.weights["output.b"]
+        self._decode(*self._weights, tapes, ids, scores)
+        state[...] = tapes[:, self._network.carried, len(scores) % 2]

@@ -1,0 +1,197 @@
+"""Generating samples as the rows of one batch, and handing them over in order as they grow."""
+
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Literal, Self
+
+import numpy as np
+
+from charrnn.backends.backend import Scratch
+from charrnn.backends.workers import Workers, single_threaded, split
+from charrnn.inference.decoder import Decoder
+from charrnn.inference.sampler import Sampler, probabilities
+from charrnn.network.network import Network
+from charrnn.network.parameters import Parameters
+from charrnn.system.arrays import Array
+from charrnn.text.tokenizer import RECORD_MARK, Tokenizer
+
+MAX_ROWS = 1024
+MAX_WAITING = 1 << 24  # Characters that finished rows may hold while an earlier one streams.
+BLOCK_WORK = 500_000_000  # Multiply-adds between two pauses to print and to notice Ctrl-C.
+PREFIX_CHUNK = 1024
+
+Ending = Literal["stop", "length"]
+
+
+class Piece(str):
+    """Some text of a sample."""
+
+    __slots__ = ("ending",)
+    ending: Ending | None
+    """None while the sample goes on. On its last piece, "length" if the limit cut it off, and
+    "stop" if it reached a stop text or the end of a line or record."""
+
+    def __new__(cls, text: str, ending: Ending | None = None) -> Self:
+        self = super().__new__(cls, text)
+        self.ending = ending
+        return self
+
+
+def read_prefix(network: Network, tokenizer: Tokenizer, prefix: str) -> tuple[Array, int]:
+    """The state before the last character of the prefix, and that character's id.
+
+    An example opens with the boundary. Running text with no prefix opens as a new line does.
+    """
+    vocabulary, opening = tokenizer.vocabulary, tokenizer.options.boundary or ""
+    if opening:
+        prefix = prefix.rpartition(opening)[2]
+    if not opening + prefix:
+        breaks = tokenizer.options.apply("\n ")
+        opening = next((c for c in breaks if c in vocabulary.characters), RECORD_MARK)
+    ids = vocabulary.encode(opening + prefix)
+    state, scratch = network.zero_state(1), Scratch(network.backend)
+    for start in range(0, len(ids) - 1, PREFIX_CHUNK):
+        state = network.forward(ids[:-1][start : start + PREFIX_CHUNK, None], state, scratch).state
+    return state, int(ids[-1])
+
+
+def next_probabilities(network: Network, tokenizer: Tokenizer, prefix: str) -> Array:
+    """(vocab,): what the sampler would draw from at temperature 1."""
+    state, last = read_prefix(network, tokenizer, prefix)
+    logits = network.forward(np.array([[last]]), state, Scratch(network.backend)).logits
+    return probabilities(logits)[0]
+
+
+class Generation:
+    """Continuations of a prefix. It and the stops have been through the model's text options."""
+
+    @single_threaded()
+    def __init__(
+        self, weights: Parameters, tokenizer: Tokenizer, workers: Workers, sampler: Sampler,
+        prefix: str, length: int, stops: Sequence[str],
+    ) -> None:  # fmt: skip
+        self._vocabulary, self._boundary = tokenizer.vocabulary, tokenizer.options.boundary
+        self._workers, self._sampler, self._prefix, self._length = workers, sampler, prefix, length
+        network = Network(weights, workers.backend)
+        self._decoder = Decoder(network)
+        self._start = read_prefix(network, tokenizer, prefix)
+        self._stops = (*stops, self._boundary) if self._boundary else tuple(stops)
+        self._cost = weights.config.count() + 100 * len(self._vocabulary) + 100_000
+        self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
+
+    def pieces(self, count: int) -> Iterator[Piece]:
+        """`count` samples, one after another, each starting with the prefix."""
+        size = self._length + len(self._prefix) + len(self._vocabulary)
+        most = max(1, min(MAX_ROWS, MAX_WAITING // size))
+        for done in range(0, count, most):
+            yield from self._batch(min(most, count - done))
+
+    def accepted(
+        self, count: int, tries: int, unique: bool, known: Container[str]
+    ) -> Iterator[Piece]:
+        """Up to `count` whole samples that are not `known`. Fewer, if the tries run out."""
+        seen = {""} if self._boundary else set()  # Empty examples do not count.
+        found = 0
+        while tries:
+            attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))
+            tries -= attempt
+            for sample in whole_samples(self.pieces(attempt)):
+                if sample not in seen and sample not in known:
+                    if unique:
+                        seen.add(sample)
+                    yield sample
+                    found += 1
+                    if found == count:
+                        return
+
+    def _batch(self, rows: int) -> Iterator[Piece]:
+        prefix = self._prefix.replace(RECORD_MARK, "\n\n")
+        drafts = [_Draft(prefix, self._stops) for _ in range(rows)]
+        live, shown = drafts, 0
+        state, ids = self._start[0].repeat(rows, axis=2), np.full(rows, self._start[1])
+        left = self._length
+        # An example of exactly the length limit is whole, so look at one symbol more.
+        extra = 1 if self._boundary else 0
+        while live:
+            # Short blocks waste little on rows that have ended; long ones spare Python's time.
+            steps = max(2, 32 // len(live), (self._length - left) // 2)
+            affordable = max(1, BLOCK_WORK // (len(live) * self._cost))
+            steps = min(steps, affordable, left + extra)
+            block = self._advance(state, ids, steps)
+            text = self._vocabulary.decode(block.T)
+            for row, draft in enumerate(live):
+                new = text[row * steps : (row + 1) * steps]
+                draft.extend(new if new[left:] == self._boundary else new[:left])
+                if left + extra == steps:
+                    draft.end("length")
+            left -= steps
+            going = [row for row, draft in enumerate(live) if not draft.ending]
+            live, state, ids = [live[row] for row in going], state[:, :, going], ids[going]
+            with self._workers.paused():
+                while shown < rows:
+                    if (piece := drafts[shown].take()) or piece.ending:
+                        yield piece
+                    if not drafts[shown].ending:
+                        break
+                    shown += 1
+
+    def _advance(self, state: Array, ids: Array, steps: int) -> Array:
+        """Draw (steps, rows) new ids, updating `state` and the last `ids` in place."""
+        sampler, dtype = self._sampler, self._workers.backend.dtype
+        noise = sampler.noise((steps, len(ids), len(self._vocabulary)))
+        block = np.empty((1 + steps, len(ids)), np.intp)
+        block[0] = ids
+
+        def run(job: tuple[slice, Scratch]) -> None:
+            rows, scratch = job
+            mine, scores = state[:, :, rows], noise[:, rows].astype(dtype, copy=False)
+            if not sampler.truncates:
+                self._decoder.decode(mine, block[:, rows], scores, scratch)
+                return
+            for t in range(steps):  # Truncating takes a sort, so NumPy does it between steps.
+                logits = np.zeros_like(scores[:1])
+                self._decoder.decode(mine, block[t : t + 2, rows], logits, scratch)
+                block[t + 1, rows] = sampler.draw_truncated(logits[0], scores[t])
+
+        parts = split(len(ids), min(self._workers.count, len(ids) // 16))
+        self._workers.complete(run, zip(parts, self._scratch, strict=False))
+        ids[:] = block[-1]
+        return block[1:]
+
+
+def whole_samples(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """One piece for each sample."""
+    parts: list[str] = []
+    for piece in pieces:
+        parts.append(piece)
+        if piece.ending:
+            yield Piece("".join(parts), piece.ending)
+            parts = []
+
+
+class _Draft:
+    """One sample being written. It holds back any text that may be the start of a stop."""
+
+    def __init__(self, prefix: str, stops: tuple[str, ...]) -> None:
+        self.ending: Ending | None = None
+        self._ready, self._held, self._stops = [prefix], "", stops
+        self._reach = max(map(len, stops), default=1) - 1
+
+    def extend(self, new: str) -> None:
+        text = self._held + new
+        found = [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]
+        if found:
+            self._held = text[: min(found)[1]]  # The stop that was completed first.
+            self.end("stop")
+        else:
+            cut = max(0, len(text) - self._reach)
+            self._ready.append(text[:cut])
+            self._held = text[cut:]
+
+    def end(self, ending: Ending) -> None:
+        if not self.ending:
+            self.ending = ending
+            self._ready.append(self._held)
+
+    def take(self) -> Piece:
+        text, self._ready = "".join(self._ready), []
+        return Piece(text, self.ending)

@@ -1,1 +1,0 @@
-"""A network of any cell: its shape, parameters, forward and backward passes, and its file."""

@@ -1,0 +1,124 @@
+"""The checkpoint file, as docs/checkpoints.md describes it. No file is trusted."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from charrnn import __version__
+from charrnn.network.config import MAX_PARAMETERS, ModelConfig
+from charrnn.network.parameters import Parameters, is_sound
+from charrnn.system.arrays import Array
+from charrnn.system.errors import CheckpointError, UsageError, reason
+from charrnn.system.limits import require_memory
+from charrnn.text.tokenizer import Tokenizer
+
+FORMAT = 1
+KEY = "charrnn"
+FOLDER = Path("checkpoints")
+SUFFIX = ".safetensors"
+WEIGHTS, STATE = "weights/", "state/"
+
+
+class Checkpoint(NamedTuple):
+    weights: Parameters  # the best so far
+    tokenizer: Tokenizer
+    training: dict[str, Any] | None = None  # a `training.state.RunLog`, as JSON
+    state: dict[str, Array] | None = None  # the arrays that resuming needs
+
+
+def serialize(checkpoint: Checkpoint) -> bytes:
+    tensors = {WEIGHTS + name: values for name, values in checkpoint.weights.named.items()}
+    tensors |= {STATE + name: values for name, values in (checkpoint.state or {}).items()}
+    metadata = {
+        "format": FORMAT,
+        "written_by": __version__,
+        "model": dataclasses.asdict(checkpoint.weights.config),
+        **checkpoint.tokenizer.to_json(),
+        "training": checkpoint.training,
+    }
+    tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
+    return save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
+
+
+@contextlib.contextmanager
+def opened(path: Path, kind: str) -> Iterator[Any]:
+    """A safetensors file whose header is sound. `kind` is what it should be, for messages."""
+    try:
+        if not path.is_file():
+            problem = "is not a file" if path.exists() else "does not exist"
+            raise CheckpointError(f"{path} {problem}. Name {kind}, which is a {SUFFIX} file.")
+        path.open("rb").close()  # safetensors reports every failure to open as "not found".
+        with safe_open(path, framework="numpy") as file:
+            yield file
+    except OSError as error:
+        raise CheckpointError(f"Cannot read {path}: {reason(error)}.") from error
+    except SafetensorError as error:
+        raise CheckpointError(
+            f"{path} is not {kind} in safetensors format, or has been cut short. Name a whole one."
+        ) from error
+
+
+def load(path: Path, with_state: bool = False) -> Checkpoint:
+    try:
+        with opened(path, "a checkpoint") as file:
+            return _read(file, path, with_state)
+    except (KeyError, TypeError, ValueError, RecursionError, UsageError) as error:
+        raise damaged(path, error) from error
+
+
+def damaged(path: Path, error: Exception) -> CheckpointError:
+    cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200].rstrip(".")
+    return CheckpointError(f"{path} is damaged: {cause}. Use another copy, or train it again.")
+
+
+def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
+    header = (file.metadata() or {}).get(KEY)
+    if header is None:
+        raise CheckpointError(
+            f"{path} is another program's safetensors file. Name one from `charrnn train`, "
+            "or try `charrnn import`."
+        )
+    metadata = json.loads(header)
+    version = metadata["format"]
+    if type(version) is not int or version < 1:
+        raise ValueError("its format number is impossible")
+    if version > FORMAT:
+        raise CheckpointError(
+            f"{path} is in format {version}, newer than the {FORMAT} that this charrnn reads. "
+            "Upgrade charrnn."
+        )
+
+    config = ModelConfig(**metadata["model"])
+    if config.count() > MAX_PARAMETERS:
+        raise ValueError(f"it claims more than the limit of {MAX_PARAMETERS:,} parameters")
+    tokenizer = Tokenizer.from_json(metadata)
+    if len(tokenizer.vocabulary) != config.vocab_size:
+        raise ValueError("its vocabulary and its weights disagree in size")
+    if not isinstance(metadata["training"], dict | None):
+        raise ValueError("its training log is not a JSON object")
+
+    # Check the header before allocating the memory that it asks for.
+    names = list(file.keys())
+    if any(file.get_slice(name).get_dtype() != "F32" for name in names):
+        raise ValueError("a tensor is not float32")
+    shapes = {n: tuple(file.get_slice(n).get_shape()) for n in names if not n.startswith(STATE)}
+    if shapes != {WEIGHTS + name: shape for name, shape in config.shapes().items()}:
+        raise ValueError("the shapes of its weights disagree with its metadata")
+    size = path.stat().st_size if with_state else 4 * config.count()
+    require_memory(3 * size, f"Opening {path}", "Close other programs, or use a larger machine.")
+
+    weights = Parameters(config)
+    for name, values in weights.named.items():
+        values[...] = file.get_tensor(WEIGHTS + name)
+    if not is_sound(weights.flat):
+        raise ValueError("some weights are not finite, or are absurdly large")
+    wanted = [name for name in names if with_state and name.startswith(STATE)]
+    state = {name.removeprefix(STATE): file.get_tensor(name) for name in wanted}
+    return Checkpoint(weights, tokenizer, metadata["training"], state)

@@ -1,0 +1,62 @@
+"""The shape of a network, from which every parameter's shape follows."""
+
+import math
+from dataclasses import dataclass
+
+from charrnn.cells import CELLS
+from charrnn.system.errors import UsageError
+from charrnn.text.vocabulary import MAX_CHARACTERS
+
+MAX_HIDDEN = 16_384
+MAX_LAYERS = 64
+MAX_EMBED = 16_384
+MAX_VOCAB = 1 + MAX_CHARACTERS
+MAX_PARAMETERS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    cell: str
+    vocab_size: int
+    hidden: int
+    layers: int
+    embed: int  # 0 feeds the first layer one-hot vectors
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.cell, str) or self.cell not in CELLS:
+            raise UsageError(f"The cell must be one of {', '.join(CELLS)}, not {self.cell!r}.")
+        for name, low, high in (
+            ("vocab_size", 2, MAX_VOCAB),
+            ("hidden", 1, MAX_HIDDEN),
+            ("layers", 1, MAX_LAYERS),
+            ("embed", 0, MAX_EMBED),
+        ):
+            value = getattr(self, name)
+            if type(value) is not int or not low <= value <= high:
+                raise UsageError(f"{name} must be from {low} to {high:,}, not {value!r}.")
+
+    def input_size(self, layer: int) -> int:
+        return self.hidden if layer else self.embed or self.vocab_size
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Every parameter by name. A layer's matrices are stacked by gate and used as x @ W."""
+        cell, hidden = CELLS[self.cell], self.hidden
+        shapes: dict[str, tuple[int, ...]] = {}
+        if self.embed:
+            shapes["embedding"] = (self.vocab_size, self.embed)
+        for layer in range(self.layers):
+            shapes[f"layers.{layer}.W"] = (len(cell.inputs), self.input_size(layer), hidden)
+            shapes[f"layers.{layer}.U"] = (len(cell.recurrent), hidden, hidden)
+            shapes[f"layers.{layer}.b"] = (len(cell.biases), hidden)
+        shapes["output.W"] = (self.vocab_size, hidden)
+        shapes["output.b"] = (self.vocab_size,)
+        return shapes
+
+    def state_shape(self, rows: int) -> tuple[int, int, int, int]:
+        """(layer, carried slab, rows, hidden)"""
+        return self.layers, len(CELLS[self.cell].carried), rows, self.hidden
+
+    def count(self, prefix: str = "") -> int:
+        """The number of parameters whose names start with `prefix`."""
+        shapes = self.shapes().items()
+        return sum(math.prod(shape) for name, shape in shapes if name.startswith(prefix))

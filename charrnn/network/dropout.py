@@ -1,0 +1,39 @@
+"""Dropout of each layer's output, and of the recurrent weights (Merity et al., 2018).
+
+The masks depend only on the seed, the step and the row, so a resumed run draws the same ones.
+"""
+
+from typing import NamedTuple
+
+from charrnn.backends.backend import Scratch
+from charrnn.network.network import Network
+from charrnn.system.arrays import Array
+
+OUTPUTS, WEIGHTS = 2, 3  # Keep these random numbers apart from others that come from one seed.
+
+
+class Dropout(NamedTuple):
+    outputs: float = 0.0  # the fraction dropped of each layer's h
+    weights: float = 0.0  # the fraction dropped of U
+    seed: int = 0
+
+    def output_masks(
+        self, network: Network, step: int, ids: Array, first_row: int, scratch: Scratch
+    ) -> Array | None:
+        """(layer, positions, hidden), for the rows of a batch that start at `first_row`."""
+        if not self.outputs:
+            return None
+        layers, hidden = network.config.layers, network.config.hidden
+        masks = scratch.array("masks", layers, *ids.shape, hidden)
+        network.backend.dropout_mask(masks, self.outputs, (self.seed, OUTPUTS, step), first_row)
+        return masks.reshape(layers, -1, hidden)
+
+    def drop_weights(self, network: Network, step: int) -> None:
+        """Give the network new masks for U, which hold for a whole batch."""
+        if not self.weights:
+            return
+        if network.U_masks is None:
+            shape = network.weights["layers.0.U"].shape
+            network.U_masks = network.backend.zeros(network.config.layers, *shape)
+        for index, mask in enumerate(network.U_masks):
+            network.backend.dropout_mask(mask, self.weights, (self.seed, WEIGHTS, step, index))

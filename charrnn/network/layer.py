@@ -1,0 +1,76 @@
+"""Backpropagation through time for one layer of any cell.
+
+A *tape* records every slab of the cell at every step: (slab, 1 + time, rows, hidden), with the
+incoming state at time 0. Only the recurrent products have to wait for the step before, so only they
+are in the loops. Input products come first and weight gradients last, for all steps at once.
+"""
+
+import functools
+from collections.abc import Callable
+
+from charrnn.backends.backend import Backend
+from charrnn.backends.primitives import at, matmul, matmul_add, repeat_row
+from charrnn.cells.cell import Cell
+from charrnn.system.arrays import Array
+
+
+def project(x: Array, W: Array, b: Array, sums: Array) -> None:
+    """sums = Wx + b for each slab that has a bias. x: (positions, input size)."""
+    for slab in range(len(b)):
+        repeat_row(b[slab], sums[slab])
+        if slab < len(W):
+            matmul_add(x, W[slab], sums[slab])
+
+
+def project_backward(d_sums: Array, Wt: Array, dx: Array) -> None:
+    matmul(d_sums[0], Wt[0], dx)
+    for slab in range(1, len(Wt)):
+        matmul_add(d_sums[slab], Wt[slab], dx)
+
+
+@functools.cache
+def time_loops(cell: Cell) -> tuple[Callable[..., None], Callable[..., None]]:
+    """The two kernels that run a cell along a tape."""
+    slabs, forward, backward = cell.slabs, cell.forward, cell.backward
+
+    def forward_through_time(U: Array, tape: Array) -> None:
+        for t in range(1, tape.shape[1]):
+            forward(U, at(slabs, tape, t), at(slabs, tape, t - 1))
+
+    def backward_through_time(Ut: Array, tape: Array, d_tape: Array) -> None:
+        for t in range(tape.shape[1] - 1, 0, -1):
+            now, before = at(slabs, tape, t), at(slabs, tape, t - 1)
+            backward(Ut, now, before, at(slabs, d_tape, t), at(slabs, d_tape, t - 1))
+
+    return forward_through_time, backward_through_time
+
+
+def by_position(tape: Array, back: int = 0) -> Array:
+    """A view (..., slab, time × rows, hidden) of every step, or of the step before each."""
+    *stack, time, _, hidden = tape.shape
+    return tape[..., 1 - back : time - back, :, :].reshape(*stack, -1, hidden)
+
+
+def backpropagate(backend: Backend, cell: Cell, Ut: Array, tape: Array, d_tape: Array) -> None:
+    """Given the gradient of h at each step, from the layer above, fill in the rest of `d_tape`."""
+    for name in cell.carried:
+        # No gradient arrives from beyond the last step: that is what "truncated" means.
+        d_tape[cell.index(name), 0 if name == "h" else -1] = 0
+    backend.compile(time_loops(cell)[1])(Ut, tape, d_tape)
+
+
+def recurrent_gradient(backend: Backend, cell: Cell, tape: Array, d_tape: Array, dU: Array) -> None:
+    """Each matrix's gradient is what it multiplied, times the gradient of the sum it went into."""
+    d_sums = by_position(d_tape)
+    for (name, source), out in zip(cell.recurrent.items(), dU, strict=True):
+        multiplied = by_position(tape, back=int(source in cell.carried))[cell.index(source)]
+        backend.matmul(multiplied.T, d_sums[cell.index(name)], out)
+
+
+def input_gradients(
+    backend: Backend, x: Array, Wt: Array, d_sums: Array, dW: Array, dx: Array
+) -> None:
+    """The backward pass of `project`, but for the bias."""
+    for d_sum, out in zip(d_sums, dW, strict=False):
+        backend.matmul(x.T, d_sum, out)
+    backend.compile(project_backward)(d_sums, Wt, dx)

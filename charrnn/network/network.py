@@ -1,0 +1,207 @@
+"""The whole network: symbols, through a stack of layers, to logits, and back again."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.backends.backend import Backend, Scratch
+from charrnn.backends.primitives import each, look_up, sum_by_id
+from charrnn.cells import CELLS
+from charrnn.cells.cell import Cell
+from charrnn.network import layer
+from charrnn.network.layer import by_position, project
+from charrnn.network.parameters import Parameters
+from charrnn.system.arrays import Array
+
+
+class Activations(NamedTuple):
+    """A forward pass. A *position* is one row at one time, with time the slower index."""
+
+    logits: Array  # (positions, vocab)
+    state: Array  # (layer, carried slab, rows, hidden), after the last step
+    symbols: Array  # the distinct ids in the input
+    lookup: Array  # (positions,): where each input stands in `symbols`
+    tapes: Array  # (layer, slab, 1 + time, rows, hidden)
+    outputs: Array  # (layer, positions, hidden): h after dropout
+    masks: Array | None  # (layer, positions, hidden)
+
+
+def masked(x: Array, mask: Array) -> Array:
+    return x * mask
+
+
+def look_up_backward(d_sums: Array, ids: Array, d_table: Array) -> None:
+    for slab in range(len(d_table)):
+        sum_by_id(d_sums[slab], ids, d_table[slab])
+
+
+@functools.cache
+def layer_stack(cell: Cell) -> Callable[..., None]:
+    """The kernel that takes ids up through the layers. Sampling runs it too, a step at a time."""
+    through_time, h = layer.time_loops(cell)[0], cell.index("h")
+
+    def forward(
+        table: Array, W: Array, U: Array, b: Array, ids: Array,
+        tapes: Array, slabs: Array, masks: Array, outputs: Array,
+    ) -> None:  # fmt: skip
+        """`slabs` is `by_position(tapes)`. With no masks, `outputs` is its h."""
+        for index in range(len(tapes)):
+            if index == 0:
+                for slab in range(len(table)):
+                    look_up(table[slab], ids, slabs[0, slab])
+            else:
+                project(outputs[index - 1], W[index - 1], b[index], slabs[index])
+            through_time(U[index], tapes[index])
+            if len(masks):
+                each(masked, (slabs[index, h], masks[index]), (outputs[index],))
+
+    return forward
+
+
+class Packed:
+    """Copies of every W and U, or of their transposes, in the layout of the backend's products."""
+
+    def __init__(self, weights: Parameters, backend: Backend, transposed: bool) -> None:
+        self._weights, self._backend = weights, backend
+        self._axes = (0, 2, 1) if transposed else (0, 1, 2)
+        (W, U, _), layers = weights.layer(0), weights.config.layers
+        self.U = backend.packed_zeros(layers, *U.shape)
+        self.W = backend.packed_zeros(layers - 1, len(W), *U.shape[1:])  # of the upper layers
+        if weights.config.embed:  # A one-hot input needs no product.
+            self.first_W = backend.packed_zeros(*W.transpose(self._axes).shape)
+        for index in range(layers):
+            self.pack(index)
+
+    def pack(self, index: int, U_masks: Array | None = None) -> None:
+        """Bring one layer's copies up to date with the weights."""
+        W, U, _ = self._weights.layer(index)
+        U = U if U_masks is None else U * U_masks[index]
+        self._backend.pack(U.transpose(self._axes), self.U[index])
+        if index or self._weights.config.embed:
+            out = self.W[index - 1] if index else self.first_W
+            self._backend.pack(W.transpose(self._axes), out)
+
+
+class Network:
+    """Threads share a network. Each brings a `Scratch` for its own tapes."""
+
+    def __init__(self, weights: Parameters, backend: Backend) -> None:
+        self.weights, self.config, self.backend = weights, weights.config, backend
+        self.cell = CELLS[self.config.cell]
+        self.carried = [self.cell.index(name) for name in self.cell.carried]
+        self.U_masks: Array | None = None  # (layer, slab, hidden, hidden), for weight dropout
+        self.packed = Packed(weights, backend, transposed=False)
+        self._stack = backend.compile(layer_stack(self.cell))
+
+    @functools.cached_property
+    def transposed(self) -> Packed:
+        """Only the backward pass needs these."""
+        return Packed(self.weights, self.backend, transposed=True)
+
+    def packing_jobs(self) -> list[Callable[[], None]]:
+        """Independent jobs, which must all run after the weights or `U_masks` have changed."""
+        return [
+            functools.partial(copies.pack, index, self.U_masks)
+            for index in range(self.config.layers)
+            for copies in (self.packed, self.transposed)
+        ]
+
+    def zero_state(self, rows: int) -> Array:
+        return self.backend.zeros(*self.config.state_shape(rows))
+
+    def tapes(self, state: Array, time: int, scratch: Scratch) -> Array:
+        """A tape for each layer, with `state` at time 0."""
+        layers, _, rows, hidden = state.shape
+        tapes = scratch.array("tapes", layers, len(self.cell.slabs._fields), 1 + time, rows, hidden)
+        tapes[:, self.carried, 0] = state
+        return tapes
+
+    def table(self, symbols: Array, scratch: Scratch) -> Array:
+        """The first layer's Wx + b for each symbol, which every occurrence then looks up."""
+        W, _, b = self.weights.layer(0)
+        table = scratch.array("table", len(b), len(symbols), self.config.hidden)
+        if self.config.embed:
+            x = self.weights["embedding"][symbols]
+            self.backend.compile(project)(x, self.packed.first_W, b, table)
+        else:  # Multiplying by a one-hot vector picks a row.
+            table[...] = b[:, None]
+            table[: len(W)] += W[:, symbols]
+        return table
+
+    def forward(
+        self, ids: Array, state: Array, scratch: Scratch, masks: Array | None = None
+    ) -> Activations:
+        """ids: (time, rows). masks: (layer, positions, hidden), for dropout.
+
+        The result lives in `scratch`, apart from its state, until the next pass that uses it.
+        """
+        symbols, lookup = _distinct(ids.ravel(), self.config.vocab_size)
+        table, tapes = self.table(symbols, scratch), self.tapes(state, len(ids), scratch)
+        slabs = by_position(tapes)
+        outputs = slabs[:, self.cell.index("h")]
+        if masks is not None:
+            outputs = scratch.array("outputs", *masks.shape)
+        layers = table, self.packed.W, self.packed.U, self.weights.layer_biases()
+        self._stack(*layers, lookup, tapes, slabs, outputs[:0] if masks is None else masks, outputs)
+
+        # With the vocabulary as the slow axis in memory, the softmax sums whole vectors.
+        logits = scratch.array("logits", self.config.vocab_size, ids.size)
+        self.backend.matmul(self.weights["output.W"], outputs[-1].T, logits)
+        logits += self.weights["output.b"][:, None]
+        state = tapes[:, self.carried, -1]
+        return Activations(logits.T, state, symbols, lookup, tapes, outputs, masks)
+
+    def backward(
+        self, forward: Activations, d_logits: Array, gradients: Parameters, scratch: Scratch
+    ) -> Array:
+        """Set all of `gradients`. Returns the gradient of the state that the pass began with."""
+        backend, cell, transposed = self.backend, self.cell, self.transposed
+        backend.matmul(d_logits.T, forward.outputs[-1], gradients["output.W"])
+        d_logits.sum(axis=0, out=gradients["output.b"])
+
+        # One tape of gradients serves every layer, which leaves its dx there as the next one's dh.
+        d_tape = scratch.array("d_tape", *forward.tapes[0].shape)
+        d_sums, dh = by_position(d_tape)[: len(cell.biases)], by_position(d_tape)[cell.index("h")]
+        backend.matmul(d_logits, self.weights["output.W"], dh)
+        d_state = scratch.array("d_state", *forward.state.shape)
+        for index, tape in reversed(list(enumerate(forward.tapes))):
+            dW, dU, db = gradients.layer(index)
+            if forward.masks is not None:
+                dh *= forward.masks[index]
+            layer.backpropagate(backend, cell, transposed.U[index], tape, d_tape)
+            d_state[index] = d_tape[self.carried, 0]
+            layer.recurrent_gradient(backend, cell, tape, d_tape, dU)
+            if self.U_masks is not None:
+                dU *= self.U_masks[index]
+            if index:
+                x, Wt = forward.outputs[index - 1], transposed.W[index - 1]
+                layer.input_gradients(backend, x, Wt, d_sums, dW, dh)
+                for d_sum, out in zip(d_sums, db, strict=True):
+                    backend.sum_rows(d_sum, out)
+        self._table_backward(forward, d_sums, gradients, scratch)
+        return d_state
+
+    def _table_backward(
+        self, forward: Activations, d_sums: Array, gradients: Parameters, scratch: Scratch
+    ) -> None:
+        (dW, _, db), symbols = gradients.layer(0), forward.symbols
+        d_table = scratch.array("d_table", len(db), len(symbols), self.config.hidden)
+        self.backend.compile(look_up_backward)(d_sums, forward.lookup, d_table)
+        d_table.sum(axis=1, out=db)
+        if self.config.embed:
+            x = self.weights["embedding"][symbols]
+            dx = scratch.array("d_embedding", *x.shape)
+            layer.input_gradients(self.backend, x, self.transposed.first_W, d_table, dW, dx)
+            gradients["embedding"][...] = 0
+            gradients["embedding"][symbols] = dx
+        else:
+            dW[...] = 0
+            dW[:, symbols] = d_table[: len(dW)]
+
+
+def _distinct(ids: Array, vocab_size: int) -> tuple[Array, Array]:
+    """np.unique(ids, return_inverse=True), without its sort."""
+    present = np.bincount(ids, minlength=vocab_size) > 0
+    return present.nonzero()[0], (present.cumsum() - 1)[ids]

@@ -1,0 +1,103 @@
+"""One flat buffer with a named view for each parameter. Gradients take the same form."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from charrnn.backends.backend import NUMPY, Backend
+from charrnn.cells import CELLS
+from charrnn.network.config import ModelConfig
+from charrnn.system.arrays import Array
+from charrnn.text.vocabulary import UNKNOWN
+
+LARGEST_WEIGHT = 1e12  # No forward pass can overflow float32 with weights below this.
+NEW_SYMBOL_BIAS = -3.0  # in nats, from the mean output bias of the old symbols
+
+
+class Parameters:
+    """Starts as zeros. `flat[:matrices]` holds the matrices, and the rest of it the biases."""
+
+    def __init__(self, config: ModelConfig, backend: Backend = NUMPY) -> None:
+        self.config = config
+        self.flat = backend.zeros(config.count())
+        self.named: dict[str, Array] = {}
+        self.matrices = end = 0
+        for name, shape in sorted(config.shapes().items(), key=lambda item: is_bias(item[0])):
+            start, end = end, end + math.prod(shape)
+            self.named[name] = self.flat[start:end].reshape(shape)
+            if not is_bias(name):
+                self.matrices = end
+
+    def __getitem__(self, name: str) -> Array:
+        return self.named[name]
+
+    def layer(self, index: int) -> tuple[Array, Array, Array]:
+        """W, U and b."""
+        return self[f"layers.{index}.W"], self[f"layers.{index}.U"], self[f"layers.{index}.b"]
+
+    def layer_biases(self) -> Array:
+        """A view (layer, slab, hidden) of every layer's b. They lie side by side in `flat`."""
+        biases = self.flat[self.matrices : -self.config.vocab_size]
+        return biases.reshape(self.config.layers, -1, self.config.hidden)
+
+    def copy(self, backend: Backend = NUMPY) -> "Parameters":
+        copy = Parameters(self.config, backend)
+        copy.flat[:] = self.flat
+        return copy
+
+
+def is_bias(name: str) -> bool:
+    return name.endswith(".b")
+
+
+def is_sound(weights: Array) -> bool:
+    """Whether these weights are fit to save and to use. NaN fails both comparisons."""
+    return bool(weights.min() > -LARGEST_WEIGHT and weights.max() < LARGEST_WEIGHT)
+
+
+def initial_parameters(
+    config: ModelConfig, seed: int, init_std: float | None = None, keep_bias: float = 0.0
+) -> Parameters:
+    """Normal matrices and zero biases, but for the keep gate's.
+
+    Without `init_std`, a matrix is scaled to the number of values that each of its units adds up.
+    """
+    random = np.random.default_rng(seed)
+    weights = Parameters(config)
+    for name, values in weights.named.items():
+        if not is_bias(name):
+            random.standard_normal(dtype=np.float32, out=values)
+            values *= _natural_std(config, name) if init_std is None else init_std
+    symbol_inputs(weights)[UNKNOWN] = 0  # It is never trained, so it should have no effect.
+    cell = CELLS[config.cell]
+    if cell.keep:
+        for layer in range(config.layers):
+            weights[f"layers.{layer}.b"][cell.biases.index(cell.keep)] = keep_bias
+    return weights
+
+
+def with_more_symbols(old: Parameters, vocab_size: int, seed: int) -> Parameters:
+    """For fine-tuning on a larger vocabulary. The logits of the old symbols stay as they were."""
+    weights = initial_parameters(replace(old.config, vocab_size=vocab_size), seed)
+    new = slice(old.config.vocab_size, None)
+    symbol_inputs(weights)[new] *= np.std(symbol_inputs(old)) / np.std(symbol_inputs(weights))
+    # A new symbol starts as the average old one, made rarer, so that it takes little from them.
+    for name, shift in (("output.W", 0), ("output.b", NEW_SYMBOL_BIAS)):
+        weights[name][new] = np.delete(old[name], UNKNOWN, axis=0).mean(axis=0) + shift
+    for name, values in old.named.items():
+        weights[name][tuple(map(slice, values.shape))] = values
+    return weights
+
+
+def symbol_inputs(weights: Parameters) -> Array:
+    """A view of the weights that belong to each input symbol, with the symbol as its first axis."""
+    return weights["embedding"] if weights.config.embed else weights["layers.0.W"].swapaxes(0, 1)
+
+
+def _natural_std(config: ModelConfig, name: str) -> float:
+    if name == "embedding":
+        return 1.0
+    if name == "layers.0.W":
+        return (3 * (config.embed or 1)) ** -0.5
+    return (3 * config.hidden) ** -0.5

@@ -1,0 +1,145 @@
+"""The settings that the user left open, chosen from the corpus's length and alphabet alone.
+
+docs/training.md states the rule in words, with the experiments behind it.
+"""
+
+import math
+from collections.abc import Callable
+
+from charrnn.backends.choice import backend_for, threads_for
+from charrnn.cells import CELLS
+from charrnn.network.config import ModelConfig
+from charrnn.settings.recipe import BUDGETS, DEFAULTS, Recipe, Settings
+from charrnn.text.batches import Batches, make_batches
+from charrnn.text.corpus import Corpus
+
+DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
+TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
+STEPPING_FRACTION = 0.9  # of a timed run
+
+# The characters a second at which a model trains on these batches, backend and threads.
+MeasureSpeed = Callable[[ModelConfig, Batches, str, int], float]
+
+
+def complete(
+    asked: Settings, corpus: Corpus, note: Callable[[str], None], measure: MeasureSpeed
+) -> tuple[Recipe, Batches]:
+    """`asked` must hold a seed. `measure` is called only if the budget is a time."""
+    chosen = DEFAULTS | asked | _batch_shape(asked, corpus, note)
+    batches = make_batches(corpus, chosen["batch"], chosen["seq_len"], chosen["seed"])
+    characters, symbols = len(corpus.train) - 1, len(corpus.tokenizer.vocabulary)
+
+    def sized(work: float, characters: float) -> ModelConfig:
+        sizes = _sizes(characters, symbols, work) | asked
+        return ModelConfig(
+            chosen["cell"], symbols, sizes["hidden"], sizes["layers"], sizes["embed"]
+        )
+
+    if seconds := chosen.get("time"):
+        chosen["backend"] = backend_for(chosen["backend"], TYPICAL_SPEED * seconds / 8, 0)
+        trial = sized(TYPICAL_SPEED * min(seconds, 60), characters)
+        speed = measure(trial, batches, chosen["backend"], _threads(chosen, trial, batches))
+        work = _cost(trial) * speed * seconds * STEPPING_FRACTION
+        config = sized(work, 2 * characters)
+        steps = math.ceil(work / _cost(config) / batches.characters_per_step)
+    else:
+        config = sized(DEFAULT_WORK, characters)
+        if not any(map(chosen.get, BUDGETS)):
+            seen = characters * _useful_epochs(characters, "init_from" in chosen)
+            seen = min(seen, DEFAULT_WORK / _cost(config))
+            chosen["steps"] = math.ceil(seen / batches.characters_per_step)
+        steps = chosen.get("steps") or math.ceil(chosen["epochs"] * batches.steps_per_epoch)
+
+    seen = steps * batches.characters_per_step
+    chosen |= {"hidden": config.hidden, "layers": config.layers, "embed": config.embed}
+    chosen = (
+        _rates(chosen, steps, characters) | _dropouts(chosen, config, seen, characters) | chosen
+    )
+    chosen.setdefault("val_every", _validation_interval(steps, corpus, batches))
+    time_steps = 3 * config.layers * seen / chosen["batch"]
+    chosen["backend"] = backend_for(chosen["backend"], seen * _cost(config), time_steps)
+    chosen["threads"] = _threads(chosen, config, batches)
+    return Recipe(**chosen), batches
+
+
+def _batch_shape(asked: Settings, corpus: Corpus, note: Callable[[str], None]) -> Settings:
+    """A step holds about 2.5 √n characters: a small text needs more, smaller steps."""
+    characters = len(corpus.train) - 1
+    per_step = min(2048, max(256, 2 ** round(math.log2(2.5 * characters**0.5))))
+    if corpus.window:
+        seq_len, batch = corpus.window, max(8, per_step // corpus.window)
+        most_rows = len(corpus.train) - seq_len
+    elif corpus.tokenizer.options.boundary:
+        lengths = corpus.examples().lengths
+        seq_len, most_rows = min(asked.get("seq_len", 64), int(lengths.max())), len(lengths)
+        batch = 16 * max(1, round(per_step / min(seq_len, lengths.mean()) / 16))
+    else:
+        usual = {256: 16, 512: 32, 1024: 32, 2048: 64}[per_step]
+        seq_len = min(asked.get("seq_len", usual), characters)
+        batch, most_rows = max(8, per_step // seq_len), characters // seq_len
+    fitted = {"batch": min(asked.get("batch", batch), most_rows), "seq_len": seq_len}
+    if any(asked.get(key, value) != value for key, value in fitted.items()):
+        note("The batch shrinks to {batch} × {seq_len} to fit this text.".format(**fitted))
+    return fitted
+
+
+def _sizes(characters: float, symbols: int, work: float) -> Settings:
+    """The width is the smaller of two limits: one from the text's length, one from the budget."""
+    width = min(4.5 * characters ** (1 / 3), 0.2 * work**0.25)
+    layers = 1 if width < 560 else 2  # Two layers of 0.6 the width cost about the same.
+    hidden = 32 * max(1, round(width * (1 if layers == 1 else 0.6) / 32))
+    return {"hidden": hidden, "layers": layers, "embed": 64 if symbols < 500 else 128}
+
+
+def _useful_epochs(characters: int, fine_tuning: bool) -> float:
+    return min(200, (220 if fine_tuning else 460) * characters ** (-1 / 3))
+
+
+def _cost(config: ModelConfig) -> int:
+    """Multiply-adds to learn from one character: each weight once forward and twice back.
+
+    The first layer's input is a table look-up, so its weights do not count. The softmax and the
+    elementwise work do, as the multiply-adds that would take as long.
+    """
+    products = config.count() - config.count("embedding") - config.count("layers.0.W")
+    return 3 * products + 150 * (config.vocab_size + 2 * config.layers * config.hidden)
+
+
+def _rates(chosen: Settings, steps: int, characters: int) -> Settings:
+    warmup = min(100, steps // 15)
+    if chosen["optimizer"] == "sgd":
+        return {"lr": 0.2 if "init_from" in chosen else 1.0, "warmup": warmup, "weight_decay": 0.0}
+    lr = min(0.015, 0.2 / chosen["hidden"] ** 0.5) * min(1, (2000 / steps) ** 0.25)
+    if not CELLS[chosen["cell"]].keep:  # With no keep gate, a high rate makes training unstable.
+        lr *= 0.6
+    decay = min(0.5, 0.1 * (1e6 / characters) ** 0.25)
+    if "init_from" in chosen:
+        lr, decay = lr / 4, decay / 4
+    return {"lr": float(f"{lr:.2g}"), "warmup": warmup, "weight_decay": float(f"{decay:.2g}")}
+
+
+def _dropouts(chosen: Settings, config: ModelConfig, seen: float, characters: int) -> Settings:
+    """The risk of memorising grows with the epochs, and with the parameters for each character."""
+    epochs = seen / characters
+    risk = math.log2(epochs * min(epochs, config.count() / characters))
+    # A model that is trained already, or has no keep gate, is more hurt by dropped weights.
+    slope = 0.1 if CELLS[config.cell].keep and "init_from" not in chosen else 0.03
+    on_outputs = min(0.05 * risk, 0.1 if risk < 5 else 0.15 if risk < 9 else 0.3)
+    # Whoever asks for --dropout 0 means none of either kind.
+    on_weights = 0.0 if "dropout" in chosen else min(slope * (risk - 2.5), 0.5)
+    return {
+        "dropout": round(max(0.0, on_outputs), 2),
+        "weight_dropout": round(max(0.0, on_weights), 2),
+    }
+
+
+def _validation_interval(steps: int, corpus: Corpus, batches: Batches) -> int:
+    """Twenty validations a run, but never so many that they take a tenth of it."""
+    cheap_enough = math.ceil(8 * corpus.held_out_characters / batches.characters_per_step)
+    return max(1, cheap_enough, min(steps // 20, 2000))
+
+
+def _threads(chosen: Settings, config: ModelConfig, batches: Batches) -> int:
+    length = math.ceil(batches.characters_per_step / chosen["batch"])
+    useful = threads_for(chosen["backend"], config.count(), chosen["batch"], length)
+    return min(chosen.get("threads", useful), chosen["batch"])

@@ -1,0 +1,124 @@
+"""The table of options. Flags, YAML files, Python arguments and checkpoints are read through it."""
+
+import difflib
+import functools
+import math
+import secrets
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, ParamSpec, TypeVar
+
+from charrnn.network.config import MAX_VOCAB
+from charrnn.settings.recipe import BUDGETS, MODES, Settings
+from charrnn.settings.recipe import SETTINGS as SETTINGS
+from charrnn.settings.values import Option, name, number, one_of, read_value, switch, whole
+from charrnn.system.errors import UsageError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+TEMPERATURE = 0.8
+LENGTHS = {"text": 500, "lines": 1_000, "records": 10_000}
+SPAN, MAX_SPAN = 40, 2000
+
+# In the order of --help. The settings of a training run stand in recipe.py.
+# fmt: off
+OPTIONS: dict[str, Option] = {
+    "model": Option("PATH", str, "The checkpoint. Otherwise the newest in checkpoints/."),
+    "prefix": Option("TEXT", str, "Text to continue."),
+    "length": Option(
+        "N", whole(0), "Most new characters in a sample.",
+        "{text}; {lines} a line, {records} a record".format(**LENGTHS)),
+    "temperature": Option("X", number(0, math.inf, ends="[)"),
+        "Higher is more varied; 0 always takes the likeliest.", TEMPERATURE),
+    "top_k": Option("N", whole(1), "Choose among the N likeliest only."),
+    "top_p": Option(
+        "P", number(0, 1, ends="(]"), "Choose among the fewest whose probabilities add up to P."),
+    "count": Option("N", whole(1), "Samples to write.", 1),
+    "stop": Option("TEXT", str, r"End a sample before this. Knows \n \t \\."),
+    "unique": Option("", switch, "Print no sample twice."),
+    "novel_against": Option("FILE", str, "Print no sample that is in this file."),
+    "top": Option("N", whole(1), "How many characters to show.", 10),
+
+    "window": Option("N", whole(1), "Restart the state every N predictions."),
+    "adapt": Option("", switch, "Keep learning from what has been scored, unsaved."),
+    "per_line": Option("", switch, "Score each line, and name the model that fits best."),
+    "worst": Option("N", whole(1), "List only the N least likely lines."),
+
+    "text": Option("TEXT", str, "The text to read."),
+    "file": Option("FILE", str, "Read the start of this file."),
+    "layer": Option("N", whole(1), "Show only this layer, counting from 1."),
+    "unit": Option("N", whole(0), "Show this unit, from 0, and not the mean."),
+    "span": Option("N", whole(1, MAX_SPAN), "The farthest distance.", SPAN),
+    "show_config": Option("", switch, "Print the YAML that repeats the model's run."),
+    "vocab_size": Option(
+        "N", whole(2, MAX_VOCAB), "Symbols: the distinct characters, and one for unknown ones."),
+    "format": Option(
+        "NAME", one_of(("onnx", "torch", "weights")),
+        "onnx; torch, a state dict in safetensors; or weights, a checkpoint that cannot resume."),
+    "vocab": Option("FILE", str, "A JSON list of the characters by index."),
+
+    "seeds": Option("N", whole(1), "Runs of each, from --seed up.", 1),
+    "preset": Option("NAME", str, "Built-in settings: d2l or char-rnn."),
+    "config": Option("FILE", str, "Settings in YAML, named as these options."),
+    "resume": Option("MODEL", name, "Finish this run, in place. A new budget is a total."),
+    "out": Option("PATH", name, "The file to write."),
+    "csv": Option("FILE", str, "Save a table for a spreadsheet."),
+    "plot": Option("FILE", str, "Save a picture, .png or .svg."),
+    "html": Option("FILE", str, "Save a page that works offline."),
+    "force": Option("", switch, "Replace an output that exists."),
+    "json": Option("", switch, "Print the result as JSON."),
+    **SETTINGS,
+    "mpi": Option("", switch, "Share the work among the ranks of an MPI job."),
+}
+# fmt: on
+
+# The settings that take a number or one of a few names, and so can be given a list.
+LISTABLE = [key for key, option in SETTINGS.items() if option.read not in (name, switch)]
+
+
+def flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def draw_seed() -> int:
+    return secrets.randbelow(1_000_000)
+
+
+def read_option(key: str, value: object) -> Any:
+    return read_value(flag(key), OPTIONS[key].read, value)
+
+
+def read_settings(
+    values: Mapping[str, object], source: str = "", also: Collection[str] = ()
+) -> Settings:
+    """Settings of a run, and `also` these other options. `source` names the file they are from."""
+    settings, known = {}, [*SETTINGS, *also]
+    for key, value in values.items():
+        subject = f"In {source}, {flag(key)[2:]}" if source else flag(key)
+        if key not in known:
+            close = difflib.get_close_matches(key, known, 1)
+            hint = f"Did you mean {flag(close[0])[2:]}?" if close else "See `charrnn train --help`."
+            raise UsageError(f"{subject[:200]} is not a setting. {hint}")
+        settings[key] = read_value(subject, OPTIONS[key].read, value)
+    for rivals in (BUDGETS, MODES):
+        if len(given := [flag(key) for key in rivals if settings.get(key)]) > 1:
+            where = f" in {source}" if source else ""
+            raise UsageError(f"{' and '.join(given)} cannot go together{where}. Choose one.")
+    return settings
+
+
+def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Reads each keyword argument that takes a number or a choice. None stands for the default."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Result:
+        for key, value in list(keywords.items()):
+            if key not in OPTIONS or OPTIONS[key].read in (str, name, switch):
+                continue
+            if isinstance(value, str) and key not in SETTINGS:
+                raise UsageError(f"{flag(key)} must be a number, not the string {value!r:.60}.")
+            if keywords.pop(key) is not None:
+                keywords[key] = read_option(key, value)
+        return function(*arguments, **keywords)
+
+    return call

@@ -1,0 +1,129 @@
+"""Every setting of a training run, with its limits, default and help."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from charrnn.cells import CELLS
+from charrnn.network.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, ModelConfig
+from charrnn.settings.values import Option, duration, name, number, one_of, switch, whole
+from charrnn.text.tokenizer import TextOptions
+
+Settings = dict[str, Any]  # Some of a Recipe's fields.
+
+BUDGETS = ("epochs", "steps", "time")
+MODES = ("lines", "records")
+
+
+def option(metavar: str, read: Callable[[str], Any], help: str, default: Any = MISSING) -> Any:
+    entry = Option(metavar, read, help, None if default is MISSING else default)
+    return dataclasses.field(default=default, metadata={"option": entry})
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A run with every choice made. `defaults.py` makes those that have no default here."""
+
+    cell: str = option("NAME", one_of(CELLS), f"One of {', '.join(CELLS)}.", "gru")
+    hidden: int = option("N", whole(1, MAX_HIDDEN), "Units in each layer.")
+    layers: int = option("N", whole(1, MAX_LAYERS), "Layers in the stack.")
+    embed: int = option("N", whole(0, MAX_EMBED), "Size of a character's embedding; 0 is one-hot.")
+    dropout: float = option(
+        "P", number(0, 1, ends="[)"), "Fraction of each layer's outputs dropped in training.")
+    weight_dropout: float = option(
+        "P", number(0, 1, ends="[)"), "Fraction of the recurrent weights dropped in each step.")
+    keep_bias: float = option(
+        "X", number(-100, 100),
+        "Initial bias of the keep gate (LSTM's f, GRU's z); 3 starts out remembering.", 0.0)
+    init_std: float | None = option(
+        "X", number(0, 100),
+        "Standard deviation of all initial weights. Otherwise each matrix is scaled to its size.",
+        None)
+
+    epochs: float | None = option(
+        "N", number(0, 1e9, ends="(]"), "Passes over the text.", None)
+    steps: int | None = option("N", whole(1), "Updates of the weights.", None)
+    time: float | None = option("TIME", duration, "Time to take, such as 45, 90s, 10m or 8h.", None)
+    patience: int | None = option(
+        "N", whole(1, 10**6), "Stop after this many validations with no new best.", None)
+
+    optimizer: str = option("NAME", one_of(("adamw", "sgd")), "adamw or sgd.", "adamw")
+    lr: float = option("X", number(0, math.inf, ends="()"), "Learning rate at its peak.")
+    warmup: int = option("N", whole(0, 10**9), "Steps over which the rate rises to its peak.")
+    schedule: str = option(
+        "NAME", one_of(("linear", "constant")),
+        "linear lowers the rate to zero at the end of the budget; constant holds it.", "linear")
+    weight_decay: float = option(
+        "X", number(0, 1000), "Each step shrinks the matrices by this times the rate.")
+    clip: float = option(
+        "X", number(0, math.inf, ends="[)"),
+        "Largest global norm of the gradient; 0 is off.", 1.0)
+    batch: int = option("N", whole(1, 10**6), "Sequences in each step.")
+    seq_len: int = option(
+        "N", whole(1, 10**6), "Characters that the gradient reaches back through.")
+
+    lines: bool = option("", switch, "Learn each line as an example of its own.", False)
+    records: bool = option("", switch, "Learn each block between blank lines as an example.", False)
+    lower: bool = option("", switch, "Lower-case the text.", False)
+    letters_only: bool = option(
+        "", switch, "Turn each run of anything but letters into one space.", False)
+    encoding: str = option("NAME", name, "Python codec for files that have no BOM.", "utf-8")
+    val_fraction: float = option(
+        "P", number(0, 1, ends="[)"), "Fraction of the text held out for validation.", 0.1)
+    val_file: str | None = option(
+        "FILE", name, "Validate on this file, and hold nothing out.", None)
+    train_windows: int | None = option(
+        "N", whole(1, 10**8),
+        "Train as d2l.ai does: on the first N windows of --seq-len, one starting at each "
+        "character, shuffled, each from the zero state.", None)
+    val_windows: int | None = option(
+        "N", whole(0, 10**6), "With --train-windows, validate on the next N.", None)
+
+    seed: int = option("N", whole(0, 2**64 - 1), "Repeats a run exactly. Without it, one is drawn.")
+    backend: str = option(
+        "NAME", one_of(("auto", "numpy", "compiled")),
+        "numpy, compiled, or auto, which compiles when the job is large enough to gain.", "auto")
+    threads: int = option(
+        "N", whole(1, 1024), "Threads. Otherwise as many cores as the job can keep busy.")
+    val_every: int = option("N", whole(1), "Steps between validations.")
+    save_every: float = option("TIME", duration, "Time between saves.", 30.0)
+    init_from: str | None = option(
+        "MODEL", name, "Start a new run from this model's weights, to fine-tune it.", None)
+    # fmt: on
+
+    def model_config(self, vocab_size: int) -> ModelConfig:
+        return ModelConfig(self.cell, vocab_size, self.hidden, self.layers, self.embed)
+
+    def total_steps(self, steps_per_epoch: int) -> int | None:
+        """None when the budget is a time."""
+        if self.epochs is not None:
+            return math.ceil(round(self.epochs * steps_per_epoch, 6)) or 1
+        return self.steps
+
+    def learning_rate(self, step: int, fraction: float) -> float:
+        """The rate after `step` steps, which have used this fraction of the budget."""
+        rise = min(1.0, (step + 1) / max(1, self.warmup))
+        fall = 1 - fraction if self.schedule == "linear" else 1.0
+        return self.lr * rise * fall
+
+    def settings(self) -> Settings:
+        """The settings that give exactly this recipe."""
+        return {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
+
+
+SETTINGS: dict[str, Option] = {f.name: f.metadata["option"] for f in dataclasses.fields(Recipe)}
+DEFAULTS: Settings = {key: o.default for key, o in SETTINGS.items() if o.default is not None}
+
+
+def overridden(earlier: Settings, later: Settings) -> Settings:
+    """A later budget replaces an earlier one of any kind, and likewise a later mode."""
+    replaced = [key for rivals in (BUDGETS, MODES) if any(map(later.get, rivals)) for key in rivals]
+    return {key: value for key, value in earlier.items() if key not in replaced} | later
+
+
+def text_options(settings: Settings) -> TextOptions:
+    mode = next((mode for mode in MODES if settings.get(mode)), "text")
+    return TextOptions(mode, settings.get("lower", False), settings.get("letters_only", False))

@@ -1,0 +1,84 @@
+"""Settings in YAML: a user's `--config`, and the presets that ship with the package."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from charrnn.settings.options import read_settings
+from charrnn.settings.recipe import Settings, overridden
+from charrnn.settings.values import one_of, read_value
+from charrnn.system.errors import UsageError
+from charrnn.text.reading import Reader, shown_name
+
+MAX_CONFIG = 100_000  # characters
+PRESETS = Path(__file__).with_name("presets")
+DESTINATIONS = ("out", "force", "resume")  # A config may say where a run goes, too.
+
+
+class Asked(NamedTuple):
+    """What the user asked for. `defaults.py` completes the settings into a Recipe."""
+
+    settings: Settings
+    configs: list[str]  # the YAML files that were read
+    out: str | None = None
+    force: bool = False
+    resume: str | None = None
+
+
+def read_asked(preset: str | None = None, config: str | None = None, **options: Any) -> Asked:
+    """The preset, then the config, then the options, each overriding the one before."""
+    configs = [] if config is None else [config]
+    if preset is not None:
+        names = sorted(path.stem for path in PRESETS.glob("*.yaml"))
+        configs.insert(0, str(PRESETS / f"{read_value('--preset', one_of(names), preset)}.yaml"))
+    layers: list[tuple[str, Mapping[str, object]]] = [(path, read_config(path)) for path in configs]
+    layers.append(("", {key: value for key, value in options.items() if value is not None}))
+    settings: Settings = {}
+    for source, values in layers:
+        settings = overridden(settings, read_settings(values, source, DESTINATIONS))
+    destination = {key: settings.pop(key) for key in DESTINATIONS if key in settings}
+    return Asked(settings, configs, **destination)
+
+
+def read_config(path: str) -> dict[str, str]:
+    """Each key, spelled as a Recipe's field, with the text of its value."""
+    text = Reader().start(path, MAX_CONFIG + 1)
+    if len(text) > MAX_CONFIG:
+        raise UsageError(f"{shown_name(path)} is over the {MAX_CONFIG:,} characters of a config.")
+    return parse_config(text, shown_name(path))
+
+
+def parse_config(text: str, source: str) -> dict[str, str]:
+    import yaml  # It is slow to import, and most runs have no config.
+
+    # Composing stops short of making objects: no tag runs, no alias expands, and each value stays
+    # the text that was typed, to be read as a flag is. (YAML itself takes 1e-3 for a string.)
+    try:
+        root = yaml.compose(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise UsageError(
+            f"{source} is not valid YAML{where}. Write one setting a line, as in `hidden: 256`."
+        ) from error
+    if root is None:
+        return {}
+    if not isinstance(root, yaml.MappingNode):
+        raise UsageError(f"{source} must hold one setting a line, as in `hidden: 256`.")
+    texts: dict[str, str] = {}
+    for key, value in root.value:
+        where = f"In {source}, line {key.start_mark.line + 1}"
+        if not (isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode)):
+            raise UsageError(f"{where} must be a name and one value, as in `hidden: 256`.")
+        name = key.value.removeprefix("--").replace("-", "_")
+        if name in texts:
+            raise UsageError(f"{where} sets {key.value} a second time. Keep one.")
+        texts[name] = value.value
+    return texts
+
+
+def dump_config(settings: Settings) -> str:
+    import yaml
+
+    spelled = {key.replace("_", "-"): value for key, value in settings.items()}
+    return yaml.safe_dump(spelled, sort_keys=False)

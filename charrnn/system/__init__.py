@@ -1,0 +1,1 @@
+"""The operating system: errors, output files, the limits of RAM and CPU, and aligned arrays."""

@@ -1,0 +1,65 @@
+"""Saving a run while it trains, and at its end."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from charrnn.network.checkpoint import serialize
+from charrnn.system.errors import ResourceError
+from charrnn.system.outputs import Output
+from charrnn.training.state import TrainingState
+
+HISTORY_BYTES = 100_000  # What the metadata of a checkpoint may grow by.
+
+
+class Autosave:
+    def __init__(
+        self, state: TrainingState, output: Output, note: Callable[[str], None], resumed: bool
+    ) -> None:
+        """`resumed` says that the output holds this state already."""
+        output.require_space(len(serialize(state.checkpoint())) + HISTORY_BYTES)
+        self.output, self._state, self._note = output, state, note
+        self.saved_step = state.log.step if resumed else None
+        self._last_try, self._last_warning = time.perf_counter(), ""
+
+    def is_due(self, seconds: float) -> bool:
+        return time.perf_counter() - self._last_try >= seconds
+
+    def try_to_save(self) -> None:
+        """A failure is only a warning, since a later save may work."""
+        try:
+            self._save()
+        except ResourceError as error:
+            if str(error) != self._last_warning:
+                self._note(f"Warning: {error} Training goes on, and will try again.")
+            self._last_warning = str(error)
+        self._last_try = time.perf_counter()
+
+    def save_last(self) -> None:
+        """If this fails, the checkpoint goes to a temporary folder, and the error says where."""
+        try:
+            self._save()
+        except ResourceError as error:
+            try:
+                folder = Path(tempfile.mkdtemp(prefix="charrnn-"))
+                self.output = Output(folder / self.output.path.name)
+                self._save()
+            except (OSError, ResourceError):
+                step = self.saved_step
+                earlier = f"\nThe save from step {step:,} is whole." if step else ""
+                raise ResourceError(f"{error}{earlier}") from error
+            raise ResourceError(
+                f"{error}\nThe model was saved as {self.output.path} instead. "
+                "Move it somewhere safe."
+            ) from error
+
+    def describe(self) -> str:
+        if self.saved_step is None:
+            return "Nothing was saved."
+        return f"The last good save, from step {self.saved_step:,}, stays in {self.output.path}."
+
+    def _save(self) -> None:
+        if self._state.log.step:  # Untrained weights must never replace a model.
+            self.output.write(serialize(self._state.checkpoint()))
+            self.saved_step, self._last_warning = self._state.log.step, ""

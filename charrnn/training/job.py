@@ -1,0 +1,132 @@
+"""What new and resumed runs both need: their files, their text, enough memory, and threads."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from threading import Event
+
+from charrnn.backends.backend import Backend
+from charrnn.backends.choice import load_backend
+from charrnn.backends.ranks import Ranks
+from charrnn.backends.workers import Workers
+from charrnn.cells import CELLS
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.config import MAX_PARAMETERS, ModelConfig
+from charrnn.network.network import Network
+from charrnn.network.parameters import initial_parameters
+from charrnn.settings.recipe import DEFAULTS, Settings, text_options
+from charrnn.settings.yaml_files import Asked
+from charrnn.system.errors import UsageError
+from charrnn.system.limits import require_memory
+from charrnn.system.outputs import Output, claim
+from charrnn.text.batches import Batches
+from charrnn.text.corpus import Corpus, load_corpus
+from charrnn.text.reading import STDIN, Reader, require_files
+from charrnn.text.vocabulary import Vocabulary
+from charrnn.training.loop import Run
+from charrnn.training.optimizers import Optimizer
+from charrnn.training.parallel import Parallel
+from charrnn.training.state import TrainingState
+from charrnn.training.step import Trainer
+
+WINDOW = 32  # for --train-windows without --seq-len
+MEASURING_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Job:
+    """One call of `train` or `compare`: what it was given, and where it runs."""
+
+    files: Sequence[str]
+    asked: Asked
+    base: Checkpoint | None  # the model to fine-tune, if the caller has it open already
+    reader: Reader
+    stop: Event
+    ranks: Ranks
+
+    @property
+    def saves(self) -> bool:
+        return self.ranks.leads
+
+    def inputs(self, files: Sequence[str], settings: Settings) -> list[str]:
+        """Every file that a run reads, and so may not write. Refuses a text that is missing."""
+        texts = [*files, *filter(None, [settings.get("val_file")])]
+        if texts.count(STDIN) > 1:
+            raise UsageError("Standard input (-) can be read only once. Name a file for the other.")
+        if STDIN in texts and self.ranks.size > 1:
+            raise UsageError("Only rank 0 would get standard input (-). Name a file.")
+        require_files(texts)
+        return [*texts, *filter(None, [settings.get("init_from")]), *self.asked.configs]
+
+    def claim_out(self, stack: contextlib.ExitStack, inputs: Sequence[str]) -> Output | None:
+        if self.asked.out and self.saves:
+            return stack.enter_context(claim(self.asked.out, self.asked.force, inputs))
+        return None
+
+    def read_corpus(self, files: Sequence[str], asked: Settings, base: Vocabulary | None) -> Corpus:
+        settings = DEFAULTS | asked
+        reader = replace(self.reader, encoding=settings["encoding"])
+        options, windows = text_options(settings), settings.get("train_windows")
+        if "val_windows" in settings and not windows:
+            raise UsageError("--val-windows goes with --train-windows. Add that, or leave it out.")
+        if windows and (options.boundary or "val_file" in settings):
+            raise UsageError("--train-windows cannot go with --lines, --records or --val-file.")
+        fraction = 0 if windows else settings["val_fraction"]
+        corpus = load_corpus(files, options, reader, fraction, settings.get("val_file"), base)
+        if windows:
+            window, held_out = settings.get("seq_len", WINDOW), settings.get("val_windows", 0)
+            corpus = corpus.as_windows(window, windows, held_out, reader.note)
+        if not len(corpus.held_out):
+            if settings.get("patience"):
+                raise UsageError("--patience needs text to validate on. Raise --val-fraction.")
+            if fraction:
+                reader.note("The text is too small to hold any out, so there is no validation.")
+        return corpus
+
+    def require_memory(self, config: ModelConfig, batches: Batches, threads: int) -> None:
+        if config.count() > MAX_PARAMETERS:
+            raise UsageError(
+                f"This model has {config.count():,} parameters, over the limit of "
+                f"{MAX_PARAMETERS:,}. Lower --hidden or --layers."
+            )
+        # A gradient for each thread; latest, best, two moments, two packed forms and a dropout
+        # mask; and a save's two copies of four of those.
+        copies = self.ranks.threads(threads) + 15
+        slabs = len(CELLS[config.cell].slabs._fields)
+        width = config.hidden * ((slabs + 3) * config.layers + slabs) + config.vocab_size + 32
+        positions = (batches.longest + 1) * -(-batches.rows // self.ranks.size)
+        size = 4 * (copies * config.count() + positions * width)
+        require_memory(size, "This run", "Lower --hidden, --layers, --batch or --seq-len.")
+
+    def parallel(self, config: ModelConfig, backend: Backend, threads: int) -> Parallel:
+        workers = Workers(backend, self.ranks.threads(threads), self.stop)
+        return Parallel(config, workers, self.ranks)
+
+    def run(self, state: TrainingState, corpus: Corpus, batches: Batches, backend: Backend) -> Run:
+        log = state.log
+        self.ranks.require_same("checkpoint", (log.step, log.seconds, log.digest))
+        parallel = self.parallel(state.weights.config, backend, log.recipe.threads)
+        return Run(state, corpus, batches, parallel)
+
+    def measure_speed(
+        self, config: ModelConfig, batches: Batches, backend_name: str, threads: int
+    ) -> float:
+        """Characters a second, from the first few steps of a throwaway model."""
+        self.require_memory(config, batches, threads)
+        backend = load_backend(backend_name, self.reader.note)
+        parallel = replace(self, stop=Event()).parallel(config, backend, threads)
+        weights = initial_parameters(config, seed=0).copy(backend)
+        speeds, spent = list[float](), 0.0
+        with parallel.workers:
+            network = Network(weights, backend)
+            trainer = Trainer(network, Optimizer("adamw", network), parallel)
+            carry = network.zero_state(batches.rows)
+            while spent < MEASURING_SECONDS:
+                start, batch = time.perf_counter(), batches.at(len(speeds))
+                trainer.step(batch, carry, rate=0.0, step=0)
+                seconds = parallel.agreed(time.perf_counter() - start)
+                spent += seconds if speeds else 0  # The first step may have had to compile.
+                speeds.append(int(batch.real.sum()) / seconds)
+        return statistics.median(speeds[1:])

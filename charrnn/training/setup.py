@@ -1,0 +1,101 @@
+"""Getting a new run ready. All that can be checked is checked here, before step one."""
+
+import contextlib
+import os
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from charrnn.backends.choice import load_backend
+from charrnn.cells import CELLS
+from charrnn.network import checkpoint
+from charrnn.network.parameters import initial_parameters, with_more_symbols
+from charrnn.settings import defaults
+from charrnn.settings.options import draw_seed, flag
+from charrnn.settings.recipe import MODES, Recipe, Settings
+from charrnn.system.errors import UsageError
+from charrnn.system.outputs import claim_numbered
+from charrnn.text.batches import Batches
+from charrnn.text.reading import STDIN
+from charrnn.training.autosave import Autosave
+from charrnn.training.job import Job
+from charrnn.training.loop import Run
+from charrnn.training.state import RunLog, TrainingState
+
+
+class Setup:
+    """A job's text, read once, and its model to fine-tune. Several runs may start from it."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self._base, asked = job, job.base, job.asked.settings
+        if "init_from" in asked and not job.base:
+            self._base = checkpoint.load(Path(asked["init_from"]))
+        vocabulary = self._base.tokenizer.vocabulary if self._base else None
+        self.corpus = job.read_corpus(job.files, asked | self._inherited(asked), vocabulary)
+        self._digest = self.corpus.digest()
+        job.ranks.require_same("text", self._digest)
+        job.ranks.require_same("model", self._base and zlib.crc32(self._base.weights.flat.data))
+        self.seed = job.ranks.allgather(draw_seed())[0]  # for a run that is given none
+
+    def _inherited(self, asked: Settings) -> Settings:
+        """The settings that the model to fine-tune fixes. Asking for others is refused."""
+        if not self._base:
+            return {}
+        config, text = self._base.weights.config, self._base.tokenizer.options
+        fixed = {key: getattr(config, key) for key in ("cell", "hidden", "layers", "embed")}
+        fixed |= {"lower": text.lower, "letters_only": text.letters_only}
+        if not any(map(asked.get, MODES)):  # Prose can go on to a list: that only adds a boundary.
+            fixed |= {mode: text.mode == mode for mode in MODES}
+        for key, value in fixed.items():
+            if asked.get(key, value) != value:
+                raise UsageError(
+                    f"--init-from takes {flag(key)} from the model, where it is {value}. "
+                    f"Leave {flag(key)} out, or train from nothing."
+                )
+        return fixed
+
+    def recipe(self, asked: Settings, note: Callable[[str], None]) -> tuple[Recipe, Batches]:
+        settings = {"seed": self.seed} | asked | self._inherited(asked)
+        recipe, batches = defaults.complete(settings, self.corpus, note, self.job.measure_speed)
+        if self._base and (recipe.keep_bias or recipe.init_std is not None):
+            note("--keep-bias and --init-std have no effect on weights from --init-from.")
+        elif recipe.keep_bias and not CELLS[recipe.cell].keep:
+            note(f"--keep-bias has no effect on {recipe.cell}, which has no keep gate.")
+        config = recipe.model_config(len(self.corpus.tokenizer.vocabulary))
+        self.job.require_memory(config, batches, recipe.threads)
+        return recipe, batches
+
+    def start(self, asked: Settings, recipe: Recipe, batches: Batches) -> Run:
+        corpus, job = self.corpus, self.job
+        config = recipe.model_config(len(corpus.tokenizer.vocabulary))
+        if self._base:
+            weights = with_more_symbols(self._base.weights, config.vocab_size, recipe.seed)
+        else:
+            weights = initial_parameters(config, recipe.seed, recipe.init_std, recipe.keep_bias)
+        text = list(map(str, job.files)), os.getcwd(), self._digest, len(corpus.train)
+        log = RunLog(recipe, asked, *text, batches.steps_per_epoch)
+        backend = load_backend(recipe.backend, job.reader.note)
+        state = TrainingState(log, weights, corpus.tokenizer, backend)
+        return job.run(state, corpus, batches, backend)
+
+
+@contextlib.contextmanager
+def new_run(job: Job, always_save: bool) -> Iterator[Run]:
+    """Holds the lock on the output. `always_save` takes a name in checkpoints/ if it has none."""
+    began, asked = time.perf_counter(), job.asked.settings
+    with contextlib.ExitStack() as stack:
+        # A path that was asked for is tried first, since reading a large corpus takes a while.
+        output = job.claim_out(stack, job.inputs(job.files, asked))
+        setup = Setup(job)
+        recipe, batches = setup.recipe(asked, job.reader.note)
+        run = setup.start(asked, recipe, batches)
+        if not output and always_save and job.saves:
+            stem = "stdin" if job.files[0] == STDIN else Path(job.files[0]).stem.lstrip(".-")[:50]
+            path = checkpoint.FOLDER / f"{stem or 'text'}-{recipe.cell}{checkpoint.SUFFIX}"
+            output = stack.enter_context(claim_numbered(path))
+        if output:
+            run.autosave = Autosave(run.state, output, job.reader.note, resumed=False)
+        if recipe.time:  # The clock has been running, but a slow start leaves at least half.
+            run.state.log.seconds = min(time.perf_counter() - began, recipe.time / 2)
+        yield run
