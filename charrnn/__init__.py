@@ -3,9 +3,6 @@
 The names in `__all__` are public, and docs/api.md describes them. Every submodule is internal.
 """
 
-import importlib
-from typing import TYPE_CHECKING
-
 from charrnn.system.errors import (
     CharRNNError,
     CheckpointError,
@@ -14,6 +11,8 @@ from charrnn.system.errors import (
     TextError,
     UsageError,
 )
+
+TYPE_CHECKING = False  # Importing it from typing would delay the program's handling of Ctrl-C.
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,6 +33,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:  # Imports on first use, so `import charrnn` is instant.
+        import importlib
+
         if name not in __all__:
             raise AttributeError(f"module 'charrnn' has no attribute {name!r}")
         modules = (f"charrnn.api.{home}" for home in ("model", "loading", "training", "comparing"))

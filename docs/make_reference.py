@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer.main
 
-from charrnn.cli.main import app
+from charrnn.cli.app import app
 
 PAGE = Path(__file__).with_name("commands.md")
 OPENING = """# Commands

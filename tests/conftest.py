@@ -1,5 +1,4 @@
 import json
-from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
@@ -14,10 +13,14 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
-class Outcome(NamedTuple):
-    status: int
-    out: str
-    err: str
+class Outcome:
+    def __init__(self, status, out, err):
+        self._status, self.out, self.err, self.was_checked = status, out, err, False
+
+    @property
+    def status(self):
+        self.was_checked = True
+        return self._status
 
     @property
     def json(self):
@@ -45,13 +48,19 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def cli(capsys):
-    """Runs a command in this process. The first argument is split at spaces; no other is."""
+    """Runs a command in this process. The first argument is split at spaces; no other is.
+
+    A command must succeed, unless the test looks at its status.
+    """
+    outcomes = []
 
     def invoke(words, *arguments):
         status = run([*words.split(), *map(str, arguments)])
-        return Outcome(status, *capsys.readouterr())
+        outcomes.append(Outcome(status, *capsys.readouterr()))
+        return outcomes[-1]
 
-    return invoke
+    yield invoke
+    assert [o.err for o in outcomes if not o.was_checked and o.status] == []
 
 
 @pytest.fixture

@@ -52,8 +52,9 @@ def softmax(logits):
 
 
 def nats(weights, context, targets):
-    """The loss of `targets` after `context`. With no context, the first is from the zero state."""
-    logits = [weights["output.b"], *run(weights, [*context, *targets[:-1]])[0]][len(context) :]
+    """The loss of `targets` after `context`. With no context, the first follows id 1, "\\n"."""
+    first = run(weights, [1])[0][0]
+    logits = [first, *run(weights, [*context, *targets[:-1]])[0]][len(context) :]
     return sum(
         np.log(1_114_112) if target == 0 else -np.log(softmax(row)[target])
         for row, target in zip(logits, targets, strict=True)

@@ -1,35 +1,14 @@
-"""Whether a run's loss is good: counting models on the same held-out text, and a verdict."""
+"""Counting models, scored on the same held-out characters as the network."""
 
 import numpy as np
 
 from charrnn.system.arrays import Array
 from charrnn.text.corpus import Corpus
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
-from charrnn.training.state import RunLog
 
 ORDER = 6
 MAX_COUNTED = 1_200_000  # Training characters. It bounds the work to about a second and 150 MB.
 BLOCKS = 100
-RISE = 0.005  # nats from the best validation to the last that count as getting worse
-GAP = 0.8  # A training loss below this fraction of the validation loss shows memorising.
-
-
-def verdict(log: RunLog, ngram: float) -> str:
-    """Whether a run was overfitting or still improving, and what to try next."""
-    best, recent = log.history.best, log.history.recent()
-    assert best and recent
-    if log.history.validations[-1].loss > best.loss + RISE:
-        if recent.loss > best.loss:
-            return "Unsteady: the loss rose again, so the best weights are kept. Try a lower --lr."
-        return "Overfitting, so the best weights are kept. Try more text, or fewer --epochs."
-    if log.step > 3 * log.steps_per_epoch and recent.loss < GAP * best.loss:
-        return "Close to overfitting. More text would help more than more time."
-    if log.history.validations_since_best > 1:
-        return "No longer improving. Try more text, or a larger --hidden."
-    behind = ", but behind the n-gram model" if best.loss > ngram else ""
-    seconds = max(10, 4 * log.seconds)
-    time = f"{seconds / 60:.0f}m" if seconds >= 55 else f"{seconds:.0f}s"
-    return f"Still improving{behind}. Try a longer run, such as --time {time}."
 
 
 def baselines(corpus: Corpus) -> dict[str, float]:

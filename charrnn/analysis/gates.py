@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.backend import NumpyBackend, Scratch
+from charrnn.inference.generation import next_logits
 from charrnn.inference.sampler import probabilities
 from charrnn.network.loss import surprise
 from charrnn.network.network import Network
@@ -78,7 +79,7 @@ def read_gates(weights: Parameters, tokenizer: Tokenizer, text: str) -> Gates:
     cell = network.cell
     names = dict.fromkeys([*cell.gates, cell.candidate, *reversed(cell.carried)])
     layers = [{name: tape[cell.index(name), -len(text) :, 0] for name in names} for tape in tapes]
-    before = np.vstack([network.weights["output.b"], logits[:-1]])
+    before = np.vstack([next_logits(network, tokenizer), logits[:-1]])
     nats = surprise(network.backend, before, ids)[-len(text) :]
     return Gates(text, layers, nats, probabilities(logits[-len(text) :]))
 

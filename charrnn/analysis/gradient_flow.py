@@ -25,7 +25,7 @@ class GradientFlow:
     direct_path: Array | None  # (1 + span,): the product of k keep gates, averaged over units
     gradient: Array  # (1 + span,): the Frobenius norm of ∂h(t)/∂h(t−k), over √hidden
     positions: int  # the number of values of t behind `gradient`
-    spectral_radius: list[float]  # of the candidate's recurrent matrix, for each layer
+    spectral_radius: list[float]  # of the candidate's recurrent matrix, if any, for each layer
     singular_value: list[float]  # the largest, of the same
 
     def to_json(self) -> dict[str, Any]:
@@ -63,8 +63,8 @@ def gradient_flow(
     chosen = ends[np.linspace(len(ends) - 1, 0, count).round().astype(int)]
     gradient = np.mean([_norms(network, tape[:, t - span : t + 1]) for t in chosen], axis=0)
 
-    [index] = [i for i, name in enumerate(cell.recurrent) if name not in cell.gates]
-    matrices = [network.weights.layer(layer)[1][index] for layer in range(len(tapes))]
+    index = [i for i, name in enumerate(cell.recurrent) if name not in cell.gates][-1:]
+    matrices = [network.weights.layer(layer)[1][i] for layer in range(len(tapes)) for i in index]
     radii = [float(np.abs(np.linalg.eigvals(U)).max()) for U in matrices]
     singular_values = [float(np.linalg.norm(U, 2)) for U in matrices]
     return GradientFlow(direct, gradient, count, radii, singular_values)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from charrnn.analysis.baselines import baselines
+from charrnn.analysis.verdict import warn_if_unlike
 from charrnn.api.files import Note, Outputs, PathLike, sources
 from charrnn.api.model import Model
 from charrnn.api.monitor import Monitor, python_monitor
@@ -102,6 +103,7 @@ def run_grid(
         inputs = job.inputs(files, job.asked.settings)
         with (outputs if job.saves else Outputs()).claimed(inputs) as save:
             grid = Grid(job, axes, read_option("seeds", seeds))
+            warn_if_unlike(grid.setup.corpus, monitor.note)
             result = Comparison(baselines(grid.setup.corpus), len(grid), grid.seeds)
             report(result)
             try:

@@ -57,8 +57,11 @@ def shape_document(config: ModelConfig) -> dict[str, Any]:
 def formula(config: ModelConfig) -> str:
     """For the parameters of a layer with h units and d inputs."""
     cell = CELLS[config.cell]
-    groups, extra = len(cell.inputs), len(cell.biases) - len(cell.inputs)
-    return (f"{groups}(h² + h·d + h)" if groups > 1 else "h² + h·d + h") + " + h" * extra
+    counts = {"h²": len(cell.recurrent), "h·d": len(cell.inputs), "h": len(cell.biases)}
+    groups = min(filter(None, counts.values()))
+    common = " + ".join(term for term, count in counts.items() if count)
+    rest = (f" + {term}" * (count - groups) for term, count in counts.items())
+    return (f"{groups}({common})" if groups > 1 else common) + "".join(rest)
 
 
 def parameter_counts(config: ModelConfig) -> list[tuple[str, str, int]]:

@@ -4,10 +4,11 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from charrnn.system.errors import UsageError
-from charrnn.system.outputs import claim
+from charrnn.system.outputs import Output, claim
 from charrnn.text.reading import Inline, ignore, require_files
 
 Result = TypeVar("Result")
@@ -32,7 +33,9 @@ def several(values: Any) -> list[Any]:
     return list(values)
 
 
-def sources(files: PathLike | Iterable[PathLike], text: str | Iterable[str] | None) -> list[str]:
+def sources(
+    files: PathLike | Iterable[PathLike] | None, text: str | Iterable[str] | None
+) -> list[str]:
     """Paths, then strings, each in the form that a `Reader` takes."""
     paths = [*map(path_of, several(files)), *map(Inline, several(text))]
     require_files(paths)
@@ -50,7 +53,7 @@ class Outputs(Generic[Result]):
     @contextlib.contextmanager
     def claimed(self, inputs: Iterable[object]) -> Iterator[Callable[[Result], Result]]:
         """Locks the paths, so that no work is wasted on a bad one. Yields the function to save."""
-        if len({os.path.realpath(path) for path, _ in self.files}) < len(self.files):
+        if len({Output(Path(path)).target for path, _ in self.files}) < len(self.files):
             raise UsageError("Two outputs have the same name. Give each its own.")
         read, written = [str(path) for path in inputs if path], {}
         with contextlib.ExitStack() as stack:

@@ -21,8 +21,12 @@ Vocab = PathLike | Sequence[str | None] | Mapping[str, int]
 
 def load(path: PathLike, *, on_note: Note | None = None) -> Model:
     """Open a checkpoint. `on_note` is called with each warning that a command would print."""
-    path = Path(path_of(path))
-    return Model(checkpoint.load(path, with_state=True), path, on_note or ignore)
+    path, note = Path(path_of(path)), on_note or ignore
+    try:
+        return Model(checkpoint.load(path, with_state=True), path, note)
+    except checkpoint.StateDamaged as error:
+        note(f"Warning: {error}")
+        return Model(checkpoint.load(path), path, note)
 
 
 def find_model(path: str | None, note: Note) -> Model | None:
@@ -65,13 +69,13 @@ def from_torch(
     if isinstance(vocab, list | tuple | dict):
         text = json.dumps(vocab, default=lambda x: int(x) if isinstance(x, Integral) else repr(x))
         metadata, vocab = metadata | {"vocab": text}, None
-    saved = from_state_dict(name, tensors, metadata, None if vocab is None else path_of(vocab))
-    return Model(saved, None, on_note or ignore)
+    file, note = None if vocab is None else path_of(vocab), on_note or ignore
+    return Model(from_state_dict(name, tensors, metadata, file, note), None, note)
 
 
 def import_file(state: str, vocab: str | None, out: str, force: bool, note: Note) -> Model:
     with Outputs([(out, checkpoint.serialize)], force, note).claimed([state, vocab]) as save:
-        model = from_torch(state, vocab)
+        model = from_torch(state, vocab, on_note=note)
         save(model._saved)
     return model
 

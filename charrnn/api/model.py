@@ -1,7 +1,9 @@
 """A trained model, and all that can be done with one."""
 
 import itertools
-from collections.abc import Container, Generator, Iterable, Sequence
+import pickle
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +17,15 @@ from charrnn.export.to_onnx import to_onnx
 from charrnn.export.to_torch import to_torch
 from charrnn.inference import generation, scoring
 from charrnn.inference.generation import Generation, Piece
-from charrnn.inference.sampler import Sampler
+from charrnn.inference.sampler import Sampler, probabilities
 from charrnn.inference.scoring import Score, Scorer
 from charrnn.network.checkpoint import Checkpoint, serialize
 from charrnn.network.network import Network
 from charrnn.settings.options import LENGTHS, TEMPERATURE, checked, draw_seed, read_option
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
-from charrnn.system.limits import usable_cores
-from charrnn.text.reading import Reader, clean, total_bytes
-from charrnn.text.tokenizer import TextOptions
+from charrnn.system.limits import core_count
+from charrnn.text.reading import Reader, clean, ignore, total_bytes
 from charrnn.training.adapting import AdaptingScorer
 from charrnn.training.state import RunLog
 
@@ -45,6 +46,13 @@ class Model:
         self._saved, self._path, self._note = saved, path, note
         self._weights, self._tokenizer = saved.weights, saved.tokenizer
         self._config, self._options = saved.weights.config, saved.tokenizer.options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        try:
+            pickle.dumps(note := self._note)
+        except (pickle.PicklingError, AttributeError, TypeError):  # A lambda cannot be sent along.
+            note = ignore
+        return Model, (self._saved, self._path, note)
 
     def __repr__(self) -> str:
         return f"<charrnn.Model: {self.cell}, {self.parameters:,} parameters>"
@@ -118,7 +126,7 @@ class Model:
         top_p: float | None = None,
         stop: str | Sequence[str] = (),
         unique: bool = False,
-        novel_against: PathLike | None = None,
+        novel_against: PathLike | Iterable[PathLike] | None = None,
         encoding: str = "utf-8",
         seed: int | None = None,
         backend: str = "auto",
@@ -127,7 +135,8 @@ class Model:
         """The text of `count` samples as it is made, one sample after another."""
         prefix, stops = self._prefix(prefix), list(map(self._stop, several(stop)))
         most = LENGTHS[self.mode] if length is None else length
-        known = None if novel_against is None else self._known(novel_against, encoding)
+        files = sources(novel_against, None)
+        known = self._known(files, encoding)
         expected = count * min(most, TYPICAL_LENGTHS.get(self.mode, most))
         workers = self._workers(expected, min(count, generation.MAX_ROWS), backend, threads)
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
@@ -137,8 +146,8 @@ class Model:
                 drawn = Generation(
                     self._weights, self._tokenizer, workers, sampler, prefix, most, stops
                 )
-                if unique or known is not None:
-                    yield from drawn.accepted(count, TRIES_PER_SAMPLE * count, unique, known or ())
+                if unique or files:
+                    yield from drawn.accepted(count, TRIES_PER_SAMPLE * count, unique, known)
                 else:
                     yield from drawn.pieces(count)
 
@@ -150,7 +159,7 @@ class Model:
         """The probability of each character coming next, likeliest first."""
         prefix = self._prefix(prefix)
         network = Network(self._weights, self._workers(len(prefix), 1, backend, 1).backend)
-        p = generation.next_probabilities(network, self._tokenizer, prefix)[1:]
+        p = probabilities(generation.next_logits(network, self._tokenizer, prefix))[0, 1:]
         characters = self._tokenizer.vocabulary.characters
         return {characters[i]: float(p[i]) for i in np.argsort(-p, kind="stable")}
 
@@ -214,7 +223,7 @@ class Model:
         # The wider the batch, the less NumPy lags: at 1,024 rows, compiling saves a fifth as much.
         work = self.parameters * characters / (1 + rows / 256)
         name = backend_for(backend, work, characters / rows * self._config.layers)
-        return Workers(load_backend(name, self._note), threads or len(usable_cores()))
+        return Workers(load_backend(name, self._note), threads or core_count())
 
     def _prefix(self, prefix: str) -> str:
         prefix = self._options.prefix(clean(prefix, "The text"))
@@ -226,13 +235,15 @@ class Model:
     def _stop(self, text: str) -> str:
         if not (text := clean(text, "--stop")):
             raise UsageError("--stop needs some text to stop at.")
-        if self._options.letters_only and TextOptions(letters_only=True).apply(text) != text:
+        if self._options.letters_only and replace(self._options, lower=False).apply(text) != text:
             raise UsageError("This model writes only letters and spaces. Give --stop only those.")
         return self._options.apply(text)
 
-    def _known(self, file: PathLike, encoding: str) -> Container[str]:
-        """A file's examples or, for running text, the whole of it, in which to look for samples."""
-        chunks = Reader(encoding, self._note).chunks(sources(file, None)[0])
+    def _known(self, files: Sequence[str], encoding: str) -> Callable[[str], bool]:
+        """A test of whether a sample is an example in these files, or a part of their text."""
+        texts = map(Reader(encoding, self._note).chunks, files)
         if self._options.boundary:
-            return {text for group in self._options.examples(chunks) for text in group}
-        return "".join(self._options.running(chunks))
+            groups = itertools.chain.from_iterable(map(self._options.examples, texts))
+            return {text for group in groups for text in group}.__contains__
+        whole = ["".join(self._options.running(chunks)) for chunks in texts]
+        return lambda sample: any(sample in text for text in whole)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from charrnn.analysis.baselines import baselines, verdict
+from charrnn.analysis.baselines import baselines
+from charrnn.analysis.verdict import verdict, warn_if_unlike
 from charrnn.api.files import Note, PathLike, path_of, sources
 from charrnn.api.model import Model
 from charrnn.api.monitor import Monitor, Plan, python_monitor
@@ -32,6 +33,9 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, model: Model) -> None:
         super().__init__("Training was interrupted. This exception's .model holds what it learned.")
         self.model = model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Interrupted, (self.model,), vars(self)
 
 
 def train(
@@ -79,7 +83,7 @@ class Result:
         return {} if self.ending == "stopped" else baselines(self._run.corpus)
 
     def verdict(self) -> str:
-        return verdict(self.plan.log, self.baselines["ngram"])
+        return verdict(self.plan.log, self._run.corpus, self.baselines["ngram"])
 
 
 def run_training(
@@ -90,6 +94,7 @@ def run_training(
     with open_job(files, options, monitor, mpi) as job:
         resume = job.asked.resume
         with resumed_run(job, Path(resume)) if resume else new_run(job, always_save) as run:
+            warn_if_unlike(run.corpus, monitor.note)
             return drive(job, run, monitor)
 
 
@@ -119,7 +124,7 @@ def drive(job: Job, run: Run, monitor: Monitor) -> Result:
     held_out = run.corpus.held_out_characters
     plan = Plan(state.weights.config, state.log, held_out, job.ranks.size, workers.count)
     monitor.starting(plan)
-    reports = training_loop(run, lambda saved: Model(saved, None, monitor.note))
+    reports = training_loop(run, lambda saved: Model(saved, None, monitor.note), monitor.note)
     with contextlib.closing(reports), ThreadPoolExecutor(1) as pool:
 
         def next_report() -> Progress | None:
@@ -145,6 +150,8 @@ def drive(job: Job, run: Run, monitor: Monitor) -> Result:
     if isinstance(failure, KeyboardInterrupt):
         raise Interrupted(model) from None
     if failure:
+        if path and state.log.step:
+            monitor.note(f"The run failed after step {state.log.step:,}, and was saved in {path}.")
         raise failure
     return Result(
         run, model, plan, run.ending, str(path) if path else None, first_signal(job, monitor)

@@ -1,11 +1,12 @@
 """The choice of a backend and a number of threads, from the size of a job."""
 
+import os
 import sys
 from collections.abc import Callable
 
 from charrnn.backends.backend import NUMPY, Backend
 from charrnn.system.errors import ResourceError
-from charrnn.system.limits import has_addresses, usable_cores
+from charrnn.system.limits import core_count, has_addresses
 
 # Loading Numba and its cached kernels takes about a second, which is what NumPy needs for about
 # this many multiply-adds, or for this many time steps of a cell however small.
@@ -19,7 +20,11 @@ WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6}
 # The address space that Numba and its libraries need. With less, they may hang rather than fail.
 NUMBA_ADDRESSES = 600_000_000
 
-COMPILING = "Compiling for this processor. That takes a few seconds, and is kept for later."
+COMPILING = {  # by whether the result is kept
+    True: "Compiling for this processor. That takes a few seconds, and is kept for later.",
+    False: "Compiling for this processor, as every run must: the cache folder cannot be written. "
+    "Set NUMBA_CACHE_DIR to one that can.",
+}
 
 
 def backend_for(name: str, multiply_adds: float, time_steps: float) -> str:
@@ -27,19 +32,23 @@ def backend_for(name: str, multiply_adds: float, time_steps: float) -> str:
     if name != "auto":
         return name
     size = multiply_adds / WORTH_COMPILING + time_steps / STEPS_WORTH_COMPILING
-    return "compiled" if size > 1 else "numpy"
+    return "compiled" if size > 1 and not _jit_is_off() else "numpy"
 
 
 def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> int:
     """As many of the usable cores as one pass over (time_steps, rows) characters can keep busy."""
     work = parameters * rows * (time_steps if backend == "compiled" else 1)
-    return max(1, min(len(usable_cores()), rows, int(work / WORTH_A_THREAD[backend])))
+    return max(1, min(core_count(), rows, int(work / WORTH_A_THREAD[backend])))
 
 
 def load_backend(name: str, note: Callable[[str], None] = lambda message: None) -> Backend:
     """`note` is called once if a kernel is not in the cache on disk."""
     if name == "numpy":
         return NUMPY
+    if _jit_is_off():
+        raise ResourceError(
+            "NUMBA_DISABLE_JIT forbids compiling. Unset it, or use --backend numpy."
+        )
     if "numba" not in sys.modules and not has_addresses(NUMBA_ADDRESSES):
         raise ResourceError(
             "The memory limit (ulimit -v) leaves too little to load the compiled backend. "
@@ -47,4 +56,8 @@ def load_backend(name: str, note: Callable[[str], None] = lambda message: None) 
         )
     from charrnn.backends.compiled.backend import CompiledBackend  # Numba is slow to import.
 
-    return CompiledBackend(lambda: note(COMPILING))
+    return CompiledBackend(lambda kept: note(COMPILING[kept]))
+
+
+def _jit_is_off() -> bool:
+    return os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0")

@@ -8,13 +8,14 @@ import contextlib
 import math
 import os
 import platform
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from charrnn.system.arrays import Array
 from charrnn.system.errors import ResourceError, Stopped, UsageError, missing_extra
-from charrnn.system.limits import usable_cores
+from charrnn.system.limits import core_count, usable_cores
 
 Value = TypeVar("Value")
 
@@ -93,14 +94,10 @@ ALONE = Ranks()
 def mpi_job(mpi: bool | None, note: Callable[[str], None]) -> Iterator[Ranks]:
     """`mpi` is None when neither --mpi nor --no-mpi was given. Only rank 0 raises errors."""
     size = next((name for name in LAUNCHERS if name in os.environ), None)
-    copies = os.environ[size] if size else "1"
+    # The shell of `srun --pty` has a launcher's variables, but runs each command once.
+    copies = os.environ[size] if size and "SLURM_PTY_PORT" not in os.environ else "1"
     if mpi is None and size and copies != "1":
-        if os.environ.get(LAUNCHERS[size], "0") != "0":
-            raise SystemExit  # With an error, the launcher might kill rank 0 before it prints.
-        raise UsageError(
-            f"A launcher started {copies} copies of this command, and each would do all the work. "
-            "Add --mpi to share it, or --no-mpi if they are separate jobs."
-        )
+        _object_to_copies(size, note)
     if not mpi:
         yield ALONE
         return
@@ -120,7 +117,7 @@ def mpi_job(mpi: bool | None, note: Callable[[str], None]) -> Iterator[Ranks]:
     world, host, usable = MPI.COMM_WORLD, platform.node(), usable_cores()
     places = world.allgather((host, usable))
     neighbours = sum(name == host and bool(cores & usable) for name, cores in places)
-    ranks = Ranks(world.rank, world.size, len(usable) / neighbours, MPI)
+    ranks = Ranks(world.rank, world.size, core_count() / neighbours, MPI)
     try:
         with ranks.together():
             if ranks.size == 1 and copies != "1":
@@ -130,6 +127,10 @@ def mpi_job(mpi: bool | None, note: Callable[[str], None]) -> Iterator[Ranks]:
                 )
             if min(ranks.allgather(ranks.cores)) < 1 and ranks.leads:
                 note("Warning: a host has more ranks than cores, which slows them all.")
+            on_host = sum(name == host for name, _ in places)
+            bound = "OMPI_COMM_WORLD_SIZE" in os.environ and len(usable) <= 2
+            if bound and ranks.leads and 2 * len(usable) * on_host <= (os.cpu_count() or 1):
+                note("Open MPI has bound each rank to one core. For more, give it --bind-to none.")
             yield ranks
     except Exception as error:
         if error in ranks._raised:
@@ -138,3 +139,22 @@ def mpi_job(mpi: bool | None, note: Callable[[str], None]) -> Iterator[Ranks]:
                 raise SystemExit from None
         raise
     MPI.Finalize()
+
+
+def _object_to_copies(variable: str, note: Callable[[str], None]) -> None:
+    import psutil
+
+    advice = "Add --mpi to share it, or --no-mpi if they are separate jobs."
+    copies, parent = os.environ[variable], psutil.Process().parent()
+    if variable.startswith("SLURM") and not (parent and parent.name().startswith("slurmstepd")):
+        # A script or a shell stands between, and only its user knows how many copies there are.
+        note(f"Warning: if Slurm runs this {copies} times, each does all the work. {advice}")
+    elif (rank := os.environ.get(LAUNCHERS[variable], "0")) == "0":
+        raise UsageError(
+            f"A launcher started {copies} copies of this command, and each would do all the work. "
+            + advice
+        )
+    else:
+        time.sleep(1)  # The launcher may end the job at the first failure. Let rank 0 explain.
+        note(f"Rank {rank} of {copies} has done nothing: it needs --mpi or --no-mpi.")
+        raise SystemExit(2)

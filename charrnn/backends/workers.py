@@ -1,17 +1,16 @@
 """A pool of threads, with BLAS held to one thread in each."""
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event, RLock
+from threading import Event
 from typing import Self, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from charrnn.backends.backend import Backend
+from charrnn.backends.blas import PROCESS_LIMIT, thread_limit
 from charrnn.system.errors import Stopped
 
 Item = TypeVar("Item")
@@ -27,41 +26,15 @@ def split(total: int, parts: int, first: int = 0) -> list[slice]:
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
 
 
-class _OneBlasThread:
-    """The limit is for the whole process, so the first to come sets it and the last lifts it."""
-
-    def __init__(self) -> None:
-        self._lock, self._users = RLock(), 0
-
-    @functools.cached_property
-    def _controller(self) -> ThreadpoolController:
-        return ThreadpoolController()
-
-    def enter(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._limits = self._controller.limit(limits=1, user_api="blas")
-            self._users += 1
-
-    def leave(self) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limits.restore_original_limits()
-
-
-_BLAS = _OneBlasThread()
-
-
 @contextlib.contextmanager
 def single_threaded() -> Iterator[None]:
-    """For work on the caller's thread. On small products, BLAS's own threads are slower."""
-    _BLAS.enter()
+    """For work on the caller's thread, outside a pool."""
+    PROCESS_LIMIT.enter()
     try:
-        with np.errstate(all="ignore"):
+        with thread_limit(), np.errstate(all="ignore"):
             yield
     finally:
-        _BLAS.leave()
+        PROCESS_LIMIT.leave()
 
 
 class Workers:
@@ -73,26 +46,26 @@ class Workers:
         self._closed = False
 
     def __enter__(self) -> Self:
-        _BLAS.enter()
+        PROCESS_LIMIT.enter()
         self._pool = ThreadPoolExecutor(self.count, "charrnn")
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._closed = True
         self._pool.shutdown(wait=False, cancel_futures=True)
-        _BLAS.leave()
+        PROCESS_LIMIT.leave()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Gives BLAS its threads back, while a caller has control."""
-        _BLAS.leave()
+        PROCESS_LIMIT.leave()
         try:
             yield
         finally:
-            _BLAS.enter()
+            PROCESS_LIMIT.enter()
 
     def _run(self, work: Callable[[Item], Result], item: Item) -> Result:
-        with self.backend.arithmetic():
+        with thread_limit(), self.backend.arithmetic():
             return work(item)
 
     def abandoned(self) -> bool:

@@ -1,6 +1,8 @@
 """The flags of a command, made from the table of options."""
 
+import glob
 import inspect
+import os
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any
 
@@ -11,6 +13,7 @@ from charrnn.cli.display import pictures, terminal
 from charrnn.settings.options import OPTIONS, SETTINGS, flag, read_option
 
 Command = Callable[..., None]
+PATHS = ("files", "model", "novel_against")
 
 
 def argument(metavar: str, help: str) -> Any:
@@ -34,16 +37,18 @@ def with_flags(
     """
 
     def parameter(key: str, required: bool) -> inspect.Parameter:
-        metavar, _, help, default = OPTIONS[key]
+        metavar, reader, help, default = OPTIONS[key]
         help = (helps or {}).get(key, help) + (" Repeatable." if key in repeated else "")
         names, kind = [flag(key)] + ["-m"] * (key == "model"), dict[str, Any](show_default=False)
         if metavar:
             kind |= {"metavar": metavar, "parser": str}
+            if choices := getattr(reader, "choices", None):
+                kind["autocompletion"] = lambda incomplete: _completions(choices, incomplete)
             shown = f"{default:g}" if isinstance(default, float) else default
             help += "" if default is None else f"  [default: {shown}]"
         elif key in SETTINGS or key == "mpi":  # --no-lower can override a config's `lower: true`.
             names = [f"{flag(key)}/--no-{flag(key)[2:]}"]
-        value: Any = bool if not metavar else list[str] if key in repeated else str
+        value: Any = bool if not metavar else list[str] if key in (*repeated, "model") else str
         return inspect.Parameter(
             key,
             inspect.Parameter.KEYWORD_ONLY,
@@ -52,6 +57,12 @@ def with_flags(
         )
 
     def read(key: str, given: Any) -> Any:
+        if key in PATHS and isinstance(given, list):
+            given = [path for pattern in given for path in _expanded(pattern)]
+        if key == "model" and key not in repeated:
+            if len(given) > 1:
+                terminal.note(f"Warning: this command takes one --model, and uses {given[-1]}.")
+            return given[-1]
         if key in lists and "," in given:
             return [read_option(key, text.strip()) for text in given.split(",")]
         return given if key in repeated or key not in OPTIONS else read_option(key, given)
@@ -81,3 +92,16 @@ def outputs(options: dict[str, Any], **contents: Callable[..., bytes]) -> Output
         contents["plot"] = lambda result: draw(result, kind)
     files = [(options.pop(key), content) for key, content in contents.items() if key in options]
     return Outputs(files, options.pop("force", False), terminal.note)
+
+
+def _completions(choices: Collection[str], incomplete: str) -> list[str]:
+    """`compare` takes several, with commas between."""
+    done = incomplete[: incomplete.rfind(",") + 1]
+    return [done + choice for choice in choices if (done + choice).startswith(incomplete)]
+
+
+def _expanded(pattern: str) -> list[str]:
+    """A Windows shell leaves * and ? to the program. Typer would expand them in --prefix too."""
+    if os.name != "nt" or not set("*?") & set(pattern):
+        return [pattern]
+    return sorted(glob.glob(pattern.replace("[", "[[]"))) or [pattern]

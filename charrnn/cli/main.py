@@ -1,64 +1,63 @@
-"""The `charrnn` program: its commands, and how it ends."""
+"""Starting and ending the `charrnn` program. It imports little, so that Ctrl-C works at once."""
 
+import _thread
 import os
+import signal
 import sys
-from importlib import import_module
-from typing import Annotated, NoReturn
+import time
 
-import typer
-
-from charrnn import __version__
-from charrnn.cli.display import terminal
-from charrnn.system.errors import CharRNNError, UsageError
-
-app = typer.Typer(
-    name="charrnn",
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
-)
-inspect = typer.Typer(help="Look inside a model.", rich_markup_mode=None)
-app.add_typer(inspect, name="inspect")
-for name in ("train", "sample", "score", "next", "info", "compare", "export", "import"):
-    app.command(name)(import_module(f"charrnn.cli.commands.{name}").command)
-for name in ("gates", "memory", "training"):
-    inspect.command(name)(import_module(f"charrnn.cli.commands.inspect_{name}").command)
-
-
-@app.callback(invoke_without_command=True)
-def root(
-    context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
-) -> None:
-    """Train character language models (RNN, LSTM, GRU) on any text, and write with them.
-
-    Start with `charrnn train corpus.txt`, then `charrnn sample`.
-    """
-    if version or not context.invoked_subcommand:
-        terminal.write(f"charrnn {__version__}\n" if version else context.get_help() + "\n")
-        raise typer.Exit
+INTERRUPTED = 130
+CLEAN_UP_SECONDS = 1.0
 
 
 def run(arguments: list[str]) -> int:
     """Returns the exit status."""
-    try:
-        return app(arguments, prog_name="charrnn", standalone_mode=False) or 0
-    except typer.TyperException as error:
-        terminal.note(f"Error: {error.format_message()}\nAdd --help to see the options.")
-        return error.exit_code
-    except CharRNNError as error:
-        terminal.note(f"Error: {error}")
-        return 2 if isinstance(error, UsageError) else 1
-    except MemoryError:
-        terminal.note("Error: Out of memory. Use a smaller model or text, or free some memory.")
-        return 1
+    from charrnn.cli.app import invoke
+
+    return invoke(arguments)
 
 
-def main() -> NoReturn:
+def main() -> None:
+    is_heeded = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    interrupted = []
+
+    def on_ctrl_c(handler: object) -> None:
+        if is_heeded:  # A shell makes its background jobs ignore it.
+            signal.signal(signal.SIGINT, handler)  # type: ignore[arg-type]
+
+    def interrupt(*_: object) -> None:
+        # Python drops an exception that lands in a finaliser or a C callback. So exit regardless.
+        interrupted.append(True)
+        on_ctrl_c(signal.SIG_IGN)
+        sys.unraisablehook = lambda _: None
+        _thread.start_new_thread(_exit_soon, ())
+        raise KeyboardInterrupt
+
+    on_ctrl_c(_exit)  # While importing, there is nothing to clean up.
+    from charrnn.cli.app import invoke
+    from charrnn.cli.display import terminal
+
     terminal.use_utf8()
-    status = run(sys.argv[1:])
+    try:
+        on_ctrl_c(interrupt)
+        status = invoke(sys.argv[1:])
+        on_ctrl_c(lambda *_: os._exit(status))
+    except BaseException:  # An import may have turned the KeyboardInterrupt into another error.
+        if not interrupted:
+            raise
+    if interrupted:
+        _exit()
     if status > 128:
         # Stopped by a signal, with everything saved and written. A thread may still be deep in an
         # abandoned step, and an ordinary exit would wait for it.
         os._exit(status)
     sys.exit(status)
+
+
+def _exit(*_: object) -> None:
+    os._exit(INTERRUPTED)
+
+
+def _exit_soon() -> None:
+    time.sleep(CLEAN_UP_SECONDS)
+    _exit()

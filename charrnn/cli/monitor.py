@@ -27,6 +27,8 @@ def terminal_monitor(one_run: bool) -> Iterator[Monitor]:
         hangup = getattr(signal, "SIGHUP", None)
         if hangup and signal.getsignal(hangup) is not signal.SIG_IGN:  # nohup ignores it.
             numbers.append(hangup)
+        if hasattr(signal, "SIGBREAK"):  # Ctrl-Break on Windows
+            numbers.append(signal.SIGBREAK)
         for number in numbers:
             handlers.setdefault(number, signal.signal(number, catch))
         display.start_run(plan)
@@ -56,4 +58,4 @@ def _plan(plan: Plan) -> str:
         rows.append(("MPI", f"{processes} ranks, {counted(threads, 'thread')} each"))
     if log.step:
         rows.append(("From", f"step {log.step:,}"))
-    return terminal.columns(rows, "<<").rstrip()
+    return terminal.labelled(rows).rstrip()

@@ -1,11 +1,14 @@
 """Weights from a PyTorch state dict that has the layout that `to_torch` writes."""
 
 import json
+import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import deserialize
 
 from charrnn.cells import CELLS
 from charrnn.export.standard_layers import FAMILIES
@@ -22,6 +25,9 @@ from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import UNKNOWN
 
 CELLS_BY_GATES = {1: "rnn", 3: "gru-reset-after", 4: "lstm"}
+DTYPES = {"F16": "<f2", "BF16": "<u2", "F32": "<f4", "F64": "<f8"}
+WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
+UNSUPPORTED = {"weight_hr_l": "a projection (proj_size)", "_reverse": "a second direction"}
 NEVER = 1000.0  # nats below the rest, for an unknown symbol that the model did not have
 MAX_VOCAB_FILE = 10_000_000
 EXPECTED = "Save a module with `embedding`, `rnn` (one direction) and `output`."
@@ -33,14 +39,43 @@ def read_state_dict(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
         metadata, names = file.metadata() or {}, list(file.keys())
         if checkpoint.KEY in metadata:
             raise UsageError(f"{path} is a charrnn checkpoint already. Use it with --model.")
-        if any(file.get_slice(name).get_dtype() not in ("F16", "F32", "F64") for name in names):
+        if any(file.get_slice(name).get_dtype() not in DTYPES for name in names):
             raise CheckpointError(f"{path} is not all floats. Call .float() before saving it.")
-        require_memory(6 * path.stat().st_size, f"Importing {path}", "Use a larger machine.")
-        return {name: file.get_tensor(name) for name in names}, metadata
+        require_memory(8 * path.stat().st_size, f"Importing {path}", "Use a larger machine.")
+        tensors = {}
+        for name, raw in deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
+            values = np.frombuffer(raw["data"], DTYPES[raw["dtype"]]).reshape(raw["shape"])
+            if raw["dtype"] == "BF16":  # NumPy lacks it. It is the upper half of a float32.
+                values = (values.astype(np.uint32) << 16).view(np.float32)
+            tensors[name] = values
+        return tensors, metadata
+
+
+def _plain_layers(tensors: dict[str, Array], note: Callable[[str], None]) -> dict[str, Array]:
+    """Without the prefixes of DataParallel and torch.compile, and with tied weights untied."""
+    tensors = {WRAPPERS.sub("", name): values for name, values in tensors.items()}
+    for name in tensors:
+        for part, feature in UNSUPPORTED.items():
+            if part in name:
+                raise ValueError(f"{name[:50]} shows {feature}, which charrnn's cells do not have")
+    # safetensors keeps only one of two tied tensors.
+    pair = ("embedding.weight", "output.weight")
+    W, U = (tensors.get(f"rnn.weight_{kind}_l0", np.zeros(0)) for kind in ("ih", "hh"))
+    for kept, missing in (pair, pair[::-1]):
+        if kept in tensors and missing not in tensors and W.ndim == 2 and W.shape == U.shape:
+            count, width = tensors[kept].shape
+            if kept == "embedding.weight" or count != width:  # Otherwise the input may be one-hot.
+                tensors[missing] = tensors[kept]
+                note(f"There is no {missing}, so it is taken to be tied to {kept}.")
+    return tensors
 
 
 def from_state_dict(
-    name: str, tensors: dict[str, Array], metadata: dict[str, str], vocab_file: str | None
+    name: str,
+    tensors: dict[str, Array],
+    metadata: dict[str, str],
+    vocab_file: str | None,
+    note: Callable[[str], None],
 ) -> Checkpoint:
     """`name` is what to call the state dict in messages."""
     if vocab_file is not None:
@@ -52,7 +87,7 @@ def from_state_dict(
     symbols = _symbols(vocab, source)
     try:
         with np.errstate(all="ignore"):
-            weights = _weights(tensors, symbols, source)
+            weights = _weights(_plain_layers(tensors, note), symbols, source)
     except (KeyError, ValueError) as error:
         fault = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise CheckpointError(f"Cannot import {name}: {fault}. {EXPECTED}") from error
@@ -70,6 +105,11 @@ def _symbols(text: str, source: str) -> list[str | None]:
     """From a list by index, or from an object that maps each character to its index."""
     try:
         found: Any = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise CheckpointError(
+            f"The vocabulary in {source} is not valid JSON at line {error.lineno}, column "
+            f'{error.colno}. It must be a JSON list of characters, such as ["a", "b"].'
+        ) from error
     except (ValueError, RecursionError):
         found = None
     if isinstance(found, dict):

@@ -9,12 +9,20 @@ from charrnn.cells import CELLS
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
 
-FAMILIES = dict.fromkeys(CELLS, "GRU") | {"rnn": "RNN", "lstm": "LSTM"}
+FAMILIES = {"rnn": "RNN", "lstm": "LSTM"}
+FAMILIES |= dict.fromkeys(("gru", "gru-reset-after", "gru-reset-only", "gru-update-only"), "GRU")
 HELD = {
     "z": -30.0,
     "r": 30.0,
 }  # A GRU that lacks a gate gets one with a bias that fixes it at 0 or 1.
+
+
+def family_of(cell: str, program: str) -> str:
+    if cell not in FAMILIES:
+        raise UsageError(f"{program} has no layer for the cell {cell}. Use --format weights.")
+    return FAMILIES[cell]
 
 
 class Standard(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 from safetensors.numpy import save
 
 from charrnn.cells import CELLS
-from charrnn.export.standard_layers import FAMILIES, metadata, standard_layer
+from charrnn.export.standard_layers import family_of, metadata, standard_layer
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.system.errors import UsageError
 from charrnn.system.limits import require_memory
@@ -15,6 +15,7 @@ NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 def to_torch(saved: Checkpoint) -> bytes:
     config, weights = saved.weights.config, saved.weights
+    order = ORDERS[family_of(config.cell, "PyTorch")]
     if set(CELLS[config.cell].recurrent.values()) != {"h"}:
         raise UsageError(
             f"PyTorch's nn.GRU resets after the recurrent product and {config.cell} before it, so "
@@ -28,7 +29,7 @@ def to_torch(saved: Checkpoint) -> bytes:
         require_memory(12 * config.vocab_size**2, "A one-hot embedding", "Use --format onnx.")
         tensors["embedding.weight"] = np.eye(config.vocab_size, dtype=np.float32)
     for layer in range(config.layers):
-        standard = standard_layer(weights, layer, ORDERS[FAMILIES[config.cell]])
+        standard = standard_layer(weights, layer, order)
         tensors |= {f"rnn.{name}_l{layer}": v for name, v in zip(NAMES, standard, strict=True)}
     tensors = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
     return save(tensors, metadata(saved) | {"format": "pt"})

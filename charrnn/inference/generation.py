@@ -1,6 +1,6 @@
 """Generating samples as the rows of one batch, and handing them over in order as they grow."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from charrnn.backends.backend import Scratch
 from charrnn.backends.workers import Workers, single_threaded, split
 from charrnn.inference.decoder import Decoder
-from charrnn.inference.sampler import Sampler, probabilities
+from charrnn.inference.sampler import Sampler
 from charrnn.network.network import Network
 from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
@@ -41,24 +41,19 @@ def read_prefix(network: Network, tokenizer: Tokenizer, prefix: str) -> tuple[Ar
 
     An example opens with the boundary. Running text with no prefix opens as a new line does.
     """
-    vocabulary, opening = tokenizer.vocabulary, tokenizer.options.boundary or ""
-    if opening:
-        prefix = prefix.rpartition(opening)[2]
-    if not opening + prefix:
-        breaks = tokenizer.options.apply("\n ")
-        opening = next((c for c in breaks if c in vocabulary.characters), RECORD_MARK)
-    ids = vocabulary.encode(opening + prefix)
+    if boundary := tokenizer.options.boundary:
+        prefix = boundary + prefix.rpartition(boundary)[2]
+    ids = tokenizer.vocabulary.encode(prefix or tokenizer.opening)
     state, scratch = network.zero_state(1), Scratch(network.backend)
     for start in range(0, len(ids) - 1, PREFIX_CHUNK):
         state = network.forward(ids[:-1][start : start + PREFIX_CHUNK, None], state, scratch).state
     return state, int(ids[-1])
 
 
-def next_probabilities(network: Network, tokenizer: Tokenizer, prefix: str) -> Array:
-    """(vocab,): what the sampler would draw from at temperature 1."""
+def next_logits(network: Network, tokenizer: Tokenizer, prefix: str = "") -> Array:
+    """(1, vocab), for the character after the prefix."""
     state, last = read_prefix(network, tokenizer, prefix)
-    logits = network.forward(np.array([[last]]), state, Scratch(network.backend)).logits
-    return probabilities(logits)[0]
+    return network.forward(np.array([[last]]), state, Scratch(network.backend)).logits
 
 
 class Generation:
@@ -86,18 +81,23 @@ class Generation:
             yield from self._batch(min(most, count - done))
 
     def accepted(
-        self, count: int, tries: int, unique: bool, known: Container[str]
+        self, count: int, tries: int, unique: bool, is_known: Callable[[str], bool]
     ) -> Iterator[Piece]:
-        """Up to `count` whole samples that are not `known`. Fewer, if the tries run out."""
-        seen = {""} if self._boundary else set()  # Empty examples do not count.
-        found = 0
+        """Up to `count` whole samples that are not known. Fewer, if the tries run out."""
+        seen, found = set[str](), 0
+        # A prefix may hold whole examples. Only the one that the sample finishes is judged.
+        given = self._prefix[: self._prefix.rfind(self._boundary) + 1] if self._boundary else ""
+        start = len(given.replace(RECORD_MARK, "\n\n"))
+        if self._sampler.is_greedy:  # Every try would give the same text.
+            tries = 1 if unique else count
         while tries:
             attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))
             tries -= attempt
             for sample in whole_samples(self.pieces(attempt)):
-                if sample not in seen and sample not in known:
+                text = sample[start:].strip() if self._boundary else sample
+                if (text or not self._boundary) and text not in seen and not is_known(text):
                     if unique:
-                        seen.add(sample)
+                        seen.add(text)
                     yield sample
                     found += 1
                     if found == count:

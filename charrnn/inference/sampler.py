@@ -15,6 +15,7 @@ class Sampler:
         self, temperature: float, top_k: int | None, top_p: float | None, seed: int
     ) -> None:
         self.temperature, self.top_k, self.top_p = temperature, top_k, top_p
+        self.is_greedy = temperature == 0 or top_k == 1
         self.truncates = temperature > 0 and (top_k is not None or top_p is not None)
         self._random = np.random.default_rng(seed)
 

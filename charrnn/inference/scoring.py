@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from charrnn.backends.backend import Scratch
 from charrnn.backends.workers import Workers, split
+from charrnn.inference.generation import next_logits
 from charrnn.network.loss import surprise
 from charrnn.network.network import Network
 from charrnn.network.parameters import Parameters
@@ -54,6 +56,7 @@ class Score:
 class Scorer:
     def __init__(self, weights: Parameters, tokenizer: Tokenizer, workers: Workers) -> None:
         self._options, self._encode = tokenizer.options, tokenizer.vocabulary.encode
+        self._tokenizer = tokenizer
         self._workers, self._network = workers, Network(weights, workers.backend)
         self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
 
@@ -99,9 +102,10 @@ class Scorer:
         return Spans.between(self._encode(mark.join(["", *examples, ""])), self._encode(mark)[0])
 
     def _firsts(self, ids: Array) -> Array:
-        """A row for each id predicted from the zero state, where the logits are the output bias."""
-        bias = self._network.weights["output.b"].astype(float)
-        nats = np.where(ids == UNKNOWN, UNKNOWN_COST, np.logaddexp.reduce(bias) - bias[ids])
+        """A row for each id as the first of a text, where `next` has no prefix to read."""
+        [logits] = self._workers.map(partial(next_logits, self._network), [self._tokenizer])
+        first = logits[0].astype(float)
+        nats = np.where(ids == UNKNOWN, UNKNOWN_COST, np.logaddexp.reduce(first) - first[ids])
         return np.stack([np.ones(len(ids)), ids == UNKNOWN, nats], axis=1)
 
     def _running(self, chunks: Iterator[Array], window: int | None) -> Score:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from charrnn import __version__
+from charrnn.cells import CELLS
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
 from charrnn.network.parameters import Parameters, is_sound
 from charrnn.system.arrays import Array
@@ -19,11 +21,19 @@ from charrnn.system.errors import CheckpointError, UsageError, reason
 from charrnn.system.limits import require_memory
 from charrnn.text.tokenizer import Tokenizer
 
-FORMAT = 1
+FORMAT = 2
 KEY = "charrnn"
 FOLDER = Path("checkpoints")
 SUFFIX = ".safetensors"
 WEIGHTS, STATE = "weights/", "state/"
+# What each of the two checksums covers, besides the tensors whose names start with its key.
+CHECKED = {WEIGHTS: ("model", "vocabulary", "text"), STATE: ("training",)}
+# What format 2 added to the training log, with the values that a run of format 1 has.
+SINCE_FORMAT_1 = {"split": 1, "extended_at": 0, "extended_from": 1.0}
+
+
+class StateDamaged(CheckpointError):
+    """The weights are whole, and only resuming is impossible."""
 
 
 class Checkpoint(NamedTuple):
@@ -36,7 +46,7 @@ class Checkpoint(NamedTuple):
 def serialize(checkpoint: Checkpoint) -> bytes:
     tensors = {WEIGHTS + name: values for name, values in checkpoint.weights.named.items()}
     tensors |= {STATE + name: values for name, values in (checkpoint.state or {}).items()}
-    metadata = {
+    metadata: dict[str, Any] = {
         "format": FORMAT,
         "written_by": __version__,
         "model": dataclasses.asdict(checkpoint.weights.config),
@@ -44,7 +54,16 @@ def serialize(checkpoint: Checkpoint) -> bytes:
         "training": checkpoint.training,
     }
     tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
+    metadata["checksums"] = {part: _checksum(part, metadata, tensors) for part in CHECKED}
     return save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
+
+
+def _checksum(part: str, metadata: dict[str, Any], tensors: dict[str, Array]) -> int:
+    checksum = zlib.crc32(json.dumps([metadata[key] for key in CHECKED[part]]).encode())
+    for name in sorted(tensors):
+        if name.startswith(part):
+            checksum = zlib.crc32(tensors[name].ravel().data, checksum)
+    return checksum
 
 
 @contextlib.contextmanager
@@ -95,6 +114,11 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
             "Upgrade charrnn."
         )
 
+    if isinstance(cell := metadata["model"]["cell"], str) and cell not in CELLS:
+        raise CheckpointError(
+            f"{path} uses the cell {cell!r:.60}, which this charrnn does not have. "
+            "Open it with the charrnn that trained it, or upgrade."
+        )
     config = ModelConfig(**metadata["model"])
     if config.count() > MAX_PARAMETERS:
         raise ValueError(f"it claims more than the limit of {MAX_PARAMETERS:,} parameters")
@@ -119,6 +143,17 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
         values[...] = file.get_tensor(WEIGHTS + name)
     if not is_sound(weights.flat):
         raise ValueError("some weights are not finite, or are absurdly large")
-    wanted = [name for name in names if with_state and name.startswith(STATE)]
-    state = {name.removeprefix(STATE): file.get_tensor(name) for name in wanted}
-    return Checkpoint(weights, tokenizer, metadata["training"], state)
+    tensors = {WEIGHTS + name: values for name, values in weights.named.items()}
+    state = {n: file.get_tensor(n) for n in names if with_state and n.startswith(STATE)}
+
+    training = metadata["training"]
+    if version == 1:  # It has no checksums.
+        training = training and SINCE_FORMAT_1 | training
+    elif metadata["checksums"][WEIGHTS] != _checksum(WEIGHTS, metadata, tensors):
+        raise ValueError("its weights or vocabulary do not match their checksum")
+    elif with_state and metadata["checksums"][STATE] != _checksum(STATE, metadata, state):
+        raise StateDamaged(
+            f"The training state in {path} is damaged: it does not match its checksum. "
+            "The weights are whole, so --init-from can train on from them."
+        )
+    return Checkpoint(weights, tokenizer, training, {n[len(STATE) :]: v for n, v in state.items()})

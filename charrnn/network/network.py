@@ -93,12 +93,14 @@ class Network:
         self.carried = [self.cell.index(name) for name in self.cell.carried]
         self.U_masks: Array | None = None  # (layer, slab, hidden, hidden), for weight dropout
         self.packed = Packed(weights, backend, transposed=False)
+        self._transposed: Packed | None = None
         self._stack = backend.compile(layer_stack(self.cell))
 
-    @functools.cached_property
+    @property
     def transposed(self) -> Packed:
-        """Only the backward pass needs these."""
-        return Packed(self.weights, self.backend, transposed=True)
+        """Made at first use, since only the backward pass needs them."""
+        self._transposed = self._transposed or Packed(self.weights, self.backend, transposed=True)
+        return self._transposed
 
     def packing_jobs(self) -> list[Callable[[], None]]:
         """Independent jobs, which must all run after the weights or `U_masks` have changed."""

@@ -29,6 +29,14 @@ class Parameters:
             if not is_bias(name):
                 self.matrices = end
 
+    def __getstate__(self) -> tuple[ModelConfig, Array]:
+        """Pickling the views too would make copies of them."""
+        return self.config, self.flat
+
+    def __setstate__(self, state: tuple[ModelConfig, Array]) -> None:
+        vars(self).update(vars(Parameters(state[0])))
+        self.flat[:] = state[1]
+
     def __getitem__(self, name: str) -> Array:
         return self.named[name]
 

@@ -126,7 +126,7 @@ def _dropouts(chosen: Settings, config: ModelConfig, seen: float, characters: in
     slope = 0.1 if CELLS[config.cell].keep and "init_from" not in chosen else 0.03
     on_outputs = min(0.05 * risk, 0.1 if risk < 5 else 0.15 if risk < 9 else 0.3)
     # Whoever asks for --dropout 0 means none of either kind.
-    on_weights = 0.0 if "dropout" in chosen else min(slope * (risk - 2.5), 0.5)
+    on_weights = 0.0 if chosen.get("dropout") == 0 else min(slope * (risk - 2.5), 0.5)
     return {
         "dropout": round(max(0.0, on_outputs), 2),
         "weight_dropout": round(max(0.0, on_weights), 2),

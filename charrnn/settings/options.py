@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from charrnn.network.config import MAX_VOCAB
 from charrnn.settings.recipe import BUDGETS, MODES, Settings
 from charrnn.settings.recipe import SETTINGS as SETTINGS
-from charrnn.settings.values import Option, name, number, one_of, read_value, switch, whole
+from charrnn.settings.values import OneOf, Option, name, number, read_value, switch, whole
 from charrnn.system.errors import UsageError
 
 Arguments = ParamSpec("Arguments")
@@ -53,12 +53,12 @@ OPTIONS: dict[str, Option] = {
     "vocab_size": Option(
         "N", whole(2, MAX_VOCAB), "Symbols: the distinct characters, and one for unknown ones."),
     "format": Option(
-        "NAME", one_of(("onnx", "torch", "weights")),
+        "NAME", OneOf(("onnx", "torch", "weights")),
         "onnx; torch, a state dict in safetensors; or weights, a checkpoint that cannot resume."),
     "vocab": Option("FILE", str, "A JSON list of the characters by index."),
 
     "seeds": Option("N", whole(1), "Runs of each, from --seed up.", 1),
-    "preset": Option("NAME", str, "Built-in settings: d2l or char-rnn."),
+    "preset": Option("NAME", OneOf(("char-rnn", "d2l")), "Built-in settings: d2l or char-rnn."),
     "config": Option("FILE", str, "Settings in YAML, named as these options."),
     "resume": Option("MODEL", name, "Finish this run, in place. A new budget is a total."),
     "out": Option("PATH", name, "The file to write."),
@@ -99,7 +99,8 @@ def read_settings(
             close = difflib.get_close_matches(key, known, 1)
             hint = f"Did you mean {flag(close[0])[2:]}?" if close else "See `charrnn train --help`."
             raise UsageError(f"{subject[:200]} is not a setting. {hint}")
-        settings[key] = read_value(subject, OPTIONS[key].read, value)
+        if value is not None:
+            settings[key] = read_value(subject, OPTIONS[key].read, value)
     for rivals in (BUDGETS, MODES):
         if len(given := [flag(key) for key in rivals if settings.get(key)]) > 1:
             where = f" in {source}" if source else ""

@@ -8,7 +8,7 @@ from typing import Any
 
 from charrnn.cells import CELLS
 from charrnn.network.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, ModelConfig
-from charrnn.settings.values import Option, duration, name, number, one_of, switch, whole
+from charrnn.settings.values import OneOf, Option, duration, name, number, switch, whole
 from charrnn.text.tokenizer import TextOptions
 
 Settings = dict[str, Any]  # Some of a Recipe's fields.
@@ -27,7 +27,7 @@ def option(metavar: str, read: Callable[[str], Any], help: str, default: Any = M
 class Recipe:
     """A run with every choice made. `defaults.py` makes those that have no default here."""
 
-    cell: str = option("NAME", one_of(CELLS), f"One of {', '.join(CELLS)}.", "gru")
+    cell: str = option("NAME", OneOf(CELLS), f"One of {', '.join(CELLS)}.", "gru")
     hidden: int = option("N", whole(1, MAX_HIDDEN), "Units in each layer.")
     layers: int = option("N", whole(1, MAX_LAYERS), "Layers in the stack.")
     embed: int = option("N", whole(0, MAX_EMBED), "Size of a character's embedding; 0 is one-hot.")
@@ -50,11 +50,11 @@ class Recipe:
     patience: int | None = option(
         "N", whole(1, 10**6), "Stop after this many validations with no new best.", None)
 
-    optimizer: str = option("NAME", one_of(("adamw", "sgd")), "adamw or sgd.", "adamw")
+    optimizer: str = option("NAME", OneOf(("adamw", "sgd")), "adamw or sgd.", "adamw")
     lr: float = option("X", number(0, math.inf, ends="()"), "Learning rate at its peak.")
     warmup: int = option("N", whole(0, 10**9), "Steps over which the rate rises to its peak.")
     schedule: str = option(
-        "NAME", one_of(("linear", "constant")),
+        "NAME", OneOf(("linear", "constant")),
         "linear lowers the rate to zero at the end of the budget; constant holds it.", "linear")
     weight_decay: float = option(
         "X", number(0, 1000), "Each step shrinks the matrices by this times the rate.")
@@ -84,7 +84,7 @@ class Recipe:
 
     seed: int = option("N", whole(0, 2**64 - 1), "Repeats a run exactly. Without it, one is drawn.")
     backend: str = option(
-        "NAME", one_of(("auto", "numpy", "compiled")),
+        "NAME", OneOf(("auto", "numpy", "compiled")),
         "numpy, compiled, or auto, which compiles when the job is large enough to gain.", "auto")
     threads: int = option(
         "N", whole(1, 1024), "Threads. Otherwise as many cores as the job can keep busy.")
@@ -126,4 +126,5 @@ def overridden(earlier: Settings, later: Settings) -> Settings:
 
 def text_options(settings: Settings) -> TextOptions:
     mode = next((mode for mode in MODES if settings.get(mode)), "text")
-    return TextOptions(mode, settings.get("lower", False), settings.get("letters_only", False))
+    letters_only = settings.get("letters_only", False)
+    return TextOptions(mode, settings.get("lower", False), letters_only, whole_words=letters_only)

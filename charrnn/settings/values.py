@@ -5,7 +5,8 @@ Each takes the value as text, and raises a ValueError that says what it would ac
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from charrnn.system.errors import UsageError
@@ -56,13 +57,14 @@ def number(low: float, high: float, *, ends: str = "[]") -> Callable[[str], floa
     return read
 
 
-def one_of(names: Iterable[str]) -> Callable[[str], str]:
-    def read(text: str) -> str:
-        if text in names:
-            return text
-        raise ValueError(f"one of {', '.join(names)}")
+@dataclass(frozen=True, eq=False)
+class OneOf:
+    choices: Collection[str]
 
-    return read
+    def __call__(self, text: str) -> str:
+        if text in self.choices:
+            return text
+        raise ValueError(f"one of {', '.join(self.choices)}")
 
 
 def switch(text: str) -> bool:

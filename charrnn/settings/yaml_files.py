@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from charrnn.settings.options import read_settings
+from charrnn.settings.options import read_option, read_settings
 from charrnn.settings.recipe import Settings, overridden
-from charrnn.settings.values import one_of, read_value
 from charrnn.system.errors import UsageError
 from charrnn.text.reading import Reader, shown_name
 
@@ -26,29 +25,32 @@ class Asked(NamedTuple):
 
 
 def read_asked(preset: str | None = None, config: str | None = None, **options: Any) -> Asked:
-    """The preset, then the config, then the options, each overriding the one before."""
+    """The preset, then the config, then the options, each overriding the one before.
+
+    A null in YAML puts a setting back to its default.
+    """
     configs = [] if config is None else [config]
     if preset is not None:
-        names = sorted(path.stem for path in PRESETS.glob("*.yaml"))
-        configs.insert(0, str(PRESETS / f"{read_value('--preset', one_of(names), preset)}.yaml"))
+        configs.insert(0, str(PRESETS / f"{read_option('preset', preset)}.yaml"))
     layers: list[tuple[str, Mapping[str, object]]] = [(path, read_config(path)) for path in configs]
     layers.append(("", {key: value for key, value in options.items() if value is not None}))
     settings: Settings = {}
     for source, values in layers:
-        settings = overridden(settings, read_settings(values, source, DESTINATIONS))
+        kept = {key: value for key, value in settings.items() if key not in values}
+        settings = overridden(kept, read_settings(values, source, DESTINATIONS))
     destination = {key: settings.pop(key) for key in DESTINATIONS if key in settings}
     return Asked(settings, configs, **destination)
 
 
-def read_config(path: str) -> dict[str, str]:
-    """Each key, spelled as a Recipe's field, with the text of its value."""
+def read_config(path: str) -> dict[str, str | None]:
+    """Each key, spelled as a Recipe's field, with the text of its value, or None for null."""
     text = Reader().start(path, MAX_CONFIG + 1)
     if len(text) > MAX_CONFIG:
         raise UsageError(f"{shown_name(path)} is over the {MAX_CONFIG:,} characters of a config.")
     return parse_config(text, shown_name(path))
 
 
-def parse_config(text: str, source: str) -> dict[str, str]:
+def parse_config(text: str, source: str) -> dict[str, str | None]:
     import yaml  # It is slow to import, and most runs have no config.
 
     # Composing stops short of making objects: no tag runs, no alias expands, and each value stays
@@ -65,7 +67,7 @@ def parse_config(text: str, source: str) -> dict[str, str]:
         return {}
     if not isinstance(root, yaml.MappingNode):
         raise UsageError(f"{source} must hold one setting a line, as in `hidden: 256`.")
-    texts: dict[str, str] = {}
+    texts: dict[str, str | None] = {}
     for key, value in root.value:
         where = f"In {source}, line {key.start_mark.line + 1}"
         if not (isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode)):
@@ -73,7 +75,8 @@ def parse_config(text: str, source: str) -> dict[str, str]:
         name = key.value.removeprefix("--").replace("-", "_")
         if name in texts:
             raise UsageError(f"{where} sets {key.value} a second time. Keep one.")
-        texts[name] = value.value
+        is_null = value.style is None and value.value in ("null", "Null", "NULL", "~")
+        texts[name] = None if is_null else value.value
     return texts
 
 

@@ -1,5 +1,7 @@
 """Failures that a user can put right. Each message names the cause and the remedy."""
 
+import os
+
 
 class CharRNNError(Exception):
     """The base of every error that charrnn raises on purpose."""
@@ -29,12 +31,22 @@ class Stopped(Exception):
     """Not a failure, and never seen by a caller: work was abandoned because of a stop request."""
 
 
+def working_folder() -> str:
+    """Empty if it has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
 def reason(error: OSError) -> str:
     """The system's words for a failure, such as "no space left on device"."""
+    if isinstance(error, FileNotFoundError) and not working_folder():
+        return "the working folder has been deleted"
     return (error.strerror or str(error)).lower()
 
 
 def missing_extra(extra: str, purpose: str) -> ResourceError:
-    return ResourceError(
-        f"{purpose} needs the {extra} extra. In charrnn's folder, run: pip install '.[{extra}]'"
-    )
+    quote = '"' if os.name == "nt" else "'"
+    command = f"pip install {quote}.[{extra}]{quote}"
+    return ResourceError(f"{purpose} needs the {extra} extra. In charrnn's folder, run: {command}")

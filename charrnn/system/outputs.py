@@ -1,31 +1,45 @@
 """Output files that appear whole or not at all, and that only one process writes."""
 
 import contextlib
+import errno
 import itertools
 import os
 import shutil
+import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from charrnn.system.errors import ResourceError, UsageError, reason
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+READER_SECONDS = 5.0  # The longest that a save waits for another program to close the file.
 
 
 class Output:
     """A path that this process has claimed."""
 
     def __init__(self, path: Path) -> None:
-        from filelock import FileLock  # Slow to import, and most commands write no file.
-
         self.path = path
-        self._target = Path(os.path.realpath(path))  # Write through a link, not over it.
-        self._partial = self._target.with_name(f".{self._target.name}.partial")
-        self._lock = FileLock(self._target.with_name(f".{self._target.name}.lock"), timeout=0)
+        with _explained(path):
+            self.target = Path(os.path.realpath(path))  # Write through a link, not over it.
+        self._partial = self.target.with_name(f".{self.target.name}.partial")
 
     def write(self, content: bytes) -> None:
         """Write beside the target, flush to the disk, then rename over it."""
         with self._staged(content):
-            os.replace(self._partial, self._target)
+            deadline = time.monotonic() + READER_SECONDS
+            while True:
+                try:
+                    return os.replace(self._partial, self.target)
+                except PermissionError:  # Windows refuses while a reader has the target open.
+                    if sys.platform != "win32" or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.05)
 
     def require_space(self, size: int) -> None:
         """Check that `size` bytes can be written, without changing the target."""
@@ -39,24 +53,39 @@ class Output:
                 self._partial.unlink(missing_ok=True)  # A killed process may have left one.
                 with self._partial.open("xb") as file:
                     with contextlib.suppress(OSError):  # A private file stays private.
-                        shutil.copymode(self._target, self._partial)
+                        shutil.copymode(self.target, self._partial)
                     file.write(content)
                     file.flush()
-                    os.fsync(file.fileno())
+                    _flush_to_disk(file.fileno())
                 yield
             finally:
                 self._partial.unlink(missing_ok=True)
 
     def acquire(self) -> bool:
         """The system drops the lock when its process dies, so a kill leaves no stale claim."""
+        from filelock import FileLock, SoftFileLock  # Slow to import, and rarely needed.
+
+        name = f".{self.target.name}"
         with _explained(self.path):
-            self._target.parent.mkdir(parents=True, exist_ok=True)
+            self.target.parent.mkdir(parents=True, exist_ok=True)
             try:
-                self._lock.acquire()
-            except TimeoutError:
-                # The lock also times out where no file can be made. Then this raises the reason.
-                tempfile.TemporaryFile(dir=self._target.parent).close()
-                return False
+                return self._try(FileLock(self.target.with_name(f"{name}.lock"), timeout=0))
+            except OSError as error:
+                if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+                    raise
+            # This file system has no locks, as on some NFS mounts. A file that names its owner
+            # stands in, and is cleared if that process has died on this host.
+            self.target.with_name(f"{name}.lock").unlink(missing_ok=True)
+            return self._try(SoftFileLock(self.target.with_name(f"{name}.owner"), timeout=0.2))
+
+    def _try(self, lock: "BaseFileLock") -> bool:
+        try:
+            lock.acquire()
+        except TimeoutError:
+            # The lock also times out where no file can be made. Then this raises the reason.
+            tempfile.TemporaryFile(dir=self.target.parent).close()
+            return False
+        self._lock = lock
         return True
 
     def release(self) -> None:
@@ -88,6 +117,15 @@ def claim(name: str, force: bool, inputs: Iterable[str] = ()) -> Iterator[Output
         yield output
     finally:
         output.release()
+
+
+def _flush_to_disk(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # There, fsync leaves the data in the drive's own cache.
+        import fcntl
+
+        with contextlib.suppress(OSError):  # Some file systems cannot do more.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def _is_read_as(path: Path, name: str) -> bool:

@@ -97,6 +97,8 @@ class ExampleBatches:
         spans = self._examples[by_length[group * self.rows : (group + 1) * self.rows]]
         parts, length = self._parts[group], spans.lengths.max()
         part = index - (ends[place] - parts)
+        if parts > length:  # Blurring put shorter examples here. They fill the steps by repeating.
+            part, parts = part % length, length
         batch = spans.batch(length * part // parts, length * (part + 1) // parts)
         # Dividing by the average batch, not this one, keeps short examples from counting for more.
         return batch._replace(

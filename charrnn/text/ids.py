@@ -17,7 +17,7 @@ class Alphabet:
     """Numbers characters from 1 as they first appear."""
 
     def __init__(self) -> None:
-        self.characters = ""
+        self.characters, self._unused = "", set[str]()
         self._ids = np.zeros(CODE_POINTS, np.uint16)
 
     def encode(self, text: str) -> Array:
@@ -34,6 +34,17 @@ class Alphabet:
             self.characters += "".join(map(chr, new))
             ids = self._ids.take(codes)
         return ids.astype(id_type(1 + len(self.characters)), copy=False)
+
+    def keep_only(self, *buffers: "IdBuffer") -> None:
+        """Leave out of the vocabulary any character that these no longer hold."""
+        used = np.zeros(1 + len(self.characters), bool)
+        for ids in buffers:
+            for start in range(0, len(ids), BLOCK):
+                used[ids.view()[start : start + BLOCK]] = True
+        self._unused = {self.characters[i] for i in np.flatnonzero(~used[1:])}
+
+    def used(self) -> set[str]:
+        return set(self.characters) - self._unused
 
     def renumbering(self, vocabulary: Vocabulary) -> Array:
         """For each of this alphabet's ids, the id in `vocabulary`."""
@@ -58,15 +69,19 @@ class IdBuffer:
         self._widen(ids.dtype)
         self._bytes += ids.astype(self._dtype, copy=False).tobytes()
 
+    def view(self) -> Array:
+        """It must be gone before the buffer changes size."""
+        return np.frombuffer(self._bytes, self._dtype)
+
     def cut(self, start: int) -> Array:
         """Remove the ids from `start` on, and return them."""
-        tail = np.frombuffer(self._bytes, self._dtype)[start:].copy()
+        tail = self.view()[start:].copy()
         del self._bytes[start * self._dtype.itemsize :]
         return tail
 
     def finish(self, renumbering: Array) -> Array:
         self._widen(renumbering.dtype)
-        ids = np.frombuffer(self._bytes, self._dtype)
+        ids = self.view()
         for start in range(0, len(ids), BLOCK):
             ids[start : start + BLOCK] = renumbering.take(ids[start : start + BLOCK])
         return ids

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import io
+import itertools
 import os
 import stat
 import sys
@@ -18,6 +19,8 @@ from charrnn.system.errors import TextError, UsageError, reason
 STDIN = "-"
 INLINE = "<text>"
 CHUNK_BYTES = 1 << 20
+MAX_MARKS = 1000  # in a row. Normalising them takes a time that grows with the square.
+JOINERS = "\u200c\u200d\u180e"  # They are part of the spelling of Persian, Hindi and Mongolian.
 
 
 class Inline(str):
@@ -68,14 +71,18 @@ class Reader:
                     f"{shown_name(path)} holds NUL characters. If it is UTF-16 or UTF-32 text, "
                     "say so with --encoding, as in --encoding utf-16-le."
                 )
-            yield unicodedata.normalize("NFC", chunk)
+            yield _normalized(chunk, shown_name(path))
 
     def _decoded(self, path: str) -> Iterator[str]:
         codec = codecs.lookup(self.encoding)
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         try:
-            blocks = self._blocks(path)
-            if codec.name.startswith("utf-32"):  # The web has no UTF-32, and would misread its BOM.
+            blocks, head = self._blocks(path), b""
+            while len(head) < 3 and b"\n" not in head and (block := next(blocks, b"")):
+                head += block
+            blocks = itertools.chain([head], blocks)
+            # webencodings waits for three bytes, and would take UTF-32's BOM for UTF-16's.
+            if codec.name.startswith("utf-32") or (len(head) < 3 and head.endswith(b"\n")):
                 decoded: Iterable[str] = codecs.iterdecode(blocks, codec.name)
             else:
                 encoding = webencodings.Encoding(codec.name, codec)
@@ -106,7 +113,24 @@ def clean(text: str, what: str) -> str:
         text = text.encode(errors="surrogateescape").decode()  # As an ASCII locale leaves UTF-8.
     except UnicodeError as error:
         raise UsageError(f"{what} is not valid UTF-8. Set the terminal to UTF-8.") from error
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    return _normalized(text.replace("\r\n", "\n").replace("\r", "\n"), what)
+
+
+def _normalized(text: str, source: str) -> str:
+    """In NFC. A run of too many marks must fill one of the pieces that are tried."""
+    for at in range(0, 0 if text.isascii() else len(text), MAX_MARKS // 2):
+        if all(map(_is_mark, text[at : at + MAX_MARKS // 2])):
+            around = text[max(0, at - MAX_MARKS) : at + MAX_MARKS]
+            if b"\1" * (MAX_MARKS + 1) in bytes(map(_is_mark, around)):
+                raise TextError(
+                    f"{source} has over {MAX_MARKS:,} combining marks in a row, which is the "
+                    "limit. Check that it is text."
+                )
+    return unicodedata.normalize("NFC", text)
+
+
+def _is_mark(character: str) -> bool:
+    return unicodedata.category(character)[0] == "M"
 
 
 def shown_name(path: str) -> str:
@@ -114,7 +138,7 @@ def shown_name(path: str) -> str:
 
 
 def require_files(paths: Iterable[str]) -> None:
-    """Refuse a path that is missing or is a folder."""
+    """Refuse a path that is missing, or is a folder or a model."""
     for path in paths:
         if "\0" in path:
             raise TextError(f"Cannot read {path!r}: no path holds a NUL character.")
@@ -123,6 +147,15 @@ def require_files(paths: Iterable[str]) -> None:
             raise TextError(
                 f"{shown_name(path)} is a folder. Name the files in it, as in {inside}."
             )
+        if _starts_as_safetensors(path):
+            raise TextError(f"{path} is a model, not a text. Put --model before each model.")
+
+
+def _starts_as_safetensors(path: str) -> bool:
+    if path == STDIN or isinstance(path, Inline) or not os.path.isfile(path):
+        return False
+    with _explained(path), open(path, "rb") as file:
+        return file.read(10)[4:] == b'\0\0\0\0{"'
 
 
 def total_bytes(paths: Iterable[str]) -> int | None:
@@ -180,5 +213,5 @@ def _cut_safely(chunks: Iterable[str]) -> Iterator[str]:
 
 
 def _may_combine(character: str) -> bool:
-    """Marks join the character before them, as do the vowels and finals of Hangul."""
-    return unicodedata.category(character)[0] == "M" or "\u1160" <= character <= "\u11ff"
+    """Marks and joiners belong to the character before, as do Hangul's vowels and finals."""
+    return _is_mark(character) or character in JOINERS or "\u1160" <= character <= "\u11ff"

@@ -42,6 +42,8 @@ class History:
 
     def __post_init__(self) -> None:
         self.overall = _joined(self.intervals)
+        self.best = min(self.validations, key=lambda validation: validation.loss, default=None)
+        self.validations_since_best = self.validations[::-1].index(self.best) if self.best else 0
 
     def add(self, step: Interval) -> None:
         self.overall = self.overall.joined(step)
@@ -54,18 +56,16 @@ class History:
         intervals.append(step)
 
     def add_validation(self, validation: Validation) -> None:
-        """When the list is full, every other point before the best is dropped."""
-        if (best := self.best) and (before := self.validations.index(best)) > MAX_INTERVALS:
-            del self.validations[1:before:2]
+        """A full list is thinned to evenly spaced points, and the best."""
+        if len(self.validations) >= 2 * MAX_INTERVALS:
+            spacing = 1 << (validation.step // MAX_INTERVALS).bit_length()
+            spaced = {v.step // spacing: v for v in self.validations}
+            self.validations = sorted({*spaced.values(), self.best or validation})
         self.validations.append(validation)
-
-    @property
-    def best(self) -> Validation | None:
-        return min(self.validations, key=lambda validation: validation.loss, default=None)
-
-    @property
-    def validations_since_best(self) -> int:
-        return len(self.validations) - 1 - self.validations.index(self.best) if self.best else 0
+        if self.best and validation.loss >= self.best.loss:
+            self.validations_since_best += 1
+        else:
+            self.best, self.validations_since_best = validation, 0
 
     def curves(self) -> dict[str, Any]:
         """Each list but the last two has a point for every entry of "step"."""
@@ -89,6 +89,7 @@ class History:
         return {
             "stretches": [interval._asdict() for interval in self.intervals],
             "validations": [validation._asdict() for validation in self.validations],
+            "validations_since_best": self.validations_since_best,
         }
 
     @classmethod
@@ -96,7 +97,10 @@ class History:
         intervals = [_row(Interval, values) for values in data["stretches"]]
         if not all(interval.steps and interval.characters for interval in intervals):
             raise ValueError("its history holds an interval with no steps")
-        return cls(intervals, [_row(Validation, values) for values in data["validations"]])
+        history = cls(intervals, [_row(Validation, values) for values in data["validations"]])
+        if "validations_since_best" in data:  # Format 1 kept every one of them instead.
+            history.validations_since_best = stored_number(int, data["validations_since_best"])
+        return history
 
 
 def stored_number(kind: Any, value: Any) -> Any:

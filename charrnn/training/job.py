@@ -24,7 +24,8 @@ from charrnn.system.outputs import Output, claim
 from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus, load_corpus
 from charrnn.text.reading import STDIN, Reader, require_files
-from charrnn.text.vocabulary import Vocabulary
+from charrnn.text.splitting import SPLIT
+from charrnn.text.tokenizer import Tokenizer
 from charrnn.training.loop import Run
 from charrnn.training.optimizers import Optimizer
 from charrnn.training.parallel import Parallel
@@ -65,7 +66,10 @@ class Job:
             return stack.enter_context(claim(self.asked.out, self.asked.force, inputs))
         return None
 
-    def read_corpus(self, files: Sequence[str], asked: Settings, base: Vocabulary | None) -> Corpus:
+    def read_corpus(
+        self, files: Sequence[str], asked: Settings, base: Tokenizer | None, split: int = SPLIT
+    ) -> Corpus:
+        """A model that exists already, whose tokenizer is `base`, goes on reading as it did."""
         settings = DEFAULTS | asked
         reader = replace(self.reader, encoding=settings["encoding"])
         options, windows = text_options(settings), settings.get("train_windows")
@@ -74,7 +78,9 @@ class Job:
         if windows and (options.boundary or "val_file" in settings):
             raise UsageError("--train-windows cannot go with --lines, --records or --val-file.")
         fraction = 0 if windows else settings["val_fraction"]
-        corpus = load_corpus(files, options, reader, fraction, settings.get("val_file"), base)
+        options = replace(options, whole_words=base.options.whole_words) if base else options
+        val_file, vocabulary = settings.get("val_file"), base.vocabulary if base else None
+        corpus = load_corpus(files, options, reader, fraction, val_file, vocabulary, split)
         if windows:
             window, held_out = settings.get("seq_len", WINDOW), settings.get("val_windows", 0)
             corpus = corpus.as_windows(window, windows, held_out, reader.note)
@@ -82,7 +88,7 @@ class Job:
             if settings.get("patience"):
                 raise UsageError("--patience needs text to validate on. Raise --val-fraction.")
             if fraction:
-                reader.note("The text is too small to hold any out, so there is no validation.")
+                reader.note("There is no validation: the text is too small, or repeats too much.")
         return corpus
 
     def require_memory(self, config: ModelConfig, batches: Batches, threads: int) -> None:

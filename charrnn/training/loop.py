@@ -13,6 +13,7 @@ from charrnn.system.errors import DivergenceError, Stopped
 from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus
 from charrnn.training.autosave import Autosave
+from charrnn.training.clock import Clock
 from charrnn.training.history import Interval, Validation
 from charrnn.training.optimizers import Optimizer
 from charrnn.training.parallel import Parallel
@@ -46,16 +47,16 @@ class Run:
 
 
 def training_loop(
-    run: Run, as_model: Callable[[Checkpoint], "charrnn.Model"]
+    run: Run, as_model: Callable[[Checkpoint], "charrnn.Model"], note: Callable[[str], None]
 ) -> Generator[Progress, None, None]:
     """Yields after each step and validation, when the state is whole. The caller saves last."""
     log, recipe, parallel = run.state.log, run.state.log.recipe, run.parallel
-    origin = time.perf_counter() - log.seconds
+    clock = Clock(log, note)
     try:
         with parallel.running():
-            trainer = _trainer(run)
+            [trainer] = parallel.workers.map(_trainer, [run])  # A stop does not wait for compiling.
             while True:
-                log.seconds = time.perf_counter() - origin
+                clock.tick()
                 fraction = parallel.agreed(_fraction_spent(run))
                 finished = log.step > 0 and fraction == 1
 
@@ -63,7 +64,7 @@ def training_loop(
                 if _validation_is_due(run, finished):
                     is_best = _validate(run)
                     yield _progress(run, as_model)
-                    log.seconds = time.perf_counter() - origin
+                    clock.tick()
 
                 if finished or log.history.validations_since_best >= (recipe.patience or math.inf):
                     run.ending = "budget" if finished else "patience"
@@ -73,8 +74,9 @@ def training_loop(
                 if run.autosave and run.autosave.is_due(wait):
                     require_sound(run)
                     run.autosave.try_to_save()
+                    clock.tick(waiting_is_work=True)
 
-                _step(run, trainer, recipe.learning_rate(log.step, fraction))
+                _step(run, trainer, log.learning_rate(fraction))
                 yield _progress(run, as_model)
     except Stopped:
         run.ending = "stopped"

@@ -68,6 +68,7 @@ class Optimizer:
         if moments is None:
             moments = network.backend.zeros(MOMENTS[name], network.config.count())
         self._weight_decay, self._moments = weight_decay, moments
+        self.update(slice(0, 0), self._weights.flat, 1.0, 0.0, 0)  # Compile now, not in an update.
 
     def update(self, part: slice, gradient: Array, scale: float, rate: float, step: int) -> None:
         """Only matrices decay, not biases. `step` counts from 0."""

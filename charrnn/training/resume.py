@@ -11,7 +11,7 @@ from charrnn.backends.choice import load_backend
 from charrnn.network import checkpoint
 from charrnn.settings.options import flag
 from charrnn.settings.recipe import BUDGETS, Recipe, Settings, overridden
-from charrnn.system.errors import CheckpointError, UsageError
+from charrnn.system.errors import CheckpointError, TextError, UsageError, working_folder
 from charrnn.system.outputs import claim
 from charrnn.text.batches import make_batches
 from charrnn.text.reading import INLINE, STDIN, shown_name
@@ -47,7 +47,7 @@ def resumed_run(job: Job, path: Path) -> Iterator[Run]:
         for texts, val_file in _places(log, job.files, asked):
             settings |= {"val_file": val_file} if val_file else {}
             inputs = job.inputs(texts, settings)
-            corpus = job.read_corpus(texts, settings, state.tokenizer.vocabulary)
+            corpus = job.read_corpus(texts, settings, state.tokenizer, log.split)
             if corpus.digest() == log.digest and corpus.tokenizer == state.tokenizer:
                 break
         else:
@@ -57,7 +57,12 @@ def resumed_run(job: Job, path: Path) -> Iterator[Run]:
                 "text."
             )
         output = output or job.claim_out(stack, inputs)
-        log.recipe, log.files, log.folder = Recipe(**settings), list(map(str, texts)), os.getcwd()
+        log.files, log.folder = list(map(str, texts)), working_folder()
+        if log.change_recipe(Recipe(**settings)):
+            job.reader.note(
+                f"The rate had fallen for the old budget. It warms up again over "
+                f"{max(1, log.recipe.warmup):,} steps, so the loss will rise before it falls."
+            )
         batches = make_batches(corpus, log.recipe.batch, log.recipe.seq_len, log.recipe.seed)
         job.require_memory(state.weights.config, batches, log.recipe.threads)
         run = job.run(state, corpus, batches, backend)
@@ -97,7 +102,7 @@ def _places(
     if not files and STDIN in log.files and stat.S_ISCHR(os.fstat(0).st_mode):
         raise UsageError("This run read standard input. Pipe in the same text, or name its file.")
 
-    typed_in, stored = "" if log.folder == os.getcwd() else log.folder, log.recipe.val_file
+    typed_in, stored = "" if log.folder == working_folder() else log.folder, log.recipe.val_file
 
     def find(name: str, folders: Sequence[str]) -> str:
         paths = [os.path.join(folder, name) for folder in folders if name != STDIN]
@@ -107,4 +112,13 @@ def _places(
     for folders in ([typed_in], ["", typed_in]):
         texts = tuple(files or (find(name, folders) for name in log.files))
         places.append((texts, asked.get("val_file", stored and find(stored, folders))))
+    texts, val_file = places[-1]
+    for name in (*(() if files else texts), *(() if "val_file" in asked else [val_file])):
+        if name and name != STDIN and not os.path.exists(name):
+            how = (
+                "with --val-file"
+                if name == val_file
+                else "as in `charrnn train FILE --resume MODEL`"
+            )
+            raise TextError(f"This run's text, {name}, has moved. Name it, {how}.")
     return list(dict.fromkeys(places))

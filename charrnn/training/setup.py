@@ -1,7 +1,6 @@
 """Getting a new run ready. All that can be checked is checked here, before step one."""
 
 import contextlib
-import os
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ from charrnn.network.parameters import initial_parameters, with_more_symbols
 from charrnn.settings import defaults
 from charrnn.settings.options import draw_seed, flag
 from charrnn.settings.recipe import MODES, Recipe, Settings
-from charrnn.system.errors import UsageError
+from charrnn.system.errors import UsageError, working_folder
 from charrnn.system.outputs import claim_numbered
 from charrnn.text.batches import Batches
 from charrnn.text.reading import STDIN
@@ -31,8 +30,8 @@ class Setup:
         self.job, self._base, asked = job, job.base, job.asked.settings
         if "init_from" in asked and not job.base:
             self._base = checkpoint.load(Path(asked["init_from"]))
-        vocabulary = self._base.tokenizer.vocabulary if self._base else None
-        self.corpus = job.read_corpus(job.files, asked | self._inherited(asked), vocabulary)
+        tokenizer = self._base.tokenizer if self._base else None
+        self.corpus = job.read_corpus(job.files, asked | self._inherited(asked), tokenizer)
         self._digest = self.corpus.digest()
         job.ranks.require_same("text", self._digest)
         job.ranks.require_same("model", self._base and zlib.crc32(self._base.weights.flat.data))
@@ -73,7 +72,7 @@ class Setup:
             weights = with_more_symbols(self._base.weights, config.vocab_size, recipe.seed)
         else:
             weights = initial_parameters(config, recipe.seed, recipe.init_std, recipe.keep_bias)
-        text = list(map(str, job.files)), os.getcwd(), self._digest, len(corpus.train)
+        text = list(map(str, job.files)), working_folder(), self._digest, len(corpus.train)
         log = RunLog(recipe, asked, *text, batches.steps_per_epoch)
         backend = load_backend(recipe.backend, job.reader.note)
         state = TrainingState(log, weights, corpus.tokenizer, backend)

@@ -17,6 +17,7 @@ from charrnn.settings.options import read_settings
 from charrnn.settings.recipe import BUDGETS, Recipe, Settings
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
+from charrnn.text.splitting import SPLIT
 from charrnn.text.tokenizer import Tokenizer
 from charrnn.training.history import History, stored_number
 from charrnn.training.optimizers import MOMENTS
@@ -33,14 +34,36 @@ class RunLog:
     digest: str  # of the corpus's ids, so that resuming can tell if the text has changed
     train_characters: int
     steps_per_epoch: int
+    split: int = SPLIT  # the version of the rules that divided its text
     step: int = 0
     seconds: float = 0.0
     seconds_stepping: float = 0.0  # of those, the ones not spent compiling, validating or saving
+    extended_at: int = 0  # the step at which the budget last grew
+    extended_from: float = 1.0  # the rate just before that, over the rate of the new schedule
     history: History = field(default_factory=History)
 
     @property
     def total_steps(self) -> int | None:
         return self.recipe.total_steps(self.steps_per_epoch)
+
+    def learning_rate(self, fraction: float) -> float:
+        """The recipe's rate. After the budget has grown, it warms up to that again."""
+        risen = min(1.0, (self.step - self.extended_at + 1) / max(1, self.recipe.warmup))
+        factor = self.extended_from + (1 - self.extended_from) * risen
+        return factor * self.recipe.learning_rate(self.step, fraction)
+
+    def change_recipe(self, recipe: Recipe) -> bool:
+        """Returns whether that raises the rate, as a larger budget does on a linear schedule."""
+        before, old, self.recipe = self.learning_rate(self._spent()), self.recipe, recipe
+        if all(getattr(old, budget) == getattr(recipe, budget) for budget in BUDGETS):
+            return False
+        after = recipe.learning_rate(self.step, self._spent())
+        self.extended_at, self.extended_from = self.step, before / after if after > before else 1.0
+        return after > before
+
+    def _spent(self) -> float:
+        time = self.recipe.time
+        return min(1.0, self.seconds / time if time else self.step / (self.total_steps or 1))
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"recipe": self.recipe.settings(), "history": self.history.to_json()}

@@ -7,6 +7,7 @@ import pytest
 
 from charrnn.analysis import baselines as module
 from charrnn.analysis.baselines import ORDER, baselines
+from charrnn.analysis.verdict import held_out_is_unlike
 from charrnn.text.corpus import load_corpus
 from charrnn.text.reading import Reader
 from charrnn.text.tokenizer import TextOptions
@@ -76,3 +77,22 @@ def test_a_run_ends_with_baselines_and_a_verdict(cli, story):
     long = "--hidden 96 --epochs 30 --dropout 0 --weight-decay 0 --seed 1"
     assert "Overfitting" in cli(f"train story.txt {long}").out
     assert "Verdict" not in cli(f"train story.txt {TINY} --steps 2 --val-fraction 0").out
+
+
+def test_a_held_out_licence_is_named_and_not_called_overfitting(cli):
+    licence = "".join(f"CLAUSE {n}.{n % 7}: NO WARRANTY (SEE TERMS).\n" for n in range(9))
+    Path("book.txt").write_text(TEXT + licence)
+    outcome = cli(f"train book.txt {TINY} --steps 20")
+    assert "unlike the rest" in outcome.err and "unlike the rest" in outcome.out
+    assert "unlike the rest" in cli(f"compare book.txt {TINY} --steps 2").err
+
+
+@pytest.mark.parametrize("name", ["stories.txt", "cuentos.txt", "skazki.txt"])
+def test_an_ordinary_text_is_not_called_unlike_itself(name):
+    corpus = load_corpus([str(CORPORA / name)], TextOptions(), Reader(), 0.1)
+    assert not held_out_is_unlike(corpus)
+
+
+def test_a_text_with_nothing_to_learn_is_not_called_overfitted(cli):
+    Path("a.txt").write_text("a" * 3000)
+    assert "almost perfectly" in cli(f"train a.txt {TINY} --steps 200").out

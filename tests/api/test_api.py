@@ -1,4 +1,5 @@
 import os
+import pickle
 import re
 import signal
 import threading
@@ -152,6 +153,7 @@ def test_mistakes_raise_the_packages_own_errors_at_once(model):
         (charrnn.UsageError, lambda: model.sample(temperature="hot")),
         (charrnn.UsageError, lambda: model.sample(top_p="0.9")),
         (charrnn.UsageError, lambda: model.score(Path("story.txt"))),
+        (charrnn.UsageError, lambda: model.score("abc", window=True)),
         (charrnn.UsageError, lambda: model.save("folder/")),
         (charrnn.TextError, lambda: charrnn.train(text="")),
         (charrnn.CheckpointError, lambda: charrnn.load("story.txt")),
@@ -182,3 +184,12 @@ def test_notes_go_to_whoever_asks(model):
     model.save("m")
     charrnn.load("m", on_note=notes.append).next("ж")
     assert "'ж'" in notes[0]
+
+
+def test_a_model_can_be_pickled_whatever_hears_its_notes(story):
+    model = charrnn.train(text=story, steps=2, on_note=lambda note: None, **SMALL)
+    copy = pickle.loads(pickle.dumps(charrnn.Interrupted(model))).model
+    assert copy.sample(seed=1) == model.sample(seed=1)
+    model.save("m")
+    copy.save("copy")
+    assert same_tensors("m", "copy")

@@ -1,10 +1,18 @@
+import importlib
+import os
+import sys
+import time
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numba import config
 from numba.core import caching
 
-from charrnn.backends.compiled import kernels
+from charrnn.backends.choice import COMPILING
+from charrnn.backends.compiled import cache, kernels
 from charrnn.backends.primitives import each
+from tests.support import ROOT
 
 
 def doubled(x):
@@ -24,22 +32,20 @@ def kernel_of(rule):
 
 @pytest.fixture
 def build(compiled, tmp_path, monkeypatch):
-    """Builds afresh with the cache in tmp_path. Gives the result for 4, and whether it compiled."""
+    """Builds afresh with the cache in tmp_path. Gives the result for 4, and its announcements."""
     monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
 
     def attempt(rule):
         x, announced = np.full(3, 4, "f4"), []
-        kernels.build(kernel_of(rule), kernels.signature_of((x,)), lambda: announced.append(True))(
-            x
-        )
-        return x[0], bool(announced)
+        kernels.build(kernel_of(rule), kernels.signature_of((x,)), announced.append)(x)
+        return x[0], announced
 
     return attempt
 
 
 def test_closures_over_different_rules_never_share_code(build):
     results = [build(rule) for rule in (doubled, halved, doubled, halved)]
-    assert results == [(8, True), (2, True), (8, False), (2, False)]
+    assert results == [(8, [True]), (2, [True]), (8, []), (2, [])]
 
 
 @pytest.mark.parametrize("pattern", ["*.nbc", "*.nbi", "*.sha256"])
@@ -48,15 +54,50 @@ def test_a_damaged_cache_is_rebuilt(build, tmp_path, pattern, damage):
     build(doubled)
     [path] = tmp_path.rglob(pattern)
     path.write_bytes(damage(path.read_bytes()))
-    assert [build(doubled), build(doubled)] == [(8, True), (8, False)]
+    assert [build(doubled), build(doubled)] == [(8, [True]), (8, [])]
 
 
-def test_with_no_folder_to_write_to_it_compiles_every_time(build, monkeypatch):
-    def refuse(self):
-        raise PermissionError
+def test_with_no_folder_to_write_to_it_says_that_nothing_is_kept(build, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path / "file"))
+    assert [build(doubled), build(doubled)] == [(8, [False]), (8, [False])]
+    assert "kept" not in COMPILING[False]
 
-    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    assert [build(doubled), build(doubled)] == [(8, True), (8, True)]
+
+def test_the_cache_is_outside_the_package(compiled, monkeypatch):
+    monkeypatch.setattr(config, "CACHE_DIR", "")
+    x = np.ones(3, "f4")
+    built = kernels.build(kernel_of(doubled), kernels.signature_of((x,)), print)
+    assert Path(built.stats.cache_path).is_relative_to(cache.root())
+    assert not cache.root().is_relative_to(ROOT)
+    assert config.CACHE_DIR == ""
+
+
+def test_compiling_clears_out_kernels_that_are_old_or_too_many(build, monkeypatch):
+    monkeypatch.setattr(cache, "KEEP_KERNELS", 3)
+    for name, days in (("a" * 16, 40), ("b" * 16, 3), ("c" * 16, 2), ("d" * 16, 1), ("own", 99)):
+        (cache.root() / name).mkdir(parents=True)
+        os.utime(cache.root() / name, (time.time() - 86400 * days,) * 2)
+    build(doubled)
+    assert len(kept := set(os.listdir(cache.root()))) == 4
+    assert kept >= {"c" * 16, "d" * 16, "own"}
+
+
+@pytest.mark.parametrize("use", ["helpers.scaled(x)", "helpers.FACTOR * x", "FACTOR * x", "g(x)"])
+def test_editing_anything_that_a_rule_names_compiles_it_again(build, monkeypatch, tmp_path, use):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    imports = "import helpers\nfrom helpers import FACTOR, g\n"
+    Path("rules.py").write_text(f"{imports}def rule(x):\n    return {use}\n")
+    for factor in (2, 3):
+        Path("helpers.py").write_text(
+            f"import functools\nFACTOR = {factor}\ndef scaled(x):\n    return {factor} * x\n"
+            "g = functools.partial(scaled)\n"
+        )
+        importlib.invalidate_caches()
+        rule = importlib.import_module("rules").rule
+        del sys.modules["rules"], sys.modules["helpers"]
+        assert build(rule)[0] == 4 * factor
 
 
 def test_a_full_disk_does_not_stop_compiling(build, monkeypatch):
@@ -64,4 +105,4 @@ def test_a_full_disk_does_not_stop_compiling(build, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(caching.IndexDataCacheFile, "save", refuse)
-    assert build(halved) == (2, True)
+    assert build(halved) == (2, [True, False])

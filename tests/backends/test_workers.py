@@ -22,10 +22,16 @@ def test_parts_cover_the_range_evenly_and_none_is_empty():
 
 
 def test_a_stop_does_not_wait_for_running_work():
-    release = threading.Event()
+    release, finished = threading.Event(), threading.Event()
+
+    def work(_):
+        workers.stop.set()
+        release.wait(20)
+        finished.set()
+
     with Workers(NumpyBackend(), 1) as workers, pytest.raises(Stopped):
-        workers.map(lambda _: (workers.stop.set(), release.wait(60)), [0])
-    assert not release.is_set()
+        workers.map(work, [0])
+    assert not finished.is_set()
     release.set()
 
 

@@ -1,11 +1,14 @@
 """Names, records, scoring lines, and what comes next."""
 
+import math
 from pathlib import Path
 
 import pytest
 
+import charrnn
 from charrnn.cli.main import run
-from tests.support import CORPORA, TINY
+from charrnn.inference.generation import Generation
+from tests.support import CORPORA, SMALL, TINY
 
 NAMES = CORPORA / "names.txt"
 
@@ -84,3 +87,47 @@ def test_next_lists_the_likeliest_first_and_makes_whitespace_visible(cli, story)
     table = cli("next --prefix the --top 1000").out
     assert len(table.splitlines()) == len(entries)
     assert all(words in table for words in ("␣ space", "↵ newline", "█"))
+
+
+@pytest.mark.parametrize("prefix", ["", "zzz\n", "zzz\n\nqq\na"])
+def test_every_novel_against_counts_and_a_prefix_with_a_line_break_does_not_hide_a_name(
+    cli, prefix
+):
+    Path("all.txt").write_text("\n".join(["aa", "ab", "ac", "ad"] * 50))
+    Path("a.txt").write_text("aa\n")
+    Path("b.txt").write_text("ab\n")
+    cli("train all.txt --lines --hidden 8 --steps 150 --seed 1 --out m")
+    command = "sample -m m --count 200 --seed 1 --json --novel-against a.txt --novel-against b.txt"
+    printed = cli(command, "--prefix", prefix).json["samples"]
+    names = {sample.split("\n")[-1] for sample in printed}
+    assert names & {"aa", "ab", "ac", "ad", ""} == {"ac", "ad"}
+    assert (
+        charrnn.load("m").samples(200, prefix, seed=1, novel_against=["a.txt", "b.txt"]) == printed
+    )
+
+
+def test_a_second_model_is_not_dropped_without_a_word(cli, namer):
+    for command in ("sample", "next", "info", "inspect training", "inspect gates --text a"):
+        assert "takes one --model" in cli(f"{command} -m other -m", namer).err
+        assert "Warning" not in cli(f"{command} -m", namer).err
+
+
+def test_greedy_sampling_gives_up_on_unique_after_one_try(cli, namer, monkeypatch):
+    drawn, pieces = [], Generation.pieces
+    monkeypatch.setattr(Generation, "pieces", lambda self, n: drawn.append(n) or pieces(self, n))
+    outcome = cli("sample --count 500 --unique --temperature 0 -m", namer)
+    assert (outcome.status, drawn, "all are the same" in outcome.err) == (1, [1], True)
+
+
+def test_score_next_and_gates_agree_on_every_character_even_the_first(story):
+    model, text = charrnn.train(text=story, steps=200, **SMALL), "The cat"
+    model._weights["output.b"][0] = -100  # `next` leaves out the unknown symbol.
+    expected = [-math.log(model.next(text[:i])[c]) for i, c in enumerate(text)]
+    assert model.gates(text).surprise == pytest.approx(expected, abs=1e-4)
+    assert model.score(text[0]).nats == pytest.approx(expected[0], abs=1e-4)
+    for score in (model.score(text), model.score(text, adapt=True), *model.score_lines([text])):
+        assert score.nats == pytest.approx(sum(expected), abs=1e-4)
+
+
+def test_a_model_given_as_a_text_is_called_a_model(cli, namer, story):
+    assert cli("score story.txt --per-line -m", namer, namer).refused(1, "is a model", "--model")

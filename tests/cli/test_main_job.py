@@ -7,6 +7,7 @@ import pytest
 
 from charrnn import __version__
 from charrnn.cells import CELLS
+from charrnn.cli.main import run
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn
 
 RHYME = "it has been raining on the roof all day.\n"
@@ -130,3 +131,44 @@ def test_a_tiny_file_still_trains_and_samples(cli, text, options):
 
 def test_python_dash_m_reports_the_version():
     assert finish(spawn("--version"))[:2] == (0, f"charrnn {__version__}\n")
+
+
+def test_help_puts_the_common_options_first_and_shows_no_python_types(cli):
+    for command in ("train", "compare"):
+        text = cli(f"{command} --help").out
+        assert text.index("--cell NAME") < text.index("--dropout") < text.index("--mpi")
+        assert text.split("Other options:")[1].count("--") == 1  # Every other has a group.
+    assert not any("<" in cli(f"{c} --help").out for c in ("train", "score", "compare", "import"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("train --cell l", ["lstm"]),
+        ("compare --cell rnn,l", ["rnn,lstm"]),
+        ("train --preset d", ["d2l"]),
+    ],
+)
+def test_choices_complete(typed, expected, monkeypatch, capsys):
+    variables = {"_CHARRNN_COMPLETE": "complete_bash", "COMP_WORDS": f"charrnn {typed}"}
+    for name, value in (variables | {"COMP_CWORD": "3"}).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(SystemExit):
+        run([])
+    assert capsys.readouterr().out.split() == expected
+
+
+def test_the_report_breaks_between_words_and_never_in_a_path(cli, story, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    *sentences, saved, _ = cli(
+        f"train story.txt {TINY} --steps 9 --out {'m' * 70}"
+    ).out.splitlines()
+    assert max(map(len, sentences)) <= 60
+    assert "behind the n-gram model. Try a longer run" in " ".join(" ".join(sentences).split())
+    assert saved.split() == ["Saved", "m" * 70]
+
+
+def test_the_last_line_of_a_log_has_the_last_validation(cli, story):
+    outcome = cli(f"train story.txt {TINY} --steps 40 --val-every 20 --json")
+    last = outcome.err.splitlines()[-1]
+    assert last.startswith("100%") and f"validation {outcome.json['last_val_loss']:.3f}" in last

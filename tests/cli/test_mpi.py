@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -15,7 +16,7 @@ from charrnn.system.limits import usable_cores
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn, wait_until
 
 MPIEXEC = shutil.which("mpiexec", path=os.path.dirname(sys.executable))
-pytestmark = pytest.mark.skipif(not MPIEXEC, reason="the mpich package is not installed")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not MPIEXEC, reason="mpich is not installed")]
 ENDLESS = f"train story.txt {TINY} --steps 1000000000 --save-every 0.05 --out m --mpi"
 
 
@@ -114,6 +115,7 @@ def test_sigterm_to_any_process_saves_first(cli, story, target):
     steps = cli("info -m m --json").json["training"]["steps"]
     assert status == 143
     assert f"Stopped after step {steps:,} and saved" in err
+    assert re.search(r"\n  mpiexec -n 2 .* train --resume m --mpi\n", err)
 
 
 @pytest.mark.parametrize("target", [0, 1])

@@ -89,7 +89,7 @@ def test_validating_and_saving_never_change_the_path(cli, story):
 def test_after_a_real_signal_the_run_resumes_bit_for_bit(cli, story, name):
     number = getattr(signal, name)
     train = f"train story.txt {TINY} --dropout 0.2 --schedule constant --val-fraction 0"
-    train += " --lr 0.01 --warmup 5 --backend numpy"  # Else these follow from the budget.
+    train += " --lr 0.01 --warmup 5 --weight-dropout 0.2 --backend numpy"  # Not from the budget.
     process = spawn(f"{train} --steps 100000000 --save-every 0.001 --out m")
     wait_until(Path("m").exists)
     time.sleep(0.1)

@@ -44,7 +44,7 @@ document.body.dataset.seen = JSON.stringify(%s.map(key => {
 }));
 </script>"""
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")]
 
 
 def after_each_key(page, keys):
@@ -71,5 +71,14 @@ def test_arrow_keys_step_through_the_models_own_values_and_text_stays_text(cli, 
         means = {caption[0]: float(caption.split()[-1]) for caption in view["captions"]}
         expected = {slab: np.mean(trace.layers[0][slab][view["here"]]) for slab in slabs}
         assert means == pytest.approx(expected, abs=0.01)
-        chance = float(view["likeliest"].removesuffix("%")) / 100
-        assert chance == pytest.approx(trace.next[view["here"], 1:].max(), abs=0.001)
+        probability = float(view["likeliest"].removesuffix("%")) / 100
+        assert probability == pytest.approx(trace.next[view["here"], 1:].max(), abs=0.001)
+
+
+def test_a_mean_just_below_zero_has_no_minus_sign(cli):
+    text = "the quick brown fox"
+    cli("inspect gates --cell gru --init-std 0.07 --html g.html --text", text)
+    means = cli("inspect gates --cell gru --init-std 0.07 --json --text", text).json
+    assert any(-0.004 < mean < -0.001 for mean in means["layers"][0]["values"]["h"])
+    views = after_each_key(Path("g.html"), ["ArrowRight"] * len(text))
+    assert "-0.00" not in str([view["captions"] for view in views])

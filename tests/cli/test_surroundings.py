@@ -5,9 +5,13 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from charrnn.backends.choice import backend_for
+from charrnn.cli import flags
+from charrnn.cli.display import terminal
 from tests.support import CORPORA, ROOT, TINY, finish, same_tensors, spawn
 
 HOSTILE = "[/red] [bold]x \x1b]0;title\x07\x1b[2J \x9b \u202e 😀\n" * 40
@@ -85,9 +89,9 @@ def test_sampling_ends_quietly_when_its_reader_has_had_enough(cli, story):
 def test_per_line_scores_come_before_the_input_ends(cli, story):
     cli(f"train story.txt {TINY} --steps 2")
     process = spawn("score - --per-line --json")
-    process.stdin.write(b"the first line\n")
+    process.stdin.write(b"a\n")
     process.stdin.flush()
-    assert json.loads(process.stdout.readline())["text"] == "the first line"
+    assert json.loads(process.stdout.readline())["text"] == "a"
     assert finish(process, b"the second")[0] == 0
 
 
@@ -172,3 +176,68 @@ def test_a_letters_only_model_opens_with_a_space_and_refuses_a_stop_that_it_cann
     cli(f"train story.txt story.txt {TINY} --steps 2 --letters-only")
     assert cli("next --json").json == cli("next --json --prefix", " ").json
     assert cli("sample --stop .").refused(2, "--stop")
+
+
+@posix_only
+def test_a_deleted_working_folder_matters_only_to_paths_that_are_in_it(story, tmp_path):
+    gone = ["sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh"]
+    train = f"train {tmp_path}/story.txt {TINY} --steps 2"
+    assert finish(spawn(f"{train} --out {tmp_path}/m", before=gone))[0] == 0
+    assert finish(spawn(f"train --steps 3 --resume {tmp_path}/m", before=gone))[0] == 0
+    for command in (train, f"export -m {tmp_path}/m --format weights --out w"):
+        status, _, err = finish(spawn(command, before=gone))
+        assert (status, "working folder has been deleted" in err) == (1, True), err
+
+
+def test_with_numba_switched_off_auto_uses_numpy(cli, story, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    assert backend_for("auto", 1e15, 0) == "numpy"
+    assert cli("train story.txt --backend compiled").refused(1, "NUMBA_DISABLE_JIT")
+
+
+def test_a_generic_processor_gets_the_narrowest_tile():
+    script = "from charrnn.backends.compiled.host import tile_name; print(tile_name())"
+    env = os.environ | {"PYTHONPATH": str(ROOT), "NUMBA_CPU_NAME": "generic"}
+    result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True)
+    assert result.stdout.split() == [b"neon"], result.stderr
+
+
+def test_a_pipe_gets_line_feeds_on_every_system(cli, story):
+    cli(f"train story.txt {TINY} --steps 2")
+    out = finish(spawn("sample --count 3 --length 9"))[1]
+    assert "---\n" in out and "\r" not in out
+
+
+def test_on_windows_wildcards_expand_in_files_only_and_commands_have_its_quotes(
+    cli, story, monkeypatch
+):
+    windows = SimpleNamespace(**vars(os) | {"name": "nt"})
+    monkeypatch.setattr(flags, "os", windows)
+    monkeypatch.setattr(terminal, "os", windows)
+    Path("[b].txt").write_text(story)
+    outcome = cli(f"train *.txt {TINY} --steps 1 --out", "my model")
+    assert "10,80" in outcome.err
+    assert outcome.out.endswith(' sample -m "my model"\n')
+    assert cli("sample --length 0 --prefix *.txt -m my*").out == "*.txt\n"
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ({"SLURM_PROCID": "0", "SLURM_PTY_PORT": "1", "PMI_SIZE": "4"}, ""),
+        ({"SLURM_PROCID": "0"}, "--no-mpi"),
+        ({"SLURM_PROCID": "2"}, "--no-mpi"),
+    ],
+)
+def test_one_command_in_a_slurm_shell_trains(cli, story, monkeypatch, variables, words):
+    for name, value in (variables | {"SLURM_STEP_NUM_TASKS": "4"}).items():
+        monkeypatch.setenv(name, value)
+    outcome = cli(f"train story.txt {TINY} --steps 2 --json")
+    assert outcome.json["steps"] == 2
+    assert words in outcome.err and ("Warning" in outcome.err) == bool(words)
+
+
+def test_copies_that_slurm_itself_started_are_refused(cli, story, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    monkeypatch.setattr("psutil.Process.name", lambda _: "slurmstepd")
+    assert cli("train story.txt").refused(2, "--mpi")

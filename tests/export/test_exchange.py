@@ -3,11 +3,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+import charrnn
 from charrnn.cells import CELLS
 from charrnn.network import checkpoint
 from charrnn.text.tokenizer import TextOptions
@@ -33,7 +33,7 @@ def expected(model, ids):
 @pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize(("layers", "embed"), [(1, 0), (3, 4)])
 def test_onnx_runtime_matches_whole_and_step_by_step(cli, cell, layers, embed):
-    onnxruntime = pytest.importorskip("onnxruntime")
+    onnx, onnxruntime = map(pytest.importorskip, ("onnx", "onnxruntime"))
     model = saved(cell=cell, layers=layers, embed=embed)
     assert cli("export -m m --format onnx --out m.onnx").status == 0
     onnx.checker.check_model("m.onnx", full_check=True)
@@ -141,6 +141,7 @@ def test_a_cell_that_pytorch_would_get_wrong_is_refused(cli, cell):
         (lambda t: None, '["<unk>", "a"]', "null"),
         (lambda t: None, json.dumps([*"abcdeff"]), "distinct"),
         (lambda t: None, "abc", "JSON list"),
+        (lambda t: None, '["a",\n"b"\n"c"]', "line 3"),
     ],
 )
 def test_a_state_dict_that_does_not_fit_is_refused(cli, change, vocab, words):
@@ -170,5 +171,34 @@ def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch):
     saved()
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert cli("export -m m --format onnx --out o").refused(1, "pip install '.[onnx]'")
-    assert cli("inspect memory -m m --plot p.png").refused(1, "pip install '.[plot]'")
+    assert cli("export -m m --format onnx --out o").refused(1, ".[onnx]")
+    assert cli("inspect memory -m m --plot p.png").refused(1, ".[plot]")
+
+
+@pytest.mark.parametrize("prefix", ["module.", "_orig_mod.", "module._orig_mod."])
+def test_the_prefixes_of_wrapped_modules_are_taken_off(prefix):
+    saved(cell="lstm")
+    (model := charrnn.load("m")).export("state", "torch")
+    state = {prefix + name: values for name, values in load_file("state").items()}
+    assert charrnn.from_torch(state, model.vocabulary).next("ab") == model.next("ab")
+
+
+def test_tied_weights_and_bfloat16_import_as_pytorch_computes_them(cli):
+    module = stock_module("GRU", 5, 6, 6)
+    from safetensors.torch import save_model
+
+    module.output.weight = module.embedding.weight
+    save_model(module.bfloat16(), "state")
+    Path("vocab").write_text(json.dumps([*"abcde"]))
+    assert "tied" in cli("import state --vocab vocab --out m").err
+    expected = oracle.softmax(logits_of(module.float(), np.array([[0], [1]]))[-1, 0])
+    found = charrnn.load("m").next("ab")
+    assert [found[c] for c in "abcde"] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"proj_size": 2}, "proj_size"), ({"bidirectional": True}, "direction")]
+)
+def test_a_feature_that_cannot_be_imported_is_named(options, words):
+    with pytest.raises(charrnn.CheckpointError, match=words):
+        charrnn.from_torch(stock_module("LSTM", 5, 3, 6, **options).state_dict(), [*"abcde"])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from charrnn.backends.workers import Workers
+from charrnn.cells import CELLS
 from charrnn.inference.generation import Generation, whole_samples
 from charrnn.inference.sampler import Sampler
 from charrnn.text.tokenizer import TextOptions
@@ -64,7 +65,7 @@ def test_each_row_of_a_batch_goes_on_from_its_own_text(exact):
         assert abs(counts[text] - 20_000 * p) < 4.5 * (20_000 * p) ** 0.5
 
 
-@pytest.mark.parametrize("cell", ["gru-reset-after", "lstm"])
+@pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize("embed", [0, 3])
 def test_greedy_sampling_equals_the_oracles_on_both_backends(exact, compiled, cell, embed):
     model = random_model(cell=cell, hidden=24, embed=embed, dtype="f4")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+import charrnn
 from charrnn.cells import CELLS
 from charrnn.network import checkpoint
 from charrnn.system.errors import CheckpointError
@@ -60,11 +61,13 @@ def test_every_released_format_still_samples_scores_and_resumes(cli, version):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda m, t: m.update(format=2), "Upgrade"),
+        (lambda m, t: m.update(format=checkpoint.FORMAT + 1), "Upgrade"),
         (lambda m, t: m["model"].update(hidden=17), "shapes"),
         (lambda m, t: m["model"].update(hidden=10**12), "hidden"),
         (lambda m, t: m["model"].update(hidden=16384, layers=64), "limit"),
-        (lambda m, t: m["model"].update(cell="transformer"), "cell"),
+        (lambda m, t: m["model"].update(cell="transformer"), "does not have"),
+        (lambda m, t: t["weights/embedding"][3:5].fill(0), "checksum"),
+        (lambda m, t: m["vocabulary"].__setitem__(2, "ж"), "checksum"),
         (lambda m, t: m["vocabulary"].pop(), "vocabulary"),
         (lambda m, t: m["vocabulary"].__setitem__(2, m["vocabulary"][1]), "distinct"),
         (lambda m, t: m["vocabulary"].__setitem__(2, "\ud800"), "damaged"),
@@ -91,6 +94,8 @@ def test_a_bad_checkpoint_is_refused_with_its_fault(cli, trained, change, words)
         lambda m, t: t["state/latest"].fill(np.inf),
         lambda m, t: t["state/moments"].fill(np.nan),
         lambda m, t: t.pop("state/carry"),
+        lambda m, t: t["state/latest"][:99].fill(0),
+        lambda m, t: m["training"].update(step=5),
         lambda m, t: m["training"]["recipe"].update(batch=10**6),
         lambda m, t: m["training"].update(step=-1),
     ],
@@ -100,6 +105,29 @@ def test_a_bad_training_state_stops_resuming_but_not_sampling(cli, trained, chan
     write(*trained)
     assert cli("train --resume bad").refused(1, "damaged")
     assert cli("sample -m bad --length 3").status == 0
+    notes = []
+    charrnn.load("bad", on_note=notes.append).save("again")
+    assert "damaged" in notes[0]
+    assert cli("train --resume again").refused(1, "no training state")
+
+
+def test_format_1_keeps_its_split_and_its_reading_of_joiners(cli):
+    """Its list has a frequent name that is held out, a very long line, and Persian words."""
+    path = DATA / "format-1-list.safetensors"
+    expected = json.loads(path.with_suffix(".json").read_text())
+    nats = charrnn.load(path).score("می\u200cروم").nats
+    assert nats == pytest.approx(expected["persian_nats"], abs=1e-4)
+    stopped = charrnn.train(
+        DATA / "list.txt", resume=path, out="m", on_progress=lambda p: p.step == 45 and p.stop()
+    )
+    assert stopped.training["steps"] == 45  # It is now in the newest format, and goes on from that.
+    result = cli("train --resume m --json").json
+    for key in ("train_loss", "last_val_loss"):
+        assert result[key] == pytest.approx(expected[key], abs=1e-4)
+
+    tuned = charrnn.train(DATA / "list.txt", init_from=path, steps=1)
+    fresh = charrnn.train(DATA / "list.txt", lines=True, letters_only=True, steps=1)
+    assert ["\u200c" in model.vocabulary for model in (tuned, fresh)] == [False, True]
 
 
 def test_files_that_are_no_checkpoint_are_refused(cli, story):
@@ -160,6 +188,7 @@ ODD = [
 @given(data=st.data())
 def test_any_change_to_the_metadata_works_or_is_refused_in_words(cli, trained, data):
     metadata = json.loads(json.dumps(trained[0]))
+    metadata["format"] = data.draw(st.sampled_from([1, checkpoint.FORMAT]))  # 1 has no checksums.
     spots = list(places(metadata))
     container, key = spots[data.draw(st.integers(0, len(spots) - 1))]
     if data.draw(st.integers(0, 9)):

@@ -1,15 +1,17 @@
 import contextlib
+import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from charrnn.settings.options import read_settings
-from charrnn.settings.recipe import SETTINGS, overridden
+from charrnn.settings.recipe import SETTINGS, Recipe, overridden
 from charrnn.settings.yaml_files import PRESETS, dump_config, parse_config, read_config
 from charrnn.system.errors import UsageError
-from tests.support import TINY, same_tensors
+from charrnn.training.state import RunLog
+from tests.support import TINY, random_weights, recipe_for, same_tensors
 
 
 def read(text):
@@ -68,11 +70,11 @@ def test_any_config_is_read_or_refused_in_words(text):
 
 @given(st.lists(st.tuples(st.sampled_from(list(SETTINGS)), texts | st.just("true")), max_size=20))
 def test_whatever_is_accepted_survives_a_trip_through_yaml(pairs):
-    settings = {}
+    asked = {}
     for key, text in pairs:
         with contextlib.suppress(UsageError):
-            settings = overridden(settings, read_settings({key: text}))
-    assert read(dump_config(settings)) == settings
+            asked = overridden(asked, read_settings({key: text}))
+    assert read(dump_config(asked)) == asked
 
 
 @pytest.mark.parametrize("path", sorted(PRESETS.glob("*.yaml")), ids=lambda path: path.stem)
@@ -98,3 +100,33 @@ def test_show_config_repeats_the_run(cli, story, options):
     Path("c.yaml").write_text(cli("info -m first --show-config").out)
     cli("train story.txt --config c.yaml --out second")
     assert same_tensors("first", "second")
+
+
+@pytest.mark.parametrize("null", ["null", "~", "NULL"])
+def test_null_in_yaml_means_the_default(cli, story, null):
+    Path("c.yaml").write_text(f"out: {null}\nval-file: {null}\ncell: {null}\nsteps: 1")
+    result = cli("train story.txt --preset char-rnn --config c.yaml --json").json
+    assert (Path(result["checkpoint"]).parent.name, result["cell"]) == ("checkpoints", "gru")
+    assert read("val-file: 'null'") == {"val_file": "null"}
+
+
+extremes = st.sampled_from(["0", "1", "1e-300", "0.999999", "99999d", "9" * 9 + "d", "1e9", "true"])
+
+
+@pytest.mark.parametrize("key", SETTINGS)
+@settings(max_examples=15)
+@given(text=extremes | texts | st.sampled_from(["sgd", "lstm", "constant", "numpy", "1.5h"]))
+@example(text="99999d")
+@example(text="0.0000000001")
+def test_every_setting_that_is_accepted_reads_back_from_a_checkpoint(key, text):
+    with contextlib.suppress(UsageError):
+        asked = read_settings({key: text})
+        base = recipe_for(random_weights().config).settings()
+        log = RunLog(Recipe(**overridden(base, asked)), asked, ["a.txt"], ".", "0", 100, 10)
+        assume(log.recipe.backend != "auto")  # A run resolves it before it starts.
+        assert RunLog.from_json(json.loads(json.dumps(log.to_json())), Path("m")) == log
+
+
+def test_a_run_with_a_huge_interval_opens_and_resumes(cli, story):
+    cli(f"train story.txt {TINY} --steps 2 --save-every 99999d --out m")
+    assert cli("train --resume m --steps 3 --json").json["steps"] == 3

@@ -3,23 +3,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from charrnn.system.errors import TextError
 from charrnn.text import corpus as corpus_module
-from charrnn.text import ids, reading
+from charrnn.text import ids, reading, splitting
 from charrnn.text.batches import ExampleBatches, RunningBatches
 from charrnn.text.corpus import load_corpus
 from charrnn.text.reading import Reader
+from charrnn.text.spans import Spans
 from charrnn.text.tokenizer import TextOptions
 from tests.support import CORPORA
 
 NAMES = (CORPORA / "names.txt").read_text().split()
 
 
-def load(*texts, mode="text", **options):
+def load(*texts, mode="text", note=print, **options):
     for index, text in enumerate(texts):
         Path(str(index)).write_bytes(text.encode())
-    return load_corpus([str(i) for i in range(len(texts))], TextOptions(mode), Reader(), **options)
+    return load_corpus(
+        [str(i) for i in range(len(texts))], TextOptions(mode), Reader(note=note), **options
+    )
 
 
 def sides(corpus):
@@ -62,8 +67,8 @@ def test_limits_are_refused(monkeypatch):
 
 
 def test_a_large_held_out_part_is_sampled_from_end_to_end(monkeypatch):
-    monkeypatch.setattr(corpus_module, "MAX_HELD_OUT", 100)
-    monkeypatch.setattr(corpus_module, "HELD_OUT_BLOCK", 10)
+    monkeypatch.setattr(splitting, "MAX_HELD_OUT", 100)
+    monkeypatch.setattr(splitting, "HELD_OUT_BLOCK", 10)
     _, held_out = sides(load("x" * 1000 + "a" * 500 + "b" * 500, val_fraction=0.5))
     assert "".join(held_out) == "a" * 50 + "b" * 50
     assert 80 < load("\n".join(NAMES), mode="lines", val_fraction=0.5).held_out_characters <= 100
@@ -121,3 +126,42 @@ def test_padding_wastes_under_a_quarter_of_the_work():
     batches = ExampleBatches(corpus.examples(), 32, 100, seed=0)
     real = [batches.at(step).real for step in range(batches.steps_per_epoch)]
     assert sum(r.sum() for r in real) / sum(r.size for r in real) > 0.75
+
+
+@pytest.mark.parametrize(("mode", "between"), [("lines", "\n"), ("records", "\n\n")])
+def test_a_frequent_example_is_never_held_out(mode, between):
+    plain = load(between.join(NAMES), mode=mode, val_fraction=0.1)
+    name, *others = (piece.strip() for piece in sides(plain)[1])
+    train, held_out = sides(load(between.join([name] * 2000 + NAMES), mode=mode, val_fraction=0.1))
+    assert train.split().count(name) == 2001
+    assert [piece.strip() for piece in held_out] == others
+    assert (
+        sides(load(between.join([name] * 9), mode=mode, val_fraction=0.1))[0].split() == [name] * 9
+    )
+
+
+@pytest.mark.parametrize("fraction", [0.0001, 0.9])
+def test_a_line_far_longer_than_the_rest_is_left_out_with_a_note(fraction):
+    notes, prose = [], "It was a dark night; " * 5000
+    mixed = "\n".join([*NAMES[:400], prose, *NAMES[400:]])
+    with_it = load(mixed, mode="lines", val_fraction=fraction, note=notes.append)
+    assert with_it.digest() == load("\n".join(NAMES), mode="lines", val_fraction=fraction).digest()
+    assert "Left out 1 line of over 1,000" in notes[0]
+
+
+def test_long_examples_stay_where_they_are_usual():
+    text = "\n".join([*NAMES[:40], *(name * 999 for name in NAMES[:9])])
+    assert len(load(text, mode="lines").examples()) == 49
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=30), st.integers(1, 3), st.integers(1, 9))
+def test_no_batch_of_examples_is_empty(lengths, seq_len, rows):
+    examples = Spans.of([np.ones(1 + length, int) for length in lengths])
+    batches = ExampleBatches(examples, min(rows, len(lengths)), seq_len, seed=1)
+    for step in range(3 * batches.steps_per_epoch):
+        assert batches.at(step).real.any()
+
+
+def test_the_shortest_sequences_train_on_a_list(cli):
+    command = "train --lines --seq-len 1 --batch 8 --hidden 8 --epochs 2 --seed 1"
+    assert cli(command, CORPORA / "names.txt").status == 0

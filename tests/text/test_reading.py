@@ -1,4 +1,5 @@
 import codecs
+import itertools
 import unicodedata
 from pathlib import Path
 from unittest import mock
@@ -8,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from charrnn.system.errors import TextError, UsageError
-from charrnn.text import reading
+from charrnn.text import reading, tokenizer
 from charrnn.text.reading import Reader, clean
-from charrnn.text.tokenizer import TextOptions, lines
+from charrnn.text.tokenizer import TextOptions, lines, records
 from charrnn.text.vocabulary import UNKNOWN, Vocabulary
 
 TEXT = "¿Qué año?\nЁлка 한글 😀\n\nΟΔΟΣ end\n"
@@ -77,12 +78,12 @@ def test_a_file_with_no_spaces_still_comes_in_chunks(monkeypatch):
     assert max(map(len, chunks)) < 400
 
 
-awkward = st.text("aeAΣσ\u0301\u1100\u1161\u11a8İ \n\r\t.,1😀", max_size=60)
+awkward = st.text("aeAΣσ\u0301\u1100\u1161\u11a8İ \n\r\t.,1😀\u200c\u00ad", max_size=60)
 
 
 @given(awkward, st.booleans(), st.booleans(), st.integers(1, 9))
 def test_where_the_chunks_fall_changes_nothing(text, lower, letters_only, size):
-    options, content = TextOptions("text", lower, letters_only), text.encode()
+    options, content = TextOptions("text", lower, letters_only, letters_only), text.encode()
     blocks = [content[start : start + size] for start in range(0, len(content), size)]
     with mock.patch.object(Reader, "_blocks", lambda *_: iter(blocks)):
         chunks = list(Reader().chunks("file"))
@@ -113,3 +114,45 @@ def test_the_vocabulary_round_trips_and_marks_the_rest_unknown(text, other):
     assert vocabulary.decode(vocabulary.encode(text)) == text
     assert (vocabulary.encode(other) == UNKNOWN).tolist() == [c not in text for c in other]
     assert vocabulary.extended(other).encode(text).tolist() == vocabulary.encode(text).tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("می\u200cروم، خانه\u200cها", "می\u200cروم خانه\u200cها"),
+        ("അവന്\u200d!", "അവന്\u200d "),
+        ("a 👩\u200d🚀 b", "a b"),
+        ("hy\u00adphen\u200e, one\u200btwo", "hyphen one two"),
+    ],
+)
+def test_letters_only_keeps_words_whole(text, expected):
+    assert TextOptions(letters_only=True, whole_words=True).apply(text) == expected
+
+
+@pytest.mark.parametrize("before", [0, 1, 499, 500, 777])
+def test_endless_combining_marks_are_refused_wherever_they_start(before):
+    assert read(("x" * before + "\u0316" * 1000 + "y").encode())
+    for marks in ("\u0316" * 1001, "\u0316\u0301" * 150_000):
+        with pytest.raises(TextError, match="1,000 combining marks"):
+            read(("x" * before + marks + "y").encode())
+        with pytest.raises(TextError, match="1,000 combining marks"):
+            clean("x" * before + marks, "--prefix")
+
+
+def test_an_endless_line_or_record_is_refused_before_it_is_all_read(monkeypatch):
+    monkeypatch.setattr(tokenizer, "MAX_EXAMPLE", 100)
+    assert list(lines(["a\n", "x" * 60, "x" * 40, "\n"]))[-1] == ["x" * 100]
+    with pytest.raises(TextError, match="Line 3 is over the limit"):
+        list(lines(itertools.chain(["a\nb\n"], itertools.repeat("xxx"))))
+    with pytest.raises(TextError, match="record at line 3 is over the limit"):
+        list(records(itertools.chain(["a\n\n"], itertools.repeat("xxx\n"))))
+
+
+@pytest.mark.parametrize("blocks", [[b"a\n"], [b"\n"], [b"a", b"\n"]])
+def test_a_short_first_line_does_not_wait_for_more(blocks):
+    def pipe(*_):
+        yield from blocks
+        raise AssertionError("it asked for more")
+
+    with mock.patch.object(Reader, "_blocks", pipe):
+        assert next(Reader().chunks("-")) == b"".join(blocks).decode()

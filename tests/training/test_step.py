@@ -73,3 +73,13 @@ def test_history_stays_small_and_loses_neither_totals_nor_the_best():
     assert len(history.validations) <= 2 * MAX_INTERVALS
     assert history.overall == pytest.approx((5000, 50_000, 100_000, 500, 5000, 76, 2500))
     assert (history.best.step, history.validations_since_best) == (4990, 10)
+
+
+def test_history_stays_small_after_the_best_too_and_still_counts_for_patience():
+    history = History()
+    for step in range(1, 20_001):
+        history.add_validation(Validation(step, abs(step - 7)))
+    again = History.from_json(history.to_json())
+    assert len(again.validations) <= 2 * MAX_INTERVALS
+    assert (again.best.step, again.validations_since_best) == (7, 19_993)
+    assert max(np.diff([validation.step for validation in again.validations])) < 150

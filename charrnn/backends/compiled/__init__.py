@@ -1,7 +1,8 @@
 """The `compiled` backend: Numba compiles the loops, and these files supply the primitives.
 
     backend.py   the backend itself
-    kernels.py   hands a function and all that it calls to Numba, and guards the cache on disk
+    kernels.py   hands a function and all that it calls to Numba
+    cache.py     keeps the machine code on disk
     vector.py    a vector register that behaves like a NumPy array
     each.py      `each`: a rule run on vectors
     products.py  `matmul` and `matmul_add`, on packed weights

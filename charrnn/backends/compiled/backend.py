@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import time
 from collections.abc import Callable, Iterator
 from threading import Lock
@@ -17,6 +18,14 @@ from charrnn.system.arrays import Array
 
 _built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whichever backend asked.
 _building = Lock()
+if hasattr(
+    os, "register_at_fork"
+):  # Or a child could inherit the lock from a thread that it lacks.
+    os.register_at_fork(
+        before=_building.acquire,
+        after_in_parent=_building.release,
+        after_in_child=_building.release,
+    )
 
 
 class CompiledBackend(Backend):
@@ -24,7 +33,7 @@ class CompiledBackend(Backend):
 
     name = "compiled"
 
-    def __init__(self, on_compile: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, on_compile: Callable[[bool], None]) -> None:
         self._announce = functools.cache(on_compile)
 
     def compile(self, kernel: Kernel) -> Kernel:

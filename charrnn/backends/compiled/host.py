@@ -3,10 +3,15 @@
 import os
 from typing import NamedTuple
 
+from llvmlite import binding
 from numba import config
 from numba.core.codegen import get_host_cpu_features
 
 from charrnn.system.errors import UsageError
+
+# What Numba compiles for. With NUMBA_CPU_NAME=generic, that is no feature at all.
+FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+PROCESSOR = binding.get_process_triple(), config.CPU_NAME or binding.get_host_cpu_name(), FEATURES
 
 
 class Tile(NamedTuple):
@@ -34,7 +39,7 @@ TILES = {
 
 def tile_name() -> str:
     """CHARRNN_TILE overrides the choice, which lets one machine test every tile."""
-    features = (config.CPU_FEATURES or get_host_cpu_features()).split(",")
+    features = FEATURES.split(",")
     best = "avx512" if "+avx512f" in features else "avx2" if "+avx" in features else "neon"
     name = os.environ.get("CHARRNN_TILE") or best
     if name not in TILES:

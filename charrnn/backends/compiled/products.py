@@ -81,7 +81,7 @@ SYMBOL = "charrnn_matmul_add"
 SIGNATURE = (types.float32[:, :], types.float32[:, :, :], types.float32[:, :])
 
 
-def link(on_compile: Callable[[], None]) -> Any:
+def link(on_compile: Callable[[bool], None]) -> Any:
     """Must run before any other kernel is built or loaded, and its result must be kept."""
     dispatcher = kernels.build(tiled_matmul_add, SIGNATURE, on_compile)
     [built] = dispatcher.overloads.values()

@@ -1,6 +1,5 @@
 """charrnn info"""
 
-import shlex
 from typing import Any
 
 from charrnn.api import describing
@@ -29,7 +28,7 @@ def command(
         if json:
             raise UsageError("--show-config prints YAML. Leave out --json.")
         files, yaml = describing.config_yaml(open_model(model, terminal.note))
-        typed = terminal.escaped(shlex.join(files), one_line=True)
+        typed = terminal.escaped(terminal.quoted(files), one_line=True)
         terminal.write(f"# charrnn train {typed} --config THIS_FILE\n{yaml}")
     elif not shape and (found := find_model(model, terminal.note)):
         description = describing.describe(found)

@@ -66,7 +66,7 @@ def _table(reports: list[MemoryReport]) -> list[tuple[str, ...]]:
         direct = "-" if flow.direct_path is None else f"{flow.direct_path[near]:.1%}"
         gradients = (f"{flow.gradient[k]:.2g}" for k in (near, span))
         layers = zip(flow.spectral_radius, flow.singular_value, strict=True)
-        *lower, top = ([f"{x:.2f}" for x in pair] for pair in layers)
+        *lower, top = [[f"{x:.2f}" for x in pair] for pair in layers] or [["-", "-"]]
         rows.append((name, direct, *gradients, *top))
         rows += [(f"  layer {n}", "", "", "", *pair) for n, pair in enumerate(lower, 1)]
     return rows

@@ -19,7 +19,7 @@ SEPARATORS = {"text": "---\n", "lines": "", "records": "\n"}
 ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
 
 
-@with_flags(*keywords(Model.stream), repeated=["stop"])
+@with_flags(*keywords(Model.stream), repeated=["stop", "novel_against"])
 def command(
     *,
     model: str | None = None,
@@ -51,10 +51,10 @@ def command(
             f"{counted(found, 'sample')}. Raise it to let them end."
         )
     if found < count:
-        raise CharRNNError(
-            f"Found only {found:,} of {counted(count, 'new sample')} in "
-            f"{TRIES_PER_SAMPLE * count:,} tries. Raise --temperature, or ask for fewer."
-        )
+        why = f" in {TRIES_PER_SAMPLE * count:,} tries. Raise --temperature, or ask for fewer."
+        if options.get("temperature") == 0 or options.get("top_k") == 1:
+            why = ": all are the same. Use a --temperature above 0, and no --top-k 1."
+        raise CharRNNError(f"Found only {found:,} of {counted(count, 'new sample')}{why}")
 
 
 def _write(pieces: Iterable[Piece], separator: str) -> Counter[Any]:

@@ -1,6 +1,7 @@
 """charrnn train"""
 
 import contextlib
+import os
 from typing import Annotated, Any
 
 import typer
@@ -30,23 +31,34 @@ def command(
     """
     from charrnn.cli.monitor import terminal_monitor  # Rich is slow to import.
 
-    with terminal_monitor(one_run=True) as monitor:
-        result = run_training(files or [], options, monitor, mpi, always_save=True)
+    result = None
+    try:
+        with terminal_monitor(one_run=True) as monitor:
+            result = run_training(files or [], options, monitor, mpi, always_save=True)
+        if result.path and result.ending != "stopped":  # Under MPI, only one process has a path.
+            terminal.write(_document(result) if json else _summary(result))
+    except KeyboardInterrupt:
+        if result and result.path:
+            terminal.note(f"Stopped after training. The model is saved in {result.path}")
+        raise
+    if result.path and result.ending == "stopped":
+        _report_stop(result, json)
+    if result.path and result.signal:
+        raise typer.Exit(128 + result.signal)
 
-    if not result.path:  # Under MPI, only the first process saves and reports.
-        return
-    if result.ending != "stopped":
-        terminal.write(_document(result) if json else _summary(result))
-        return
-    if steps := result.plan.log.step:
-        resume = terminal.command("train", "--resume", result.path)
-        terminal.note(f"Stopped after step {steps:,} and saved. To go on:\n  {resume}")
-        if json:
-            with contextlib.suppress(typer.Exit, ResourceError):
-                terminal.write(_document(result))
-    else:
+
+def _report_stop(result: Result, json: bool) -> None:
+    if not (steps := result.plan.log.step):
         terminal.note("Stopped before the first step, so there is nothing to save.")
-    raise typer.Exit(128 + result.signal)
+        return
+    resume = terminal.command("train", "--resume", result.path)
+    if result.plan.processes > 1:
+        launcher = "srun" if "SLURM_STEP_NUM_TASKS" in os.environ else "mpiexec"
+        resume = f"{launcher} -n {result.plan.processes} {resume} --mpi"
+    terminal.note(f"Stopped after step {steps:,} and saved. To go on:\n  {resume}")
+    if json:
+        with contextlib.suppress(typer.Exit, ResourceError):
+            terminal.write(_document(result))
 
 
 def _document(result: Result) -> str:
@@ -67,6 +79,5 @@ def _summary(result: Result) -> str:
         losses = (f"{BASELINES[key]} {loss:.4f}" for key, loss in result.baselines.items())
         rows += [("Baselines", ", ".join(losses)), ("Verdict", result.verdict())]
     more = {"text": [], "lines": ["--count", 10], "records": ["--count", 3]}[result.model.mode]
-    rows.append(("Saved", str(result.path)))
-    rows.append(("Try", terminal.command("sample", "-m", result.path, *more)))
-    return terminal.columns(rows, "<<")
+    command = terminal.command("sample", "-m", result.path, *more)
+    return terminal.labelled(rows, [("Saved", str(result.path)), ("Try", command)])

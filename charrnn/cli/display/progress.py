@@ -74,6 +74,8 @@ class ProgressDisplay:
 
     def _log(self, p: Progress) -> None:
         position, lines = self._position(p), self._log_lines
+        if self._validation_follows(p):  # Its report will have the new validation loss.
+            return
         is_next = int(p.fraction * lines) > int(self._shown_fraction * lines)
         if is_next or time.monotonic() > self._shown_at + QUIETEST_SECONDS:
             self._shown_at, self._shown_fraction = time.monotonic(), p.fraction
@@ -82,6 +84,12 @@ class ProgressDisplay:
                 f"{position}: loss {p.train_loss:.3f}{validation}, gradient {p.gradient_norm:.2f} "
                 f"({p.clipped_fraction:.0%} clipped), {p.chars_per_second:,.0f} chars/s"
             )
+
+    def _validation_follows(self, p: Progress) -> bool:
+        log = self._plan.log
+        is_due = p.fraction == 1 or p.step % log.recipe.val_every == 0
+        is_done = log.history.validations and log.history.validations[-1].step == p.step
+        return is_due and not is_done and self._plan.held_out_characters > 0
 
     def _draw(self, p: Progress) -> None:
         if self._first and time.monotonic() < self._shown_at + REFRESH_SECONDS:

@@ -1,6 +1,7 @@
 """Results to stdout and notes to stderr, with control characters in users' text escaped."""
 
 import contextlib
+import errno
 import io
 import json
 import math
@@ -9,6 +10,7 @@ import re
 import shlex
 import shutil
 import sys
+import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
@@ -30,7 +32,7 @@ def use_utf8() -> None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")
 
 
 def escaped(text: str, one_line: bool = False) -> str:
@@ -45,7 +47,8 @@ def write(text: str) -> None:
         sys.stdout.flush()
     except OSError as error:
         _silence(sys.stdout)
-        if isinstance(error, BrokenPipeError):  # The reader has all it wants, as with `| head`.
+        # The reader has all it wants, as with `| head`. Windows calls that an invalid argument.
+        if error.errno == errno.EPIPE or (os.name == "nt" and error.errno == errno.EINVAL):
             raise typer.Exit from None
         raise ResourceError(f"Cannot write to standard output: {reason(error)}.") from error
 
@@ -53,7 +56,29 @@ def write(text: str) -> None:
 def note(text: str) -> None:
     """Never fails: a run must go on if its terminal or pipe is closed."""
     with ignoring_closed_stderr():
-        print(escaped(text), file=sys.stderr, flush=True)
+        text = escaped(text)
+        if sys.stderr.isatty():  # An indented line is part of a table, or a command to paste.
+            lines = (s if s[:1] == " " or "  " in s else wrapped(s) for s in text.split("\n"))
+            text = "\n".join(lines)
+        print(text, file=sys.stderr, flush=True)
+
+
+def wrapped(text: str, indent: int = 0) -> str:
+    """Broken between words to fit the terminal, if there is one, beside a margin this wide."""
+    cells = shutil.get_terminal_size((0, 0)).columns or len(text) + indent
+    lines = textwrap.wrap(
+        text, max(20, cells - indent), break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(lines)
+
+
+def labelled(sentences: Sequence[tuple[str, str]], unbroken: Sequence[tuple[str, str]] = ()) -> str:
+    """A table of labels and texts. A long sentence goes on in the next row; a path does not."""
+    margin, rows = max(len(label) for label, _ in sentences) + 2, []
+    for label, text in sentences:
+        first, *rest = wrapped(text, margin).split("\n")
+        rows += [(label, first), *(("", line) for line in rest)]
+    return columns([*rows, *unbroken], "<<")
 
 
 @contextlib.contextmanager
@@ -130,4 +155,11 @@ def command(*arguments: object) -> str:
         os.path.dirname(sys.argv[0]),
     ):
         program = ["charrnn"]
-    return shlex.join([*program, *map(str, arguments)])
+    return quoted([*program, *map(str, arguments)])
+
+
+def quoted(words: Sequence[str]) -> str:
+    """For this system's shell. On Windows, no path holds a double quote."""
+    if os.name != "nt":
+        return shlex.join(words)
+    return " ".join(w if re.fullmatch(r"[\w.:/\\-]+", w) else f'"{w}"' for w in words)

@@ -1,0 +1,78 @@
+"""Whether a run's validation can be trusted, what it shows, and what to try next."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from charrnn.system.arrays import Array
+from charrnn.text.corpus import Corpus
+from charrnn.training.state import RunLog
+
+RISE = 0.005  # nats from the best validation to the last that count as getting worse
+GAP = 0.8  # A training loss below this fraction of the validation loss shows memorising.
+NEAR_ZERO = 0.02  # nats
+BLOCKS, MIN_BLOCK, MAX_BLOCK = 40, 200, 5000
+UNLIKE_RATIO, UNLIKE_NATS = 1.25, 0.5  # A held-out loss must pass both to count as unlike.
+ADVICE = "If it is a licence or an index, cut that out. Or use a --val-file or --val-fraction 0."
+
+
+def verdict(log: RunLog, corpus: Corpus, ngram: float) -> str:
+    best, recent = log.history.best, log.history.recent()
+    assert best and recent
+    if best.loss < NEAR_ZERO:
+        return "The text is predicted almost perfectly, so there is nothing more to learn."
+    if held_out_is_unlike(corpus):
+        return "None, since the held-out text is unlike the rest. " + ADVICE
+    if log.history.validations[-1].loss > best.loss + RISE:
+        if recent.loss > best.loss:
+            return "Unsteady: the loss rose again, so the best weights are kept. Try a lower --lr."
+        return "Overfitting, so the best weights are kept. Try more text, or fewer --epochs."
+    if log.step > 3 * log.steps_per_epoch and recent.loss < GAP * best.loss - NEAR_ZERO:
+        return "Close to overfitting. More text would help more than more time."
+    if log.history.validations_since_best > 1:
+        return "No longer improving. Try more text, or a larger --hidden."
+    behind = ", but behind the n-gram model" if best.loss > ngram else ""
+    seconds = max(10, 4 * log.seconds)
+    time = f"{seconds / 60:.0f}m" if seconds >= 55 else f"{seconds:.0f}s"
+    return f"Still improving{behind}. Try a longer run, such as --time {time}."
+
+
+def warn_if_unlike(corpus: Corpus, note: Callable[[str], None]) -> None:
+    if held_out_is_unlike(corpus):
+        note(
+            "Warning: the held-out text is unlike the rest, so validation may keep weights from "
+            "too early a step. " + ADVICE
+        )
+
+
+def held_out_is_unlike(corpus: Corpus) -> bool:
+    """Whether character pairs predict it much worse than they do three in four parts of the rest.
+
+    Each part is scored with the counts of the other parts, so none has an advantage.
+    """
+    train, held_out = corpus.train, corpus.held_out.ids
+    size = min(len(held_out), MAX_BLOCK, len(train) // 4)
+    if size < MIN_BLOCK:
+        return False
+    ours, theirs = (_pairs(ids, size) for ids in (train, held_out))
+    distinct, numbers = np.unique(np.vstack([ours, theirs]), return_inverse=True)
+    blocks = numbers.reshape(-1, size - 1)
+    counts = [np.bincount(block, minlength=len(distinct)) for block in blocks[: len(ours)]]
+    first, second, total = distinct >> 16, distinct & 0xFFFF, np.sum(counts, axis=0)
+
+    def loss(block: Array, known: Array) -> float:
+        alone = (np.bincount(second, known) + 0.1)[second] / known.sum()
+        after = (known + 5 * alone) / (np.bincount(first, known)[first] + 5)
+        return float(-np.log(after[block]).mean())
+
+    usual = [loss(block, total - own) for block, own in zip(blocks, counts, strict=False)]
+    held = np.mean([loss(block, total) for block in blocks[len(ours) :]])
+    most = np.quantile(usual, 0.75)
+    return bool(held > max(UNLIKE_RATIO * most, most + UNLIKE_NATS))
+
+
+def _pairs(ids: Array, size: int) -> Array:
+    """(block, size − 1): a number for each pair of neighbours, in evenly spaced blocks."""
+    starts = np.linspace(0, len(ids) - size, min(BLOCKS, len(ids) // size)).astype(int)
+    blocks = ids[starts[:, None] + np.arange(size)].astype(np.int64)
+    return blocks[:, :-1] << 16 | blocks[:, 1:]

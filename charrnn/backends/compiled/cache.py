@@ -1,0 +1,134 @@
+"""Compiled kernels on disk: a folder for each, in the user's cache folder.
+
+They stay out of the package, because pip would not remove them when it uninstalls it.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import os
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+import numba
+import platformdirs
+from numba import config
+
+from charrnn.backends.compiled.host import PROCESSOR, TILE
+
+KEEP_SECONDS = 30 * 86400  # since a kernel's last use
+KEEP_KERNELS = 400  # One release has about 30, of some 100 kB each.
+LIBRARIES = {*sys.stdlib_module_names, "numpy", "numba", "llvmlite"}
+
+
+def reached(value: Any, seen: dict[int, Any] | None = None) -> list[Any]:
+    """`value`, and all that it names, directly or not: functions, classes and constants."""
+    seen = {} if seen is None else seen
+    if id(value) not in seen:
+        seen[id(value)] = value
+        for part in _parts(value):
+            reached(part, seen)
+    return list(seen.values())
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if isinstance(value, functools.partial):
+        yield from (value.func, value.args, value.keywords)
+    elif isinstance(value, dict | list | tuple):
+        yield from value.values() if isinstance(value, dict) else value
+    elif inspect.isfunction(value) and is_ours(value):
+        names = _names(value.__code__)
+        found = [value.__globals__[name] for name in names if name in value.__globals__]
+        found += [cell.cell_contents for cell in value.__closure__ or ()]
+        for part in found:  # This list grows, for a name such as package.module.function.
+            if inspect.ismodule(part) and is_ours(part):
+                inside = (vars(part)[name] for name in names if name in vars(part))
+                found += [item for item in inside if not any(item is old for old in found)]
+        yield from (*found, value.__defaults__, value.__kwdefaults__)
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (name for part in code.co_consts if inspect.iscode(part) for name in _names(part))
+    return [*code.co_names, *inner]
+
+
+def is_ours(value: Any) -> bool:
+    module = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+    return (module or "builtins").split(".")[0] not in LIBRARIES
+
+
+def digest(kernel: Any, signature: Any) -> str:
+    """Of everything that the kernel's machine code depends on."""
+    sources = set(Path(__file__).parent.glob("*.py"))
+    facts: list[Any] = [str(signature), TILE, PROCESSOR, numba.__version__, sys.version_info[:2]]
+    for value in reached(kernel):
+        if isinstance(value, int | float | str):
+            facts.append(value)
+        elif (inspect.isfunction(value) or inspect.isclass(value)) and is_ours(value):
+            facts.append(value.__qualname__)
+            sources.add(Path(inspect.getfile(value)))
+    contents = sorted(source.read_bytes() for source in sources)
+    return hashlib.sha256(b"".join([repr(facts).encode(), *contents])).hexdigest()[:16]
+
+
+def root() -> Path:
+    if config.CACHE_DIR:  # NUMBA_CACHE_DIR
+        return Path(config.CACHE_DIR, "charrnn")
+    return platformdirs.user_cache_path("charrnn", appauthor=False)
+
+
+@contextlib.contextmanager
+def directed_to(name: str) -> Iterator[None]:
+    """A function that Numba is given in this block is cached in the folder of this name."""
+    folder, before = root().absolute() / name, config.CACHE_DIR
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()  # Or Numba would fall back on the package's folder.
+    with contextlib.suppress(OSError):
+        os.utime(folder)
+    config.CACHE_DIR = str(folder)
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = before
+
+
+def prune() -> None:
+    """Remove the kernels that have gone unused longest, such as those of earlier releases."""
+    with contextlib.suppress(OSError):  # Another process may be doing the same.
+        ours = (path for path in root().iterdir() if re.fullmatch("[0-9a-f]{16}", path.name))
+        newest_first = sorted(((path.stat().st_mtime, path) for path in ours), reverse=True)
+        for place, (used, path) in enumerate(newest_first):
+            if place >= KEEP_KERNELS or time.time() - used > KEEP_SECONDS:
+                shutil.rmtree(path, ignore_errors=True)
+
+
+class Checksum:
+    """Of the files in a kernel's folder. Numba itself would run damaged machine code."""
+
+    def __init__(self, folder: str) -> None:
+        self._path = Path(folder, "files.sha256")
+
+    def _files(self) -> list[Path]:
+        return sorted(self._path.parent.glob("*.nb[ic]"))
+
+    def _computed(self) -> bytes:
+        return hashlib.sha256(b"".join(path.read_bytes() for path in self._files())).digest()
+
+    def is_intact(self) -> bool:
+        return self._path.exists() and self._path.read_bytes() == self._computed()
+
+    def discard(self) -> None:
+        for path in self._files():
+            path.unlink(missing_ok=True)
+
+    def renew(self) -> None:
+        with contextlib.suppress(OSError):  # Without it, the kernel is compiled again next time.
+            self._path.write_bytes(self._computed())

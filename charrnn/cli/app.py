@@ -1,0 +1,55 @@
+"""The commands of the `charrnn` program, and the status that each error ends it with."""
+
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from charrnn import __version__
+from charrnn.cli.display import terminal
+from charrnn.cli.help import GroupedHelp
+from charrnn.system.errors import CharRNNError, UsageError
+
+app = typer.Typer(
+    name="charrnn",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+)
+inspect = typer.Typer(help="Look inside a model.", rich_markup_mode=None)
+app.add_typer(inspect, name="inspect")
+for name in ("train", "sample", "score", "next", "info", "compare", "export", "import"):
+    app.command(name, cls=GroupedHelp)(import_module(f"charrnn.cli.commands.{name}").command)
+for name in ("gates", "memory", "training"):
+    inspect.command(name, cls=GroupedHelp)(
+        import_module(f"charrnn.cli.commands.inspect_{name}").command
+    )
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Train character language models (RNN, LSTM, GRU) on any text, and write with them.
+
+    Start with `charrnn train corpus.txt`, then `charrnn sample`.
+    """
+    if version or not context.invoked_subcommand:
+        terminal.write(f"charrnn {__version__}\n" if version else context.get_help() + "\n")
+        raise typer.Exit
+
+
+def invoke(arguments: list[str]) -> int:
+    """Returns the exit status."""
+    try:
+        return app(arguments, prog_name="charrnn", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        terminal.note(f"Error: {error.format_message()}\nAdd --help to see the options.")
+        return error.exit_code
+    except CharRNNError as error:
+        terminal.note(f"Error: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except MemoryError:
+        terminal.note("Error: Out of memory. Use a smaller model or text, or free some memory.")
+        return 1

@@ -1,0 +1,35 @@
+"""The layout of --help. A long list of options is shown in groups, with the common ones first."""
+
+from typing import Any
+
+import typer.core
+
+LONG = 24  # options
+GROUPS = {
+    "Common options": "cell time epochs lines records seeds seed out resume init_from prefix",
+    "Text": "lower letters_only encoding val_fraction val_file train_windows val_windows",
+    "Model": "hidden layers embed dropout weight_dropout keep_bias init_std",
+    "Optimiser": "steps patience batch seq_len optimizer lr warmup schedule weight_decay clip",
+    "Settings and output": "preset config csv html force json val_every save_every",
+    "Hardware": "backend threads mpi",
+}
+
+
+class GroupedHelp(typer.core.TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": []}
+        options = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                if parameter.param_type_name == "argument":  # Typer would add its Python type.
+                    sections["Arguments"].append((parameter.metavar or "", record[1]))
+                else:
+                    options[parameter.name] = record
+        is_long = len(options) > LONG
+        for title, keys in GROUPS.items() if is_long else ():
+            sections[title] = [options.pop(key) for key in keys.split() if key in options]
+        sections["Other options" if is_long else "Options"] = list(options.values())
+        for title, rows in sections.items():
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows, col_max=24)
