@@ -26,6 +26,16 @@ def test_links_lead_somewhere_and_commands_use_real_options(page):
             assert re.search(rf"{option}\b", helps[command]), f"{command} {option}"
 
 
-def test_ci_runs_the_readmes_test_command():
-    [command] = re.findall(r"^python3 -m venv .*pytest$", PAGES[0].read_text("utf-8"), re.MULTILINE)
-    assert command in (ROOT / ".ci" / "run").read_text()
+def test_ci_runs_the_readmes_two_commands_in_order():
+    def commands(path):
+        return re.findall(r"^python3 -m venv .* && .*$", path.read_text("utf-8"), re.MULTILINE)
+
+    assert len(commands(PAGES[0])) == 2
+    assert commands(PAGES[0]) == commands(ROOT / ".ci" / "run")
+
+
+def test_the_windows_commands_are_the_same_two():
+    text = PAGES[0].read_text("utf-8")
+    usual = re.findall(r"^python3 (-m venv .*)$", text, re.MULTILINE)
+    windows = re.findall(r"^py (-m venv .*)$", text, re.MULTILINE)
+    assert windows == [line.replace(".venv/bin/", ".venv\\Scripts\\") for line in usual]

@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import functools
 import importlib
 import inspect
 
@@ -13,12 +14,17 @@ FOLDERS = ORDER.split()
 PACKAGE = ROOT / "charrnn"
 
 
+@functools.cache
+def parsed(path):
+    return list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+
+
 def nodes(*patterns):
     paths = [path for pattern in patterns for path in sorted(PACKAGE.glob(pattern))]
     assert paths, patterns
     for path in paths:
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            yield path.relative_to(PACKAGE).as_posix(), node
+        name = path.relative_to(PACKAGE).as_posix()
+        yield from ((name, node) for node in parsed(path))
 
 
 def imports(*patterns):

@@ -70,6 +70,7 @@ def test_random_text_cannot_be_predicted_and_an_unknown_character_has_its_fixed_
     assert list(losses) == pytest.approx([math.log(1_114_112)] * 2)
 
 
+@pytest.mark.slow
 def test_a_run_ends_with_baselines_and_a_verdict(cli, story):
     short = cli(f"train story.txt {TINY} --steps 10").out
     assert "6-gram" in short

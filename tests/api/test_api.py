@@ -21,6 +21,7 @@ def model(story):
     return charrnn.train(text=story, steps=30, **SMALL)
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_docs_run():
     os.symlink(CORPORA, "corpora")
     examples, names = re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL), {}
@@ -49,6 +50,7 @@ def test_a_string_a_path_and_the_command_line_train_the_same_model(cli, story):
     assert charrnn.train(text=story, resume="string", steps=35).training["steps"] == 35
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpy", "compiled"])
 def test_it_prints_nothing_writes_nothing_and_leaves_the_process_as_found(story, capfd, backend):
     def settings():
@@ -75,6 +77,7 @@ def test_it_prints_nothing_writes_nothing_and_leaves_the_process_as_found(story,
     assert os.listdir() == ["story.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpy", "compiled"])
 def test_one_model_samples_from_several_threads(model, backend):
     def sample(seed):

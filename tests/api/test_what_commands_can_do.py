@@ -86,6 +86,7 @@ def test_in_a_grid_stop_ends_one_run_and_ctrl_c_keeps_those_that_finished(story)
     assert raised.value.model.training["steps"] == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["onnx", "torch", "weights"])
 def test_export_writes_what_the_command_does(cli, model, kind):
     pytest.importorskip("onnx" if kind == "onnx" else "numpy")
@@ -101,6 +102,7 @@ def test_export_writes_what_the_command_does(cli, model, kind):
         model.export("m", format=kind, force=True)
 
 
+@pytest.mark.slow
 def test_from_torch_takes_a_file_or_a_state_dict(model):
     model.export("state", format="torch")
     expected, state = model.next("the"), load_file("state")
@@ -139,6 +141,7 @@ def test_history_and_weights_are_those_of_the_checkpoint(cli, model):
             values.flags.writeable = True
 
 
+@pytest.mark.slow
 def test_the_history_as_csv_has_every_point(cli, story):
     cli(f"train story.txt {TINY} --steps 901 --val-every 301 --out m")
     curves = cli("inspect training -m m --json --csv t.csv").json

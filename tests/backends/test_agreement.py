@@ -20,6 +20,7 @@ def gradient_of(weights, backend, threads, batch):
         return trainer.step(batch, state, 0.0, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize("threads", [1, 2, 3])
 def test_compiled_equals_numpy(compiled, cell, threads):

@@ -8,6 +8,7 @@ from charrnn.backends.compiled.host import TILE, TILES
 from tests.support import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, tile in TILES.items() if tile != TILE])
 def test_another_processors_tile_gives_the_right_results_here(name):
     """LLVM lowers vectors of any width to what this processor has."""

@@ -40,6 +40,7 @@ def test_an_error_in_a_thread_reaches_the_caller():
         workers.map(lambda x: 1 / x, [1, 0])
 
 
+@pytest.mark.slow
 def test_blas_threads_and_floating_point_settings_are_left_as_found(compiled):
     def denormal(_=None):
         return np.float32(1e-30) * np.float32(1e-10)

@@ -7,11 +7,17 @@ from charrnn.backends.workers import Workers
 from charrnn.network.network import Network
 from tests.support import random_batch, random_weights, trainer_for
 
-torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.slow
 
 # PyTorch's layer, and our gates in its order.
 PEERS = {"rnn": ("RNN", [0]), "lstm": ("LSTM", [0, 1, 2, 3]), "gru-reset-after": ("GRU", [1, 0, 2])}
 TIME, ROWS, VOCAB, HIDDEN, EMBED = 7, 5, 11, 19, 6
+
+
+@pytest.fixture(autouse=True)
+def import_torch():
+    global torch  # Not at collection, which takes seconds for those who skip these tests.
+    torch = pytest.importorskip("torch")
 
 
 def as_pytorch(weights):

@@ -16,6 +16,7 @@ HOSTILE = "</script><script>alert(1)</script> $\\frac$ <!-- 三\x1b"
 PNG = b"\x89PNG"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bias", "share"), [(0, 0.03), (3, 0.78)])
 def test_an_untrained_grus_direct_path_follows_its_keep_bias(cli, bias, share):
     result = cli(
@@ -26,6 +27,7 @@ def test_an_untrained_grus_direct_path_follows_its_keep_bias(cli, bias, share):
     assert (result["direct_path"][0], result["gradient"][0], len(result["gradient"])) == (1, 1, 41)
 
 
+@pytest.mark.slow
 def test_a_vanilla_rnns_gradient_vanishes_where_the_gated_cells_last(cli):
     command = "inspect memory --cell rnn,lstm,gru --hidden 16 --keep-bias 3 --span 20"
     rnn, lstm, gru = cli(f"{command} --json --plot m.png --html m.html").json["models"]
@@ -37,6 +39,7 @@ def test_a_vanilla_rnns_gradient_vanishes_where_the_gated_cells_last(cli):
     assert cli(f"{command} --plot m.png").refused(1, "--force")
 
 
+@pytest.mark.slow
 def test_memory_shortens_paths_only_while_they_stay_distinct(cli, story):
     first, second = "checkpoints/story-gru.safetensors", "story-gru.safetensors"
     cli(f"train story.txt {TINY} --steps 3")
@@ -46,6 +49,7 @@ def test_memory_shortens_paths_only_while_they_stay_distinct(cli, story):
     assert cli(f"inspect memory -m {first} --json").json["model"] == first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["--layers 2", "--lines"])
 def test_memory_reads_a_text_a_file_or_the_models_own_writing(cli, story, options):
     cli(f"train story.txt {TINY} --steps 3 {options}")
@@ -67,6 +71,7 @@ def test_gates_shows_every_cell(cli, cell):
     assert re.search(r"layer 2 h state size, 0 to 1 +[▁-█]{3}\n", cli(command).out)
 
 
+@pytest.mark.slow
 def test_pages_and_pictures_stand_alone_and_keep_text_as_text(cli, story):
     cli(f"train story.txt {TINY} --steps 3 --out <b>m")
     outcome = cli("inspect gates -m <b>m --html g.html --plot g.svg --text", HOSTILE)
@@ -81,6 +86,7 @@ def test_pages_and_pictures_stand_alone_and_keep_text_as_text(cli, story):
     ElementTree.parse("g.svg")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", ["--steps 900 --val-every 300", "--steps 1 --val-fraction 0 --clip 0"]
 )
@@ -149,6 +155,7 @@ def test_a_run_that_diverges_is_a_row_and_a_sample_is_never_a_formula(cli, story
     assert "<i>" not in Path("c.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_table_fits_the_terminal_and_names_what_really_ran(cli, story, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     grid = cli(
@@ -169,12 +176,14 @@ def test_an_lstms_memory_is_drawn_on_a_scale_that_holds_it(cli):
     assert f"c memory, -{math.ceil(top)} to" in cli(command).out
 
 
+@pytest.mark.slow
 def test_a_png_that_lacks_a_script_says_so(cli):
     assert ".svg" in cli("inspect gates --cell gru --text 三 --plot g.png").err
     assert "Warning" not in cli("inspect gates --cell gru --text 三 --plot g.svg").err
     assert "三" in Path("g.svg").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_finished_rows_survive_ctrl_c(story):
     process = spawn(

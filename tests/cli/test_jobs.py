@@ -62,6 +62,7 @@ def test_per_line_keeps_every_line_in_order_and_worst_finds_the_garbled_one(cli,
     assert cli("score list.txt --worst 1 -m", namer).out.split()[::2] == ["3", "qxzkwj"]
 
 
+@pytest.mark.slow
 def test_several_models_tell_the_language_of_each_line(cli):
     unseen = []
     for language, name in (("en", "stories.txt"), ("es", "cuentos.txt")):

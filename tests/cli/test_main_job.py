@@ -15,6 +15,7 @@ TRAIN_KEYS = """checkpoint cell parameters backend seed steps seconds chars_per_
 val_loss last_val_loss clipped_fraction"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", CELLS)
 def test_every_cell_learns_a_text_and_continues_it(cli, cell):
     Path("rhyme.txt").write_text(RHYME * 60)
@@ -60,6 +61,7 @@ def test_with_nothing_held_out_the_losses_that_do_not_exist_are_null(cli, story)
     assert (result["val_loss"], result["last_val_loss"]) == (None, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpy", "compiled"])
 def test_a_seed_repeats_weights_and_samples_and_a_drawn_one_is_reported(cli, story, backend):
     train = f"train story.txt --hidden 16 --steps 5 --dropout 0.2 --threads 2 --backend {backend}"
@@ -119,6 +121,7 @@ def test_patience_stops_a_run_that_no_longer_improves(cli):
     assert cli(f"{train} --json").json["steps"] < 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["abcdefghij klmnopqrs", "abc", "aaaaaaaaaa"])
 @pytest.mark.parametrize("options", ["", "--lines", "--batch 64 --seq-len 100 --steps 3"])
 def test_a_tiny_file_still_trains_and_samples(cli, text, options):
@@ -129,6 +132,7 @@ def test_a_tiny_file_still_trains_and_samples(cli, text, options):
     assert set(cli("sample --length 30").out) <= set(text + "\n")
 
 
+@pytest.mark.slow
 def test_python_dash_m_reports_the_version():
     assert finish(spawn("--version"))[:2] == (0, f"charrnn {__version__}\n")
 

@@ -45,6 +45,7 @@ def stopping_in(method, call, monkeypatch):
             signal.signal(number, handler)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -77,6 +78,7 @@ def test_untrained_weights_never_replace_a_model(cli, story, monkeypatch):
     assert saved_steps(cli) == 5
 
 
+@pytest.mark.slow
 def test_validating_and_saving_never_change_the_path(cli, story):
     train = f"train story.txt {TINY} --steps 30 --dropout 0.2"
     cli(f"{train} --out quiet --val-every 1000")
@@ -84,6 +86,7 @@ def test_validating_and_saving_never_change_the_path(cli, story):
     assert (load_file("quiet")["state/latest"] == load_file("busy")["state/latest"]).all()
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_after_a_real_signal_the_run_resumes_bit_for_bit(cli, story, name):
@@ -132,6 +135,7 @@ def test_resuming_refuses_changed_text_or_settings_and_accepts_the_same_command(
     assert cli(f"{train} --resume m --json").json["steps"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpy", "compiled"])
 @pytest.mark.parametrize("rate", ["300", "1e30", "1e300"])
 def test_divergence_stops_the_run_and_says_what_to_change(cli, story, backend, rate):
@@ -142,6 +146,7 @@ def test_divergence_stops_the_run_and_says_what_to_change(cli, story, backend, r
     assert Path("m").read_text() == "precious"
 
 
+@pytest.mark.slow
 def test_divergence_keeps_the_last_good_save(cli, story):
     options = "--cell rnn --optimizer sgd --clip 0 --lr 3000 --warmup 20000 --save-every 0.01"
     outcome = cli(f"train story.txt {TINY} {options} --steps 20000 --val-every 5 --out m")
@@ -181,6 +186,7 @@ def test_a_disk_that_fills_costs_neither_the_last_save_nor_the_run(
     assert sorted(os.listdir()) == ["m", "spare", "story.txt"]
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(
     ("limit", "size", "options", "words"),
@@ -202,6 +208,7 @@ def test_a_limit_on_the_process_is_found_before_training(story, limit, size, opt
     assert "Plan" not in err
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.isdir("/proc/self"), reason="needs /proc, which takes no new file")
 @pytest.mark.parametrize("options", ["", "--out checkpoints/m"])
 def test_a_folder_that_takes_no_new_file_is_not_mistaken_for_a_busy_one(story, options):
@@ -211,6 +218,7 @@ def test_a_folder_that_takes_no_new_file_is_not_mistaken_for_a_busy_one(story, o
     assert "Cannot write" in err
 
 
+@pytest.mark.slow
 @posix_only
 def test_runs_that_start_together_get_different_names_and_never_share_one(cli, story):
     processes = [spawn(f"{ENDLESS} --save-every 0.05") for _ in range(3)]
@@ -226,6 +234,7 @@ def test_runs_that_start_together_get_different_names_and_never_share_one(cli, s
     assert len(os.listdir("checkpoints")) == 3
 
 
+@pytest.mark.slow
 def test_a_run_outlives_the_pipe_that_watched_it(cli):
     process = spawn(f"train {TINY} --steps 300 --out m", CORPORA / "stories.txt")
     process.stdout.close()

@@ -37,6 +37,7 @@ def on_terminal(words, *arguments, env=None):
     return screen.decode()
 
 
+@pytest.mark.slow
 def test_stdin_trains_scores_and_resumes_as_a_file_does(cli, story):
     cli(f"train story.txt {TINY} --steps 5 --out from-file")
     assert finish(spawn(f"train - {TINY} --steps 5"), story.encode())[0] == 0
@@ -59,6 +60,7 @@ def test_another_encoding_gives_the_same_model_and_is_not_applied_to_later_text(
     assert cli("train --resume old --steps 4").status == 0
 
 
+@pytest.mark.slow
 @posix_only
 def test_an_ascii_locale_changes_nothing():
     Path("мой текст.txt").write_bytes((CORPORA / "skazki.txt").read_bytes())
@@ -78,6 +80,7 @@ def test_an_ascii_locale_changes_nothing():
         assert finish(spawn(*command))[1] == outcome[1]
 
 
+@pytest.mark.slow
 def test_sampling_ends_quietly_when_its_reader_has_had_enough(cli, story):
     cli(f"train story.txt {TINY} --steps 2 --out m")
     process = spawn("sample -m m --seed 1 --length 1000000000 --backend numpy")
@@ -86,6 +89,7 @@ def test_sampling_ends_quietly_when_its_reader_has_had_enough(cli, story):
     assert (process.wait(120), process.stderr.read()) == (0, b"")
 
 
+@pytest.mark.slow
 def test_per_line_scores_come_before_the_input_ends(cli, story):
     cli(f"train story.txt {TINY} --steps 2")
     process = spawn("score - --per-line --json")
@@ -95,6 +99,7 @@ def test_per_line_scores_come_before_the_input_ends(cli, story):
     assert finish(process, b"the second")[0] == 0
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_terminal_sees_the_live_display_and_never_the_texts_own_escapes(cli):
     Path("[red].txt").write_text(HOSTILE, encoding="utf-8")
@@ -110,6 +115,7 @@ def test_a_terminal_sees_the_live_display_and_never_the_texts_own_escapes(cli):
     assert cli("sample --length 0 --prefix", "\x1b[2J").out == "\x1b[2J\n"  # A pipe gets it as is.
 
 
+@pytest.mark.slow
 @posix_only
 def test_the_live_sample_does_not_change_the_training_path(cli, story):
     train = f"train story.txt {TINY} --steps 300 --dropout 0.2"
@@ -118,6 +124,7 @@ def test_the_live_sample_does_not_change_the_training_path(cli, story):
     assert same_tensors("watched", "unwatched")
 
 
+@pytest.mark.slow
 def test_short_commands_do_not_import_numba_or_rich(cli, story):
     cli(f"train story.txt {TINY} --steps 2")
     script = """
@@ -132,12 +139,14 @@ assert not {"numba", "rich", "yaml", "torch"} & sys.modules.keys()
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 def test_a_file_redirected_to_stdin_is_an_input(story):
     with open("story.txt", "rb") as file:
         status, _, err = finish(spawn("train - --steps 1 --out story.txt --force", stdin=file))
     assert (status, "also an input" in err, Path("story.txt").read_text()) == (2, True, story)
 
 
+@pytest.mark.slow
 @posix_only
 def test_closed_streams_cost_nothing(cli, story):
     closed = ["sh", "-c", '"$@" <&- >&- 2>&-', "sh"]
@@ -145,6 +154,7 @@ def test_closed_streams_cost_nothing(cli, story):
     assert cli("info -m m --json").json["training"]["steps"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit -v")
 def test_a_memory_cap_too_low_for_numba_is_refused(story):
     capped = ["sh", "-c", 'ulimit -v 500000; exec "$@"', "sh"]
@@ -178,6 +188,7 @@ def test_a_letters_only_model_opens_with_a_space_and_refuses_a_stop_that_it_cann
     assert cli("sample --stop .").refused(2, "--stop")
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_deleted_working_folder_matters_only_to_paths_that_are_in_it(story, tmp_path):
     gone = ["sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh"]
@@ -195,6 +206,7 @@ def test_with_numba_switched_off_auto_uses_numpy(cli, story, monkeypatch):
     assert cli("train story.txt --backend compiled").refused(1, "NUMBA_DISABLE_JIT")
 
 
+@pytest.mark.slow
 def test_a_generic_processor_gets_the_narrowest_tile():
     script = "from charrnn.backends.compiled.host import tile_name; print(tile_name())"
     env = os.environ | {"PYTHONPATH": str(ROOT), "NUMBA_CPU_NAME": "generic"}
@@ -202,6 +214,7 @@ def test_a_generic_processor_gets_the_narrowest_tile():
     assert result.stdout.split() == [b"neon"], result.stderr
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_line_feeds_on_every_system(cli, story):
     cli(f"train story.txt {TINY} --steps 2")
     out = finish(spawn("sample --count 3 --length 9"))[1]

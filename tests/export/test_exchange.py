@@ -30,6 +30,7 @@ def expected(model, ids):
     return np.stack(logits, axis=1), np.stack(states, axis=2).swapaxes(0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize(("layers", "embed"), [(1, 0), (3, 4)])
 def test_onnx_runtime_matches_whole_and_step_by_step(cli, cell, layers, embed):
@@ -68,6 +69,7 @@ def logits_of(module, ids):
     return module.output(module.rnn(module.embedding(torch.tensor(ids)))[0]).detach().numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", IN_PYTORCH)
 @both_inputs
 def test_a_stock_pytorch_module_loads_the_export(cli, cell, embed):
@@ -80,6 +82,7 @@ def test_a_stock_pytorch_module_loads_the_export(cli, cell, embed):
     np.testing.assert_allclose(logits_of(module, ids), expected(model, ids)[0], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", ["RNN", "LSTM", "GRU"])
 @pytest.mark.parametrize(
     "vocab", [[*"dcb a"], {"b": 1, "a": 0, " ": 4, "c": 2, "d": 3}, [*"ab", None, *" c"]]
@@ -167,6 +170,7 @@ def test_weights_are_a_smaller_checkpoint_that_cannot_resume(cli, story):
     assert cli("import m --out again").refused(2, "already")
 
 
+@pytest.mark.slow
 def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch):
     saved()
     monkeypatch.setitem(sys.modules, "onnx", None)
@@ -183,6 +187,7 @@ def test_the_prefixes_of_wrapped_modules_are_taken_off(prefix):
     assert charrnn.from_torch(state, model.vocabulary).next("ab") == model.next("ab")
 
 
+@pytest.mark.slow
 def test_tied_weights_and_bfloat16_import_as_pytorch_computes_them(cli):
     module = stock_module("GRU", 5, 6, 6)
     from safetensors.torch import save_model
@@ -196,6 +201,7 @@ def test_tied_weights_and_bfloat16_import_as_pytorch_computes_them(cli):
     assert [found[c] for c in "abcde"] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "words"), [({"proj_size": 2}, "proj_size"), ({"bidirectional": True}, "direction")]
 )

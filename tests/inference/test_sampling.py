@@ -65,6 +65,7 @@ def test_each_row_of_a_batch_goes_on_from_its_own_text(exact):
         assert abs(counts[text] - 20_000 * p) < 4.5 * (20_000 * p) ** 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize("embed", [0, 3])
 def test_greedy_sampling_equals_the_oracles_on_both_backends(exact, compiled, cell, embed):
@@ -89,6 +90,7 @@ def test_the_unknown_symbol_is_never_sampled(exact, temperature):
     assert set(sample) <= set(model.vocabulary.characters)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stops", [("ab",), ("dcb", "a a"), ("cccc", "dddd")])
 def test_a_stop_ends_new_text_only_and_is_left_out(exact, stops):
     model, prefix = random_model(), stops[0] + stops[0][:-1]

@@ -41,6 +41,7 @@ def test_a_model_comes_back_as_it_was_saved(cell):
     np.testing.assert_array_equal(loaded.weights.flat, model.weights.flat)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, checkpoint.FORMAT + 1))
 def test_every_released_format_still_samples_scores_and_resumes(cli, version):
     path = DATA / f"format-{version}.safetensors"
@@ -184,6 +185,7 @@ ODD = [
 ]
 
 
+@pytest.mark.slow
 @settings(in_one_folder, max_examples=120)
 @given(data=st.data())
 def test_any_change_to_the_metadata_works_or_is_refused_in_words(cli, trained, data):

@@ -16,6 +16,7 @@ def test_the_d2l_preset_never_changes():
     assert hashlib.sha256(settings.encode()).hexdigest()[:12] == "e4c4a30b111e"
 
 
+@pytest.mark.slow
 def test_d2l_trains_ten_steps_an_epoch_and_pins_all_that_bears_on_the_result(cli):
     result = cli("train --preset d2l --epochs 1 --json", CORPORA / "stories.txt").json
     assert (result["steps"], result["parameters"]) == (10, 3 * (32 * 32 + 32 * 28 + 32) + 33 * 28)

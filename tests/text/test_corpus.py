@@ -162,6 +162,7 @@ def test_no_batch_of_examples_is_empty(lengths, seq_len, rows):
         assert batches.at(step).real.any()
 
 
+@pytest.mark.slow
 def test_the_shortest_sequences_train_on_a_list(cli):
     command = "train --lines --seq-len 1 --batch 8 --hidden 8 --epochs 2 --seed 1"
     assert cli(command, CORPORA / "names.txt").status == 0

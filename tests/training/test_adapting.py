@@ -40,6 +40,7 @@ def test_a_character_is_scored_before_it_is_learned_from(exact, monkeypatch, len
     assert sum(probabilities) == pytest.approx(1, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_adapting_helps_on_new_text_and_leaves_the_checkpoint_alone(cli, story):
     cli(f"train story.txt {TINY} --steps 50 --out m")
     before = Path("m").read_bytes()

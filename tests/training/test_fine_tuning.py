@@ -43,6 +43,7 @@ def test_init_from_refuses_another_shape_and_never_overwrites_its_model(cli, sto
     assert cli("train story.txt --init-from base --out base --force").refused(2, "input")
 
 
+@pytest.mark.slow
 def test_fine_tuning_beats_training_from_nothing(cli, story):
     Path("big.txt").write_text((CORPORA / "stories.txt").read_text()[6000:])
     cli("train big.txt --hidden 64 --steps 500 --seed 1 --out base")

@@ -29,6 +29,7 @@ def test_a_constant_rate_needs_no_second_warm_up(cli, story):
     assert len(set(cli("inspect training -m m --json").json["rate"][5:])) == 1
 
 
+@pytest.mark.slow
 def test_a_pause_is_announced_and_does_not_spend_the_time(story, monkeypatch):
     skipped, notes, now = [0], [], time.perf_counter
 

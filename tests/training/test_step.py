@@ -25,6 +25,7 @@ def test_a_masked_batch_gives_the_gradients_of_its_examples_taken_singly(exact, 
     np.testing.assert_allclose(gradient(spans), singly, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("clip", "is_clipped"), [(0.01, True), (100, False), (0, False)])
 @pytest.mark.parametrize("threads", [1, 3, 40])
 @pytest.mark.parametrize("backend", ["numpy", "compiled"])
