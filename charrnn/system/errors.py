@@ -43,7 +43,7 @@ def reason(error: OSError) -> str:
     """The system's words for a failure, such as "no space left on device"."""
     if isinstance(error, FileNotFoundError) and not working_folder():
         return "the working folder has been deleted"
-    return (error.strerror or str(error)).lower()
+    return (error.strerror or str(error)).lower().rstrip(".")
 
 
 def missing_extra(extra: str, purpose: str) -> ResourceError:

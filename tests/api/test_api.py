@@ -1,6 +1,7 @@
 import os
 import pickle
 import re
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,7 @@ def model(story):
 
 @pytest.mark.slow
 def test_the_examples_in_the_docs_run():
-    os.symlink(CORPORA, "corpora")
+    shutil.copytree(CORPORA, "corpora")
     examples, names = re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL), {}
     assert len(examples[0].strip().splitlines()) <= 5
     for example in examples:

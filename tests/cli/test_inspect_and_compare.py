@@ -4,6 +4,7 @@ import math
 import os
 import re
 import signal
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,6 +15,7 @@ from tests.support import TINY, finish, spawn, wait_until
 
 HOSTILE = "</script><script>alert(1)</script> $\\frac$ <!-- 三\x1b"
 PNG = b"\x89PNG"
+needs_plot = pytest.mark.skipif(not find_spec("matplotlib"), reason="needs the plot extra")
 
 
 @pytest.mark.slow
@@ -28,6 +30,7 @@ def test_an_untrained_grus_direct_path_follows_its_keep_bias(cli, bias, share):
 
 
 @pytest.mark.slow
+@needs_plot
 def test_a_vanilla_rnns_gradient_vanishes_where_the_gated_cells_last(cli):
     command = "inspect memory --cell rnn,lstm,gru --hidden 16 --keep-bias 3 --span 20"
     rnn, lstm, gru = cli(f"{command} --json --plot m.png --html m.html").json["models"]
@@ -41,7 +44,7 @@ def test_a_vanilla_rnns_gradient_vanishes_where_the_gated_cells_last(cli):
 
 @pytest.mark.slow
 def test_memory_shortens_paths_only_while_they_stay_distinct(cli, story):
-    first, second = "checkpoints/story-gru.safetensors", "story-gru.safetensors"
+    first, second = os.path.join("checkpoints", "story-gru.safetensors"), "story-gru.safetensors"
     cli(f"train story.txt {TINY} --steps 3")
     cli(f"train story.txt {TINY} --steps 3 --out {second}")
     assert "\nstory-gru  " in cli(f"inspect memory -m {first}").out
@@ -72,14 +75,15 @@ def test_gates_shows_every_cell(cli, cell):
 
 
 @pytest.mark.slow
+@needs_plot
 def test_pages_and_pictures_stand_alone_and_keep_text_as_text(cli, story):
-    cli(f"train story.txt {TINY} --steps 3 --out <b>m")
-    outcome = cli("inspect gates -m <b>m --html g.html --plot g.svg --text", HOSTILE)
+    cli(f"train story.txt {TINY} --steps 3 --out a&lt;m")
+    outcome = cli("inspect gates -m a&lt;m --html g.html --plot g.svg --text", HOSTILE)
     assert outcome.status == 0
     assert "\x1b" not in outcome.out
     page = Path("g.html").read_text(encoding="utf-8")
     assert page.count("</script>") == 2
-    assert "<b>m" not in page
+    assert "a&lt;m" not in page and "a&amp;lt;m" in page
     assert not re.search(r"https?:|src=|innerHTML", page)
     data = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])
     assert "".join(data["characters"]) == HOSTILE[:-1] + "�"
@@ -90,6 +94,7 @@ def test_pages_and_pictures_stand_alone_and_keep_text_as_text(cli, story):
 @pytest.mark.parametrize(
     "options", ["--steps 900 --val-every 300", "--steps 1 --val-fraction 0 --clip 0"]
 )
+@needs_plot
 def test_training_draws_the_history_in_the_checkpoint(cli, story, options):
     result = cli(f"train story.txt {TINY} {options} --json").json
     curves = cli("inspect training --json --plot t.png --html t.html").json
@@ -109,7 +114,7 @@ def test_training_draws_the_history_in_the_checkpoint(cli, story, options):
         ("inspect gates --cell gru --text a --layer 2", "--layer"),
         ("inspect gates --cell gru,rnn --text a", "one model"),
         ("inspect gates --cell gru --text a --plot a.jpg", ".png"),
-        ("inspect gates --cell gru --text a --plot a.svg --html ./a.svg", "same name"),
+        ("compare story.txt --csv a --html ./a", "same name"),
         ("inspect memory --cell gru --html new/", "folder"),
         ("inspect memory --cell gru --span 0", "--span"),
         ("inspect memory --cell gru --text ab --file story.txt", "Choose one"),
@@ -177,6 +182,7 @@ def test_an_lstms_memory_is_drawn_on_a_scale_that_holds_it(cli):
 
 
 @pytest.mark.slow
+@needs_plot
 def test_a_png_that_lacks_a_script_says_so(cli):
     assert ".svg" in cli("inspect gates --cell gru --text 三 --plot g.png").err
     assert "Warning" not in cli("inspect gates --cell gru --text 三 --plot g.svg").err

@@ -69,6 +69,7 @@ def test_a_mistake_gets_a_clear_line_and_changes_nothing(cli, story, command, st
     assert not Path("checkpoints").exists()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="on Windows, links need a privilege")
 def test_force_replaces_an_output_and_writes_through_a_link(cli, story):
     Path("old").write_text("old")
     os.symlink("old", "link")

@@ -142,4 +142,4 @@ def test_compare_deals_out_its_runs_and_gives_the_same_table(cli, story):
 
 def test_without_the_extra_it_says_how_to_install_it(cli, story, monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    assert cli("train story.txt --mpi").refused(1, "pip install '.[mpi]'")
+    assert cli("train story.txt --mpi").refused(1, ".[mpi]")

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -209,7 +210,7 @@ def test_a_limit_on_the_process_is_found_before_training(story, limit, size, opt
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not os.path.isdir("/proc/self"), reason="needs /proc, which takes no new file")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, which takes no new file")
 @pytest.mark.parametrize("options", ["", "--out checkpoints/m"])
 def test_a_folder_that_takes_no_new_file_is_not_mistaken_for_a_busy_one(story, options):
     os.symlink("/proc", "checkpoints")

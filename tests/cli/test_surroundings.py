@@ -134,7 +134,7 @@ for command in ("--help", "info", "sample --length 200", "next"):
     assert run(command.split()) == 0
 assert not {"numba", "rich", "yaml", "torch"} & sys.modules.keys()
 """
-    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    env = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
     result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True)
     assert result.returncode == 0, result.stderr
 
@@ -252,5 +252,6 @@ def test_one_command_in_a_slurm_shell_trains(cli, story, monkeypatch, variables,
 
 def test_copies_that_slurm_itself_started_are_refused(cli, story, monkeypatch):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
-    monkeypatch.setattr("psutil.Process.name", lambda _: "slurmstepd")
+    parent = SimpleNamespace(name=lambda: "slurmstepd")
+    monkeypatch.setattr("psutil.Process.parent", lambda _: parent)
     assert cli("train story.txt").refused(2, "--mpi")
