@@ -30,7 +30,7 @@ def step(cell, W, U, b, x, h, c):
     return z * h + (1 - z) * n, c
 
 
-def run(weights, ids, state=None):
+def run(weights, ids, state=None, label=None):
     """Logits (time, vocab) for one row of ids, and its last state (layer, h or c, hidden)."""
     config, p = weights.config, {k: v.astype("f8") for k, v in weights.named.items()}
     carried = 2 if config.cell == "lstm" else 1
@@ -39,6 +39,7 @@ def run(weights, ids, state=None):
     logits = []
     for symbol in ids:
         x = p["embedding"][symbol] if config.embed else np.eye(config.vocab_size)[symbol]
+        x = x if label is None else x + p["label_embedding"][label]
         for layer in range(config.layers):
             W, U, b = (p[f"layers.{layer}.{name}"] for name in "WUb")
             both[layer] = step(config.cell, W, U, b, x, *both[layer])
@@ -51,10 +52,10 @@ def softmax(logits):
     return np.exp(logits) / np.exp(logits).sum()
 
 
-def nats(weights, context, targets):
+def nats(weights, context, targets, label=None):
     """The loss of `targets` after `context`. With no context, the first follows id 1, "\\n"."""
     first = run(weights, [1])[0][0]
-    logits = [first, *run(weights, [*context, *targets[:-1]])[0]][len(context) :]
+    logits = [first, *run(weights, [*context, *targets[:-1]], None, label)[0]][len(context) :]
     return sum(
         np.log(1_114_112) if target == 0 else -np.log(softmax(row)[target])
         for row, target in zip(logits, targets, strict=True)

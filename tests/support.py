@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import load_file
 
+from charrnn import Model
 from charrnn.backends.backend import NumpyBackend
+from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
 from charrnn.network.dropout import Dropout
 from charrnn.network.network import Network
@@ -29,9 +31,11 @@ TINY = "--hidden 16 --embed 8 --batch 4 --seq-len 16 --dropout 0 --seed 1"
 SMALL = {"hidden": 16, "embed": 8, "batch": 4, "seq_len": 16, "dropout": 0, "seed": 1}
 
 
-def random_weights(cell="gru", vocab=7, hidden=5, layers=2, embed=3, dtype="f8", seed=0):
+def random_weights(cell="gru", vocab=7, hidden=5, layers=2, embed=3, dtype="f8", seed=0, labels=0):
     """Biases are random too, so that a test notices one in the wrong place."""
-    weights = Parameters(ModelConfig(cell, vocab, hidden, layers, embed), NumpyBackend(dtype))
+    weights = Parameters(
+        ModelConfig(cell, vocab, hidden, layers, embed, labels), NumpyBackend(dtype)
+    )
     weights.flat[:] = np.random.default_rng(seed).normal(0, hidden**-0.5, weights.flat.shape)
     return weights
 
@@ -47,9 +51,13 @@ class Parts(NamedTuple):
         return self.tokenizer.vocabulary
 
 
-def random_model(characters="\n abcd", text=None, **shape):
-    weights = random_weights(vocab=len(characters) + 1, **shape)
-    return Parts(weights, Tokenizer(Vocabulary(characters), text or TextOptions()))
+def random_model(characters="\n abcd", text=None, labels=(), **shape):
+    weights = random_weights(vocab=len(characters) + 1, labels=len(labels), **shape)
+    return Parts(weights, Tokenizer(Vocabulary(characters), text or TextOptions(), dict(labels)))
+
+
+def as_model(parts):
+    return Model(Checkpoint(parts.weights.copy(), parts.tokenizer), None, lambda note: None)
 
 
 def random_batch(time, rows, vocab, seed=0):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.backend import NumpyBackend, Scratch
-from charrnn.inference.generation import next_logits
+from charrnn.inference.prefixes import first_logits
 from charrnn.inference.sampler import probabilities
 from charrnn.network.loss import surprise
 from charrnn.network.network import Network
@@ -47,7 +47,9 @@ class ExactPass(NamedTuple):
     logits: Array  # (time, vocab)
 
 
-def exact_pass(weights: Parameters, tokenizer: Tokenizer, text: str) -> ExactPass:
+def exact_pass(
+    weights: Parameters, tokenizer: Tokenizer, text: str, label: int | None = None
+) -> ExactPass:
     """Read `text` in float64, in which neither a gate nor a gradient is lost to rounding.
 
     `text` has been through `TextOptions.prefix`. Each boundary starts from the zero state.
@@ -60,10 +62,12 @@ def exact_pass(weights: Parameters, tokenizer: Tokenizer, text: str) -> ExactPas
     require_memory(8 * floats, "Inspecting this text", "Use a shorter one.")
     backend = NumpyBackend(np.float64)
     network = Network(weights.copy(backend), backend)
+    labels = None if label is None else np.array([label])
     examples = text.split(boundary) if boundary else [text]
     pieces = [tokenizer.vocabulary.encode(boundary + example) for example in examples]
     passes = [
-        network.forward(ids[:, None], network.zero_state(1), Scratch(backend)) for ids in pieces
+        network.forward(ids[:, None], network.zero_state(1), Scratch(backend), None, labels)
+        for ids in pieces
     ]
     return ExactPass(
         network,
@@ -74,12 +78,14 @@ def exact_pass(weights: Parameters, tokenizer: Tokenizer, text: str) -> ExactPas
     )
 
 
-def read_gates(weights: Parameters, tokenizer: Tokenizer, text: str) -> Gates:
-    network, ids, _, tapes, logits = exact_pass(weights, tokenizer, text)
+def read_gates(
+    weights: Parameters, tokenizer: Tokenizer, text: str, label: int | None = None
+) -> Gates:
+    network, ids, _, tapes, logits = exact_pass(weights, tokenizer, text, label)
     cell = network.cell
     names = dict.fromkeys([*cell.gates, cell.candidate, *reversed(cell.carried)])
     layers = [{name: tape[cell.index(name), -len(text) :, 0] for name in names} for tape in tapes]
-    before = np.vstack([next_logits(network, tokenizer), logits[:-1]])
+    before = np.vstack([first_logits(network, tokenizer), logits[:-1]])
     nats = surprise(network.backend, before, ids)[-len(text) :]
     return Gates(text, layers, nats, probabilities(logits[-len(text) :]))
 

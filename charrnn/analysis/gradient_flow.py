@@ -34,10 +34,14 @@ class GradientFlow:
 
 @single_threaded()
 def gradient_flow(
-    weights: Parameters, tokenizer: Tokenizer, text: str, span: int | None = None
+    weights: Parameters,
+    tokenizer: Tokenizer,
+    text: str,
+    span: int | None = None,
+    label: int | None = None,
 ) -> GradientFlow:
     """Without a span, it takes SPAN, or what the text or its longer examples allow."""
-    network, _, depths, tapes, _ = exact_pass(weights, tokenizer, text)
+    network, _, depths, tapes, _ = exact_pass(weights, tokenizer, text, label)
     cell, hidden, tape = network.cell, weights.config.hidden, tapes[-1]
     reach = np.quantile(depths, 0.9) if tokenizer.options.boundary else depths.max()
     span = span or max(1, min(SPAN, int(reach)))

@@ -14,7 +14,8 @@ from charrnn.api.training import Interrupted, drive, first_signal, open_job
 from charrnn.settings.options import flag, read_option
 from charrnn.settings.recipe import Settings
 from charrnn.system.errors import DivergenceError, UsageError
-from charrnn.text.reading import clean, ignore
+from charrnn.text.decoding import clean
+from charrnn.text.reading import ignore
 from charrnn.training.compare import Grid, axes_of
 from charrnn.training.job import Job
 from charrnn.training.loop import Run
@@ -124,9 +125,7 @@ def _trial(job: Job, monitor: Monitor, prefix: str, point: Settings, run: Run) -
     log, model, sample, error = run.state.log, None, None, None
     try:
         saved = drive(job, run, monitor).model._saved._replace(state=None)
-        if not monitor.signals:
-            monitor.stop.clear()  # `Progress.stop` ends one run, not the grid.
-        elif run.ending == "stopped":
+        if run.ending == "stopped":
             return None
         quiet = Model(saved, None, ignore)
         sample = quiet.sample(prefix, length=SAMPLE_LENGTH, seed=log.recipe.seed, backend="numpy")

@@ -1,6 +1,5 @@
 """What `charrnn info` reports: a model's shape, its parameter counts, and how it was trained."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 from charrnn.api.model import Model
@@ -25,13 +24,12 @@ class Description(NamedTuple):
 def describe(model: Model) -> Description:
     path = str(model._path)
     document = shape_document(model._config) | {"checkpoint": path} | model._tokenizer.to_json()
-    document["training"] = model.training
+    document |= {"labels": model.labels, "training": model.training}
     return Description(path, model._config, model._options, model._log(), document)
 
 
-def boundary(model: Model) -> str | None:
-    """The character that ends an example, if the model has examples."""
-    return model._options.boundary
+def text_options(model: Model) -> TextOptions:
+    return model._options
 
 
 def config_yaml(model: Model) -> tuple[list[str], str]:
@@ -51,7 +49,9 @@ def shapes(cell: str | None = None, **sizes: int) -> list[ModelConfig]:
 def shape_document(config: ModelConfig) -> dict[str, Any]:
     parts = {"embedding": "embedding", "recurrent": "layers.", "output": "output.", "total": ""}
     counts = {name: config.count(prefix) for name, prefix in parts.items()}
-    return dataclasses.asdict(config) | {"parameters": counts}
+    if config.label_count:
+        counts["labels"] = config.count("label_embedding")
+    return config.to_json() | {"parameters": counts}
 
 
 def formula(config: ModelConfig) -> str:
@@ -70,6 +70,9 @@ def parameter_counts(config: ModelConfig) -> list[tuple[str, str, int]]:
     rows = []
     if config.embed:
         rows.append(("embedding", f"{vocab} × {config.embed}", config.count("embedding")))
+    if config.label_count:
+        how = f"{config.label_count} × {config.input_size(0)}"
+        rows.append(("label embedding", how, config.count("label_embedding")))
     for layer in range(config.layers):
         d = config.input_size(layer)
         how = f"{formula(config)}, with h = {h} and d = {d}"

@@ -2,14 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from charrnn.settings.options import LABELLING, READING, read_settings
 from charrnn.system.errors import UsageError
 from charrnn.system.outputs import Output, claim
-from charrnn.text.reading import Inline, ignore, require_files
+from charrnn.text.reading import Reader, ignore
+from charrnn.text.sources import Inline, expand
 
 Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
@@ -37,9 +39,19 @@ def sources(
     files: PathLike | Iterable[PathLike] | None, text: str | Iterable[str] | None
 ) -> list[str]:
     """Paths, then strings, each in the form that a `Reader` takes."""
-    paths = [*map(path_of, several(files)), *map(Inline, several(text))]
-    require_files(paths)
-    return paths
+    return [*map(path_of, several(files)), *map(Inline, several(text))]
+
+
+def require_files(paths: Sequence[str], options: Mapping[str, Any]) -> None:
+    """For a command to report a missing text before it looks for a model."""
+    expand(paths, options.get("include", ()))
+
+
+def reader_for(note: Note, options: Mapping[str, Any], keeps: bool = False) -> Reader:
+    """From the options for reading that a caller gave."""
+    if unknown := options.keys() - {*READING, *LABELLING}:
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    return Reader(note=note, keeps=keeps, **read_settings(options))
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ from charrnn.settings.values import read_value, whole
 from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.limits import require_memory
-from charrnn.text.reading import Reader, clean
+from charrnn.text.decoding import clean
+from charrnn.text.reading import Reader
 from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
@@ -67,7 +68,8 @@ class TrainingReport(NamedTuple):
 
 def inspect_gates(
     path: str | None, outputs: Outputs[GatesReport], text: str,
-    layer: int | None = None, unit: int | None = None, seed: int = 0, **shape: Any,
+    layer: int | None = None, unit: int | None = None, label: str | None = None,
+    seed: int = 0, **shape: Any,
 ) -> GatesReport:  # fmt: skip
     models = _models(several(path), shape, clean(text, "--text"), seed, outputs.note)
     if len(models) > 1:
@@ -83,7 +85,7 @@ def inspect_gates(
         return LayerGates(number, slabs, {g: saturation(slabs[g]) for g in cell.gates}, longest)
 
     with outputs.claimed([model._path]) as save:
-        gates = model.gates(text)
+        gates = model.gates(text, label=label)
         layers = [summed_up(n, s) for n, s in enumerate(gates.layers, 1) if layer in (None, n)]
         return save(GatesReport(name, model._tokenizer, cell, gates, layers, unit))
 
@@ -91,21 +93,23 @@ def inspect_gates(
 def inspect_memory(
     paths: Sequence[str], outputs: Outputs[list[MemoryReport]],
     text: str | None = None, file: str | None = None, span: int | None = None,
-    encoding: str = "utf-8", seed: int = 0, **shape: Any,
+    label: str | None = None, encoding: str = "utf-8", seed: int = 0, **shape: Any,
 ) -> list[MemoryReport]:  # fmt: skip
     if file is not None:
         if text is not None:
             raise UsageError("--text and --file cannot go together. Choose one.")
-        text = Reader(encoding, outputs.note).start(file, READ + (span or SPAN))
+        text = Reader(encoding, note=outputs.note).start(file, READ + (span or SPAN))
     text = None if text is None else clean(text, "--text")[: READ + (span or SPAN)]
     models = _models(paths, shape, text or "", seed, outputs.note)
+    if label is not None and not any(model.labels for _, model in models):
+        raise UsageError("This model has no labels. Leave out --label.")
     with outputs.claimed([file, *(model._path for _, model in models)]) as save:
         reports = []
         for name, model in models:
-            read = _own_text(model, (span or SPAN) + 200, seed) if text is None else text
-            flow = gradient_flow(
-                model._weights, model._tokenizer, model._options.prefix(read), span
-            )
+            own = model._one_label(label) if model.labels else None
+            read = _own_text(model, (span or SPAN) + 200, seed, own) if text is None else text
+            read, label_id = model._options.prefix(read), model._tokenizer.label_id(own)
+            flow = gradient_flow(model._weights, model._tokenizer, read, span, label_id)
             reports.append(MemoryReport(name, bool(model._path), CELLS[model.cell], flow))
         return save(reports)
 
@@ -140,8 +144,8 @@ def _models(
     return [*((str(model._path), model) for model in opened), *untrained.items()]
 
 
-def _own_text(model: Model, length: int, seed: int) -> str:
+def _own_text(model: Model, length: int, seed: int, label: str | None) -> str:
     """Samples, so that the model reads the kind of text that it knows."""
     count = 1 if model.mode == "text" else length
-    samples = model.samples(count, length=length, seed=seed, backend="numpy")
-    return "\n\n".join(samples)[: length if count == 1 else 4 * length]
+    samples = model.samples(count, length=length, label=label, seed=seed, backend="numpy")
+    return model._options.between_records.join(samples)[: length if count == 1 else 4 * length]

@@ -86,3 +86,11 @@ def _as_array(name: str, tensor: Any) -> Any:
         return np.asarray(tensor.detach().cpu().double().numpy() if is_torch else tensor, float)
     except (TypeError, ValueError) as error:
         raise CheckpointError(f"Cannot import the state dict: {name} is not a tensor.") from error
+
+
+def open_models(paths: Sequence[str], note: Note) -> dict[str, Model]:
+    """By the names that were given. With none, the newest."""
+    if paths:
+        return {path: open_model(path, note) for path in paths}
+    newest = open_model(None, note)
+    return {str(newest._path): newest}

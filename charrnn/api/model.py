@@ -10,28 +10,40 @@ from typing import Any
 import numpy as np
 
 from charrnn.analysis.gates import Gates, read_gates
-from charrnn.api.files import Note, Outputs, PathLike, path_of, several, sources
+from charrnn.api import classifying, scoring
+from charrnn.api.files import Note, Outputs, PathLike, path_of, reader_for, several, sources
 from charrnn.backends.choice import backend_for, load_backend
 from charrnn.backends.workers import Workers, single_threaded
 from charrnn.export.to_onnx import to_onnx
 from charrnn.export.to_torch import to_torch
-from charrnn.inference import generation, scoring
+from charrnn.inference import generation
+from charrnn.inference.calibration import Calibration
 from charrnn.inference.generation import Generation, Piece
-from charrnn.inference.sampler import Sampler, probabilities
-from charrnn.inference.scoring import Score, Scorer
-from charrnn.network.checkpoint import Checkpoint, serialize
+from charrnn.inference.prefixes import next_probabilities
+from charrnn.inference.sampler import Sampler
+from charrnn.inference.scoring import Score
+from charrnn.network.checkpoint import Checkpoint, damaged, serialize
 from charrnn.network.network import Network
-from charrnn.settings.options import LENGTHS, TEMPERATURE, checked, draw_seed, read_option
+from charrnn.settings.options import (
+    LABELLING,
+    LENGTHS,
+    TEMPERATURE,
+    checked,
+    draw_seed,
+    flag,
+    read_option,
+)
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.system.limits import core_count
-from charrnn.text.reading import Reader, clean, ignore, total_bytes
-from charrnn.training.adapting import AdaptingScorer
+from charrnn.text.decoding import clean
+from charrnn.text.reading import Reader, ignore
+from charrnn.text.tables import Row
+from charrnn.text.tokenizer import RECORD_MARK
 from charrnn.training.state import RunLog
 
 TRIES_PER_SAMPLE = 100  # for `unique` and `novel_against`
 TYPICAL_LENGTHS = {"lines": 16, "records": 256}  # of a sample, for choosing a backend
-LONG_PIPE = 16_000  # A pipe with this many characters waiting at the start is taken to be long.
 EXPORTS = {
     "onnx": to_onnx,
     "torch": to_torch,
@@ -74,6 +86,11 @@ class Model:
     def vocabulary(self) -> list[str | None]:
         """The characters by index, with None for the unknown symbol."""
         return self._tokenizer.to_json()["vocabulary"]
+
+    @property
+    def labels(self) -> dict[str, int]:
+        """Each label, with its number of examples. Empty if the model has none."""
+        return dict(self._tokenizer.labels)
 
     @property
     def weights(self) -> dict[str, Array]:
@@ -119,6 +136,7 @@ class Model:
         self,
         prefix: str = "",
         *,
+        label: str | None = None,
         count: int = 1,
         length: int | None = None,
         temperature: float = TEMPERATURE,
@@ -131,12 +149,15 @@ class Model:
         seed: int | None = None,
         backend: str = "auto",
         threads: int | None = None,
+        **reading: Any,
     ) -> Generator[Piece, None, None]:
         """The text of `count` samples as it is made, one sample after another."""
         prefix, stops = self._prefix(prefix), list(map(self._stop, several(stop)))
         most = LENGTHS[self.mode] if length is None else length
-        files = sources(novel_against, None)
-        known = self._known(files, encoding)
+        if any(map(reading.get, LABELLING)):
+            raise UsageError("A sample is new only if no label has it. Leave out --label-column.")
+        label_id, files = self._tokenizer.label_id(label), self._files(novel_against, reading)
+        known = self._known(files, reader_for(self._note, reading | {"encoding": encoding}, True))
         expected = count * min(most, TYPICAL_LENGTHS.get(self.mode, most))
         workers = self._workers(expected, min(count, generation.MAX_ROWS), backend, threads)
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
@@ -144,7 +165,7 @@ class Model:
         def pieces() -> Generator[Piece, None, None]:
             with workers:
                 drawn = Generation(
-                    self._weights, self._tokenizer, workers, sampler, prefix, most, stops
+                    self._weights, self._tokenizer, workers, sampler, prefix, most, stops, label_id
                 )
                 if unique or files:
                     yield from drawn.accepted(count, TRIES_PER_SAMPLE * count, unique, known)
@@ -155,18 +176,21 @@ class Model:
 
     @checked
     @single_threaded()
-    def next(self, prefix: str = "", *, backend: str = "auto") -> dict[str, float]:
+    def next(
+        self, prefix: str = "", *, label: str | None = None, backend: str = "auto"
+    ) -> dict[str, float]:
         """The probability of each character coming next, likeliest first."""
-        prefix = self._prefix(prefix)
+        prefix, label_id = self._prefix(prefix), self._tokenizer.label_id(label)
         network = Network(self._weights, self._workers(len(prefix), 1, backend, 1).backend)
-        p = probabilities(generation.next_logits(network, self._tokenizer, prefix))[0, 1:]
+        p = next_probabilities(network, self._tokenizer, prefix, label_id)[1:]
         characters = self._tokenizer.vocabulary.characters
         return {characters[i]: float(p[i]) for i in np.argsort(-p, kind="stable")}
 
     @single_threaded()
-    def gates(self, text: str) -> Gates:
+    def gates(self, text: str, *, label: str | None = None) -> Gates:
         """Every gate, candidate and state as the model reads `text`."""
-        return read_gates(self._weights, self._tokenizer, self._prefix(text))
+        label_id = self._tokenizer.label_id(self._one_label(label))
+        return read_gates(self._weights, self._tokenizer, self._prefix(text), label_id)
 
     @checked
     @single_threaded()
@@ -175,40 +199,98 @@ class Model:
         text: str | Iterable[str] | None = None,
         *,
         files: PathLike | Iterable[PathLike] = (),
+        label: str | None = None,
         window: int | None = None,
         adapt: bool = False,
         encoding: str = "utf-8",
         backend: str = "auto",
         threads: int | None = None,
+        **reading: Any,
     ) -> Score:
         """All of these strings and files together. Each starts from the zero state."""
-        if window and self.mode != "text":
-            raise UsageError("--window is for running text: each line or record starts afresh.")
-        paths, reader = sources(files, text), Reader(encoding, self._note)
-        size, texts = total_bytes(paths), [reader.chunks(path) for path in paths]
-        if size is None:
-            first = next(texts[0], "")
-            size, texts[0] = len(first), itertools.chain([first], texts[0])
-            size = 10**9 if size > LONG_PIPE else size
-        rows = scoring.MAX_ROWS if window or self.mode != "text" else 1
-        if adapt:  # It goes one row at a time, forward and back, and repacks the weights often.
-            size, rows, threads = 6 * size, 1, threads or 1
-        with self._workers(size, rows, backend, threads) as workers:
-            scorer = (AdaptingScorer if adapt else Scorer)(self._weights, self._tokenizer, workers)
-            return sum((scorer.text(chunks, window) for chunks in texts), Score())
+        paths, reader = (
+            sources(files, text),
+            reader_for(self._note, reading | {"encoding": encoding}),
+        )
+        return scoring.score_whole(self, paths, reader, label, window, adapt, backend, threads)
 
     @checked
     @single_threaded()
     def score_lines(
-        self, lines: Iterable[str], *, backend: str = "auto", threads: int | None = None
+        self,
+        lines: Iterable[str] = (),
+        *,
+        files: PathLike | Iterable[PathLike] = (),
+        label: str | None = None,
+        backend: str = "auto",
+        threads: int | None = None,
+        **reading: Any,
     ) -> list[Score]:
-        """A score for each line, as if it were a file of its own."""
+        """A score for each line, and then for each row of the files, with its percentile."""
         texts = [clean(line, "A line").removesuffix("\n") for line in several(lines)]
         if isinstance(lines, str) or any("\n" in text for text in texts):
             raise UsageError("Give a list of lines, with no line break inside any of them.")
-        size, rows = sum(map(len, texts)), max(1, min(len(texts), scoring.MAX_ROWS))
-        with self._workers(size, rows, backend, threads) as workers:
-            return Scorer(self._weights, self._tokenizer, workers).lines(texts)
+        scores = scoring.score_each(self, texts, [label] * len(texts), {}, backend, threads)
+        if paths := self._files(files, reading):
+            options: dict[str, Any] = reading | {
+                "label": label,
+                "backend": backend,
+                "threads": threads,
+            }
+            groups = scoring.score_rows({"this model": self}, paths, **options)
+            scores += [row.score for group in groups for row in group]
+        return scores
+
+    @checked
+    def classify(
+        self,
+        text: str | Iterable[str] | None = None,
+        *,
+        files: PathLike | Iterable[PathLike] = (),
+        prior: str = "counts",
+        backend: str = "auto",
+        threads: int | None = None,
+        **reading: Any,
+    ) -> list[dict[str, Any]]:
+        """A dict with the keys of `classify --json` for each string, then each row of the files."""
+        classifying.require_labels(self)
+        if any(map(reading.get, LABELLING)):
+            raise UsageError("To measure against true labels, use evaluate().")
+        rows = [Row(0, "", clean(one, "The text")) for one in several(text)]
+        parts = scoring.in_parts(rows, self)
+        groups = [classifying.predict(self, part, prior, backend, threads) for part in parts]
+        if paths := self._files(files, reading):
+            groups += classifying.classify_rows(
+                self, paths, False, prior, backend, threads, **reading
+            )
+        return [p.to_json() for group in groups for p in group if p.row.text is not None]
+
+    @checked
+    def evaluate(self, files: PathLike | Iterable[PathLike], **options: Any) -> dict[str, Any]:
+        """How well `classify` finds the true labels, given `label_column` or `label_by_file`."""
+        return classifying.measure(self, sources(files, None), **options)
+
+    def _files(
+        self, files: PathLike | Iterable[PathLike] | None, reading: dict[str, Any]
+    ) -> list[str]:
+        """Refuses options for reading if there is nothing to read."""
+        paths = sources(files, None)
+        reader_for(self._note, reading, keeps=True)
+        if not paths and (given := [key for key, value in reading.items() if value]):
+            raise UsageError(f"{flag(given[0])} says how to read a file, and none was given.")
+        return paths
+
+    def _one_label(self, label: str | None) -> str | None:
+        if label is None and self.labels:
+            label = max(self.labels, key=self.labels.__getitem__)
+            self._note(f"Using the commonest label, {label}. --label chooses another.")
+        return label
+
+    def _calibration(self) -> Calibration | None:
+        try:
+            return Calibration.from_json(data) if (data := self._saved.calibration) else None
+        except (TypeError, ValueError) as error:
+            raise damaged(self._path or Path("The model"), error) from error
 
     def _log(self) -> RunLog | None:
         training = self._saved.training
@@ -239,11 +321,14 @@ class Model:
             raise UsageError("This model writes only letters and spaces. Give --stop only those.")
         return self._options.apply(text)
 
-    def _known(self, files: Sequence[str], encoding: str) -> Callable[[str], bool]:
+    def _known(self, paths: Sequence[str], reader: Reader) -> Callable[[str], bool]:
         """A test of whether a sample is an example in these files, or a part of their text."""
-        texts = map(Reader(encoding, self._note).chunks, files)
-        if self._options.boundary:
-            groups = itertools.chain.from_iterable(map(self._options.examples, texts))
-            return {text for group in groups for text in group}.__contains__
-        whole = ["".join(self._options.running(chunks)) for chunks in texts]
+        files, options = reader.files(paths), self._options
+        groups = (group.texts for path in files for group in reader.examples(path, options))
+        if options.boundary:
+            return set(itertools.chain.from_iterable(groups)).__contains__
+        if reader.is_table or reader.record_separator:
+            whole = [RECORD_MARK.join(texts) for texts in groups]
+        else:
+            whole = ["".join(options.running(reader.chunks(path))) for path in files]
         return lambda sample: any(sample in text for text in whole)

@@ -16,7 +16,8 @@ from charrnn.api.monitor import Monitor, Plan, python_monitor
 from charrnn.backends.ranks import mpi_job
 from charrnn.settings.yaml_files import read_asked
 from charrnn.system.errors import DivergenceError, UsageError
-from charrnn.text.reading import Reader, total_bytes
+from charrnn.text.reading import Reader
+from charrnn.text.sources import expand, total_bytes
 from charrnn.training.job import Job
 from charrnn.training.loop import Ending, Run, require_sound, training_loop
 from charrnn.training.progress import Progress
@@ -114,7 +115,10 @@ def open_job(
         if not files and not asked.resume:
             raise UsageError("Name a text file to train on, as in `charrnn train corpus.txt`.")
         ranks.require_same("options", (asked.settings, bool(asked.resume)))
-        reader = Reader(note=monitor.note, advance=monitor.reading(total_bytes(files)))
+        reader = Reader(
+            note=monitor.note,
+            advance=monitor.reading(total_bytes(expand(files, asked.settings.get("include", ())))),
+        )
         yield Job(files, asked, base, reader, monitor.stop, ranks)
 
 

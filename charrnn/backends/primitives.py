@@ -44,6 +44,11 @@ def look_up(table: Array, ids: Array, out: Array) -> None:
     table.take(ids, axis=0, out=out, mode="clip")  # The default mode copies `out` first.
 
 
+def look_up_add(table: Array, ids: Array, out: Array) -> None:
+    """out += table[ids]"""
+    out += table[ids]
+
+
 def repeat_row(row: Array, out: Array) -> None:
     """Copy `row` into every row of `out`."""
     out[...] = row

@@ -18,7 +18,7 @@ app = typer.Typer(
 )
 inspect = typer.Typer(help="Look inside a model.", rich_markup_mode=None)
 app.add_typer(inspect, name="inspect")
-for name in ("train", "sample", "score", "next", "info", "compare", "export", "import"):
+for name in ("train", "sample", "score", "classify", "next", "info", "compare", "export", "import"):
     app.command(name, cls=GroupedHelp)(import_module(f"charrnn.cli.commands.{name}").command)
 for name in ("gates", "memory", "training"):
     inspect.command(name, cls=GroupedHelp)(

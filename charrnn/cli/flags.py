@@ -10,7 +10,7 @@ import typer
 
 from charrnn.api.files import Outputs
 from charrnn.cli.display import pictures, terminal
-from charrnn.settings.options import OPTIONS, SETTINGS, flag, read_option
+from charrnn.settings.options import OPTIONS, REPEATABLE, SETTINGS, flag, read_option
 
 Command = Callable[..., None]
 PATHS = ("files", "model", "novel_against")
@@ -36,6 +36,8 @@ def with_flags(
     come several times, and one in `lists` may have commas. Both then give a list.
     """
 
+    repeated = (*repeated, *REPEATABLE)
+
     def parameter(key: str, required: bool) -> inspect.Parameter:
         metavar, reader, help, default = OPTIONS[key]
         help = (helps or {}).get(key, help) + (" Repeatable." if key in repeated else "")
@@ -46,7 +48,9 @@ def with_flags(
                 kind["autocompletion"] = lambda incomplete: _completions(choices, incomplete)
             shown = f"{default:g}" if isinstance(default, float) else default
             help += "" if default is None else f"  [default: {shown}]"
-        elif key in SETTINGS or key == "mpi":  # --no-lower can override a config's `lower: true`.
+        elif (
+            key in SETTINGS and not key.startswith("no_")
+        ) or key == "mpi":  # --no-lower can override a config's `lower: true`.
             names = [f"{flag(key)}/--no-{flag(key)[2:]}"]
         value: Any = bool if not metavar else list[str] if key in (*repeated, "model") else str
         return inspect.Parameter(

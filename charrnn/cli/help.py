@@ -4,15 +4,17 @@ from typing import Any
 
 import typer.core
 
-LONG = 24  # options
 GROUPS = {
     "Common options": "cell time epochs lines records seeds seed out resume init_from prefix",
-    "Text": "lower letters_only encoding val_fraction val_file train_windows val_windows",
+    "Tables and labels": "column field label_column label_by_file negatives delimiter no_header",
+    "Reading files": "record_separator include gutenberg encoding encoding_errors",
+    "Text": "lower letters_only val_fraction val_file train_windows val_windows",
     "Model": "hidden layers embed dropout weight_dropout keep_bias init_std",
     "Optimiser": "steps patience batch seq_len optimizer lr warmup schedule weight_decay clip",
     "Settings and output": "preset config csv html force json val_every save_every",
     "Hardware": "backend threads mpi",
 }
+READING_GROUPS = ("Tables and labels", "Reading files")
 
 
 class GroupedHelp(typer.core.TyperCommand):
@@ -25,10 +27,13 @@ class GroupedHelp(typer.core.TyperCommand):
                     sections["Arguments"].append((parameter.metavar or "", record[1]))
                 else:
                     options[parameter.name] = record
-        is_long = len(options) > LONG
-        for title, keys in GROUPS.items() if is_long else ():
-            sections[title] = [options.pop(key) for key in keys.split() if key in options]
-        sections["Other options" if is_long else "Options"] = list(options.values())
+        is_training = "lr" in options
+        if not is_training:  # Its own options come first, and only those for reading are apart.
+            sections["Options"] = []
+        for title, keys in GROUPS.items():
+            if is_training or (title in READING_GROUPS and "column" in options):
+                sections[title] = [options.pop(key) for key in keys.split() if key in options]
+        sections["Other options" if is_training else "Options"] = list(options.values())
         for title, rows in sections.items():
             if rows:
                 with formatter.section(title):

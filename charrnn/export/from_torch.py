@@ -20,7 +20,8 @@ from charrnn.network.parameters import Parameters, is_sound, symbol_inputs
 from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.limits import require_memory
-from charrnn.text.reading import Reader, shown_name
+from charrnn.text.reading import Reader
+from charrnn.text.sources import shown_name
 from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import UNKNOWN
 
@@ -92,10 +93,10 @@ def from_state_dict(
         fault = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise CheckpointError(f"Cannot import {name}: {fault}. {EXPECTED}") from error
     try:
-        text = json.loads(metadata.get("text", "{}"))
-        tokenizer = Tokenizer.from_json(
-            {"vocabulary": [None, *filter(None, symbols)], "text": text}
-        )
+        parts = {key: json.loads(metadata.get(key, "{}")) for key in ("text", "labels")}
+        tokenizer = Tokenizer.from_json(parts | {"vocabulary": [None, *filter(None, symbols)]})
+        if len(tokenizer.labels) != weights.config.label_count:
+            raise ValueError("the labels in its metadata do not match label_embedding.weight")
     except (TypeError, ValueError, RecursionError) as error:
         raise CheckpointError(f"Cannot import {name}: {error}. Check {source}.") from error
     return Checkpoint(weights, tokenizer)
@@ -162,8 +163,9 @@ def _weights(tensors: dict[str, Array], symbols: list[str | None], source: str) 
         raise KeyError("embedding.weight")
 
     layers = sum(name.startswith("rnn.weight_hh_l") and name[-1].isdigit() for name in tensors)
+    labels = len(np.atleast_1d(tensors.get("label_embedding.weight", [])))
     size, embed = count + (None not in symbols), 0 if embedding is None else width
-    config = ModelConfig(CELLS_BY_GATES[stacked // hidden], size, hidden, layers, embed)
+    config = ModelConfig(CELLS_BY_GATES[stacked // hidden], size, hidden, layers, embed, labels)
     if config.count() > min(MAX_PARAMETERS, 4 * sum(values.size for values in tensors.values())):
         raise ValueError("its tensors do not add up to a model that charrnn can hold")
     weights, cell = Parameters(config), CELLS[config.cell]
@@ -175,6 +177,9 @@ def _weights(tensors: dict[str, Array], symbols: list[str | None], source: str) 
     weights["output.b"][ids] = take("output.bias", count)
     if embedding is not None:
         weights["embedding"][ids] = embedding
+    if labels:
+        columns = slice(None) if embed else ids
+        weights["label_embedding"][:, columns] = take("label_embedding.weight", labels, width)
     order = [ORDERS[FAMILIES[config.cell]].index(gate) for gate in cell.inputs]
     for layer in range(layers):
         shapes = (stacked, hidden if layer else width), (stacked, hidden), (stacked,), (stacked,)

@@ -59,4 +59,4 @@ def metadata(saved: Checkpoint) -> dict[str, str]:
         "vocab": json.dumps(tokenizer["vocabulary"]),
         "text": json.dumps(tokenizer["text"]),
         "boundary": json.dumps(saved.tokenizer.boundary_id),
-    }
+    } | ({"labels": json.dumps(tokenizer["labels"])} if "labels" in tokenizer else {})

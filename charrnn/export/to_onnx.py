@@ -40,6 +40,12 @@ def to_onnx(saved: Checkpoint) -> bytes:
         depth = constant("depth", np.int64(config.vocab_size))
         x = node("OneHot", ["ids", depth, constant("off_on", np.array([0, 1], "f4"))], "x")
 
+    label = []
+    if config.label_count:
+        label = [helper.make_tensor_value_info("label", TensorProto.INT64, ["batch"])]
+        table = constant("label_embedding", weights["label_embedding"])
+        x = node("Add", [x, node("Gather", [table, "label"], "label.x")], "x.labelled")
+
     layers = range(config.layers)
     for state in carried:
         node("Split", [f"{state}0"], *(f"{state}0.{layer}" for layer in layers), axis=0)
@@ -68,7 +74,7 @@ def to_onnx(saved: Checkpoint) -> bytes:
     logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, shape)
     proto = helper.make_model(
         helper.make_graph(
-            nodes, config.cell, [ids, *states("0")], [logits, *states("n")], constants
+            nodes, config.cell, [ids, *states("0"), *label], [logits, *states("n")], constants
         ),
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],

@@ -28,6 +28,8 @@ def to_torch(saved: Checkpoint) -> bytes:
     else:
         require_memory(12 * config.vocab_size**2, "A one-hot embedding", "Use --format onnx.")
         tensors["embedding.weight"] = np.eye(config.vocab_size, dtype=np.float32)
+    if config.label_count:
+        tensors["label_embedding.weight"] = weights["label_embedding"]
     for layer in range(config.layers):
         standard = standard_layer(weights, layer, order)
         tensors |= {f"rnn.{name}_l{layer}": v for name, v in zip(NAMES, standard, strict=True)}

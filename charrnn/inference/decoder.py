@@ -12,7 +12,7 @@ import numpy as np
 from charrnn.backends.backend import Scratch
 from charrnn.backends.primitives import argmax_rows, matmul_add
 from charrnn.cells.cell import Cell
-from charrnn.network.network import Network, layer_stack
+from charrnn.network.network import Distinct, Network, layer_stack
 from charrnn.system.arrays import Array
 
 
@@ -21,12 +21,14 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
     forward, h = layer_stack(cell), cell.index("h")
 
     def decode(
-        table: Array, W: Array, U: Array, b: Array, output: Array,
+        table: Array, label_table: Array, labels: Array,
+        W: Array, U: Array, b: Array, output: Array,
         tapes: Array, ids: Array, scores: Array,
     ) -> None:  # fmt: skip
         for t in range(len(scores)):
             outputs = tapes[:, h, 1]
-            forward(table, W, U, b, ids[t], tapes, tapes[:, :, 1], outputs[:0], outputs)
+            slabs, no_masks = tapes[:, :, 1], outputs[:0]
+            forward(table, ids[t], label_table, labels, W, U, b, tapes, slabs, no_masks, outputs)
             matmul_add(outputs[-1], output, scores[t])
             argmax_rows(scores[t], ids[t + 1])
             tapes = tapes[:, :, ::-1]  # This step's state becomes the next one's incoming state.
@@ -38,17 +40,21 @@ class Decoder:
     def __init__(self, network: Network) -> None:
         self._network, backend, weights = network, network.backend, network.weights
         self._decode = backend.compile(decoding_loop(network.cell))
-        table = network.table(np.arange(network.config.vocab_size), Scratch(backend))
+        self._table = network.table(np.arange(network.config.vocab_size), Scratch(backend))
         output = backend.packed_zeros(1, network.config.hidden, network.config.vocab_size)
         backend.pack(weights["output.W"].T[None], output)
-        self._weights = table, network.packed.W, network.packed.U, weights.layer_biases(), output[0]
+        self._weights = network.packed.W, network.packed.U, weights.layer_biases(), output[0]
 
-    def decode(self, state: Array, ids: Array, scores: Array, scratch: Scratch) -> None:
+    def decode(
+        self, state: Array, ids: Array, labels: Array | None, scores: Array, scratch: Scratch
+    ) -> None:
         """Add the logits to `scores` (time, rows, vocab), and take the best as the next input.
 
         ids: (1 + time, rows), of which the first are given. `state` is updated in place.
         """
         tapes = self._network.tapes(state, 1, scratch)
         scores += self._network.weights["output.b"]
-        self._decode(*self._weights, tapes, ids, scores)
+        distinct, lookup = Distinct.of(labels)
+        label_table = self._network.label_table(distinct, scratch)
+        self._decode(self._table, label_table, lookup, *self._weights, tapes, ids, scores)
         state[...] = tapes[:, self._network.carried, len(scores) % 2]

@@ -8,6 +8,7 @@ import numpy as np
 from charrnn.backends.backend import Scratch
 from charrnn.backends.workers import Workers, single_threaded, split
 from charrnn.inference.decoder import Decoder
+from charrnn.inference.prefixes import label_rows, read_prefix
 from charrnn.inference.sampler import Sampler
 from charrnn.network.network import Network
 from charrnn.network.parameters import Parameters
@@ -17,7 +18,6 @@ from charrnn.text.tokenizer import RECORD_MARK, Tokenizer
 MAX_ROWS = 1024
 MAX_WAITING = 1 << 24  # Characters that finished rows may hold while an earlier one streams.
 BLOCK_WORK = 500_000_000  # Multiply-adds between two pauses to print and to notice Ctrl-C.
-PREFIX_CHUNK = 1024
 
 Ending = Literal["stop", "length"]
 
@@ -25,35 +25,17 @@ Ending = Literal["stop", "length"]
 class Piece(str):
     """Some text of a sample."""
 
-    __slots__ = ("ending",)
+    __slots__ = ("ending", "label")
     ending: Ending | None
     """None while the sample goes on. On its last piece, "length" if the limit cut it off, and
     "stop" if it reached a stop text or the end of a line or record."""
+    label: str | None
+    """The sample's label, if the model has them."""
 
-    def __new__(cls, text: str, ending: Ending | None = None) -> Self:
+    def __new__(cls, text: str, ending: Ending | None = None, label: str | None = None) -> Self:
         self = super().__new__(cls, text)
-        self.ending = ending
+        self.ending, self.label = ending, label
         return self
-
-
-def read_prefix(network: Network, tokenizer: Tokenizer, prefix: str) -> tuple[Array, int]:
-    """The state before the last character of the prefix, and that character's id.
-
-    An example opens with the boundary. Running text with no prefix opens as a new line does.
-    """
-    if boundary := tokenizer.options.boundary:
-        prefix = boundary + prefix.rpartition(boundary)[2]
-    ids = tokenizer.vocabulary.encode(prefix or tokenizer.opening)
-    state, scratch = network.zero_state(1), Scratch(network.backend)
-    for start in range(0, len(ids) - 1, PREFIX_CHUNK):
-        state = network.forward(ids[:-1][start : start + PREFIX_CHUNK, None], state, scratch).state
-    return state, int(ids[-1])
-
-
-def next_logits(network: Network, tokenizer: Tokenizer, prefix: str = "") -> Array:
-    """(1, vocab), for the character after the prefix."""
-    state, last = read_prefix(network, tokenizer, prefix)
-    return network.forward(np.array([[last]]), state, Scratch(network.backend)).logits
 
 
 class Generation:
@@ -62,13 +44,15 @@ class Generation:
     @single_threaded()
     def __init__(
         self, weights: Parameters, tokenizer: Tokenizer, workers: Workers, sampler: Sampler,
-        prefix: str, length: int, stops: Sequence[str],
+        prefix: str, length: int, stops: Sequence[str], label: int | None = None,
     ) -> None:  # fmt: skip
         self._vocabulary, self._boundary = tokenizer.vocabulary, tokenizer.options.boundary
         self._workers, self._sampler, self._prefix, self._length = workers, sampler, prefix, length
         network = Network(weights, workers.backend)
         self._decoder = Decoder(network)
-        self._start = read_prefix(network, tokenizer, prefix)
+        self._labels, self._prior = label_rows(tokenizer, label)
+        self._names, self._between = list(tokenizer.labels), tokenizer.options.between_records
+        self._states, self._last, _ = read_prefix(network, tokenizer, prefix, self._labels)
         self._stops = (*stops, self._boundary) if self._boundary else tuple(stops)
         self._cost = weights.config.count() + 100 * len(self._vocabulary) + 100_000
         self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
@@ -87,8 +71,8 @@ class Generation:
         seen, found = set[str](), 0
         # A prefix may hold whole examples. Only the one that the sample finishes is judged.
         given = self._prefix[: self._prefix.rfind(self._boundary) + 1] if self._boundary else ""
-        start = len(given.replace(RECORD_MARK, "\n\n"))
-        if self._sampler.is_greedy:  # Every try would give the same text.
+        start = len(given.replace(RECORD_MARK, self._between))
+        if self._sampler.is_greedy and len(self._prior) == 1:  # Every try would give the same text.
             tries = 1 if unique else count
         while tries:
             attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))
@@ -104,10 +88,13 @@ class Generation:
                         return
 
     def _batch(self, rows: int) -> Iterator[Piece]:
-        prefix = self._prefix.replace(RECORD_MARK, "\n\n")
-        drafts = [_Draft(prefix, self._stops) for _ in range(rows)]
+        prefix = self._prefix.replace(RECORD_MARK, self._between)
+        drawn = self._sampler.draw_labels(self._prior, rows)
+        labels = None if self._labels is None else self._labels[drawn]
+        names = [None] * rows if labels is None else [self._names[label] for label in labels]
+        drafts = [_Draft(prefix, self._stops, name) for name in names]
         live, shown = drafts, 0
-        state, ids = self._start[0].repeat(rows, axis=2), np.full(rows, self._start[1])
+        state, ids = self._states[:, :, drawn], np.full(rows, self._last)
         left = self._length
         # An example of exactly the length limit is whole, so look at one symbol more.
         extra = 1 if self._boundary else 0
@@ -116,7 +103,7 @@ class Generation:
             steps = max(2, 32 // len(live), (self._length - left) // 2)
             affordable = max(1, BLOCK_WORK // (len(live) * self._cost))
             steps = min(steps, affordable, left + extra)
-            block = self._advance(state, ids, steps)
+            block = self._advance(state, ids, labels, steps)
             text = self._vocabulary.decode(block.T)
             for row, draft in enumerate(live):
                 new = text[row * steps : (row + 1) * steps]
@@ -126,6 +113,7 @@ class Generation:
             left -= steps
             going = [row for row, draft in enumerate(live) if not draft.ending]
             live, state, ids = [live[row] for row in going], state[:, :, going], ids[going]
+            labels = None if labels is None else labels[going]
             with self._workers.paused():
                 while shown < rows:
                     if (piece := drafts[shown].take()) or piece.ending:
@@ -134,7 +122,7 @@ class Generation:
                         break
                     shown += 1
 
-    def _advance(self, state: Array, ids: Array, steps: int) -> Array:
+    def _advance(self, state: Array, ids: Array, labels: Array | None, steps: int) -> Array:
         """Draw (steps, rows) new ids, updating `state` and the last `ids` in place."""
         sampler, dtype = self._sampler, self._workers.backend.dtype
         noise = sampler.noise((steps, len(ids), len(self._vocabulary)))
@@ -144,12 +132,13 @@ class Generation:
         def run(job: tuple[slice, Scratch]) -> None:
             rows, scratch = job
             mine, scores = state[:, :, rows], noise[:, rows].astype(dtype, copy=False)
+            own = None if labels is None else labels[rows]
             if not sampler.truncates:
-                self._decoder.decode(mine, block[:, rows], scores, scratch)
+                self._decoder.decode(mine, block[:, rows], own, scores, scratch)
                 return
             for t in range(steps):  # Truncating takes a sort, so NumPy does it between steps.
                 logits = np.zeros_like(scores[:1])
-                self._decoder.decode(mine, block[t : t + 2, rows], logits, scratch)
+                self._decoder.decode(mine, block[t : t + 2, rows], own, logits, scratch)
                 block[t + 1, rows] = sampler.draw_truncated(logits[0], scores[t])
 
         parts = split(len(ids), min(self._workers.count, len(ids) // 16))
@@ -164,14 +153,15 @@ def whole_samples(pieces: Iterable[Piece]) -> Iterator[Piece]:
     for piece in pieces:
         parts.append(piece)
         if piece.ending:
-            yield Piece("".join(parts), piece.ending)
+            yield Piece("".join(parts), piece.ending, piece.label)
             parts = []
 
 
 class _Draft:
     """One sample being written. It holds back any text that may be the start of a stop."""
 
-    def __init__(self, prefix: str, stops: tuple[str, ...]) -> None:
+    def __init__(self, prefix: str, stops: tuple[str, ...], label: str | None) -> None:
+        self._label = label
         self.ending: Ending | None = None
         self._ready, self._held, self._stops = [prefix], "", stops
         self._reach = max(map(len, stops), default=1) - 1
@@ -194,4 +184,4 @@ class _Draft:
 
     def take(self) -> Piece:
         text, self._ready = "".join(self._ready), []
-        return Piece(text, self.ending)
+        return Piece(text, self.ending, self._label)

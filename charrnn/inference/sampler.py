@@ -19,6 +19,12 @@ class Sampler:
         self.truncates = temperature > 0 and (top_k is not None or top_p is not None)
         self._random = np.random.default_rng(seed)
 
+    def draw_labels(self, prior: Array, rows: int) -> Array:
+        """Places in `prior`. With only one, no random number is used up."""
+        if len(prior) == 1:
+            return np.zeros(rows, np.intp)
+        return self._random.choice(len(prior), rows, p=prior)
+
     def noise(self, shape: tuple[int, ...]) -> Array:
         """Gumbel noise (..., vocab). The highest of logits + noise is a draw from their softmax.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from charrnn.backends.backend import Scratch
 from charrnn.backends.workers import Workers, split
-from charrnn.inference.generation import next_logits
+from charrnn.inference.prefixes import first_logits
 from charrnn.network.loss import surprise
 from charrnn.network.network import Network
 from charrnn.network.parameters import Parameters
@@ -33,6 +33,8 @@ class Score:
     characters: int = 0
     unknown: int = 0
     nats: float = 0.0
+    percentile: float | None = None
+    """From `score_lines`: how many held-out lines in 100, of about this length, scored better."""
 
     def __add__(self, other: "Score") -> "Score":
         return Score(
@@ -53,6 +55,11 @@ class Score:
         return None if self.loss is None else math.exp(self.loss) if self.loss < 700 else math.inf
 
 
+def mixed(nats_by_label: Array, prior: Array) -> Array:
+    """−ln Σ P(label) P(text | label), for each row."""
+    return -np.logaddexp.reduce(np.log(prior) - nats_by_label, axis=1)
+
+
 class Scorer:
     def __init__(self, weights: Parameters, tokenizer: Tokenizer, workers: Workers) -> None:
         self._options, self._encode = tokenizer.options, tokenizer.vocabulary.encode
@@ -61,25 +68,33 @@ class Scorer:
         self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
 
     def text(self, chunks: Iterable[str], window: int | None = None) -> Score:
-        """One whole file, as `Reader.chunks` gives it, in constant memory."""
-        options = self._options
-        if options.boundary:
-            groups = map(self._examples, options.examples(chunks))
-            return sum((_total(self._spans(group)) for group in groups), Score())
-        ids = map(self._encode, options.running(chunks))
-        return self._running(ids, window)
+        """One whole file of running text, as `Reader.chunks` gives it, in constant memory."""
+        return self._running(map(self._encode, self._options.running(chunks)), window)
 
-    def lines(self, lines: list[str]) -> list[Score]:
-        """Each line as if it were a file of its own."""
-        texts = [self._options.apply(line) for line in lines]
-        if self._options.boundary:
-            texts = [text.strip() for text in texts]
-            table = self._spans(self._examples([text for text in texts if text]))
-        else:
-            spans = Spans.of([self._encode(text) for text in texts if text])
+    def examples(self, texts: list[str], labels: Array | None = None) -> list[Score]:
+        """Each text as if it were a file of its own. They have been through the text options.
+
+        Without `labels`, a model that has them takes the average probability over all.
+        """
+        if not self._options.boundary:
+            spans = Spans.of(list(map(self._encode, texts)))
             table = self._spans(spans) + self._firsts(spans.ids[spans.starts])
-        rows = iter(table.tolist())
-        return [_score(*next(rows)) if text else Score() for text in texts]
+        elif self._tokenizer.labels and labels is None:
+            tables = self._under_each_label(texts)
+            table = tables[:, 0]
+            table[:, 2] = mixed(tables[:, :, 2], self._tokenizer.prior)
+        else:
+            table = self._spans(self._examples(texts, labels))
+        return [_score(*row) for row in table.tolist()]
+
+    def nats_by_label(self, texts: list[str]) -> Array:
+        """(text, label): −ln P(text | label)."""
+        return self._under_each_label(texts)[:, :, 2]
+
+    def _under_each_label(self, texts: list[str]) -> Array:
+        count = len(self._tokenizer.labels)
+        spans = self._examples(texts).under_each(np.tile(np.arange(count), (len(texts), 1)))
+        return self._spans(spans).reshape(len(texts), count, 3)
 
     def held_out(self, corpus: Corpus, part: int = 0, parts: int = 1) -> Score:
         """One of several parts of a corpus's held-out text. Their scores add up to the whole."""
@@ -97,14 +112,15 @@ class Scorer:
         rest = _total(self._spans(Spans(spans.ids, starts, lengths), skips))
         return rest + _total(self._firsts(spans.ids[spans.starts[mine]]))
 
-    def _examples(self, examples: list[str]) -> Spans:
+    def _examples(self, examples: list[str], labels: Array | None = None) -> Spans:
         mark = self._options.boundary or ""
-        return Spans.between(self._encode(mark.join(["", *examples, ""])), self._encode(mark)[0])
+        ids = self._encode(mark.join(["", *examples, ""]))
+        return Spans.between(ids, ids[0], labels)
 
     def _firsts(self, ids: Array) -> Array:
         """A row for each id as the first of a text, where `next` has no prefix to read."""
-        [logits] = self._workers.map(partial(next_logits, self._network), [self._tokenizer])
-        first = logits[0].astype(float)
+        [logits] = self._workers.map(partial(first_logits, self._network), [self._tokenizer])
+        first = logits.astype(float)
         nats = np.where(ids == UNKNOWN, UNKNOWN_COST, np.logaddexp.reduce(first) - first[ids])
         return np.stack([np.ones(len(ids)), ids == UNKNOWN, nats], axis=1)
 
@@ -159,7 +175,7 @@ class Scorer:
         return table
 
     def _pass(self, batch: Batch, state: Array, scratch: Scratch) -> tuple[Array, Array]:
-        logits, state, *_ = self._network.forward(batch.inputs, state, scratch)
+        logits, state, *_ = self._network.forward(batch.inputs, state, scratch, None, batch.labels)
         nats = surprise(self._network.backend, logits, batch.targets.ravel())
         columns = (batch.real, batch.targets == UNKNOWN, nats.reshape(batch.real.shape))
         return np.stack([np.sum(c, axis=0, where=batch.real) for c in columns], axis=1), state

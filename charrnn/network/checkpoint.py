@@ -1,7 +1,6 @@
 """The checkpoint file, as docs/checkpoints.md describes it. No file is trusted."""
 
 import contextlib
-import dataclasses
 import json
 import zlib
 from collections.abc import Iterator
@@ -27,7 +26,7 @@ FOLDER = Path("checkpoints")
 SUFFIX = ".safetensors"
 WEIGHTS, STATE = "weights/", "state/"
 # What each of the two checksums covers, besides the tensors whose names start with its key.
-CHECKED = {WEIGHTS: ("model", "vocabulary", "text"), STATE: ("training",)}
+CHECKED = {WEIGHTS: ("model", "vocabulary", "text", "labels", "calibration"), STATE: ("training",)}
 # What format 2 added to the training log, with the values that a run of format 1 has.
 SINCE_FORMAT_1 = {"split": 1, "extended_at": 0, "extended_from": 1.0}
 
@@ -41,6 +40,7 @@ class Checkpoint(NamedTuple):
     tokenizer: Tokenizer
     training: dict[str, Any] | None = None  # a `training.state.RunLog`, as JSON
     state: dict[str, Array] | None = None  # the arrays that resuming needs
+    calibration: dict[str, Any] | None = None  # an `inference.calibration.Calibration`, as JSON
 
 
 def serialize(checkpoint: Checkpoint) -> bytes:
@@ -49,8 +49,9 @@ def serialize(checkpoint: Checkpoint) -> bytes:
     metadata: dict[str, Any] = {
         "format": FORMAT,
         "written_by": __version__,
-        "model": dataclasses.asdict(checkpoint.weights.config),
+        "model": checkpoint.weights.config.to_json(),
         **checkpoint.tokenizer.to_json(),
+        **({"calibration": checkpoint.calibration} if checkpoint.calibration else {}),
         "training": checkpoint.training,
     }
     tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
@@ -59,7 +60,9 @@ def serialize(checkpoint: Checkpoint) -> bytes:
 
 
 def _checksum(part: str, metadata: dict[str, Any], tensors: dict[str, Array]) -> int:
-    checksum = zlib.crc32(json.dumps([metadata[key] for key in CHECKED[part]]).encode())
+    checksum = zlib.crc32(
+        json.dumps([metadata[k] for k in CHECKED[part] if k in metadata]).encode()
+    )
     for name in sorted(tensors):
         if name.startswith(part):
             checksum = zlib.crc32(tensors[name].ravel().data, checksum)
@@ -123,8 +126,11 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     if config.count() > MAX_PARAMETERS:
         raise ValueError(f"it claims more than the limit of {MAX_PARAMETERS:,} parameters")
     tokenizer = Tokenizer.from_json(metadata)
-    if len(tokenizer.vocabulary) != config.vocab_size:
-        raise ValueError("its vocabulary and its weights disagree in size")
+    if (len(tokenizer.vocabulary), len(tokenizer.labels)) != (
+        config.vocab_size,
+        config.label_count,
+    ):
+        raise ValueError("its vocabulary or labels and its weights disagree in size")
     if not isinstance(metadata["training"], dict | None):
         raise ValueError("its training log is not a JSON object")
 
@@ -146,9 +152,9 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     tensors = {WEIGHTS + name: values for name, values in weights.named.items()}
     state = {n: file.get_tensor(n) for n in names if with_state and n.startswith(STATE)}
 
-    training = metadata["training"]
+    training, calibration = metadata["training"], metadata.get("calibration")
     if version == 1:  # It has no checksums.
-        training = training and SINCE_FORMAT_1 | training
+        training, calibration = training and SINCE_FORMAT_1 | training, None
     elif metadata["checksums"][WEIGHTS] != _checksum(WEIGHTS, metadata, tensors):
         raise ValueError("its weights or vocabulary do not match their checksum")
     elif with_state and metadata["checksums"][STATE] != _checksum(STATE, metadata, state):
@@ -156,4 +162,5 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
             f"The training state in {path} is damaged: it does not match its checksum. "
             "The weights are whole, so --init-from can train on from them."
         )
-    return Checkpoint(weights, tokenizer, training, {n[len(STATE) :]: v for n, v in state.items()})
+    state = {name.removeprefix(STATE): values for name, values in state.items()}
+    return Checkpoint(weights, tokenizer, training, state, calibration)

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from charrnn.cells import CELLS
 from charrnn.system.errors import UsageError
+from charrnn.text.tokenizer import MAX_LABELS
 from charrnn.text.vocabulary import MAX_CHARACTERS
 
 MAX_HIDDEN = 16_384
@@ -21,6 +23,7 @@ class ModelConfig:
     hidden: int
     layers: int
     embed: int  # 0 feeds the first layer one-hot vectors
+    label_count: int = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.cell, str) or self.cell not in CELLS:
@@ -30,10 +33,14 @@ class ModelConfig:
             ("hidden", 1, MAX_HIDDEN),
             ("layers", 1, MAX_LAYERS),
             ("embed", 0, MAX_EMBED),
+            ("label_count", 0, MAX_LABELS),
         ):
             value = getattr(self, name)
             if type(value) is not int or not low <= value <= high:
                 raise UsageError(f"{name} must be from {low} to {high:,}, not {value!r}.")
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value or key != "label_count"}
 
     def input_size(self, layer: int) -> int:
         return self.hidden if layer else self.embed or self.vocab_size
@@ -44,6 +51,8 @@ class ModelConfig:
         shapes: dict[str, tuple[int, ...]] = {}
         if self.embed:
             shapes["embedding"] = (self.vocab_size, self.embed)
+        if self.label_count:
+            shapes["label_embedding"] = (self.label_count, self.input_size(0))
         for layer in range(self.layers):
             shapes[f"layers.{layer}.W"] = (len(cell.inputs), self.input_size(layer), hidden)
             shapes[f"layers.{layer}.U"] = (len(cell.recurrent), hidden, hidden)

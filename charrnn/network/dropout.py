@@ -8,6 +8,7 @@ from typing import NamedTuple
 from charrnn.backends.backend import Scratch
 from charrnn.network.network import Network
 from charrnn.system.arrays import Array
+from charrnn.text.spans import Batch
 
 OUTPUTS, WEIGHTS = 2, 3  # Keep these random numbers apart from others that come from one seed.
 
@@ -18,15 +19,20 @@ class Dropout(NamedTuple):
     seed: int = 0
 
     def output_masks(
-        self, network: Network, step: int, ids: Array, first_row: int, scratch: Scratch
+        self, network: Network, step: int, batch: Batch, first_row: int, scratch: Scratch
     ) -> Array | None:
-        """(layer, positions, hidden), for the rows of a batch that start at `first_row`."""
+        """(layer, positions, hidden), for the rows of a batch that start at `first_row`.
+
+        The copies of an example get one mask, so that only their labels differ.
+        """
         if not self.outputs:
             return None
-        layers, hidden = network.config.layers, network.config.hidden
-        masks = scratch.array("masks", layers, *ids.shape, hidden)
-        network.backend.dropout_mask(masks, self.outputs, (self.seed, OUTPUTS, step), first_row)
-        return masks.reshape(layers, -1, hidden)
+        layers, hidden, copies = network.config.layers, network.config.hidden, batch.copies
+        time, rows = batch.inputs.shape
+        masks = scratch.array("masks", layers, time, rows // copies, hidden)
+        key = self.seed, OUTPUTS, step
+        network.backend.dropout_mask(masks, self.outputs, key, first_row // copies)
+        return (masks.repeat(copies, axis=2) if copies > 1 else masks).reshape(layers, -1, hidden)
 
     def drop_weights(self, network: Network, step: int) -> None:
         """Give the network new masks for U, which hold for a whole batch."""

@@ -7,11 +7,14 @@ from charrnn.system.arrays import Array
 from charrnn.text.spans import Batch
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
 
+DISCRIMINATIVE = 2.0
+
 
 def cross_entropy(backend: Backend, logits: Array, batch: Batch) -> tuple[float, Array]:
     """The batch's summed loss, and the gradient of that sum over `batch.divisor`.
 
     logits: (positions, vocab). The gradient is softmax − one-hot target, and overwrites them.
+    Rows under wrong labels add to the gradient, but not to the loss that is returned.
     """
     real = batch.real.ravel()  # Padding has no loss and no gradient.
     scale = real * backend.dtype.type(1 / batch.divisor)
@@ -19,7 +22,27 @@ def cross_entropy(backend: Backend, logits: Array, batch: Batch) -> tuple[float,
     target_logits = logits[targets]
     losses = backend.softmax(logits, scale) - target_logits
     logits[targets] -= scale
-    return float(losses.sum(where=real)), logits
+    if batch.log_priors is None:
+        return float(losses.sum(where=real)), logits
+
+    time = len(batch.inputs)
+    nats = (losses * real).reshape(time, *batch.log_priors.shape).sum(axis=0)
+    weights = _row_weights(backend, nats, batch.log_priors).astype(backend.dtype)
+    logits *= np.tile(weights.ravel(), time)[:, None]
+    return float(nats[:, 0].sum()), logits
+
+
+def _row_weights(backend: Backend, nats: Array, log_priors: Array) -> Array:
+    """Adds a discriminative term to the loss: DISCRIMINATIVE × −ln P(true label | text).
+
+    nats: (example, copy), under the true label and then under wrong ones. Returns the derivative of
+    the whole loss by each. So the text becomes likelier under its own label, and less likely under
+    each wrong one, by as much as Bayes' rule now believes in that one.
+    """
+    weights = log_priors - nats
+    backend.softmax(weights, scale=np.repeat(-DISCRIMINATIVE, len(nats)))
+    weights[:, 0] += 1 + DISCRIMINATIVE
+    return weights
 
 
 def surprise(backend: Backend, logits: Array, targets: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.backend import Backend, Scratch
-from charrnn.backends.primitives import each, look_up, sum_by_id
+from charrnn.backends.primitives import each, look_up, look_up_add, sum_by_id
 from charrnn.cells import CELLS
 from charrnn.cells.cell import Cell
 from charrnn.network import layer
@@ -16,13 +16,27 @@ from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
 
 
+class Distinct(NamedTuple):
+    """The first layer's Wx is computed once for each distinct input, then looked up."""
+
+    ids: Array
+    lookup: Array  # (positions,): where the input at each position stands in `ids`
+
+    @classmethod
+    def of(cls, ids: Array | None, times: int = 1) -> "Distinct":
+        """np.unique(ids, return_inverse=True), without its sort. The ids repeat `times` times."""
+        ids = np.arange(0) if ids is None else ids.ravel()
+        present = np.bincount(ids) > 0
+        return cls(present.nonzero()[0], np.tile((present.cumsum() - 1)[ids], times))
+
+
 class Activations(NamedTuple):
     """A forward pass. A *position* is one row at one time, with time the slower index."""
 
     logits: Array  # (positions, vocab)
     state: Array  # (layer, carried slab, rows, hidden), after the last step
-    symbols: Array  # the distinct ids in the input
-    lookup: Array  # (positions,): where each input stands in `symbols`
+    symbols: Distinct
+    labels: Distinct
     tapes: Array  # (layer, slab, 1 + time, rows, hidden)
     outputs: Array  # (layer, positions, hidden): h after dropout
     masks: Array | None  # (layer, positions, hidden)
@@ -43,7 +57,7 @@ def layer_stack(cell: Cell) -> Callable[..., None]:
     through_time, h = layer.time_loops(cell)[0], cell.index("h")
 
     def forward(
-        table: Array, W: Array, U: Array, b: Array, ids: Array,
+        table: Array, ids: Array, label_table: Array, labels: Array, W: Array, U: Array, b: Array,
         tapes: Array, slabs: Array, masks: Array, outputs: Array,
     ) -> None:  # fmt: skip
         """`slabs` is `by_position(tapes)`. With no masks, `outputs` is its h."""
@@ -51,6 +65,8 @@ def layer_stack(cell: Cell) -> Callable[..., None]:
             if index == 0:
                 for slab in range(len(table)):
                     look_up(table[slab], ids, slabs[0, slab])
+                for slab in range(len(label_table)):
+                    look_up_add(label_table[slab], labels, slabs[0, slab])
             else:
                 project(outputs[index - 1], W[index - 1], b[index], slabs[index])
             through_time(U[index], tapes[index])
@@ -132,28 +148,40 @@ class Network:
             table[: len(W)] += W[:, symbols]
         return table
 
+    def label_table(self, labels: Array, scratch: Scratch) -> Array:
+        """Wx for each label's embedding, which is added to the input at every step of its row."""
+        W = self.weights.layer(0)[0]
+        table = scratch.array("labels", len(W) if len(labels) else 0, len(labels), W.shape[-1])
+        for matrix, out in zip(W, table, strict=False):
+            self.backend.matmul(self.weights["label_embedding"][labels], matrix, out)
+        return table
+
     def forward(
-        self, ids: Array, state: Array, scratch: Scratch, masks: Array | None = None
-    ) -> Activations:
-        """ids: (time, rows). masks: (layer, positions, hidden), for dropout.
+        self, ids: Array, state: Array, scratch: Scratch,
+        masks: Array | None = None, labels: Array | None = None,
+    ) -> Activations:  # fmt: skip
+        """ids: (time, rows). masks: (layer, positions, hidden), for dropout. labels: (rows,).
 
         The result lives in `scratch`, apart from its state, until the next pass that uses it.
         """
-        symbols, lookup = _distinct(ids.ravel(), self.config.vocab_size)
-        table, tapes = self.table(symbols, scratch), self.tapes(state, len(ids), scratch)
+        symbols, row_labels = Distinct.of(ids), Distinct.of(labels, times=len(ids))
+        inputs = self.table(symbols.ids, scratch), symbols.lookup
+        label_inputs = self.label_table(row_labels.ids, scratch), row_labels.lookup
+        tapes = self.tapes(state, len(ids), scratch)
         slabs = by_position(tapes)
         outputs = slabs[:, self.cell.index("h")]
         if masks is not None:
             outputs = scratch.array("outputs", *masks.shape)
-        layers = table, self.packed.W, self.packed.U, self.weights.layer_biases()
-        self._stack(*layers, lookup, tapes, slabs, outputs[:0] if masks is None else masks, outputs)
+        layers = self.packed.W, self.packed.U, self.weights.layer_biases()
+        dropout = outputs[:0] if masks is None else masks
+        self._stack(*inputs, *label_inputs, *layers, tapes, slabs, dropout, outputs)
 
         # With the vocabulary as the slow axis in memory, the softmax sums whole vectors.
         logits = scratch.array("logits", self.config.vocab_size, ids.size)
         self.backend.matmul(self.weights["output.W"], outputs[-1].T, logits)
         logits += self.weights["output.b"][:, None]
         state = tapes[:, self.carried, -1]
-        return Activations(logits.T, state, symbols, lookup, tapes, outputs, masks)
+        return Activations(logits.T, state, symbols, row_labels, tapes, outputs, masks)
 
     def backward(
         self, forward: Activations, d_logits: Array, gradients: Parameters, scratch: Scratch
@@ -183,14 +211,16 @@ class Network:
                 for d_sum, out in zip(d_sums, db, strict=True):
                     backend.sum_rows(d_sum, out)
         self._table_backward(forward, d_sums, gradients, scratch)
+        if self.config.label_count:
+            self._label_backward(forward.labels, d_sums, gradients, scratch)
         return d_state
 
     def _table_backward(
         self, forward: Activations, d_sums: Array, gradients: Parameters, scratch: Scratch
     ) -> None:
-        (dW, _, db), symbols = gradients.layer(0), forward.symbols
+        (dW, _, db), symbols = gradients.layer(0), forward.symbols.ids
         d_table = scratch.array("d_table", len(db), len(symbols), self.config.hidden)
-        self.backend.compile(look_up_backward)(d_sums, forward.lookup, d_table)
+        self.backend.compile(look_up_backward)(d_sums, forward.symbols.lookup, d_table)
         d_table.sum(axis=1, out=db)
         if self.config.embed:
             x = self.weights["embedding"][symbols]
@@ -202,8 +232,16 @@ class Network:
             dW[...] = 0
             dW[:, symbols] = d_table[: len(dW)]
 
-
-def _distinct(ids: Array, vocab_size: int) -> tuple[Array, Array]:
-    """np.unique(ids, return_inverse=True), without its sort."""
-    present = np.bincount(ids, minlength=vocab_size) > 0
-    return present.nonzero()[0], (present.cumsum() - 1)[ids]
+    def _label_backward(
+        self, labels: Distinct, d_sums: Array, gradients: Parameters, scratch: Scratch
+    ) -> None:
+        W, x = self.weights.layer(0)[0], self.weights["label_embedding"][labels.ids]
+        d_table = scratch.array("d_table", len(W), len(x), self.config.hidden)
+        self.backend.compile(look_up_backward)(d_sums, labels.lookup, d_table)
+        dx, dW = scratch.array("d_embedding", *x.shape), scratch.array("dW", *W.shape[1:])
+        gradients["label_embedding"][...] = 0
+        for matrix, d_matrix, d_rows in zip(W, gradients.layer(0)[0], d_table, strict=True):
+            self.backend.matmul(x.T, d_rows, dW)
+            d_matrix += dW
+            self.backend.matmul(d_rows, matrix.T, dx)
+            gradients["label_embedding"][labels.ids] += dx

@@ -1,7 +1,6 @@
 """One flat buffer with a named view for each parameter. Gradients take the same form."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -74,7 +73,7 @@ def initial_parameters(
     random = np.random.default_rng(seed)
     weights = Parameters(config)
     for name, values in weights.named.items():
-        if not is_bias(name):
+        if not is_bias(name) and name != "label_embedding":  # A new label starts with no effect.
             random.standard_normal(dtype=np.float32, out=values)
             values *= _natural_std(config, name) if init_std is None else init_std
     symbol_inputs(weights)[UNKNOWN] = 0  # It is never trained, so it should have no effect.
@@ -85,9 +84,9 @@ def initial_parameters(
     return weights
 
 
-def with_more_symbols(old: Parameters, vocab_size: int, seed: int) -> Parameters:
-    """For fine-tuning on a larger vocabulary. The logits of the old symbols stay as they were."""
-    weights = initial_parameters(replace(old.config, vocab_size=vocab_size), seed)
+def grown(old: Parameters, config: ModelConfig, seed: int) -> Parameters:
+    """For fine-tuning with more symbols or labels. The old symbols' logits stay as they were."""
+    weights = initial_parameters(config, seed)
     new = slice(old.config.vocab_size, None)
     symbol_inputs(weights)[new] *= np.std(symbol_inputs(old)) / np.std(symbol_inputs(weights))
     # A new symbol starts as the average old one, made rarer, so that it takes little from them.

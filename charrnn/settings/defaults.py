@@ -10,11 +10,14 @@ from charrnn.backends.choice import backend_for, threads_for
 from charrnn.cells import CELLS
 from charrnn.network.config import ModelConfig
 from charrnn.settings.recipe import BUDGETS, DEFAULTS, Recipe, Settings
+from charrnn.system.errors import UsageError
 from charrnn.text.batches import Batches, make_batches
 from charrnn.text.corpus import Corpus
 
 DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
+NEGATIVES = 3
+LABELLED = 0.4  # A classifier is sized as for this fraction of its text: wider is no more accurate.
 STEPPING_FRACTION = 0.9  # of a timed run
 
 # The characters a second at which a model trains on these batches, backend and threads.
@@ -26,14 +29,19 @@ def complete(
 ) -> tuple[Recipe, Batches]:
     """`asked` must hold a seed. `measure` is called only if the budget is a time."""
     chosen = DEFAULTS | asked | _batch_shape(asked, corpus, note)
-    batches = make_batches(corpus, chosen["batch"], chosen["seq_len"], chosen["seed"])
     characters, symbols = len(corpus.train) - 1, len(corpus.tokenizer.vocabulary)
+    if labels := len(corpus.tokenizer.labels):
+        chosen["negatives"] = min(asked.get("negatives", NEGATIVES), labels - 1)
+    elif "negatives" in asked:
+        raise UsageError("--negatives needs labels. Add --label-column or --label-by-file.")
+    negatives = chosen.get("negatives", 0)
+    batches = make_batches(corpus, chosen["batch"], chosen["seq_len"], chosen["seed"], negatives)
+    most_work = DEFAULT_WORK / (1 + negatives)  # Each negative repeats the work.
 
     def sized(work: float, characters: float) -> ModelConfig:
-        sizes = _sizes(characters, symbols, work) | asked
-        return ModelConfig(
-            chosen["cell"], symbols, sizes["hidden"], sizes["layers"], sizes["embed"]
-        )
+        sizes = _sizes(characters * (LABELLED if negatives else 1), symbols, work) | asked
+        hidden, layers, embed = (sizes[key] for key in ("hidden", "layers", "embed"))
+        return ModelConfig(chosen["cell"], symbols, hidden, layers, embed, labels)
 
     if seconds := chosen.get("time"):
         chosen["backend"] = backend_for(chosen["backend"], TYPICAL_SPEED * seconds / 8, 0)
@@ -43,10 +51,10 @@ def complete(
         config = sized(work, 2 * characters)
         steps = math.ceil(work / _cost(config) / batches.characters_per_step)
     else:
-        config = sized(DEFAULT_WORK, characters)
+        config = sized(most_work, characters)
         if not any(map(chosen.get, BUDGETS)):
             seen = characters * _useful_epochs(characters, "init_from" in chosen)
-            seen = min(seen, DEFAULT_WORK / _cost(config))
+            seen = min(seen, most_work / _cost(config))
             chosen["steps"] = math.ceil(seen / batches.characters_per_step)
         steps = chosen.get("steps") or math.ceil(chosen["epochs"] * batches.steps_per_epoch)
 
@@ -57,7 +65,9 @@ def complete(
     )
     chosen.setdefault("val_every", _validation_interval(steps, corpus, batches))
     time_steps = 3 * config.layers * seen / chosen["batch"]
-    chosen["backend"] = backend_for(chosen["backend"], seen * _cost(config), time_steps)
+    chosen["backend"] = backend_for(
+        chosen["backend"], seen * _cost(config) * (1 + negatives), time_steps
+    )
     chosen["threads"] = _threads(chosen, config, batches)
     return Recipe(**chosen), batches
 
@@ -101,7 +111,9 @@ def _cost(config: ModelConfig) -> int:
     The first layer's input is a table look-up, so its weights do not count. The softmax and the
     elementwise work do, as the multiply-adds that would take as long.
     """
-    products = config.count() - config.count("embedding") - config.count("layers.0.W")
+    products = config.count() - sum(
+        map(config.count, ("embedding", "label_embedding", "layers.0.W"))
+    )
     return 3 * products + 150 * (config.vocab_size + 2 * config.layers * config.hidden)
 
 
@@ -141,5 +153,5 @@ def _validation_interval(steps: int, corpus: Corpus, batches: Batches) -> int:
 
 def _threads(chosen: Settings, config: ModelConfig, batches: Batches) -> int:
     length = math.ceil(batches.characters_per_step / chosen["batch"])
-    useful = threads_for(chosen["backend"], config.count(), chosen["batch"], length)
+    useful = threads_for(chosen["backend"], config.count(), batches.rows, length)
     return min(chosen.get("threads", useful), chosen["batch"])

@@ -9,6 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from charrnn.network.config import MAX_VOCAB
 from charrnn.settings.recipe import BUDGETS, MODES, Settings
+from charrnn.settings.recipe import LABELLING as LABELLING
+from charrnn.settings.recipe import READING as READING
 from charrnn.settings.recipe import SETTINGS as SETTINGS
 from charrnn.settings.values import OneOf, Option, name, number, read_value, switch, whole
 from charrnn.system.errors import UsageError
@@ -25,6 +27,8 @@ SPAN, MAX_SPAN = 40, 2000
 OPTIONS: dict[str, Option] = {
     "model": Option("PATH", str, "The checkpoint. Otherwise the newest in checkpoints/."),
     "prefix": Option("TEXT", str, "Text to continue."),
+    "label": Option(
+        "NAME", str, "One of the model's labels. Otherwise all, as often as they occurred."),
     "length": Option(
         "N", whole(0), "Most new characters in a sample.",
         "{text}; {lines} a line, {records} a record".format(**LENGTHS)),
@@ -43,6 +47,13 @@ OPTIONS: dict[str, Option] = {
     "adapt": Option("", switch, "Keep learning from what has been scored, unsaved."),
     "per_line": Option("", switch, "Score each line, and name the model that fits best."),
     "worst": Option("N", whole(1), "List only the N least likely lines."),
+
+    "above": Option(
+        "P", number(0, 100), "Print just the rows that score worse than P% of held-out lines."),
+    "below": Option("P", number(0, 100), "Print just the rows whose percentile is below P."),
+    "prior": Option(
+        "NAME", OneOf(("counts", "uniform")),
+        "counts expects labels as often as they occurred; uniform expects all alike.", "counts"),
 
     "text": Option("TEXT", str, "The text to read."),
     "file": Option("FILE", str, "Read the start of this file."),
@@ -73,7 +84,8 @@ OPTIONS: dict[str, Option] = {
 # fmt: on
 
 # The settings that take a number or one of a few names, and so can be given a list.
-LISTABLE = [key for key, option in SETTINGS.items() if option.read not in (name, switch)]
+LISTABLE = [k for k, o in SETTINGS.items() if o.read not in (name, switch) and k not in READING]
+REPEATABLE = ("include", "stop", "novel_against")  # Their value is a list.
 
 
 def flag(key: str) -> str:
@@ -85,7 +97,16 @@ def draw_seed() -> int:
 
 
 def read_option(key: str, value: object) -> Any:
-    return read_value(flag(key), OPTIONS[key].read, value)
+    return _read(key, flag(key), value)
+
+
+def _read(key: str, subject: str, value: object) -> Any:
+    if key in REPEATABLE:
+        values = value if isinstance(value, list | tuple) else [value]
+        return [read_value(subject, OPTIONS[key].read, one) for one in values]
+    if isinstance(value, list | tuple):
+        raise UsageError(f"{subject} takes one value, not a list.")
+    return read_value(subject, OPTIONS[key].read, value)
 
 
 def read_settings(
@@ -100,7 +121,7 @@ def read_settings(
             hint = f"Did you mean {flag(close[0])[2:]}?" if close else "See `charrnn train --help`."
             raise UsageError(f"{subject[:200]} is not a setting. {hint}")
         if value is not None:
-            settings[key] = read_value(subject, OPTIONS[key].read, value)
+            settings[key] = _read(key, subject, value)
     for rivals in (BUDGETS, MODES):
         if len(given := [flag(key) for key in rivals if settings.get(key)]) > 1:
             where = f" in {source}" if source else ""
@@ -116,7 +137,7 @@ def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
         for key, value in list(keywords.items()):
             if key not in OPTIONS or OPTIONS[key].read in (str, name, switch):
                 continue
-            if isinstance(value, str) and key not in SETTINGS:
+            if isinstance(value, str) and key not in (*SETTINGS, "prior"):
                 raise UsageError(f"{flag(key)} must be a number, not the string {value!r:.60}.")
             if keywords.pop(key) is not None:
                 keywords[key] = read_option(key, value)

@@ -2,19 +2,34 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass
 from typing import Any
 
 from charrnn.cells import CELLS
 from charrnn.network.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, ModelConfig
-from charrnn.settings.values import OneOf, Option, duration, name, number, switch, whole
-from charrnn.text.tokenizer import TextOptions
+from charrnn.settings.values import (
+    OneOf,
+    Option,
+    delimiter,
+    duration,
+    line,
+    name,
+    number,
+    switch,
+    whole,
+)
+from charrnn.text.tokenizer import TextOptions, Tokenizer
 
 Settings = dict[str, Any]  # Some of a Recipe's fields.
 
 BUDGETS = ("epochs", "steps", "time")
 MODES = ("lines", "records")
+LABELLING = ("label_column", "label_by_file")
+READING = (  # These apply wherever text is read.
+    "encoding", "encoding_errors", "include", "gutenberg", "record_separator",
+    "column", "delimiter", "no_header", "field",
+)  # fmt: skip
 
 
 def option(metavar: str, read: Callable[[str], Any], help: str, default: Any = MISSING) -> Any:
@@ -71,6 +86,33 @@ class Recipe:
     letters_only: bool = option(
         "", switch, "Turn each run of anything but letters into one space.", False)
     encoding: str = option("NAME", name, "Python codec for files that have no BOM.", "utf-8")
+    encoding_errors: str | None = option(
+        "NAME", OneOf(("strict", "replace", "ignore")),
+        "Bytes that do not decode are an error if strict, the default. Or replace or ignore them.",
+        None)
+    include: Sequence[str] | None = option(
+        "GLOB", name, "Of the files in a folder, read only those that match.", None)
+    gutenberg: bool | None = option(
+        "", switch, "Read only what is between Project Gutenberg's START and END lines.", None)
+    record_separator: str | None = option(
+        "TEXT", line, "Records are parted by a line that equals this. Implies --records.", None)
+    column: str | None = option(
+        "NAME", name, "Read a table: each cell of this column is an example.", None)
+    delimiter: str | None = option(
+        "CHAR", delimiter, r"What parts the table's cells. Otherwise a comma, a semicolon or \t.",
+        None)
+    no_header: bool | None = option(
+        "", switch, "The table's first row is data, and its columns are named 1, 2, ...", None)
+    field: str | None = option(
+        "KEY", name, "Read JSON Lines: each value of this key is an example.", None)
+    label_column: str | None = option(
+        "NAME", name, "The column or field that has each example's label.", None)
+    label_by_file: bool | None = option(
+        "", switch, "An example's label is the name of its file, without suffixes.", None)
+    negatives: int | None = option(
+        "N", whole(0, 999),
+        "Wrong labels that each example is trained against, which helps `classify`. Each adds the "
+        "time of a run without them. Otherwise 3.", None)
     val_fraction: float = option(
         "P", number(0, 1, ends="[)"), "Fraction of the text held out for validation.", 0.1)
     val_file: str | None = option(
@@ -94,8 +136,14 @@ class Recipe:
         "MODEL", name, "Start a new run from this model's weights, to fine-tune it.", None)
     # fmt: on
 
-    def model_config(self, vocab_size: int) -> ModelConfig:
-        return ModelConfig(self.cell, vocab_size, self.hidden, self.layers, self.embed)
+    def model_config(self, tokenizer: Tokenizer) -> ModelConfig:
+        symbols, labels = len(tokenizer.vocabulary), len(tokenizer.labels)
+        return ModelConfig(self.cell, symbols, self.hidden, self.layers, self.embed, labels)
+
+    @property
+    def copies(self) -> int:
+        """The rows that each example takes in a batch."""
+        return 1 + (self.negatives or 0)
 
     def total_steps(self, steps_per_epoch: int) -> int | None:
         """None when the budget is a time."""
@@ -127,4 +175,5 @@ def overridden(earlier: Settings, later: Settings) -> Settings:
 def text_options(settings: Settings) -> TextOptions:
     mode = next((mode for mode in MODES if settings.get(mode)), "text")
     letters_only = settings.get("letters_only", False)
-    return TextOptions(mode, settings.get("lower", False), letters_only, whole_words=letters_only)
+    lower, separator = settings.get("lower", False), settings.get("record_separator")
+    return TextOptions(mode, lower, letters_only, letters_only, separator)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from charrnn.system.errors import UsageError
+from charrnn.text.decoding import clean
 
 SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -84,3 +85,16 @@ def name(text: str) -> str:
     if text and "\0" not in text:
         return text
     raise ValueError("a name")
+
+
+def line(text: str) -> str:
+    if len(text.strip().splitlines()) == 1 and "\0" not in text:
+        return clean(text, "--record-separator").strip()
+    raise ValueError("one line that is not blank")
+
+
+def delimiter(text: str) -> str:
+    text = "\t" if text in (r"\t", "tab") else text
+    if len(text) == 1 and text not in '"\r\n\0':
+        return text
+    raise ValueError(r"one character, such as ; or | or \t")

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from charrnn.settings.options import read_option, read_settings
 from charrnn.settings.recipe import Settings, overridden
 from charrnn.system.errors import UsageError
-from charrnn.text.reading import Reader, shown_name
+from charrnn.text.reading import Reader
+from charrnn.text.sources import shown_name
 
 MAX_CONFIG = 100_000  # characters
 PRESETS = Path(__file__).with_name("presets")
@@ -42,7 +43,7 @@ def read_asked(preset: str | None = None, config: str | None = None, **options: 
     return Asked(settings, configs, **destination)
 
 
-def read_config(path: str) -> dict[str, str | None]:
+def read_config(path: str) -> dict[str, Any]:
     """Each key, spelled as a Recipe's field, with the text of its value, or None for null."""
     text = Reader().start(path, MAX_CONFIG + 1)
     if len(text) > MAX_CONFIG:
@@ -50,7 +51,7 @@ def read_config(path: str) -> dict[str, str | None]:
     return parse_config(text, shown_name(path))
 
 
-def parse_config(text: str, source: str) -> dict[str, str | None]:
+def parse_config(text: str, source: str) -> dict[str, Any]:
     import yaml  # It is slow to import, and most runs have no config.
 
     # Composing stops short of making objects: no tag runs, no alias expands, and each value stays
@@ -67,16 +68,20 @@ def parse_config(text: str, source: str) -> dict[str, str | None]:
         return {}
     if not isinstance(root, yaml.MappingNode):
         raise UsageError(f"{source} must hold one setting a line, as in `hidden: 256`.")
-    texts: dict[str, str | None] = {}
+    texts: dict[str, Any] = {}
     for key, value in root.value:
         where = f"In {source}, line {key.start_mark.line + 1}"
-        if not (isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode)):
+        items = value.value if isinstance(value, yaml.SequenceNode) else [value]
+        if not all(isinstance(node, yaml.ScalarNode) for node in (key, *items)):
             raise UsageError(f"{where} must be a name and one value, as in `hidden: 256`.")
         name = key.value.removeprefix("--").replace("-", "_")
         if name in texts:
             raise UsageError(f"{where} sets {key.value} a second time. Keep one.")
-        is_null = value.style is None and value.value in ("null", "Null", "NULL", "~")
-        texts[name] = None if is_null else value.value
+        if isinstance(value, yaml.SequenceNode):
+            texts[name] = [item.value for item in items]
+        else:
+            is_null = value.style is None and value.value in ("null", "Null", "NULL", "~")
+            texts[name] = None if is_null else value.value
     return texts
 
 

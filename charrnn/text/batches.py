@@ -11,7 +11,7 @@ from charrnn.system.arrays import Array
 from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Batch, Spans
 
-ORDER = 1  # Keeps these random numbers apart from the others that come from the same seed.
+ORDER, NEGATIVES = 1, 4  # Keep these random numbers apart from others that come from one seed.
 
 
 class Batches(Protocol):
@@ -23,10 +23,29 @@ class Batches(Protocol):
     def at(self, step: int) -> Batch: ...
 
 
-def make_batches(corpus: Corpus, rows: int, seq_len: int, seed: int) -> Batches:
+def make_batches(corpus: Corpus, rows: int, seq_len: int, seed: int, negatives: int = 0) -> Batches:
     if corpus.tokenizer.options.boundary:
-        return ExampleBatches(corpus.examples(), rows, seq_len, seed)
+        wrong = NegativeLabels(corpus.tokenizer.prior, negatives) if negatives else None
+        return ExampleBatches(corpus.examples(), rows, seq_len, seed, wrong)
     return (WindowBatches if corpus.window else RunningBatches)(corpus.train, rows, seq_len, seed)
+
+
+class NegativeLabels:
+    """Wrong labels for an example, which stand for all wrong labels, as in a sampled softmax."""
+
+    def __init__(self, prior: Array, count: int) -> None:
+        self._prior, self.count = prior, count
+        self._drawn = np.sqrt(prior) / np.sqrt(prior).sum()  # Rare labels get more than their turn.
+
+    def draw(self, true: Array, random: np.random.Generator) -> tuple[Array, Array]:
+        """Labels (example, 1 + count), the true one first, and their `Batch.log_priors`."""
+        if self.count == len(self._prior) - 1:  # All of them.
+            labels = (true[:, None] + np.arange(1 + self.count)) % len(self._prior)
+            return labels, np.log(self._prior)[labels]
+        wrong = random.choice(len(self._prior), (len(true), self.count), p=self._drawn)
+        weights = np.log(self._prior / (self.count * self._drawn))[wrong]
+        weights[wrong == true[:, None]] = -np.inf
+        return np.column_stack([true, wrong]), np.column_stack([np.log(self._prior)[true], weights])
 
 
 class RunningBatches:
@@ -69,8 +88,16 @@ class ExampleBatches:
     # would end at the same step, and the same examples would meet in every epoch.
     BLUR = 1.3
 
-    def __init__(self, examples: Spans, rows: int, seq_len: int, seed: int) -> None:
-        self._examples, self.rows, self._seed = examples, rows, seed
+    def __init__(
+        self,
+        examples: Spans,
+        rows: int,
+        seq_len: int,
+        seed: int,
+        negatives: NegativeLabels | None = None,
+    ) -> None:
+        self._examples, self._group, self._seed = examples, rows, seed
+        self._negatives, self.rows = negatives, rows * (1 + negatives.count if negatives else 1)
         ends = np.minimum(np.arange(rows, len(examples) + rows, rows), len(examples))
         longest = np.sort(examples.lengths)[ends - 1]
         self._parts = -(-longest // seq_len)  # The steps that each group of rows takes.
@@ -94,16 +121,20 @@ class ExampleBatches:
         by_length, groups, ends = self._epoch(epoch)
         place = np.searchsorted(ends, index, side="right")
         group = groups[place]
-        spans = self._examples[by_length[group * self.rows : (group + 1) * self.rows]]
+        spans = self._examples[by_length[group * self._group : (group + 1) * self._group]]
+        log_priors = None
+        if self._negatives and spans.labels is not None:  # They hold for all steps of a group.
+            random = np.random.default_rng([self._seed, NEGATIVES, epoch, group])
+            labels, log_priors = self._negatives.draw(spans.labels, random)
+            spans = spans.under_each(labels)
         parts, length = self._parts[group], spans.lengths.max()
         part = index - (ends[place] - parts)
         if parts > length:  # Blurring put shorter examples here. They fill the steps by repeating.
             part, parts = part % length, length
         batch = spans.batch(length * part // parts, length * (part + 1) // parts)
         # Dividing by the average batch, not this one, keeps short examples from counting for more.
-        return batch._replace(
-            divisor=self.characters_per_step, restart=np.full(len(spans), part == 0)
-        )
+        restart, divisor = np.full(len(spans), part == 0), self.characters_per_step
+        return batch._replace(divisor=divisor, restart=restart, log_priors=log_priors)
 
 
 class WindowBatches:

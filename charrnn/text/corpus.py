@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,10 +12,11 @@ from charrnn.system.arrays import Array
 from charrnn.system.errors import TextError
 from charrnn.system.limits import require_memory
 from charrnn.text.ids import MAX_CORPUS, TOO_LARGE
-from charrnn.text.reading import Reader, shown_name, total_bytes
+from charrnn.text.reading import Reader
+from charrnn.text.sources import shown_name, total_bytes
 from charrnn.text.spans import Spans
 from charrnn.text.splitting import SPLIT, ExampleSplit, RunningSplit
-from charrnn.text.tokenizer import TextOptions, Tokenizer
+from charrnn.text.tokenizer import MAX_LABELS, TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
 MIN_CHARACTERS = 2  # One to read and one to predict.
@@ -26,6 +28,7 @@ class Corpus:
     train: Array  # With examples, a boundary comes first and after each one.
     held_out: Spans  # One for each example, or each piece of running text.
     window: int | None = None  # The length of every span, if the text is read as windows.
+    labels: Array | None = None  # of each example in `train`
 
     @property
     def first_is_given(self) -> bool:
@@ -38,7 +41,7 @@ class Corpus:
 
     def examples(self) -> Spans:
         """The lines or records to train on."""
-        return Spans.between(self.train, self.tokenizer.boundary_id or 0)
+        return Spans.between(self.train, self.tokenizer.boundary_id or 0, self.labels)
 
     def as_windows(
         self, window: int, train: int, held_out: int, note: Callable[[str], None]
@@ -58,11 +61,10 @@ class Corpus:
         return replace(self, train=self.train[: train + window], held_out=spans, window=window)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(
-            f"{len(self.train)} {self.tokenizer.vocabulary.characters}".encode()
-        )
-        for ids in (self.train, self.held_out.ids):
-            digest.update(ids.data)
+        characters = self.tokenizer.vocabulary.characters
+        digest = hashlib.sha256(f"{len(self.train)} {characters}".encode())
+        for ids in (self.train, self.held_out.ids, self.labels, self.held_out.labels):
+            digest.update(b"" if ids is None else ids.data)
         return digest.hexdigest()
 
 
@@ -72,29 +74,33 @@ def load_corpus(
     reader: Reader,
     val_fraction: float = 0.0,
     val_file: str | None = None,
-    base: Vocabulary | None = None,
+    base: Tokenizer | None = None,
     version: int = SPLIT,
+    lines_if_possible: bool = False,
 ) -> Corpus:
     """`val_file` takes the place of `val_fraction`. The ids of `base` keep their meaning."""
-    size = total_bytes([*paths, val_file] if val_file else paths) or 0
+    val_paths = [val_file] if val_file else []
+    files, val_files = reader.files(paths, val_paths), reader.files(val_paths, paths)
+    size = 0 if reader.is_table else total_bytes([*files, *val_files]) or 0
     if size > MAX_CORPUS:
         raise TextError(TOO_LARGE)
     require_memory(size, "Reading this text", "Train on a part of it.")
 
     split = ExampleSplit(options) if options.boundary else RunningSplit(options)
-    empty = [path for path in paths if not split.add(reader, path, 0 if val_file else val_fraction)]
-    if len(empty) == len(paths):
-        subject = (
-            f"{shown_name(paths[0])} has no" if len(paths) == 1 else "None of the files has any"
-        )
+    empty = [path for path in files if not split.add(reader, path, 0 if val_file else val_fraction)]
+    if len(empty) == len(files):
+        subject = f"{shown_name(files[0])} has no" if len(files) == 1 else "No file has any"
         raise TextError(
             f"{subject} text to learn from. At least {MIN_CHARACTERS} characters are needed."
         )
     if empty:
-        reader.note(f"Skipped, as empty: {', '.join(map(shown_name, empty))}.")
+        more = f" and {len(empty) - 5:,} more" if len(empty) > 5 else ""
+        reader.note(f"Skipped, as empty: {', '.join(map(shown_name, empty[:5]))}{more}.")
     if isinstance(split, ExampleSplit) and version > 1:
-        split.keep_frequent_examples(val_fraction)
+        split.keep_for_training(val_fraction)
         split.drop_outliers(reader.note)
+        if lines_if_possible:
+            split.prefer_lines()
     if len(split.train) < MIN_CHARACTERS:
         remedy = "Use more text, or --val-fraction 0." if len(split.held_out) else "Use more text."
         raise TextError(
@@ -102,15 +108,30 @@ def load_corpus(
             f"after the held-out part is set aside. {remedy}"
         )
 
+    tokenizer = _tokenizer(split, base or Tokenizer(Vocabulary("")))
+    train = split.train.finish(split.alphabet.renumbering(tokenizer.vocabulary))
+    labels = split.label_ids(0, tokenizer) if isinstance(split, ExampleSplit) else None
+    if val_file:
+        split = type(split)(split.options)
+        if not sum(split.add(reader, path, 1.0) for path in val_files):
+            raise TextError(f"{shown_name(val_file)} has no text to validate on. Choose another.")
+        if new := _tokenizer(split, tokenizer).labels.keys() - tokenizer.labels.keys():
+            raise TextError(
+                f"{shown_name(val_file)} has the label {min(new)}, which the training text lacks."
+            )
+    return Corpus(tokenizer, train, split.held_out_spans(tokenizer), labels=labels)
+
+
+def _tokenizer(split: ExampleSplit | RunningSplit, base: Tokenizer) -> Tokenizer:
+    """`base`, with the characters and the labels of this text added at the end."""
     try:
-        vocabulary = (base or Vocabulary("")).extended(split.alphabet.used())
+        vocabulary = base.vocabulary.extended(split.alphabet.used())
     except ValueError as error:
         raise TextError(
             f"With the model's own, the text has too many characters: {error}."
         ) from error
-    train = split.train.finish(split.alphabet.renumbering(vocabulary))
-    if val_file:
-        split = type(split)(options)
-        if not split.add(reader, val_file, 1.0):
-            raise TextError(f"{shown_name(val_file)} has no text to validate on. Choose another.")
-    return Corpus(Tokenizer(vocabulary, options), train, split.held_out_spans(vocabulary))
+    labels = Counter(base.labels)
+    labels.update(split.label_counts() if isinstance(split, ExampleSplit) else {})
+    if len(labels) > MAX_LABELS:
+        raise TextError(f"With the model's own, there are over {MAX_LABELS:,} labels.")
+    return Tokenizer(vocabulary, split.options, dict(labels))

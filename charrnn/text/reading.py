@@ -1,48 +1,56 @@
-"""Bytes to clean text, a chunk at a time: decoded, with LF line ends, in NFC."""
+"""The one reader. Every command reads text through it: as chunks, as examples, or as rows."""
 
-import codecs
-import contextlib
-import io
+import dataclasses
 import itertools
 import os
-import stat
-import sys
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self, cast
+from typing import NamedTuple
 
-import webencodings
+from charrnn.system.errors import TextError, UsageError
+from charrnn.system.limits import require_memory
+from charrnn.text import sources
+from charrnn.text.decoding import BOM, clean, cleaned, decoded
+from charrnn.text.hints import likely_mistakes
+from charrnn.text.ids import MAX_CORPUS
+from charrnn.text.lines import Lines, split_lines, split_records, within_gutenberg
+from charrnn.text.sources import STDIN, Inline, shown_name
+from charrnn.text.tables import Row, json_rows, table_rows
+from charrnn.text.tokenizer import TextOptions
 
-from charrnn.system.errors import TextError, UsageError, reason
-
-STDIN = "-"
-INLINE = "<text>"
-CHUNK_BYTES = 1 << 20
-MAX_MARKS = 1000  # in a row. Normalising them takes a time that grows with the square.
-JOINERS = "\u200c\u200d\u180e"  # They are part of the spelling of Persian, Hindi and Mongolian.
-
-
-class Inline(str):
-    """A string that stands where a path would, and is read as a file that held it would be."""
-
-    content: bytes
-
-    def __new__(cls, text: str) -> Self:
-        self = super().__new__(cls, INLINE)
-        self.content = codecs.BOM_UTF8 + clean(text, "The text").removeprefix("\ufeff").encode()
-        return self
+EXAMPLE_BYTES = 30  # of memory for each example in training, besides its characters
 
 
 def ignore(_: object) -> None:
     pass
 
 
+class Examples(NamedTuple):
+    texts: list[str]  # through the text options, stripped, and none empty
+    labels: list[str] | None
+
+
 @dataclass(frozen=True)
 class Reader:
-    encoding: str = "utf-8"  # for files that do not start with a BOM
+    # These are options, which settings/recipe.py describes.
+    encoding: str = "utf-8"
+    encoding_errors: str = "strict"
+    include: Sequence[str] = ()
+    gutenberg: bool = False
+    record_separator: str | None = None
+    column: str | None = None
+    delimiter: str | None = None
+    no_header: bool = False
+    field: str | None = None
+    label_column: str | None = None
+    label_by_file: bool = False
+
     note: Callable[[str], None] = ignore  # called with each warning
     advance: Callable[[int], None] = ignore  # called with the number of bytes just read
+    keeps: bool = False  # whether all that is read will be held in memory
+    learns_prose: bool = False  # whether a list of examples would be learned as running text
+    _noted: set[str] = dataclasses.field(default_factory=set)
 
     def __post_init__(self) -> None:
         try:
@@ -52,166 +60,178 @@ class Reader:
                 f"--encoding {self.encoding} is not a text encoding that Python knows. "
                 "Try utf-8 or cp1252."
             ) from error
+        if self.column and self.field:
+            raise UsageError("--column and --field cannot go together. Choose one.")
+        if self.label_column and self.label_by_file:
+            raise UsageError("--label-column and --label-by-file cannot go together. Choose one.")
+        if (self.delimiter or self.no_header) and not self.column:
+            raise UsageError("--delimiter and --no-header are for a table. Name its --column.")
+        if self.record_separator and self.is_table and not self.keeps:
+            raise UsageError("A table's cells need no --record-separator. Leave it out.")
+        if self.label_column and not self.is_table:
+            raise UsageError("--label-column needs the text's own --column or --field too.")
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.column or self.field)
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.label_column or self.label_by_file)
+
+    def files(self, paths: Sequence[str], others: Sequence[str] = ()) -> list[str]:
+        """With each folder replaced by its files. `others` are read with the same options."""
+        files = sources.expand(paths, self.include)
+        if self.include and not any(map(os.path.isdir, [*paths, *others])):
+            raise UsageError("--include chooses among the files of a folder. Name a folder.")
+        return files
+
+    def chunks(self, path: str) -> Iterator[str]:
+        """A file as clean running text."""
+        if self.gutenberg:
+            raw: Iterable[str] = ("".join(lines) for _, lines in self._lines(path))
+        else:
+            raw = self._decoded(path)
+        return cleaned(raw, shown_name(path))
 
     def start(self, path: str, characters: int) -> str:
         """The first characters of a file, without reading the rest."""
-        require_files([path])
+        if os.path.isdir(path) and not isinstance(path, Inline):
+            raise TextError(f"{path} is a folder. Name a file.")
         text = ""
-        for chunk in self.chunks(path):
+        for chunk in self.chunks(self.files([path])[0]):
             if len(text := text + chunk) >= characters:
                 break
         return text[:characters]
 
-    def chunks(self, path: str) -> Iterator[str]:
-        warned = False
-        for chunk in _cut_safely(self._decoded(path)):
-            if not warned and "\0" in chunk:
-                warned = True
-                self.note(
-                    f"{shown_name(path)} holds NUL characters. If it is UTF-16 or UTF-32 text, "
-                    "say so with --encoding, as in --encoding utf-16-le."
-                )
-            yield _normalized(chunk, shown_name(path))
+    def rows(
+        self, path: str, records: bool = False, separator: str | None = None
+    ) -> Iterator[list[Row]]:
+        """Every row of a table, or else every line or record, with its text clean.
 
-    def _decoded(self, path: str) -> Iterator[str]:
-        codec = codecs.lookup(self.encoding)
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        try:
-            blocks, head = self._blocks(path), b""
-            while len(head) < 3 and b"\n" not in head and (block := next(blocks, b"")):
-                head += block
-            blocks = itertools.chain([head], blocks)
-            # webencodings waits for three bytes, and would take UTF-32's BOM for UTF-16's.
-            if codec.name.startswith("utf-32") or (len(head) < 3 and head.endswith(b"\n")):
-                decoded: Iterable[str] = codecs.iterdecode(blocks, codec.name)
-            else:
-                encoding = webencodings.Encoding(codec.name, codec)
-                decoded, _ = webencodings.iter_decode(blocks, encoding, errors="strict")
-            for text in decoded:
-                text.encode()  # A few codecs can produce half a surrogate pair, which is not text.
-                yield newlines.decode(text)
-        except UnicodeError as error:
-            used = error.encoding if isinstance(error, UnicodeDecodeError) else codec.name
-            raise TextError(
-                f"{shown_name(path)} is not valid {codec.name if used == 'charmap' else used}. "
-                "Name its encoding with --encoding, such as cp1252, cp1251 or gb18030."
-            ) from error
-        yield newlines.decode("", final=True)
-
-    def _blocks(self, path: str) -> Iterator[bytes]:
-        with _explained(path), _opened(path) as file:
-            while block := file.read1(CHUNK_BYTES):  # Takes what a pipe has, without waiting.
-                self.advance(len(block))
-                yield block
-
-
-def clean(text: str, what: str) -> str:
-    """A string from the command line, as it would be had it come from a file."""
-    if not isinstance(text, str):
-        raise UsageError(f"{what} must be a string, not {text!r:.60}.")
-    try:
-        text = text.encode(errors="surrogateescape").decode()  # As an ASCII locale leaves UTF-8.
-    except UnicodeError as error:
-        raise UsageError(f"{what} is not valid UTF-8. Set the terminal to UTF-8.") from error
-    return _normalized(text.replace("\r\n", "\n").replace("\r", "\n"), what)
-
-
-def _normalized(text: str, source: str) -> str:
-    """In NFC. A run of too many marks must fill one of the pieces that are tried."""
-    for at in range(0, 0 if text.isascii() else len(text), MAX_MARKS // 2):
-        if all(map(_is_mark, text[at : at + MAX_MARKS // 2])):
-            around = text[max(0, at - MAX_MARKS) : at + MAX_MARKS]
-            if b"\1" * (MAX_MARKS + 1) in bytes(map(_is_mark, around)):
-                raise TextError(
-                    f"{source} has over {MAX_MARKS:,} combining marks in a row, which is the "
-                    "limit. Check that it is text."
-                )
-    return unicodedata.normalize("NFC", text)
-
-
-def _is_mark(character: str) -> bool:
-    return unicodedata.category(character)[0] == "M"
-
-
-def shown_name(path: str) -> str:
-    return "standard input" if path == STDIN else path
-
-
-def require_files(paths: Iterable[str]) -> None:
-    """Refuse a path that is missing, or is a folder or a model."""
-    for path in paths:
-        if "\0" in path:
-            raise TextError(f"Cannot read {path!r}: no path holds a NUL character.")
-        if not isinstance(path, Inline) and stat.S_ISDIR(_status(path).st_mode):
-            inside = os.path.join(path, "*.txt")
-            raise TextError(
-                f"{shown_name(path)} is a folder. Name the files in it, as in {inside}."
-            )
-        if _starts_as_safetensors(path):
-            raise TextError(f"{path} is a model, not a text. Put --model before each model.")
-
-
-def _starts_as_safetensors(path: str) -> bool:
-    if path == STDIN or isinstance(path, Inline) or not os.path.isfile(path):
-        return False
-    with _explained(path), open(path, "rb") as file:
-        return file.read(10)[4:] == b'\0\0\0\0{"'
-
-
-def total_bytes(paths: Iterable[str]) -> int | None:
-    """The size of these files, or None if one is a pipe."""
-    total = 0
-    for path in paths:
-        if isinstance(path, Inline):
-            total += len(path.content)
-        elif stat.S_ISREG((status := _status(path)).st_mode):
-            total += status.st_size
+        If the file is a table with a BOM, so is the raw text of its first row.
+        """
+        name, marks = shown_name(path), list[str]()
+        lines = self._lines(path, marks.append)
+        wanted = [n for n in (self.column or self.field, self.label_column) if n]
+        if self.column:
+            groups = table_rows(lines, name, wanted, self.delimiter, self.no_header, self.note)
+        elif self.field:
+            groups = json_rows(lines, name, wanted)
+        elif records or self.record_separator:
+            blocks = split_records(lines, self.record_separator or separator, name)
+            groups = ([Row(n, raw, raw.strip("\r\n")) for n, raw in group] for group in blocks)
         else:
+            groups = (
+                [Row(n, raw, raw.rstrip("\r\n")) for n, raw in enumerate(group, first)]
+                for first, group in lines
+            )
+        label = self._label_of(path)
+        for group in filter(None, groups):
+            if self.column and marks:
+                group[0] = group[0]._replace(raw=marks.pop() + group[0].raw)
+            yield [
+                Row(
+                    row.line,
+                    row.raw,
+                    row.text and clean(row.text, name),
+                    label or " ".join(clean(row.label, name).split()),
+                    row.cells,
+                    row.table,
+                )
+                for row in group
+            ]
+
+    def all_rows(
+        self, files: Sequence[str], as_one_table: bool,
+        records: bool = False, separator: str | None = None,
+    ) -> Iterator[tuple[str, list[Row]]]:  # fmt: skip
+        """`rows` of several files. To print them as one table, only the first header is kept."""
+        first = None
+        for path in files:
+            is_later = first is not None
+            for rows in self.rows(path, records, separator):
+                table = next((row.table for row in rows if row.table), None)
+                first = first or table
+                if as_one_table and table and table != first:
+                    raise TextError(
+                        f"{shown_name(path)} has other columns than {shown_name(files[0])}, so "
+                        "they cannot come back as one table. Give one file at a time."
+                    )
+                if is_later:
+                    rows = [
+                        r._replace(raw=r.raw.removeprefix(BOM)) for r in rows if r.text is not None
+                    ]
+                yield path, rows
+
+    def examples(self, path: str, options: TextOptions) -> Iterator[Examples]:
+        """The cells, records or lines of a file, as a model with these options reads them."""
+        if not (
+            self.is_table or self.record_separator or options.mode == "records"
+        ):  # The same as below, but faster.
+            label = self._label_of(path)
+            for _, lines in self._lines(path):
+                whole = clean("".join(lines), shown_name(path)).split("\n")
+                if texts := [text for line in whole if (text := options.apply(line).strip())]:
+                    yield Examples(texts, [label] * len(texts) if label else None)
+            return
+        unlabelled, first = 0, 0
+        for rows in self.rows(path, options.mode == "records", options.record_separator):
+            pairs = [(text, row) for row in rows if (text := options.example(row.text or ""))]
+            if self.is_labelled:
+                lacking = [row.line for _, row in pairs if not row.label]
+                unlabelled, first = unlabelled + len(lacking), first or min(lacking, default=0)
+                pairs = [(text, row) for text, row in pairs if row.label]
+            if pairs:
+                labels = [row.label for _, row in pairs] if self.is_labelled else None
+                yield Examples([text for text, _ in pairs], labels)
+        if unlabelled:
+            self.note(
+                f"Skipped {unlabelled:,} row(s) of {shown_name(path)} with no label. "
+                f"The first is at line {first:,}."
+            )
+
+    def _label_of(self, path: str) -> str | None:
+        if not self.label_by_file:
             return None
-    return total
+        if path == STDIN or isinstance(path, Inline):
+            raise UsageError("--label-by-file needs files that have names.")
+        stem = re.sub(r"(?<=.)(\.[A-Za-z]\w*)+$", "", os.path.basename(path))
+        return " ".join(clean(stem, "A file's name").split()) or stem
 
+    def _lines(self, path: str, on_bom: Callable[[str], None] = ignore) -> Iterator[Lines]:
+        lines = split_lines(self._decoded(path, on_bom), shown_name(path))
+        return within_gutenberg(lines, shown_name(path)) if self.gutenberg else lines
 
-def _status(path: str) -> os.stat_result:
-    with _explained(path):
-        return os.fstat(0) if path == STDIN else os.stat(path)
+    def _decoded(self, path: str, on_bom: Callable[[str], None] = ignore) -> Iterator[str]:
+        name = shown_name(path)
 
+        def require_space(size: float, lines: float) -> None:
+            subject = f"At its rate so far, {name} unpacks to {size / 1e9:,.1f} GB, which"
+            if size > MAX_CORPUS:
+                raise TextError(f"{subject} is over the limit of {MAX_CORPUS / 1e9:g}. Use a part.")
+            if self.keeps:
+                require_memory(size + EXAMPLE_BYTES * lines, subject, "Use a part of it.")
 
-def _opened(path: str) -> contextlib.AbstractContextManager[io.BufferedReader]:
-    if isinstance(path, Inline):
-        return cast(io.BufferedReader, io.BytesIO(path.content))
-    if path == STDIN:
-        return contextlib.nullcontext(cast(io.BufferedReader, sys.stdin.buffer))
-    return open(path, "rb")
+        blocks = sources.blocks(path, self.advance, require_space)
+        chunks = decoded(blocks, self.encoding, self.encoding_errors, name)
+        if (first := next(chunks, "")).startswith(BOM):
+            first = first[1:]
+            on_bom(BOM)
+        if not self.is_table and not isinstance(path, Inline):
+            for option, words in likely_mistakes(name, first, self.learns_prose):
+                if not getattr(self, option, False):
+                    self._note_once(option, words)
+        for chunk in itertools.chain([first], chunks):
+            if "\0" in chunk:
+                self._note_once(
+                    "NUL",
+                    f"{name} holds NUL characters. If it is UTF-16 or UTF-32 text, say so with "
+                    "--encoding, as in --encoding utf-16-le.",
+                )
+            yield chunk
 
-
-@contextlib.contextmanager
-def _explained(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise TextError(
-            f"Cannot read {shown_name(path)}: {reason(error)}. Check the path."
-        ) from error
-    except UnicodeEncodeError as error:
-        raise TextError(f"This locale cannot spell the path {path}. Set PYTHONUTF8=1.") from error
-
-
-def _cut_safely(chunks: Iterable[str]) -> Iterator[str]:
-    """The same text, cut only where NFC and lower-casing cannot reach across."""
-    held = ""
-    for chunk in chunks:
-        text = held + chunk
-        cut = max(text.rfind("\n") + 1, text.rfind(" "), 0)
-        if len(text) - cut > CHUNK_BYTES:  # One endless word, such as a genome.
-            last = range(len(text) - 1, len(text) - 100, -1)
-            cut = next((at for at in last if not _may_combine(text[at])), len(text))
-        held = text[cut:]
-        if cut:
-            yield text[:cut]
-    if held:
-        yield held
-
-
-def _may_combine(character: str) -> bool:
-    """Marks and joiners belong to the character before, as do Hangul's vowels and finals."""
-    return _is_mark(character) or character in JOINERS or "\u1160" <= character <= "\u11ff"
+    def _note_once(self, subject: str, words: str) -> None:
+        if subject not in self._noted:
+            self._noted.add(subject)
+            self.note(words)

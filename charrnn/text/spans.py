@@ -1,6 +1,6 @@
 """Spans of text that are each read from the zero state, and the batches cut from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,9 +14,27 @@ class Batch(NamedTuple):
     real: Array  # (time, rows): False where a short row is padded on the right
     divisor: float = 1.0  # training divides the summed loss by this
     restart: Array | bool = False  # (rows,): True where training resets the state to zero first
+    labels: Array | None = None  # (rows,)
+    # (example, 1 + negatives), if each example has a row for its own label and then rows for wrong
+    # ones: the logarithm of the weight of each of those labels in Bayes' rule
+    log_priors: Array | None = None
+
+    @property
+    def copies(self) -> int:
+        """The rows that each example takes."""
+        return 1 if self.log_priors is None else self.log_priors.shape[1]
+
+    @property
+    def characters(self) -> int:
+        return int(self.real.sum()) // self.copies
 
     def rows(self, part: slice) -> "Batch":
-        return Batch(self.inputs[:, part], self.targets[:, part], self.real[:, part], self.divisor)
+        """`part` must keep the copies of an example together."""
+        arrays = self.inputs[:, part], self.targets[:, part], self.real[:, part]
+        labels = None if self.labels is None else self.labels[part]
+        examples = slice(part.start // self.copies, part.stop // self.copies)
+        log_priors = None if self.log_priors is None else self.log_priors[examples]
+        return Batch(*arrays, self.divisor, labels=labels, log_priors=log_priors)
 
 
 @dataclass(frozen=True)
@@ -26,25 +44,32 @@ class Spans:
     ids: Array
     starts: Array
     lengths: Array
+    labels: Array | None = None  # the id of each span's label
 
     @classmethod
-    def between(cls, ids: Array, boundary: int) -> Self:
+    def between(cls, ids: Array, boundary: int, labels: Array | None = None) -> Self:
         """The examples in `ids`, which starts with the boundary and has one after each example."""
         marks = np.flatnonzero(ids == boundary)
-        return cls(ids, marks[:-1], np.diff(marks))
+        return cls(ids, marks[:-1], np.diff(marks), labels)
 
     @classmethod
-    def of(cls, pieces: list[Array]) -> Self:
+    def of(cls, pieces: list[Array], labels: Array | None = None) -> Self:
         """One span for each piece, given its first character. No piece may be empty."""
         sizes = np.array([len(piece) for piece in pieces], np.intp)
         ids = np.concatenate(pieces) if pieces else np.zeros(0, np.uint8)
-        return cls(ids, np.cumsum(sizes) - sizes, sizes - 1)
+        return cls(ids, np.cumsum(sizes) - sizes, sizes - 1, labels)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, chosen: Array | slice) -> Self:
-        return type(self)(self.ids, self.starts[chosen], self.lengths[chosen])
+        labels = None if self.labels is None else self.labels[chosen]
+        return type(self)(self.ids, self.starts[chosen], self.lengths[chosen], labels)
+
+    def under_each(self, labels: Array) -> Self:
+        """Each span once for every label in its row of `labels` (span, copy), side by side."""
+        copies = self[np.repeat(np.arange(len(self)), labels.shape[1])]
+        return replace(copies, labels=labels.ravel())
 
     def pieces(self) -> list[Array]:
         stops = self.starts + self.lengths + 1
@@ -54,4 +79,5 @@ class Spans:
         """Predictions `first` to `last` of every span, one span to a row."""
         steps = np.arange(first, last + 1)[:, None]
         ids = self.ids[self.starts + np.minimum(steps, self.lengths)].astype(np.intp)
-        return Batch(ids[:-1], ids[1:], steps[:-1] < self.lengths)
+        labels = None if self.labels is None else self.labels.astype(np.intp)
+        return Batch(ids[:-1], ids[1:], steps[:-1] < self.lengths, labels=labels)

@@ -3,16 +3,19 @@
 import hashlib
 import math
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from charrnn.system.arrays import Array
+from charrnn.system.errors import TextError
+from charrnn.system.limits import require_memory
 from charrnn.text.ids import Alphabet, IdBuffer
-from charrnn.text.reading import Reader
+from charrnn.text.reading import EXAMPLE_BYTES, Reader
 from charrnn.text.spans import Spans
-from charrnn.text.tokenizer import TextOptions
-from charrnn.text.vocabulary import Vocabulary
+from charrnn.text.tokenizer import MAX_LABEL_LENGTH, MAX_LABELS, RECORD_MARK, TextOptions, Tokenizer
 
 SPLIT = 2  # The version of these rules. A run resumes with the one that it began with.
 MAX_HELD_OUT = 1_000_000
@@ -48,7 +51,7 @@ class RunningSplit:
             last, newline = self.train.cut(len(self.train) - 1), self.alphabet.encode("\n")
             self.train.append(last if last[0] == newline[0] else np.append(last, newline))
 
-    def held_out_spans(self, vocabulary: Vocabulary) -> Spans:
+    def held_out_spans(self, tokenizer: Tokenizer) -> Spans:
         pieces = self.held_out
         if sum(map(len, pieces)) > MAX_HELD_OUT:
             blocks = [
@@ -57,8 +60,43 @@ class RunningSplit:
                 for start in range(0, len(piece), HELD_OUT_BLOCK)
             ]
             pieces = [blocks[i] for i in _evenly(np.array([len(block) for block in blocks]))]
-        renumbering = self.alphabet.renumbering(vocabulary)
+        renumbering = self.alphabet.renumbering(tokenizer.vocabulary)
         return Spans.of([renumbering[piece] for piece in pieces])
+
+
+class _Examples:
+    """The ids of examples, with a boundary first and after each one, and their labels."""
+
+    def __init__(self, alphabet: Alphabet, mark: str) -> None:
+        self._alphabet, self._mark = alphabet, mark
+        self.ids, self.labels, self.count = IdBuffer(), array("H"), 0
+
+    def append(self, texts: list[str], labels: Iterable[int]) -> None:
+        if texts:
+            self.extend(self._alphabet.encode(self._mark.join([*texts, ""])), labels, len(texts))
+
+    def extend(self, ids: Array, labels: Iterable[int], count: int) -> None:
+        if not len(self.ids):
+            self.ids.append(self._alphabet.encode(self._mark))
+        self.ids.append(ids)
+        self.labels.extend(labels)
+        self.count += count
+
+    def lengths(self) -> Array:
+        """Of each example, with its boundary."""
+        return np.diff(np.flatnonzero(self.ids.view() == self._alphabet.encode(self._mark)[0]))
+
+    def remove(self, chosen: Array) -> tuple[Array, list[int], int]:
+        """Take these examples out, and return them as `extend` takes them."""
+        leaving = np.repeat(chosen, self.lengths())
+        ids = self.ids.cut(min(1, len(self.ids)))
+        self.ids.append(ids[~leaving])
+        labels, chosen_labels = np.array(self.labels), chosen[: len(self.labels)]
+        self.labels, self.count = (
+            array("H", labels[~chosen_labels].tolist()),
+            self.count - int(chosen.sum()),
+        )
+        return ids[leaving], labels[chosen_labels].tolist(), int(chosen.sum())
 
 
 class ExampleSplit:
@@ -66,72 +104,100 @@ class ExampleSplit:
 
     def __init__(self, options: TextOptions) -> None:
         self.options, self.alphabet = options, Alphabet()
-        self.train, self.held_out = IdBuffer(), IdBuffer()
-        self.mark = options.boundary or ""
-        self._examples, self._hashes = 0, array("I")  # a hash for each held-out example
+        self._sides = [_Examples(self.alphabet, options.boundary or "") for _ in range(2)]
+        self.train, self.held_out = (side.ids for side in self._sides)
+        self._hashes = array("I")  # of each held-out example
+        self._labels: dict[str, int] = {}  # numbered as they first appear
 
     def add(self, reader: Reader, path: str, fraction: float) -> bool:
         found = False
-        for examples in self.options.examples(reader.chunks(path)):
+        for texts, labels in reader.examples(path, self.options):
             found = True
-            sides: tuple[list[str], list[str]] = ([], [])
-            for example in examples:
-                code = int.from_bytes(hashlib.blake2b(example.encode(), digest_size=4).digest())
-                sides[code < fraction * 2**32].append(example)
-                if code < fraction * 2**32:
-                    self._hashes.append(code)
-            self._examples += len(examples)
-            for side, ids in zip(sides, (self.train, self.held_out), strict=True):
-                if side:
-                    opening = "" if len(ids) else self.mark
-                    ids.append(self.alphabet.encode(opening + self.mark.join(side) + self.mark))
+            hashes = np.frombuffer(b"".join(map(_hash, texts)), ">u4")
+            is_held_out = hashes < fraction * 2**32
+            self._hashes.extend(hashes[is_held_out].tolist())
+            numbers = [self._number(label) for label in labels or ()]
+            for side, chosen in zip(self._sides, (~is_held_out, is_held_out), strict=True):
+                side.append(list(compress(texts, chosen.tolist())), compress(numbers, chosen))
         return found
 
-    def keep_frequent_examples(self, fraction: float) -> None:
-        """Held out, they would be missing from the model, and would decide its validation loss."""
+    def _number(self, label: str) -> int:
+        if label not in self._labels:
+            if len(self._labels) == MAX_LABELS or len(label) > MAX_LABEL_LENGTH:
+                raise TextError(
+                    f"The labels look wrong: the limit is {MAX_LABELS:,} different ones, of "
+                    f"{MAX_LABEL_LENGTH} characters, and {label[:30]!r} is past it. "
+                    "Check that the column holds categories, not ids or texts."
+                )
+            self._labels[label] = len(self._labels)
+        return self._labels[label]
+
+    def keep_for_training(self, fraction: float) -> None:
+        """Frequent examples, and those of a label that has no others, are not held out.
+
+        The model would lack them, and they would decide its validation loss.
+        """
+        train, held_out = self._sides
         _, which, copies = np.unique(self._hashes, return_inverse=True, return_counts=True)
-        frequent = (copies >= MIN_COPIES) & (copies > FREQUENT * fraction * self._examples)
-        if frequent.any():
-            moved = self._remove(self.held_out, frequent[which])
-            if not len(self.train):
-                self.train.append(self.alphabet.encode(self.mark))
-            self.train.append(moved)
+        most = FREQUENT * fraction * (train.count + held_out.count)
+        kept = ((copies >= MIN_COPIES) & (copies > most))[which]
+        if self._labels:
+            kept |= ~np.isin(held_out.labels, train.labels)
+        if kept.any():
+            train.extend(*held_out.remove(kept))
 
     def drop_outliers(self, note: Callable[[str], None]) -> None:
         """Only one row of a batch would learn such an example, for thousands of steps on end."""
-        sides = [(ids, self._lengths(ids)) for ids in (self.train, self.held_out)]
-        lengths = np.concatenate([sizes for _, sizes in sides])
+        count = sum(side.count for side in self._sides)
+        require_memory(EXAMPLE_BYTES * count, "This many examples", "Train on a part of them.")
+        sizes = [side.lengths() for side in self._sides]
+        lengths = np.concatenate(sizes)
         if lengths.max() <= MIN_OUTLIER + 1:
             return
         usual = int(np.quantile(lengths, 0.9, method="higher")) - 1
         limit = max(MIN_OUTLIER, OUTLIER * usual)
-        if count := np.count_nonzero(lengths > limit + 1):
-            for ids, sizes in sides:
-                self._remove(ids, sizes > limit + 1)
+        if outliers := np.count_nonzero(lengths > limit + 1):
+            for side, own in zip(self._sides, sizes, strict=True):
+                side.remove(own > limit + 1)
             self.alphabet.keep_only(self.train, self.held_out)
-            unit = self.options.mode if count > 1 else self.options.mode.removesuffix("s")
+            unit = self.options.mode if outliers > 1 else self.options.mode.removesuffix("s")
             note(
-                f"Left out {count:,} {unit} of over {limit:,} characters, where nine in ten have "
-                f"at most {usual:,}. To learn from such text, break it up."
+                f"Left out {outliers:,} {unit} of over {limit:,} characters, where nine in ten "
+                f"have at most {usual:,}. To learn from such text, break it up."
             )
 
-    def _lengths(self, ids: IdBuffer) -> Array:
-        """Of each example, with its boundary."""
-        return np.diff(np.flatnonzero(ids.view() == self.alphabet.encode(self.mark)[0]))
+    def prefer_lines(self) -> None:
+        """If no example holds a line break, they are lines, and that can be their boundary."""
+        if "\n" not in self.alphabet.characters:
+            self.alphabet.characters = self.alphabet.characters.replace(RECORD_MARK, "\n")
+            self.options = replace(self.options, mode="lines")
 
-    def _remove(self, ids: IdBuffer, chosen: Array) -> Array:
-        """Take these examples out, and return them, each followed by its boundary."""
-        leaving = np.repeat(chosen, self._lengths(ids))
-        examples = ids.cut(min(1, len(ids)))
-        ids.append(examples[~leaving])
-        return examples[leaving]
+    def label_counts(self) -> dict[str, int]:
+        """In sorted order."""
+        both = np.array(self._sides[0].labels + self._sides[1].labels, int)
+        counts = np.bincount(both, minlength=len(self._labels)).tolist()
+        return {name: counts[n] for name, n in sorted(self._labels.items()) if counts[n]}
 
-    def held_out_spans(self, vocabulary: Vocabulary) -> Spans:
-        ids = self.held_out.finish(self.alphabet.renumbering(vocabulary))
-        spans = Spans.between(ids, vocabulary.encode(self.mark)[0])
+    def label_ids(self, side: int, tokenizer: Tokenizer) -> Array | None:
+        """The tokenizer's id for each example's label. Side 0 is to train on, and 1 held out."""
+        if not self._labels:
+            return None
+        ids = {name: number for number, name in enumerate(tokenizer.labels)}
+        return np.array([ids.get(name, 0) for name in self._labels], np.uint16)[
+            np.array(self._sides[side].labels, int)
+        ]
+
+    def held_out_spans(self, tokenizer: Tokenizer) -> Spans:
+        ids = self.held_out.finish(self.alphabet.renumbering(tokenizer.vocabulary))
+        spans = Spans.between(ids, tokenizer.boundary_id or 0, self.label_ids(1, tokenizer))
         if len(ids) > MAX_HELD_OUT:
-            return Spans.of(spans[_evenly(spans.lengths)].pieces())
+            spans = spans[_evenly(spans.lengths)]
+            return Spans.of(spans.pieces(), spans.labels)
         return spans
+
+
+def _hash(example: str) -> bytes:
+    return hashlib.blake2b(example.encode(), digest_size=4).digest()
 
 
 def _evenly(sizes: Array) -> Array:

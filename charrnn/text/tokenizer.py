@@ -1,15 +1,18 @@
-"""How a model reads text: its text options, then its vocabulary."""
+"""How a model reads text: its text options, its vocabulary and its labels."""
 
 import dataclasses
-import itertools
+import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from charrnn.system.errors import TextError
-from charrnn.text.reading import JOINERS
+import numpy as np
+
+from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
+from charrnn.text.decoding import JOINERS, clean
 from charrnn.text.vocabulary import Vocabulary
 
 # The symbol that starts and ends each example. A record may hold "\n", but no text holds "\r" once
@@ -17,7 +20,7 @@ from charrnn.text.vocabulary import Vocabulary
 RECORD_MARK = "\r"
 BOUNDARIES = {"text": None, "lines": "\n", "records": RECORD_MARK}
 
-MAX_EXAMPLE = 10_000_000  # characters in a line or a record, which must be in memory whole
+MAX_LABELS, MAX_LABEL_LENGTH = 1000, 200
 
 _SPACES = re.compile("  +")
 _LOOSE_JOINERS = re.compile(f"(?<![^ ])[{JOINERS}]+")  # after no letter, as between emoji
@@ -48,10 +51,15 @@ class TextOptions:
     lower: bool = False
     letters_only: bool = False
     whole_words: bool = False  # It goes with `letters_only`, except in a model of format 1.
+    record_separator: str | None = None  # the line between records, if it is not a blank one
 
     @property
     def boundary(self) -> str | None:
         return BOUNDARIES[self.mode]
+
+    @property
+    def between_records(self) -> str:
+        return f"\n{self.record_separator or ''}\n"
 
     def apply(self, text: str) -> str:
         if self.lower:
@@ -65,9 +73,10 @@ class TextOptions:
         """`apply` for a text that may stop in mid-example. A boundary follows each whole one."""
         if not self.boundary:
             return self.apply(text)
-        *whole, last = map(
-            self.apply, re.split(r"\n\s*\n" if self.mode == "records" else "\n", text)
-        )
+        between = r"\n\s*\n" if self.mode == "records" else "\n"
+        if self.record_separator:
+            between = rf"(?m)^[^\S\n]*{re.escape(self.record_separator)}[^\S\n]*\n"
+        *whole, last = map(self.apply, re.split(between, text))
         return self.boundary.join([*filter(None, map(str.strip, whole)), last.lstrip()])
 
     def running(self, chunks: Iterable[str]) -> Iterator[str]:
@@ -80,12 +89,9 @@ class TextOptions:
                 after_space = chunk.endswith(" ")
                 yield chunk
 
-    def examples(self, chunks: Iterable[str]) -> Iterator[list[str]]:
-        """The lines or records of a text, in groups: stripped, and none empty."""
-        groups = records(chunks) if self.mode == "records" else lines(chunks)
-        for group in groups:
-            if examples := [example for text in group if (example := self.apply(text).strip())]:
-                yield examples
+    def example(self, text: str) -> str:
+        """`apply` for a whole example. To a model of lines, a line break inside one is a space."""
+        return self.apply(text.replace("\n", " ") if self.mode == "lines" else text).strip()
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,7 @@ class Tokenizer:
 
     vocabulary: Vocabulary
     options: TextOptions = TextOptions()
+    labels: Mapping[str, int] = dataclasses.field(default_factory=dict)  # by id, with their counts
 
     @property
     def boundary_id(self) -> int | None:
@@ -109,10 +116,30 @@ class Tokenizer:
         known = (c for c in self.options.apply("\n ") if c in self.vocabulary.characters)
         return self.options.boundary or next(known, RECORD_MARK)
 
+    def label_id(self, label: object) -> int | None:
+        """Refuses a label that the model does not have."""
+        if label is None:
+            return None
+        names = list(self.labels)
+        if not names:
+            raise UsageError("This model has no labels. Leave out --label.")
+        if (name := " ".join(clean(str(label), "--label").split())) in names:
+            return names.index(name)
+        close = difflib.get_close_matches(name, names, 5) if len(names) > 30 else names
+        listed = f"Try {', '.join(close)}." if close else "`charrnn info` lists its labels."
+        raise UsageError(f"This model has no label {name[:MAX_LABEL_LENGTH]}. {listed}")
+
+    @property
+    def prior(self) -> Array:
+        """(label,): how often each occurred, as a fraction."""
+        counts = np.array(list(self.labels.values()), float)
+        return counts / counts.sum()
+
     def to_json(self) -> dict[str, Any]:
-        symbols = [None, *self.vocabulary.characters]
-        text = {k: v for k, v in vars(self.options).items() if v or k != "whole_words"}
-        return {"vocabulary": symbols, "text": text}
+        always = ("mode", "lower", "letters_only")
+        text = {key: value for key, value in vars(self.options).items() if value or key in always}
+        labels = {"labels": dict(self.labels)} if self.labels else {}
+        return {"vocabulary": [None, *self.vocabulary.characters], "text": text} | labels
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
@@ -121,51 +148,17 @@ class Tokenizer:
         if unknown is not None or not all(isinstance(c, str) and len(c) == 1 for c in characters):
             raise ValueError("its vocabulary is not a list of characters")
         vocabulary, text = Vocabulary("".join(characters)), TextOptions(**data["text"])
-        mode, *switches = dataclasses.astuple(text)
+        mode, *switches, separator = dataclasses.astuple(text)
         if mode not in BOUNDARIES or set(map(type, switches)) != {bool}:
             raise ValueError("its text options are impossible")
+        if separator is not None and not (mode == "records" and str.encode(separator)):
+            raise ValueError("its record separator is impossible")
         if text.boundary and text.boundary not in characters:
             raise ValueError("its vocabulary lacks the boundary symbol")
-        return cls(vocabulary, text)
-
-
-def lines(chunks: Iterable[str]) -> Iterator[list[str]]:
-    """Every line without its "\\n", in groups, as soon as it is complete."""
-    unfinished, size, number = list[str](), 0, 1
-    for chunk in chunks:
-        *whole, rest = chunk.split("\n")
-        if size + len(whole[0] if whole else rest) > MAX_EXAMPLE:
-            raise _too_long(f"Line {number:,}")
-        if whole:
-            whole[0] = "".join(unfinished) + whole[0]
-            unfinished, size, number = [], 0, number + len(whole)
-            yield whole
-        unfinished.append(rest)
-        size += len(rest)
-    if last := "".join(unfinished):
-        yield [last]
-
-
-def records(chunks: Iterable[str]) -> Iterator[list[str]]:
-    """Every block between lines that are empty or all whitespace, in groups."""
-    block, size, numbers = list[str](), 0, itertools.count(1)
-    for group in lines(chunks):
-        finished = []
-        for line, number in zip(group, numbers, strict=False):
-            if line.strip():
-                block.append(line)
-                if (size := size + len(line) + 1) > MAX_EXAMPLE + 1:
-                    raise _too_long(f"The record at line {number - len(block) + 1:,}")
-            elif block:
-                finished.append("\n".join(block))
-                block, size = [], 0
-        yield finished
-    if block:
-        yield ["\n".join(block)]
-
-
-def _too_long(subject: str) -> TextError:
-    return TextError(
-        f"{subject} is over the limit of {MAX_EXAMPLE:,} characters. "
-        "Break it up, or read the file as running text."
-    )
+        labels = dict(data.get("labels", {}))
+        for name, count in labels.items():
+            if not (
+                str.encode(name) and type(count) is int and 0 < count < 2**53 and text.boundary
+            ):
+                raise ValueError("its labels are impossible")
+        return cls(vocabulary, text, labels)

@@ -6,6 +6,7 @@ from charrnn.backends.workers import Workers
 from charrnn.inference.scoring import Score, Scorer
 from charrnn.network.network import Network
 from charrnn.network.parameters import Parameters
+from charrnn.system.arrays import Array
 from charrnn.text.spans import Batch, Spans
 from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
@@ -29,14 +30,8 @@ class AdaptingScorer:
         self._state, self._steps = network.zero_state(1), 0
 
     def text(self, chunks: Iterable[str], window: int | None = None) -> Score:
-        total, options = Score(), self._tokenizer.options
-        if mark := options.boundary:
-            for examples in options.examples(chunks):
-                for example in examples:
-                    self._state[...] = 0
-                    total += sum(map(self._learn, _pieces([mark + example + mark], None)), Score())
-            return total
-        for piece in _pieces(options.running(chunks), window):
+        total = Score()
+        for piece in _pieces(self._tokenizer.options.running(chunks), window):
             if not total.characters:
                 total = Scorer(self._weights, self._tokenizer, self._workers).text([piece[0]])
                 self._state[...] = 0
@@ -45,13 +40,21 @@ class AdaptingScorer:
             total += self._learn(piece)
         return total
 
-    def _learn(self, piece: str) -> Score:
+    def examples(self, texts: list[str], labels: Array | None = None) -> list[Score]:
+        mark, scores = self._tokenizer.options.boundary or "", []
+        for index, text in enumerate(texts):
+            self._state[...], label = 0, None if labels is None else labels[index : index + 1]
+            pieces = _pieces([mark + text + mark], None)
+            scores.append(sum((self._learn(piece, label) for piece in pieces), Score()))
+        return scores
+
+    def _learn(self, piece: str, label: Array | None = None) -> Score:
         """Score all but the first character, with the weights as they are. Only then update."""
         count = len(piece) - 1
         if not count:
             return Score()
         inputs, targets, *_ = Spans.of([self._tokenizer.vocabulary.encode(piece)]).batch(0, count)
-        batch = Batch(inputs, targets, real=targets != UNKNOWN, divisor=EVERY)
+        batch = Batch(inputs, targets, real=targets != UNKNOWN, divisor=EVERY, labels=label)
         rate = RATE * (count / EVERY) ** 0.5
         nats = self._trainer.step(batch, self._state, rate, self._steps).nats
         self._steps += 1

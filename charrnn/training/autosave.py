@@ -10,7 +10,7 @@ from charrnn.system.errors import ResourceError
 from charrnn.system.outputs import Output
 from charrnn.training.state import TrainingState
 
-HISTORY_BYTES = 100_000  # What the metadata of a checkpoint may grow by.
+HISTORY_BYTES = 400_000  # What the metadata of a checkpoint may grow by.
 
 
 class Autosave:

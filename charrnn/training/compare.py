@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from charrnn.settings.options import LISTABLE, flag, read_option
+from charrnn.settings.options import LISTABLE, REPEATABLE, flag, read_option
 from charrnn.settings.recipe import SETTINGS, Settings, overridden
 from charrnn.system.errors import UsageError
 from charrnn.text.reading import ignore
@@ -25,7 +25,8 @@ def axes_of(options: Mapping[str, Any]) -> Axes:
     """The settings that were given a list of values."""
     axes = {}
     for key, values in options.items():
-        if key in SETTINGS and isinstance(values, Iterable) and not isinstance(values, str):
+        is_list = isinstance(values, Iterable) and not isinstance(values, str)
+        if is_list and key in SETTINGS and key not in REPEATABLE:
             if key in HELD_OUT or key not in LISTABLE:
                 shared = "held-out text" if key in HELD_OUT else "text and first model"
                 raise UsageError(f"Runs must share their {shared}. Give {flag(key)} one value.")

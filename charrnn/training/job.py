@@ -16,14 +16,15 @@ from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
 from charrnn.network.network import Network
 from charrnn.network.parameters import initial_parameters
-from charrnn.settings.recipe import DEFAULTS, Settings, text_options
+from charrnn.settings.recipe import DEFAULTS, LABELLING, MODES, READING, Settings, text_options
 from charrnn.settings.yaml_files import Asked
 from charrnn.system.errors import UsageError
 from charrnn.system.limits import require_memory
 from charrnn.system.outputs import Output, claim
 from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus, load_corpus
-from charrnn.text.reading import STDIN, Reader, require_files
+from charrnn.text.reading import Reader
+from charrnn.text.sources import STDIN, expand
 from charrnn.text.splitting import SPLIT
 from charrnn.text.tokenizer import Tokenizer
 from charrnn.training.loop import Run
@@ -58,8 +59,8 @@ class Job:
             raise UsageError("Standard input (-) can be read only once. Name a file for the other.")
         if STDIN in texts and self.ranks.size > 1:
             raise UsageError("Only rank 0 would get standard input (-). Name a file.")
-        require_files(texts)
-        return [*texts, *filter(None, [settings.get("init_from")]), *self.asked.configs]
+        expanded = expand(texts, settings.get("include", ()))
+        return [*expanded, *filter(None, [settings.get("init_from")]), *self.asked.configs]
 
     def claim_out(self, stack: contextlib.ExitStack, inputs: Sequence[str]) -> Output | None:
         if self.asked.out and self.saves:
@@ -71,16 +72,35 @@ class Job:
     ) -> Corpus:
         """A model that exists already, whose tokenizer is `base`, goes on reading as it did."""
         settings = DEFAULTS | asked
-        reader = replace(self.reader, encoding=settings["encoding"])
+        reading = {key: settings[key] for key in (*READING, *LABELLING) if key in settings}
+        reader = replace(self.reader, keeps=True, **reading)
+        has_mode = any(map(settings.get, MODES))
+        if reader.record_separator and settings["lines"]:
+            raise UsageError("--lines and --record-separator cannot go together. Choose one.")
+        if not has_mode and (reader.is_table or reader.record_separator):
+            settings["records"] = True
+        elif not has_mode and reader.label_by_file:
+            reader.note("Each line is an example with its file's label. For blocks, add --records.")
+            settings["lines"] = True
         options, windows = text_options(settings), settings.get("train_windows")
         if "val_windows" in settings and not windows:
             raise UsageError("--val-windows goes with --train-windows. Add that, or leave it out.")
         if windows and (options.boundary or "val_file" in settings):
-            raise UsageError("--train-windows cannot go with --lines, --records or --val-file.")
+            raise UsageError("--train-windows is for running text, with no --val-file.")
+        if base and base.labels and not reader.is_labelled:
+            raise UsageError("The model has labels. Give --label-column or --label-by-file too.")
         fraction = 0 if windows else settings["val_fraction"]
         options = replace(options, whole_words=base.options.whole_words) if base else options
-        val_file, vocabulary = settings.get("val_file"), base.vocabulary if base else None
-        corpus = load_corpus(files, options, reader, fraction, val_file, vocabulary, split)
+        corpus = load_corpus(
+            files,
+            options,
+            replace(reader, learns_prose=not options.boundary),
+            fraction,
+            settings.get("val_file"),
+            base,
+            split,
+            lines_if_possible=reader.is_table and not has_mode and not reader.record_separator,
+        )
         if windows:
             window, held_out = settings.get("seq_len", WINDOW), settings.get("val_windows", 0)
             corpus = corpus.as_windows(window, windows, held_out, reader.note)
@@ -134,5 +154,5 @@ class Job:
                 trainer.step(batch, carry, rate=0.0, step=0)
                 seconds = parallel.agreed(time.perf_counter() - start)
                 spent += seconds if speeds else 0  # The first step may have had to compile.
-                speeds.append(int(batch.real.sum()) / seconds)
+                speeds.append(batch.characters / seconds)
         return statistics.median(speeds[1:])

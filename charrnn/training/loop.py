@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from charrnn.inference.calibration import calibrate, characters_to_read
+from charrnn.inference.scoring import Scorer
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.dropout import Dropout
 from charrnn.network.network import Network
@@ -31,7 +33,7 @@ VALIDATION_COST = 0.45  # the time to validate on a character, over the time to 
 REPORT_SECONDS = 1.0  # for start-up and the closing baselines, on a large text
 BEST_SAVED_AFTER = 2.0  # A new best is saved at once, unless the last save is fewer seconds old.
 
-Ending = Literal["budget", "patience", "stopped", "diverged"]
+Ending = Literal["budget", "patience", "asked", "stopped", "diverged"]
 
 
 @dataclass
@@ -61,13 +63,15 @@ def training_loop(
                 finished = log.step > 0 and fraction == 1
 
                 is_best = False
-                if _validation_is_due(run, finished):
+                if _validation_is_due(run, finished) and not run.ending:
                     is_best = _validate(run)
                     yield _progress(run, as_model)
                     clock.tick()
 
-                if finished or log.history.validations_since_best >= (recipe.patience or math.inf):
-                    run.ending = "budget" if finished else "patience"
+                stale = log.history.validations_since_best >= (recipe.patience or math.inf)
+                if finished or stale or run.ending:
+                    run.ending = run.ending or ("budget" if finished else "patience")
+                    _calibrate(run)
                     return
 
                 wait = min(recipe.save_every, BEST_SAVED_AFTER if is_best else math.inf)
@@ -97,7 +101,7 @@ def _step(run: Run, trainer: Trainer, rate: float) -> None:
     batch = run.batches.at(log.step)
     _, norm, nats, _ = trainer.step(batch, run.state.carry, rate, log.step)
 
-    characters = int(batch.real.sum())
+    characters = batch.characters
     _require_sound_loss(run, "training loss", nats / characters)
     if not math.isfinite(norm):
         raise _diverged(run, "the gradient is not finite")
@@ -121,17 +125,28 @@ def _validate(run: Run) -> bool:
     _require_sound_loss(run, "validation loss", loss)
     history.add_validation(Validation(state.log.step, loss))
     if history.validations_since_best == 0:
-        state.best = state.weights.copy()
+        state.best, state.calibration = state.weights.copy(), None
     return history.validations_since_best == 0
+
+
+def _calibrate(run: Run) -> None:
+    state, recipe = run.state, run.state.log.recipe
+    if state.best and not state.calibration:
+        scorer = Scorer(state.best, state.tokenizer, run.parallel.workers)
+        by_line = not (recipe.column or recipe.field)
+        calibration = calibrate(scorer, run.corpus, state.best.config.count(), by_line)
+        state.calibration = calibration._asdict()
 
 
 def _fraction_spent(run: Run) -> float:
     log, held_out = run.state.log, run.corpus.held_out_characters
     if not (seconds := log.recipe.time):
         return min(1.0, log.step / (log.total_steps or 1))
-    # Leave time for the last validation and for the report.
+    # Leave time for the last validation, the calibration and the report.
     a_character = log.seconds_stepping / max(1, log.step) / run.batches.characters_per_step
-    closing = VALIDATION_COST * a_character * held_out
+    a_character /= log.recipe.copies
+    scored = held_out + characters_to_read(run.corpus, run.state.weights.config.count())
+    closing = VALIDATION_COST * a_character * scored
     closing += REPORT_SECONDS * min(1, len(run.corpus.train) / 1e6) * (held_out > 0)
     return min(1.0, log.seconds / max(seconds - closing, 0.75 * seconds))
 
@@ -167,6 +182,9 @@ def _progress(run: Run, as_model: Callable[[Checkpoint], "charrnn.Model"]) -> Pr
         require_sound(run)
         return as_model(run.state.snapshot())
 
+    def stop() -> None:
+        run.ending = run.ending or "asked"
+
     recent = history.recent() or history.overall
     return Progress(
         log.step,
@@ -177,6 +195,6 @@ def _progress(run: Run, as_model: Callable[[Checkpoint], "charrnn.Model"]) -> Pr
         recent.norm_sum / recent.steps,
         history.overall.clipped / history.overall.steps,
         history.overall.characters / (log.seconds_stepping or 1),
-        run.parallel.workers.stop.set,
+        stop,
         snapshot,
     )

@@ -77,8 +77,9 @@ class Parallel:
         step: int,
     ) -> Gradient:
         """Run `work` on every shard, and add up the losses that it returns and its gradients."""
-        ours = self._ranks.part(batch.inputs.shape[1])
-        parts = split(ours.stop - ours.start, self.workers.count, ours.start)
+        ours, copies = self._ranks.part(batch.inputs.shape[1] // batch.copies), batch.copies
+        examples = split(ours.stop - ours.start, self.workers.count, ours.start)
+        parts = [slice(part.start * copies, part.stop * copies) for part in examples]
         shards = [
             Shard(batch.rows(rows), state[:, :, rows], rows.start, gradients, scratch)
             for rows, gradients, scratch in zip(parts, self._gradients, self._scratch, strict=False)

@@ -5,23 +5,27 @@ import math
 import os
 import stat
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from charrnn.backends.choice import load_backend
 from charrnn.network import checkpoint
 from charrnn.settings.options import flag
-from charrnn.settings.recipe import BUDGETS, Recipe, Settings, overridden
+from charrnn.settings.recipe import BUDGETS, LABELLING, READING, Recipe, Settings, overridden
 from charrnn.system.errors import CheckpointError, TextError, UsageError, working_folder
 from charrnn.system.outputs import claim
 from charrnn.text.batches import make_batches
-from charrnn.text.reading import INLINE, STDIN, shown_name
+from charrnn.text.sources import INLINE, STDIN, shown_name
 from charrnn.training.autosave import Autosave
 from charrnn.training.job import Job
 from charrnn.training.loop import Run
 from charrnn.training.state import RunLog, TrainingState
 
 # These say how long, where and from which bytes a run goes on, not what it learns.
-FREE_ON_RESUME = (*BUDGETS, "patience", "backend", "threads", "save_every", "encoding", "val_file")
+FREE_ON_RESUME = (
+    *BUDGETS, "patience", "backend", "threads", "save_every", "val_file",
+    *(key for key in (*READING, *LABELLING) if key != "record_separator"),
+)  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -48,7 +52,11 @@ def resumed_run(job: Job, path: Path) -> Iterator[Run]:
             settings |= {"val_file": val_file} if val_file else {}
             inputs = job.inputs(texts, settings)
             corpus = job.read_corpus(texts, settings, state.tokenizer, log.split)
-            if corpus.digest() == log.digest and corpus.tokenizer == state.tokenizer:
+            # Reading the text again has counted its labels again.
+            same_labels = corpus.tokenizer.labels.keys() == state.tokenizer.labels.keys()
+            tokenizer = replace(corpus.tokenizer, labels=state.tokenizer.labels)
+            if corpus.digest() == log.digest and same_labels and tokenizer == state.tokenizer:
+                corpus = replace(corpus, tokenizer=tokenizer)
                 break
         else:
             raise UsageError(
@@ -63,7 +71,8 @@ def resumed_run(job: Job, path: Path) -> Iterator[Run]:
                 f"The rate had fallen for the old budget. It warms up again over "
                 f"{max(1, log.recipe.warmup):,} steps, so the loss will rise before it falls."
             )
-        batches = make_batches(corpus, log.recipe.batch, log.recipe.seq_len, log.recipe.seed)
+        r = log.recipe
+        batches = make_batches(corpus, r.batch, r.seq_len, r.seed, r.negatives or 0)
         job.require_memory(state.weights.config, batches, log.recipe.threads)
         run = job.run(state, corpus, batches, backend)
         if output:
@@ -79,7 +88,9 @@ def _continued(log: RunLog, asked: Settings) -> Settings:
                 f"--resume cannot change {flag(key)} from {stored.get(key, 'its default')} to "
                 f"{value}. Leave it out, or use --init-from to start a new run from these weights."
             )
-    changes = {key: asked[key] for key in FREE_ON_RESUME if asked.get(key, "auto") != "auto"}
+    changes = {key: asked[key] for key in FREE_ON_RESUME if key in asked}
+    if changes.get("backend") == "auto":
+        del changes["backend"]
     settings = overridden(stored, changes)
     total = Recipe(**settings).total_steps(log.steps_per_epoch)
     if (total or math.inf) < log.step or asked.get("time", math.inf) < log.seconds:

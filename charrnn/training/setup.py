@@ -1,6 +1,8 @@
 """Getting a new run ready. All that can be checked is checked here, before step one."""
 
 import contextlib
+import os
+import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -9,14 +11,14 @@ from pathlib import Path
 from charrnn.backends.choice import load_backend
 from charrnn.cells import CELLS
 from charrnn.network import checkpoint
-from charrnn.network.parameters import initial_parameters, with_more_symbols
+from charrnn.network.parameters import grown, initial_parameters
 from charrnn.settings import defaults
 from charrnn.settings.options import draw_seed, flag
 from charrnn.settings.recipe import MODES, Recipe, Settings
 from charrnn.system.errors import UsageError, working_folder
 from charrnn.system.outputs import claim_numbered
 from charrnn.text.batches import Batches
-from charrnn.text.reading import STDIN
+from charrnn.text.sources import STDIN
 from charrnn.training.autosave import Autosave
 from charrnn.training.job import Job
 from charrnn.training.loop import Run
@@ -44,8 +46,13 @@ class Setup:
         config, text = self._base.weights.config, self._base.tokenizer.options
         fixed = {key: getattr(config, key) for key in ("cell", "hidden", "layers", "embed")}
         fixed |= {"lower": text.lower, "letters_only": text.letters_only}
-        if not any(map(asked.get, MODES)):  # Prose can go on to a list: that only adds a boundary.
-            fixed |= {mode: text.mode == mode for mode in MODES}
+        # Prose can go on to a list, or lines to records: that only adds a boundary.
+        is_table = asked.get("column") or asked.get("field")
+        if not any(map(asked.get, (*MODES, "record_separator"))):
+            if text.mode == "records" or (text.mode == "lines" and not is_table):
+                fixed[text.mode] = True
+            if text.record_separator:
+                fixed["record_separator"] = text.record_separator
         for key, value in fixed.items():
             if asked.get(key, value) != value:
                 raise UsageError(
@@ -56,20 +63,21 @@ class Setup:
 
     def recipe(self, asked: Settings, note: Callable[[str], None]) -> tuple[Recipe, Batches]:
         settings = {"seed": self.seed} | asked | self._inherited(asked)
+        settings |= {mode: self.corpus.tokenizer.options.mode == mode for mode in MODES}
         recipe, batches = defaults.complete(settings, self.corpus, note, self.job.measure_speed)
         if self._base and (recipe.keep_bias or recipe.init_std is not None):
             note("--keep-bias and --init-std have no effect on weights from --init-from.")
         elif recipe.keep_bias and not CELLS[recipe.cell].keep:
             note(f"--keep-bias has no effect on {recipe.cell}, which has no keep gate.")
-        config = recipe.model_config(len(self.corpus.tokenizer.vocabulary))
+        config = recipe.model_config(self.corpus.tokenizer)
         self.job.require_memory(config, batches, recipe.threads)
         return recipe, batches
 
     def start(self, asked: Settings, recipe: Recipe, batches: Batches) -> Run:
         corpus, job = self.corpus, self.job
-        config = recipe.model_config(len(corpus.tokenizer.vocabulary))
+        config = recipe.model_config(corpus.tokenizer)
         if self._base:
-            weights = with_more_symbols(self._base.weights, config.vocab_size, recipe.seed)
+            weights = grown(self._base.weights, config, recipe.seed)
         else:
             weights = initial_parameters(config, recipe.seed, recipe.init_std, recipe.keep_bias)
         text = list(map(str, job.files)), working_folder(), self._digest, len(corpus.train)
@@ -90,7 +98,7 @@ def new_run(job: Job, always_save: bool) -> Iterator[Run]:
         recipe, batches = setup.recipe(asked, job.reader.note)
         run = setup.start(asked, recipe, batches)
         if not output and always_save and job.saves:
-            stem = "stdin" if job.files[0] == STDIN else Path(job.files[0]).stem.lstrip(".-")[:50]
+            stem = "stdin" if job.files[0] == STDIN else _stem(job.files[0])
             path = checkpoint.FOLDER / f"{stem or 'text'}-{recipe.cell}{checkpoint.SUFFIX}"
             output = stack.enter_context(claim_numbered(path))
         if output:
@@ -98,3 +106,8 @@ def new_run(job: Job, always_save: bool) -> Iterator[Run]:
         if recipe.time:  # The clock has been running, but a slow start leaves at least half.
             run.state.log.seconds = min(time.perf_counter() - began, recipe.time / 2)
         yield run
+
+
+def _stem(file: str) -> str:
+    name = re.sub(r"\.(gz|bz2|xz)$", "", os.path.basename(os.path.normpath(file)))
+    return Path(name).stem.lstrip(".-")[:50]

@@ -115,8 +115,10 @@ class TrainingState:
         self.log, self.tokenizer, config = log, tokenizer, weights.config
         self.weights = weights.copy(backend)  # the latest
         self.best: Parameters | None = None  # None until a validation
+        self.calibration: dict[str, Any] | None = None  # of `best`, once a run has ended with it
         self.moments = backend.zeros(MOMENTS[log.recipe.optimizer], config.count())
-        self.carry = backend.zeros(*config.state_shape(log.recipe.batch))  # after the last batch
+        # The recurrent state after the last batch.
+        self.carry = backend.zeros(*config.state_shape(log.recipe.batch * log.recipe.copies))
 
     @classmethod
     def resumed(cls, log: RunLog, saved: Checkpoint, path: Path, backend: Backend) -> Self:
@@ -124,10 +126,10 @@ class TrainingState:
         shapes = {
             "latest": (config.count(),),
             "moments": (MOMENTS[recipe.optimizer], config.count()),
-            "carry": config.state_shape(recipe.batch),
+            "carry": config.state_shape(recipe.batch * recipe.copies),
         }
         found = {name: values.shape for name, values in arrays.items()}
-        if found != shapes or recipe.model_config(config.vocab_size) != config:
+        if found != shapes or recipe.model_config(saved.tokenizer) != config:
             raise damaged(path, ValueError("its training state disagrees with its metadata"))
 
         state = cls(log, saved.weights, saved.tokenizer, backend)
@@ -136,6 +138,7 @@ class TrainingState:
         if not state.is_sound():
             raise damaged(path, ValueError("its training state is not finite"))
         state.best = saved.weights if log.history.best else None
+        state.calibration = saved.calibration
         return state
 
     def figures(self) -> dict[str, Any]:
@@ -153,7 +156,9 @@ class TrainingState:
     def checkpoint(self) -> Checkpoint:
         """With the best weights. It shares its arrays with this state."""
         weights = self.best or self.weights
-        return Checkpoint(weights, self.tokenizer, self.log.to_json(), self._arrays())
+        return Checkpoint(
+            weights, self.tokenizer, self.log.to_json(), self._arrays(), self.calibration
+        )
 
     def snapshot(self) -> Checkpoint:
         """A copy with the latest weights. It leaves out the validations of earlier ones."""

@@ -21,9 +21,9 @@ class Trainer(NamedTuple):
     def backpropagate(self, shard: Shard, step: int) -> tuple[float, Array]:
         """Each thread runs this on its own rows of the batch. Returns their loss and state."""
         network, (batch, state, first_row, gradients, scratch) = self.network, shard
-        masks = self.dropout.output_masks(network, step, batch.inputs, first_row, scratch)
+        masks = self.dropout.output_masks(network, step, batch, first_row, scratch)
 
-        forward = network.forward(batch.inputs, state, scratch, masks)  # 1. forward
+        forward = network.forward(batch.inputs, state, scratch, masks, batch.labels)  # 1. forward
         nats, d_logits = cross_entropy(network.backend, forward.logits, batch)  # 2. loss
         network.backward(forward, d_logits, gradients, scratch)  # 3. backward
         return nats, forward.state

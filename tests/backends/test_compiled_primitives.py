@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from charrnn.backends.primitives import each, matmul, matmul_add, repeat_row, sum_by_id
+from charrnn.backends.primitives import each, look_up_add, matmul, matmul_add, repeat_row, sum_by_id
 from charrnn.cells.rnn import squash
 
 GUARD = 12345.0
@@ -98,6 +98,19 @@ def test_sum_by_id_adds_repeated_rows(compiled):
     compiled.compile(scatter)(x, ids, out)
     np.testing.assert_allclose(out, [x[ids == i].sum(0) for i in range(6)], atol=1e-5)
     assert untouched()
+
+
+def gather(table, ids, out):
+    look_up_add(table, ids, out)
+
+
+def test_look_up_add_adds_rows_and_refuses_an_id_past_the_table(compiled):
+    (table, _), (out, untouched), ids = guarded(3, 19), guarded(7, 19), np.arange(7) % 3
+    expected = out + table[ids]
+    compiled.compile(gather)(table, ids, out)
+    assert (out == expected).all() and untouched()
+    with pytest.raises(IndexError):
+        compiled.compile(gather)(table, ids + 1, out)
 
 
 def test_repeat_row_fills_every_row_and_stays_in_bounds(compiled):

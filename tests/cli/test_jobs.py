@@ -59,7 +59,7 @@ def test_per_line_keeps_every_line_in_order_and_worst_finds_the_garbled_one(cli,
     assert [row["characters"] for row in rows] == [7, 0, 7, 7, 5]
     assert (rows[1]["loss"], rows[1]["model"], rows[0]["model"]) == (None, None, str(namer))
     assert cli("score list.txt --worst 1 --json -m", namer).json_lines == [rows[2]]
-    assert cli("score list.txt --worst 1 -m", namer).out.split()[::2] == ["3", "qxzkwj"]
+    assert cli("score list.txt --worst 1 -m", namer).out.split()[::3] == ["3", "qxzkwj"]
 
 
 @pytest.mark.slow

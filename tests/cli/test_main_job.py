@@ -142,7 +142,7 @@ def test_help_puts_the_common_options_first_and_shows_no_python_types(cli):
         text = cli(f"{command} --help").out
         assert text.index("--cell NAME") < text.index("--dropout") < text.index("--mpi")
         assert text.split("Other options:")[1].count("--") == 1  # Every other has a group.
-    assert not any("<" in cli(f"{c} --help").out for c in ("train", "score", "compare", "import"))
+    assert not any("<" in cli(f"{c} --help").out for c in ("train", "score", "classify", "import"))
 
 
 @pytest.mark.parametrize(

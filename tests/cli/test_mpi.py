@@ -43,10 +43,12 @@ def ranks_of(launcher):
         (3, "story.txt --batch 7 --dropout 0.2 --weight-dropout 0.2"),
         (3, "story.txt --batch 2"),
         (3, "names.txt --lines --batch 31 --seq-len 4"),
+        (3, "towns.csv --column town --label-column country --batch 7 --dropout 0.2"),
     ],
 )
 def test_ranks_match_one_process(cli, story, ranks, options):
     shutil.copy(CORPORA / "names.txt", ".")
+    shutil.copy(CORPORA / "towns.csv", ".")
     command = f"train {TINY} {options} --steps 80"
     alone, shared = cli(f"{command} --json").json, result(ranks, command)
     for key in ("train_loss", "val_loss", "clipped_fraction"):

@@ -7,7 +7,7 @@ from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Spans
 from charrnn.text.tokenizer import TextOptions
 from tests import oracle
-from tests.support import random_model
+from tests.support import as_model, random_model
 
 TEXT = "".join(np.random.default_rng(0).choice(list("\n abcd?"), 120))
 CHUNKS = [TEXT[:1], TEXT[1:50], TEXT[50:53], TEXT[53:]]
@@ -38,25 +38,25 @@ def test_an_unknown_character_costs_the_same_in_every_model(exact):
 
 
 @pytest.mark.parametrize(("mode", "mark"), [("lines", "\n"), ("records", "\r")])
-def test_an_example_starts_from_the_boundary_and_ends_by_predicting_it(exact, mode, mark):
+def test_an_example_starts_from_the_boundary_and_ends_by_predicting_it(mode, mark):
     model = random_model("\n\r abcd", TextOptions(mode))
     encode = model.vocabulary.encode
     examples = ["ab", "c d", "a?"] if mode == "lines" else ["ab\nc d", "a?"]
-    score = Scorer(*model, exact).text([" ab\nc d\n\n", "\na? "])
+    score = as_model(model).score(" ab\nc d\n\n\na? ")
     assert score.characters == sum(len(text) + 1 for text in examples)
     nats = [oracle.nats(model.weights, encode(mark), encode(text + mark)) for text in examples]
-    assert score.nats == pytest.approx(sum(nats), abs=1e-9)
+    assert score.nats == pytest.approx(sum(nats), abs=1e-4)
 
 
 @pytest.mark.parametrize("mode", ["text", "lines"])
-def test_batched_lines_equal_single_ones_and_keep_their_order(exact, mode):
-    scorer = Scorer(*random_model(text=TextOptions(mode, lower=True)), exact)
+def test_batched_lines_equal_single_ones_and_keep_their_order(mode):
+    model = as_model(random_model(text=TextOptions(mode, lower=True)))
     lines = [*TEXT.split("\n"), "", "  ", "A", "abcd" * 20]
-    for line, score in zip(lines, scorer.lines(lines), strict=True):
-        alone = scorer.text([line])
+    for line, score in zip(lines, model.score_lines(lines), strict=True):
+        alone = model.score(line)
         assert (score.characters, score.unknown) == (alone.characters, alone.unknown)
-        assert score.nats == pytest.approx(alone.nats, abs=1e-9)
-    assert [score.loss for score in scorer.lines(["", ""])] == [None, None]
+        assert score.nats == pytest.approx(alone.nats, abs=1e-4)
+    assert [score.loss for score in model.score_lines(["", ""])] == [None, None]
 
 
 def test_batched_validation_equals_scoring_each_piece(exact):

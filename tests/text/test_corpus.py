@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from charrnn.system.errors import TextError
 from charrnn.text import corpus as corpus_module
-from charrnn.text import ids, reading, splitting
+from charrnn.text import ids, sources, splitting
 from charrnn.text.batches import ExampleBatches, RunningBatches
 from charrnn.text.corpus import load_corpus
 from charrnn.text.reading import Reader
@@ -50,7 +50,7 @@ def test_a_validation_file_holds_nothing_out_and_adds_nothing_to_the_vocabulary(
     ("distinct", "dtype"), [(254, np.uint8), (255, np.uint16), (5000, np.uint16)]
 )
 def test_ids_take_the_smallest_type_even_if_the_alphabet_grows_late(distinct, dtype, monkeypatch):
-    monkeypatch.setattr(reading, "CHUNK_BYTES", 100)
+    monkeypatch.setattr(sources, "CHUNK_BYTES", 100)
     monkeypatch.setattr(ids, "BLOCK", 64)
     text = "一丁 " * 500 + "".join(chr(0x4E00 + i) for i in reversed(range(distinct)))
     corpus = load(text)

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from charrnn.inference.scoring import Scorer
+from charrnn.inference.scoring import Score, Scorer
 from charrnn.text.tokenizer import TextOptions
 from charrnn.training import adapting
 from charrnn.training.adapting import AdaptingScorer
@@ -19,9 +19,11 @@ def test_at_a_rate_of_zero_it_is_plain_scoring(exact, monkeypatch, mode, window)
     monkeypatch.setattr(adapting, "RATE", 0.0)
     model = random_model(text=TextOptions(mode))
     for chunks in ([TEXT], [TEXT[:1], TEXT[1:70], TEXT[70:]], ["a"]):
-        plain, adapted = (
-            kind(*model, exact).text(chunks, window) for kind in (Scorer, AdaptingScorer)
-        )
+        scorers = Scorer(*model, exact), AdaptingScorer(*model, exact)
+        if mode == "text":
+            plain, adapted = (scorer.text(chunks, window) for scorer in scorers)
+        else:
+            plain, adapted = (sum(s.examples("".join(chunks).split()), Score()) for s in scorers)
         assert (adapted.characters, adapted.unknown) == (plain.characters, plain.unknown)
         assert adapted.nats == pytest.approx(plain.nats, abs=1e-9)
 

@@ -1,9 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from charrnn.network.parameters import with_more_symbols
+from charrnn.network.parameters import grown
 from tests import oracle
 from tests.support import CORPORA, TINY, random_weights
 
@@ -11,7 +12,7 @@ from tests.support import CORPORA, TINY, random_weights
 @pytest.mark.parametrize("embed", [0, 3])
 def test_growing_the_vocabulary_leaves_the_probabilities_among_old_characters_unchanged(embed):
     old = random_weights("lstm", embed=embed, dtype="f4")
-    new = with_more_symbols(old, 10, seed=0)
+    new = grown(old, replace(old.config, vocab_size=10), seed=0)
     before, after = (oracle.run(weights, [1, 5, 2, 6, 0, 3])[0] for weights in (old, new))
     np.testing.assert_allclose(after[:, :7], before, atol=1e-12)
     assert oracle.softmax(after[-1])[7:].sum() < 0.05
@@ -21,7 +22,7 @@ def test_growing_the_vocabulary_leaves_the_probabilities_among_old_characters_un
 def test_a_new_character_does_not_inherit_the_unknown_symbols_bias():
     old = random_weights(dtype="f4")
     old["output.b"][0] = -1000
-    new = with_more_symbols(old, 8, seed=0)
+    new = grown(old, replace(old.config, vocab_size=8), seed=0)
     assert new["output.b"][7] == pytest.approx(old["output.b"][1:].mean() - 3)
 
 

@@ -76,6 +76,19 @@ def _look_up(table: Any, ids: Any, out: Any) -> Any:
     return gather
 
 
+@overload(primitives.look_up_add, jit_options=OPTIONS, strict=False)
+def _look_up_add(table: Any, ids: Any, out: Any) -> Any:
+    def gather(table: Array, ids: Array, out: Array) -> None:
+        if len(ids) != len(out):
+            raise ValueError("look_up_add needs one id for each row")
+        for row in range(len(ids)):
+            if not 0 <= ids[row] < len(table):
+                raise IndexError("look_up_add was given an id that is out of range")
+            primitives.each(_plus, (out[row], table[ids[row]]), (out[row],))
+
+    return gather
+
+
 @overload(primitives.repeat_row, jit_options=OPTIONS, strict=False)
 def _repeat_row(row: Any, out: Any) -> Any:
     def repeat(row: Array, out: Array) -> None:

@@ -11,7 +11,7 @@ from charrnn.cli.flags import with_flags
 from charrnn.settings.options import flag
 from charrnn.system.errors import UsageError
 
-SHOWN_CHARACTERS = 120
+SHOWN_CHARACTERS, SHOWN_LABELS = 120, 40
 
 
 @with_flags("cell", "hidden", "layers", "embed", "vocab_size")
@@ -64,12 +64,18 @@ def _model(description: Description) -> str:
     characters = "".join(document["vocabulary"][1:])
     reads = ["running text" if text.mode == "text" else text.mode]
     reads += ["lower-cased"] * text.lower + ["letters only"] * text.letters_only
+    reads += [f"parted by {text.record_separator}"] * bool(text.record_separator)
+    counts = sorted(document["labels"].items(), key=lambda pair: -pair[1])
+    named = [f"{name} {count:,}" for name, count in counts[:SHOWN_LABELS]]
+    named += [f"and {len(counts) - SHOWN_LABELS:,} more"] * (len(counts) > SHOWN_LABELS)
+    labels = [", ".join(named[start : start + 4]) for start in range(0, len(named), 4)]
     shown = characters[:SHOWN_CHARACTERS] + (" ..." if len(characters) > SHOWN_CHARACTERS else "")
     rows = [
         ("checkpoint", path),
         ("model", f"{config.cell}, {sizes(config)}"),
         ("reads", ", ".join(reads)),
         ("vocabulary", shown),
+        *zip(["labels", *[""] * len(labels)], labels, strict=False),
         *(_training(log) if log else ()),
     ]
     return terminal.columns(rows, "<<") + "\n" + _counts(config)

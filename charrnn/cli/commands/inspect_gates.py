@@ -6,8 +6,11 @@ from charrnn.api.inspecting import SHAPE, inspect_gates
 from charrnn.cli.display import gate_views, terminal
 from charrnn.cli.flags import outputs, with_flags
 
-KEYS = ("layer", "unit", "plot", "html", "force", "seed", *SHAPE)
-HELPS = {"seed": "For untrained weights.  [default: 0]"}
+KEYS = ("label", "layer", "unit", "plot", "html", "force", "seed", *SHAPE)
+HELPS = {
+    "label": "One of the model's labels. Otherwise the commonest.",
+    "seed": "For untrained weights.  [default: 0]",
+}
 
 
 @with_flags(*KEYS, lists=["cell", "keep_bias"], helps=HELPS)

@@ -10,8 +10,9 @@ from charrnn.cli.display.chart import Chart, Line
 from charrnn.cli.display.pictures import charts_picture
 from charrnn.cli.flags import outputs, with_flags
 
-KEYS = ("text", "file", "span", "plot", "html", "force", "encoding", "seed", *SHAPE)
+KEYS = ("label", "text", "file", "span", "plot", "html", "force", "encoding", "seed", *SHAPE)
 HELPS = {
+    "label": "One of the model's labels. Otherwise the commonest.",
     "text": "The text to read. Otherwise the model's own.",
     "seed": "For untrained weights and own text.  [default: 0]",
 }

@@ -3,7 +3,7 @@
 from typing import Any
 
 from charrnn import Model
-from charrnn.api.describing import boundary
+from charrnn.api.describing import text_options
 from charrnn.api.loading import open_model
 from charrnn.cli.display import characters, terminal
 from charrnn.cli.flags import keywords, with_flags
@@ -15,7 +15,7 @@ BAR = 40
 def command(*, model: str | None = None, top: int = 10, json: bool = False, **options: Any) -> None:
     """Show the likeliest next characters."""
     loaded = open_model(model, terminal.note)
-    likeliest, end = list(loaded.next(**options).items())[:top], boundary(loaded)
+    likeliest, end = list(loaded.next(**options).items())[:top], text_options(loaded).boundary
     if json:
         entries = [{"char": c, "probability": p, "end": c == end} for c, p in likeliest]
         terminal.write(terminal.to_json({"next": entries}))

@@ -7,19 +7,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from charrnn import Model, Piece
+from charrnn.api.describing import text_options
 from charrnn.api.loading import open_model
 from charrnn.api.model import TRIES_PER_SAMPLE
 from charrnn.cli.display import terminal
 from charrnn.cli.display.words import counted
 from charrnn.cli.flags import keywords, with_flags
-from charrnn.settings.options import LENGTHS, draw_seed
+from charrnn.settings.options import LENGTHS, READING, draw_seed
 from charrnn.system.errors import CharRNNError
 
-SEPARATORS = {"text": "---\n", "lines": "", "records": "\n"}
 ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
 
 
-@with_flags(*keywords(Model.stream), repeated=["stop", "novel_against"])
+@with_flags(*keywords(Model.stream), *READING)
 def command(
     *,
     model: str | None = None,
@@ -35,14 +35,21 @@ def command(
         if options.get("temperature") != 0 and not json:
             terminal.note(f"Seed {options['seed']}")
     options["stop"] = [re.sub(r"\\([nt\\])", lambda match: ESCAPES[match[1]], s) for s in stop]
+    between = options.get("record_separator") or text_options(loaded).record_separator or ""
+    separators = {"text": "---\n", "lines": "", "records": between + "\n"}
+    if "record_separator" in options:
+        separators[loaded.mode] = between + "\n"
+        if "novel_against" not in options:  # Then it says only how to print.
+            del options["record_separator"]
 
     if json:
         samples = loaded.samples(count, **options)
-        terminal.write(terminal.to_json({"seed": options["seed"], "samples": samples}))
+        labels = {"labels": [text.label for text in samples]} if loaded.labels else {}
+        terminal.write(terminal.to_json({"seed": options["seed"], "samples": samples} | labels))
         endings = Counter(text.ending for text in samples)
     else:
         with contextlib.closing(loaded.stream(count=count, **options)) as pieces:
-            endings = _write(pieces, SEPARATORS[loaded.mode])
+            endings = _write(pieces, separators[loaded.mode])
 
     cut, found = endings["length"], endings["length"] + endings["stop"]
     if cut and (loaded.mode != "text" or stop):

@@ -4,52 +4,74 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from charrnn import Score
-from charrnn.api.scoring import ScoredLine, score_files, score_lines
+from charrnn.api.files import require_files
+from charrnn.api.loading import open_models
+from charrnn.api.scoring import ScoredRow, score_files, score_rows
 from charrnn.cli.display import terminal
 from charrnn.cli.display.words import counted, loss_in_words, loss_keys
 from charrnn.cli.flags import argument, with_flags
+from charrnn.settings.options import LABELLING, READING
 from charrnn.system.errors import UsageError
 
+KEYS = ("label", "window", "adapt", "worst", "above", "below", "backend", "threads")
 
-@with_flags("window", "adapt", "worst", "encoding", "backend", "threads", repeated=["model"])
+
+@with_flags(*KEYS, *READING, *LABELLING, repeated=["model"])
 def command(
-    files: Annotated[list[str], argument("FILE", "Text to score; - is stdin.")],
+    files: Annotated[list[str], argument("FILE", "Text to score, or a folder; - is stdin.")],
     *,
     model: Sequence[str] = (),
     per_line: bool = False,
     json: bool = False,
     **options: Any,
 ) -> None:
-    """Measure how well a model predicts a text."""
-    if per_line or "worst" in options:
-        if options.keys() & {"adapt", "window"}:
-            raise UsageError(
-                "--adapt and --window score whole files. Leave out --per-line and --worst."
-            )
-        for rows in score_lines(files, model, terminal.note, **options):
-            terminal.write("".join(_json(r) if json else _plain(r, files, model) for r in rows))
+    """Measure how well a model predicts a text, or pick out unusual lines.
+
+    --per-line shows each line's number, loss and percentile. --above and --below print the rows
+    themselves, so they work as a filter.
+    """
+    is_filter = bool(options.keys() & {"above", "below"})
+    per_line = per_line or is_filter or "worst" in options
+    if per_line and options.keys() & {"adapt", "window"}:
+        raise UsageError("--adapt and --window score whole files. Leave out the options for lines.")
+    if len(model) > 1 and not per_line:
+        raise UsageError("Several models are compared line by line. Add --per-line, or give one.")
+    require_files(files, options)
+    models = open_models(model, terminal.note)
+    if not per_line:
+        [only] = models.values()
+        total = score_files(only, files, **options)
+        words = f"{loss_in_words(total.loss)} over {counted(total.characters, 'character')}"
+        words += f", {total.unknown:,} of them unknown to the model" if total.unknown else ""
+        terminal.write(terminal.to_json(_keys(total)) if json else words + "\n")
         return
 
-    if len(model) > 1:
-        raise UsageError("Several models are compared line by line. Add --per-line, or give one.")
-    total = score_files(files, model[0] if model else None, terminal.note, **options)
-    words = f"{loss_in_words(total.loss)} over {counted(total.characters, 'character')}"
-    words += f", {total.unknown:,} of them unknown to the model" if total.unknown else ""
-    terminal.write(terminal.to_json(_keys(total)) if json else words + "\n")
+    after = f"{options['record_separator']}\n" if "record_separator" in options else ""
+    for rows in score_rows(models, files, **options):
+        if json:
+            terminal.write("".join(_json(row) for row in rows if row.row.text is not None))
+        elif is_filter:
+            terminal.write_rows("".join(row.row.whole() + after for row in rows))
+        else:
+            terminal.write("".join(_plain(row, files, model) for row in rows))
 
 
 def _keys(score: Score) -> dict[str, Any]:
     return {"characters": score.characters, "unknown": score.unknown} | loss_keys(score.loss)
 
 
-def _json(row: ScoredLine) -> str:
-    place = {"model": row.model, "file": row.file, "line": row.line}
-    return terminal.to_json({"text": row.text} | _keys(row.score) | place)
+def _json(scored: ScoredRow) -> str:
+    file, row, score, model, losses = scored
+    more = {"percentile": score.percentile, "model": model, "file": file, "line": row.line}
+    several = {"losses": losses} if len(losses) > 1 else {}
+    return terminal.to_json({"text": row.text} | _keys(score) | more | several)
 
 
-def _plain(row: ScoredLine, files: Sequence[str], models: Sequence[str]) -> str:
-    place = f"{row.file}:{row.line}" if len(files) > 1 else str(row.line)
-    cells = [f"{place:>6}", "      -" if row.score.loss is None else f"{row.score.loss:7.3f}"]
+def _plain(scored: ScoredRow, files: Sequence[str], models: Sequence[str]) -> str:
+    file, row, score, model, _ = scored
+    place = str(row.line) if [file] == list(files) else f"{file}:{row.line}"
+    cells = [f"{place:>6}", "      -" if score.loss is None else f"{score.loss:7.3f}"]
+    cells.append("     -" if score.percentile is None else f"{score.percentile:5.1f}%")
     if len(models) > 1:
-        cells.append(f"{row.model or '-':{max(map(len, models))}}")
-    return terminal.escaped("  ".join([*cells, row.text]), one_line=True) + "\n"
+        cells.append(f"{model or '-':{max(map(len, models))}}")
+    return terminal.escaped("  ".join([*cells, row.text or ""]), one_line=True) + "\n"

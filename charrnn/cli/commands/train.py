@@ -18,7 +18,9 @@ OUT_HELP = "Where to save. Otherwise a new file in checkpoints/."
 
 @with_flags("preset", "config", "resume", "out", "force", *SETTINGS, helps={"out": OUT_HELP})
 def command(
-    files: Annotated[list[str] | None, argument("FILE", "Text to learn from; - is stdin.")] = None,
+    files: Annotated[
+        list[str] | None, argument("FILE", "Text to learn from, or a folder; - is stdin.")
+    ] = None,
     *,
     mpi: bool | None = None,
     json: bool = False,

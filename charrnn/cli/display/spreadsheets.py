@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 
 from charrnn.cli.display import terminal
@@ -12,14 +13,15 @@ def as_csv(rows: Sequence[Mapping[str, object]]) -> bytes:
     file = io.StringIO()
     writer = csv.DictWriter(file, rows[0])
     writer.writeheader()
-    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+    writer.writerows({key: as_cell(value) for key, value in row.items()} for row in rows)
     text = file.getvalue()
     return text.encode("ascii" if text.isascii() else "utf-8-sig")  # Excel needs the BOM.
 
 
-def _cell(value: object) -> object:
+def as_cell(value: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     if not isinstance(value, str):
         return value
     text = terminal.escaped(value, one_line=True)
-    return "'" + text if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
+    is_formula = text.lstrip().startswith(tuple("=+-@＝＋－＠"))
+    return "'" + text if is_formula and not re.fullmatch(r"[+-]\d+(\.\d+)?", text) else text

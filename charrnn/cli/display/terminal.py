@@ -53,6 +53,11 @@ def write(text: str) -> None:
         raise ResourceError(f"Cannot write to standard output: {reason(error)}.") from error
 
 
+def write_rows(text: str) -> None:
+    """Rows of a file, with their own line ends. A terminal would show a CR as an escape."""
+    write(re.sub("\r\n?", "\n", text) if sys.stdout.isatty() else text)
+
+
 def note(text: str) -> None:
     """Never fails: a run must go on if its terminal or pipe is closed."""
     with ignoring_closed_stderr():

@@ -31,8 +31,9 @@ def counted(count: int, noun: str) -> str:
 
 def sizes(config: ModelConfig) -> str:
     source = f"embedding {config.embed}" if config.embed else "one-hot input"
+    labels = f", {counted(config.label_count, 'label')}" if config.label_count else ""
     layers = f"{counted(config.layers, 'layer')} of {counted(config.hidden, 'unit')}"
-    return f"{layers}, {source}, {config.vocab_size:,} symbols"
+    return f"{layers}, {source}, {config.vocab_size:,} symbols{labels}"
 
 
 def method(log: RunLog, steps: int | None) -> list[str]:
@@ -43,8 +44,9 @@ def method(log: RunLog, steps: int | None) -> list[str]:
         length = f"{counted(steps, 'step')} ({steps / log.steps_per_epoch:,.1f} epochs)"
     penalties = f"decay {r.weight_decay:g}, dropout {r.dropout:g}"
     penalties += f", weight dropout {r.weight_dropout:g}" if r.weight_dropout else ""
+    negatives = f", {counted(r.negatives, 'negative label')}" if r.negatives else ""
     return [
-        f"{length}, batch {r.batch} × {r.seq_len}",
+        f"{length}, batch {r.batch} × {r.seq_len}{negatives}",
         f"{r.optimizer}, rate {r.lr:g}, {penalties}, clip {r.clip:g}",
         f"{r.backend} backend, {counted(r.threads, 'thread')}, seed {r.seed}",
     ]

@@ -1,0 +1,145 @@
+"""What a model's own held-out text says about its scores. It is measured when training ends.
+
+It gives the percentile of a line's loss, and the temperature at which the probabilities of labels
+are right as often as they claim.
+"""
+
+import functools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from charrnn.inference.scoring import Scorer, mixed
+from charrnn.system.arrays import Array
+from charrnn.text.corpus import Corpus
+
+MAX_LINES = 10_000
+MAX_WORK = 4e11  # Multiply-adds to spend: a few seconds.
+ENOUGH_LINES, FEWEST_LINES = 3000, 20  # With fewer, a percentile is rough, and there is none.
+NEIGHBOURS = 500  # The least number of lines that count as being of about one length.
+TEMPERATURES = np.geomspace(0.7, 20, 60)
+TEMPERATURE_PRIOR = 5.0  # How strongly a few examples are held to a temperature of 1.
+
+
+class Calibration(NamedTuple):
+    lengths: list[int]  # of each held-out line, as `Score.characters` counts it
+    losses: list[float]  # with no label given
+    labels: list[int]  # the id of each line's label, if the model has them
+    label_losses: list[float]  # given that label
+    temperature: float = 1.0
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        """Raises a ValueError or a TypeError if it is not what `_asdict` gives."""
+        self = cls(**data)
+        columns = np.array([column for column in self[:4] if column != []], float)
+        if not (np.isfinite(columns).all() and 0.1 < self.temperature < 100):
+            raise ValueError("its calibration holds an impossible number")
+        if len(self.lengths) != len(self.losses) or len(self.labels) != len(self.label_losses):
+            raise ValueError("its calibration is incomplete")
+        return self
+
+
+def characters_to_read(corpus: Corpus, parameters: int) -> float:
+    """Each held-out character counts once for every label."""
+    whole = corpus.held_out_characters * max(1, len(corpus.tokenizer.labels))
+    return min(whole, MAX_WORK / parameters)
+
+
+def calibrate(scorer: Scorer, corpus: Corpus, parameters: int, by_line: bool) -> Calibration:
+    """`by_line` says that a held-out record is scored a line at a time, as `score` reads it."""
+    tokenizer, spans = corpus.tokenizer, corpus.held_out
+    decode, is_example = tokenizer.vocabulary.decode, bool(tokenizer.options.boundary)
+    if corpus.window:  # The windows overlap, so take the text that they cover.
+        texts = [decode(spans.ids)]
+    else:
+        texts = [decode(piece[1:-1] if is_example else piece) for piece in spans.pieces()]
+    labels = [0] * len(texts) if spans.labels is None else spans.labels.tolist()
+    examples = list(zip(texts, labels, strict=True))
+    lines = [
+        (line.strip() if is_example else line, label)
+        for text, label in examples
+        for line in (text.split("\n") if by_line else [text])
+        if line.strip()
+    ]
+    most = characters_to_read(corpus, parameters) / max(1, len(tokenizer.labels))
+    texts, own = _some(lines, most)
+    lengths = np.array([len(text) + is_example for text in texts], int)
+    if not tokenizer.labels:
+        losses = [round(score.loss or 0, 3) for score in scorer.examples(texts)]
+        return Calibration(lengths.tolist(), losses, [], [])
+
+    nats = scorer.nats_by_label(texts)
+    both = mixed(nats, tokenizer.prior), nats[np.arange(len(own)), own]
+    losses, label_losses = ((total / lengths).round(3).tolist() for total in both)
+    true = own
+    if lines != examples:  # `classify` reads a record whole.
+        texts, true = _some(examples, most)
+        nats = scorer.nats_by_label(texts)
+    temperature = _best_temperature(nats, true, tokenizer.prior)
+    return Calibration(lengths.tolist(), losses, own.tolist(), label_losses, temperature)
+
+
+def _some(pairs: list[tuple[str, int]], characters: float) -> tuple[list[str], Array]:
+    """A fixed random choice of texts within the limits, and their labels."""
+    order = np.random.default_rng(0).permutation(len(pairs))[:MAX_LINES]
+    fits = np.cumsum([len(pairs[i][0]) for i in order]) <= characters
+    return [pairs[i][0] for i in order[fits]], np.array([pairs[i][1] for i in order[fits]], int)
+
+
+def log_posterior(nats_by_label: Array, prior: Array, temperature: float) -> Array:
+    """ln P(label | text) by Bayes' rule, with temperature scaling (Guo et al., 2017).
+
+    The temperature changes how sure the answer is, and never which label comes first.
+    """
+    scores = (np.log(prior) - nats_by_label) / temperature
+    return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+
+
+def _best_temperature(nats_by_label: Array, labels: Array, prior: Array) -> float:
+    def cost(temperature: float) -> float:
+        right = log_posterior(nats_by_label, prior, temperature)[np.arange(len(labels)), labels]
+        return TEMPERATURE_PRIOR * np.log(temperature) ** 2 - right.sum()
+
+    return round(float(min(TEMPERATURES, key=cost)), 3)
+
+
+class Percentiles:
+    """Where a loss stands among those of the held-out lines of about the same length."""
+
+    def __init__(self, calibration: Calibration | None, label: int | None) -> None:
+        lengths, losses, labels, label_losses, _ = calibration or Calibration([], [], [], [])
+        chosen = slice(None) if label is None else np.array(labels, int) == label
+        self._lengths = np.array(lengths, float)[chosen]
+        self._losses = np.array(losses if label is None else label_losses)[chosen]
+        self.count = len(self._losses)
+        self._shortest = self._lengths.min(initial=np.inf)
+        self._longest = self._lengths.max(initial=0)
+        self._comparable = functools.lru_cache(1000)(self._losses_at)
+
+    def of(self, length: int, loss: float) -> float | None:
+        if self.count < FEWEST_LINES:
+            return None
+        losses, ranks = self._comparable(min(max(length, self._shortest), self._longest))
+        return float(np.interp(loss, losses, ranks, left=0, right=100))
+
+    def _losses_at(self, length: int) -> tuple[Array, Array]:
+        """The losses of the lines nearest in length, as if they had this length, in order.
+
+        Shorter lines have another mean and a wider spread, so both are fitted by straight lines
+        against the logarithm of the length, and then taken at this one.
+        """
+        distance = np.log(self._lengths / length)
+        near = np.abs(distance) <= np.sort(np.abs(distance))[min(NEIGHBOURS, self.count) - 1]
+        x, losses = distance[near], self._losses[near]
+        mean, mean_here = _line(x, losses)
+        spread, spread_here = _line(x, np.abs(losses - mean))
+        floor = 0.5 * spread.mean() + 1e-9
+        moved = mean_here + (losses - mean) * max(spread_here, floor) / np.maximum(spread, floor)
+        return np.sort(moved), 100 * np.arange(1, len(x) + 1) / (len(x) + 1)
+
+
+def _line(x: Array, y: Array) -> tuple[Array, float]:
+    """The least-squares line through these points, at each x and at 0."""
+    slope = np.sum((x - x.mean()) * y) / (np.sum((x - x.mean()) ** 2) + 0.1)
+    return y.mean() + slope * (x - x.mean()), float(y.mean() - slope * x.mean())

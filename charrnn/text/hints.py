@@ -1,0 +1,53 @@
+"""Likely mistakes in how a file is being read. Each gets a note, and nothing is guessed."""
+
+import contextlib
+import csv
+import json
+import re
+from collections.abc import Iterator
+
+from charrnn.text.lines import GUTENBERG
+from charrnn.text.tables import DELIMITERS
+
+SAMPLE, SAMPLE_LINES = 30_000, 200  # from the start of a file
+SHORT_LINE, SHORT_WORDS = 55, 3
+
+
+def likely_mistakes(source: str, start: str, is_list_prose: bool) -> Iterator[tuple[str, str]]:
+    """An option that may have been forgotten, and a note, for a file that starts with this text.
+
+    `is_list_prose` says that a list of examples would be learned as running text.
+    """
+    lines = re.split(r"\r\n?|\n", start[:SAMPLE])[:-1][:SAMPLE_LINES]
+    filled = [line for line in lines if line.strip()]
+    if GUTENBERG.search("\n".join(lines)):
+        yield (
+            "gutenberg",
+            f"{source} is from Project Gutenberg. --gutenberg leaves its licence out.",
+        )
+    if _is_json_object(start.lstrip()[:SAMPLE].partition("\n")[0]):
+        yield "field", f"{source} looks like JSON Lines. To read one of its fields, use --field."
+    elif re.search(r"\.[ct]sv(\.(gz|bz2|xz))?$", source, re.I) or _is_table(lines):
+        yield "column", f"{source} looks like a table. To read one of its columns, use --column."
+    elif is_list_prose and len(filled) >= max(10, 0.9 * len(lines)):
+        short = sum(len(s) <= SHORT_LINE and len(s.split()) <= SHORT_WORDS for s in filled)
+        if short >= 0.9 * len(filled):
+            yield "lines", f"{source} looks like a list. To learn each line apart, add --lines."
+
+
+def _is_json_object(line: str) -> bool:
+    with contextlib.suppress(ValueError, RecursionError):
+        return isinstance(json.loads(line), dict)
+    return False
+
+
+def _is_table(lines: list[str]) -> bool:
+    """Nearly all rows have as many cells as the first, and no space follows its delimiter."""
+    for delimiter in DELIMITERS:
+        with contextlib.suppress(csv.Error):
+            rows = [cells for cells in csv.reader(lines, delimiter=delimiter) if cells]
+            if len(rows) >= 4 and len(rows[0]) > 1 and all(map(str.strip, rows[0][1:])):
+                even = sum(len(cells) == len(rows[0]) for cells in rows) >= 0.9 * (len(rows) - 1)
+                if even and (delimiter == "\t" or not rows[0][1].startswith(" ")):
+                    return True
+    return False

@@ -1,0 +1,262 @@
+"""Rows of a table or of JSON Lines. Each keeps its own text, so that it can be given back."""
+
+import csv
+import io
+import itertools
+import json
+import unicodedata
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from charrnn.system.errors import TextError, UsageError
+from charrnn.text.lines import MAX_EXAMPLE, Lines, too_long
+
+DELIMITERS = "\t;,"  # in order of preference
+NO_DELIMITER = "\x1f"  # for a table of one column, whose cells may hold any of those
+HEADER_LINES = 20  # A header must start within this many lines.
+
+
+class Table(NamedTuple):
+    names: list[str]
+    delimiter: str
+
+
+class Row(NamedTuple):
+    line: int  # where it starts
+    raw: str  # as the file has it, with its line end
+    text: str | None  # None for a header, and for a line above it
+    label: str = ""
+    cells: Any = None  # a list for a table's row, a dict for a JSON object
+    table: Table | None = None
+
+    def whole(self) -> str:
+        """The row as it was, with a line end even if it was the last of its file."""
+        return self.raw if self.raw.endswith(("\n", "\r")) else self.raw + "\n"
+
+    def extended(self, values: Mapping[str, object]) -> str:
+        """The row as it was, with these columns or keys added. A header gets their names."""
+        body = self.raw.rstrip("\r\n")
+        end = self.raw[len(body) :] or "\n"
+        if not self.cells and not isinstance(self.cells, dict):  # a title or a blank line
+            return body + end
+        if not self.table:
+            added = json.dumps(values, ensure_ascii=False)[1:]
+            return body.rstrip()[:-1].rstrip() + (", " if self.cells else "") + added + end
+        (names, delimiter), new = self.table, list(values if self.text is None else values.values())
+        if delimiter == NO_DELIMITER:
+            return _joined([*self.cells, *new], ",") + end
+        if len(self.cells) > len(names):  # The cells beyond the header are empty.
+            return _joined([*self.cells[: len(names)], *new], delimiter) + end
+        return body + delimiter * (1 + len(names) - len(self.cells)) + _joined(new, delimiter) + end
+
+
+def _joined(cells: Sequence[object], delimiter: str) -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter=delimiter).writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
+
+
+def position(name: str, names: Sequence[str], source: str) -> int | None:
+    """Of a column or a key. Spaces around it do not matter, nor does case if it is the only one."""
+    for fold in (str, str.casefold):
+        wanted, *found = (fold(unicodedata.normalize("NFC", n).strip()) for n in (name, *names))
+        if found.count(wanted) > 1:
+            raise TextError(f"{source} has more than one column named {name}. Rename one.")
+        if wanted in found:
+            return found.index(wanted)
+    return None
+
+
+class _Records:
+    """The lines of a file as records of cells. It can look ahead, and knows when more must wait."""
+
+    def __init__(self, groups: Iterable[Lines], source: str) -> None:
+        self._groups, self._source, self.ready = iter(groups), source, deque[tuple[int, str]]()
+
+    def has(self, count: int) -> bool:
+        while len(self.ready) < count and (group := next(self._groups, None)):
+            self.ready.extend(enumerate(group[1], group[0]))
+        return len(self.ready) >= count
+
+    def cells_at(self, index: int, delimiter: str) -> list[str]:
+        """Of the record that starts at a line that is ready, as well as they can be made out."""
+        lines = (line for _, line in itertools.islice(self.ready, index, index + HEADER_LINES))
+        try:
+            return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "))
+        except csv.Error:
+            return []
+
+    def take_ready(self, delimiter: str) -> list[tuple[int, str, list[str]]]:
+        """The line number, text and cells of each record that has begun to arrive."""
+        taken: list[str] = []
+        records, start = [], 0
+
+        def lines() -> Iterator[str]:
+            size = 0
+            while self.has(1):
+                size = (size if taken else 0) + len(line := self.ready.popleft()[1])
+                if size > MAX_EXAMPLE:
+                    raise too_long(f"The row at line {start:,} of {self._source}")
+                taken.append(line)
+                yield line
+
+        spaces = delimiter != " "
+        reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=spaces, strict=True)
+        limit, last = csv.field_size_limit(2 * MAX_EXAMPLE), self.ready[-1][0]
+        try:
+            while self.ready and (start := self.ready[0][0]) <= last:
+                try:
+                    cells = next(reader)
+                except csv.Error as error:
+                    if delimiter not in ("\t", NO_DELIMITER) or len(taken) > 1:
+                        raise TextError(
+                            f"Line {start:,} of {self._source} has a quote that is not closed "
+                            'properly. Inside a quoted cell, write " twice.'
+                        ) from error
+                    cells = taken[0].rstrip("\r\n").split(delimiter)  # It has no quoting at all.
+                records.append((start, "".join(taken), cells))
+                taken.clear()
+        finally:
+            csv.field_size_limit(limit)
+        return records
+
+
+def table_rows(
+    groups: Iterable[Lines], source: str, wanted: Sequence[str],
+    delimiter: str | None, no_header: bool, note: Callable[[str], None],
+) -> Iterator[list[Row]]:  # fmt: skip
+    """`wanted` names the column of the text, and then any of the label."""
+    records = _Records(groups, source)
+    delimiters = delimiter or DELIMITERS
+    if no_header:
+        above, table = 0, _numbered(records, delimiters)
+    else:
+        above, table = _header(records, delimiters, wanted[0], source)
+    if not table.names:
+        return
+    columns = [position(name, table.names, source) for name in wanted]
+    if None in columns:
+        listed = ", ".join(name[:30] for name in table.names[:30])
+        advice = " It looks like JSON Lines, which take --field." if listed[:2] == '{"' else ""
+        missing = wanted[columns.index(None)]
+        raise UsageError(f"{source} has no column {missing}. It has: {listed}.{advice}")
+    if len(table.names) == 1 and not delimiter:
+        table = table._replace(delimiter=NO_DELIMITER)
+
+    titles = [Row(*records.ready.popleft(), None) for _ in range(above)]
+    if any(row.raw.strip(DELIMITERS + " \r\n") for row in titles):
+        note(f"The header of {source} is at line {records.ready[0][0]}. Skipped what is above it.")
+    rows, header_is_next, width = titles, not no_header, len(table.names)
+    while records.has(1):
+        for line, raw, cells in records.take_ready(table.delimiter):
+            if header_is_next or (width > 1 and cells == table.names):  # Joined files repeat it.
+                rows.append(Row(line, raw, None, "", cells, table))
+                header_is_next = False
+                continue
+            if len(cells) > width and any(map(str.strip, cells[width:])):
+                raise TextError(
+                    f"Line {line:,} of {source} has {len(cells)} cells, in a table of {width} "
+                    f"columns. A cell that holds {table.delimiter!r} needs quotes around it."
+                )
+            text, label, *_ = *((cells + [""] * width)[i or 0] for i in columns), ""
+            rows.append(Row(line, raw, text, label, cells, table))
+        yield rows
+        rows = []
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _header(records: _Records, delimiters: str, name: str, source: str) -> tuple[int, Table]:
+    """The lines above the header, and the header: the first row that has a column of this name.
+
+    Lines above it must have fewer cells, or they would be data. If there is no such row, this gives
+    the widest, whose names the user will want to see.
+    """
+    best, widest, widths = None, (0, Table([], ",")), dict.fromkeys(delimiters, 0)
+    for index in range(HEADER_LINES):
+        # A title may be the column's own name, so one name alone is not yet proof of a header.
+        if not records.has(index + 1) or (best and index > best[0] + 2):
+            break
+        tables = [Table(records.cells_at(index, d), d) for d in delimiters]
+        for table in sorted(tables, key=lambda table: -len(table.names)):
+            filled = _filled(table.names)
+            if filled > _filled(widest[1].names):
+                widest = index, table
+            is_wider = filled > widths[table.delimiter] or (filled == 1 >= max(widths.values()))
+            if is_wider and position(name, table.names, source) is not None:
+                if filled > 1:
+                    return index, table
+                best = best or (index, table)
+            widths[table.delimiter] = max(widths[table.delimiter], filled)
+    return best or widest
+
+
+def _numbered(records: _Records, delimiters: str) -> Table:
+    """Columns 1, 2, ..., by the delimiter that divides the first lines most evenly."""
+    records.has(1)
+    first = next((i for i, (_, line) in enumerate(records.ready) if line.strip()), 0)
+    lines = [line for _, line in itertools.islice(records.ready, first, first + HEADER_LINES)]
+
+    def evenness(delimiter: str) -> tuple[float, int]:
+        widths = [len(cells) for cells in csv.reader(_short(lines), delimiter=delimiter) if cells]
+        return sum(width > 1 for width in widths) / max(1, len(widths)), max(widths, default=0)
+
+    delimiter = max(delimiters, key=lambda d: evenness(d)[0])
+    divided, width = evenness(delimiter)
+    width = width if divided > 0.5 or len(delimiters) == 1 else min(1, width)
+    return Table([str(number) for number in range(1, width + 1)], delimiter)
+
+
+def _short(lines: Sequence[str]) -> list[str]:
+    """Within the csv module's own limit on a cell."""
+    return [line[: 100_000 // HEADER_LINES] for line in lines]
+
+
+def json_rows(groups: Iterable[Lines], source: str, wanted: Sequence[str]) -> Iterator[list[Row]]:
+    """`wanted` names the key of the text, and then any of the label. Some objects may lack them."""
+    missing, keys, count = list(wanted), dict[str, None](), 0
+    for first, lines in groups:
+        rows = []
+        for number, line in enumerate(lines, first):
+            if not line.strip():
+                rows.append(Row(number, line, ""))
+                continue
+            where = f"Line {number:,} of {source}"
+            cells, values = _json_object(line, where), []
+            for name in wanted:
+                at = None if name in cells else position(name, list(cells), source)
+                key = name if at is None else list(cells)[at]
+                values.append(_json_text(cells.get(key), f"{where} has a {name} that"))
+                missing = [other for other in missing if other != name or key not in cells]
+            keys |= dict.fromkeys(cells if missing and len(keys) < 30 else ())
+            rows.append(Row(number, line, values[0], "".join(values[1:]), cells))
+            count += 1
+        if missing and count:
+            listed = ", ".join(key[:30] for key in list(keys)[:30])
+            raise UsageError(f"{source} has no field {missing[0]}. It has: {listed}.")
+        yield rows
+
+
+def _json_object(line: str, where: str) -> dict[str, Any]:
+    try:
+        if isinstance(value := json.loads(line), dict):
+            return value
+        fault = "is not a JSON object"
+    except (ValueError, RecursionError) as error:
+        fault = f"is not valid JSON at column {getattr(error, 'colno', 1)}"
+    raise TextError(
+        f"{where} {fault}. JSON Lines have one object on each line; "
+        "`jq -c '.[]'` makes them from a JSON list."
+    )
+
+
+def _json_text(value: object, subject: str) -> str:
+    if isinstance(value, list | dict):
+        raise TextError(f"{subject} is a list or an object. It must be a string.")
+    text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
+    if any("\ud800" <= c <= "\udfff" for c in (() if text.isascii() else text)):
+        raise TextError(f"{subject} holds half of a surrogate pair, which is not a character.")
+    return text

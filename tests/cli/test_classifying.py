@@ -1,0 +1,168 @@
+"""Training with labels, sampling by label and classifying, as a user runs them."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+import charrnn
+from charrnn.analysis.accuracy import Accuracy
+from tests.support import CORPORA, ROOT, SMALL, TINY, same_tensors
+
+TOWNS = CORPORA / "towns.csv"
+COLUMNS = "--column town --label-column country"
+PAIRS = [(a + b + c, "=1+1") for a in "abc" for b in "abc" for c in "abc"]
+PAIRS += [(a + b + c, "-1") for a in "xyz" for b in "xyz" for c in "xy"]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    path = tmp_path_factory.mktemp("labels") / "m"
+    table = "w,kind\n" + "".join(f"{word},{kind}\n" for word, kind in PAIRS)
+    charrnn.train(text=table, column="w", label_column="kind", steps=150, out=path, **SMALL)
+    return path
+
+
+@pytest.mark.slow
+def test_the_towns_that_come_with_it_can_be_told_apart(cli):
+    header, *rows = TOWNS.read_text("utf-8").splitlines(keepends=True)
+    Path("test.csv").write_text("".join([header, *rows[::4]]), "utf-8")
+    del rows[::4]
+    Path("train.csv").write_text("".join([header, *rows]), "utf-8")
+    cli(f"train train.csv {COLUMNS} --seed 1")
+    figures = cli(f"classify test.csv {COLUMNS} --json").json
+    assert figures["accuracy"] > 0.6 and figures["calibration_error"] < 0.15
+    assert "mistaken for" in cli(f"classify test.csv {COLUMNS}").out
+
+
+def test_a_sample_follows_its_label_and_never_holds_it(cli, trained):
+    assert cli("info --json -m", trained).json["labels"] == {"-1": 18, "=1+1": 27}
+    result = cli("sample --count 200 --top-p 0.8 --seed 1 --json -m", trained).json
+    for text, label in zip(result["samples"], result["labels"], strict=True):
+        assert set(text) <= set("xyz" if label == "-1" else "abc")
+    assert 95 < result["labels"].count("=1+1") < 145
+    assert cli("sample --label=-1 --count 5 --json -m", trained).json["labels"] == ["-1"] * 5
+    assert cli("next --label=-1 --top 1 --json -m", trained).json["next"][0]["char"] in "xyz"
+    assert cli("sample --label other -m", trained).refused(2, "no label other", "=1+1")
+
+
+def test_a_table_comes_back_as_it_was_with_two_more_columns(cli, trained):
+    rows = ["Title;;", "id;W;note", '007; abc;"e\u0301\r\n=x"', ";;", "", '"8";zyx']
+    Path("in.csv").write_bytes("\r\n".join(rows).encode("utf-8-sig"))
+    out = cli("classify in.csv --column w -m", trained).out
+    assert out.startswith("\ufeffTitle;;\r\nid;W;note;predicted_label;predicted_probability\r\n")
+    found = list(csv.reader(io.StringIO(out, newline=""), delimiter=";"))[2:]
+    assert [row[:4] for row in found] == [
+        ["007", " abc", "e\u0301\r\n=x", "'=1+1"], ["", "", "", ""], [], ["8", "zyx", "", "-1"],
+    ]  # fmt: skip
+    assert float(found[0][4]) > 0.9
+    Path("out.csv").write_bytes(out.encode())
+    assert cli("classify out.csv --column w -m", trained).refused(1, "predicted_label")
+    assert len(cli("classify out.csv --column w --json -m", trained).json_lines) == 4
+
+
+def test_several_tables_come_back_under_one_header(cli, trained):
+    for name, text in {"a": "w\na, b", "b": "w\nxx\n", "c": "w,n\nxx,1\n"}.items():
+        Path(name).write_text(text)
+    rows = list(csv.reader(cli("classify a b --column w -m", trained).out.splitlines()))
+    assert [row[:2] for row in rows] == [["w", "predicted_label"], ["a, b", "'=1+1"], ["xx", "-1"]]
+    outcome = cli("classify a c --column w -m", trained)
+    assert (outcome.status, "other columns" in outcome.err) == (1, True)
+
+
+def test_lines_and_json_lines_get_a_row_for_every_row(cli, trained):
+    Path("in.txt").write_text("abc\n\n zy\tx\n")
+    rows = [line.split("\t", 2) for line in cli("classify in.txt -m", trained).out.splitlines()]
+    assert [(row[0], row[2]) for row in rows] == [("'=1+1", "abc"), ("", ""), ("-1", " zy\tx")]
+    documents = cli("classify in.txt --json -m", trained).json_lines
+    assert documents == charrnn.load(trained).classify(files="in.txt")
+    assert sum(documents[0]["probabilities"].values()) == pytest.approx(1)
+    assert (documents[0]["label"], documents[1]["label"]) == ("=1+1", None)
+
+    Path("in.jsonl").write_text('{"w":"abc", "n": 1.50} \n{}\n')
+    first, second = cli("classify in.jsonl --field w -m", trained).out.splitlines()
+    assert first.startswith('{"w":"abc", "n": 1.50, "predicted_label": "=1+1", ')
+    assert json.loads(second) == {"predicted_label": None, "predicted_probability": None}
+    Path("again.jsonl").write_text(first)
+    assert cli("classify again.jsonl --field w -m", trained).refused(1, "predicted_label")
+
+
+def test_measuring_counts_an_unknown_label_as_wrong(cli, trained):
+    Path("t.csv").write_text("w,k\nabc,=1+1\nxyz,=1+1\nxx,-1\nxy,new\nab,\n")
+    outcome = cli("classify t.csv --column w --label-column k --json -m", trained)
+    assert outcome.json["recall"] == {"-1": 1, "=1+1": 0.5, "new": 0}
+    assert [outcome.json[key] for key in ("examples", "accuracy", "macro_recall")] == [4, 0.5, 0.5]
+    assert "no label new" in outcome.err and "1 row(s) with no label" in outcome.err
+
+
+def test_the_calibration_error_is_the_mean_gap_in_ten_bins():
+    accuracy = Accuracy()
+    for predicted, probability in (("a", 0.95), ("b", 1.0), ("a", 0.55), ("a", 0.45)):
+        accuracy.add("a", predicted, probability)
+    assert accuracy.to_json()["calibration_error"] == pytest.approx((0.95 + 0.45 + 0.55) / 4)
+
+
+def test_files_give_labels_and_fine_tuning_adds_more(cli, trained):
+    Path("lists").mkdir()
+    Path("lists/St. Ives.txt").write_text("\n".join(a + b for a in "pqr" for b in "pqr"))
+    Path("lists/-1.list.txt").write_text("xyz\nzyx")
+    cli("train lists --label-by-file --steps 200 --lr 0.01 --seed 1 --out m --init-from", trained)
+    model = charrnn.load("m")
+    assert model.labels == {"-1": 20, "=1+1": 27, "St. Ives": 9}
+    assert model.evaluate("lists", label_by_file=True)["accuracy"] == 1
+    assert cli("train --resume m --steps 201 --json").json["steps"] == 201
+    assert charrnn.load("m").labels == model.labels
+    assert cli("train lists --init-from m").refused(2, "--label-by-file")
+    assert (
+        cli("score lists --label-by-file -m m --json").json["loss"]
+        < model.score(files="lists").loss
+    )
+    assert cli("score lists --adapt -m m").refused(2, "--label")
+    assert cli("score lists --adapt --label-by-file -m m").status == 0
+    for command in ("inspect gates --text pq", "inspect memory"):
+        assert "commonest" in cli(f"{command} -m m").err
+        assert cli(f"{command} -m m --json").json != cli(f"{command} -m m --json --label=-1").json
+
+
+@pytest.mark.parametrize("negatives", [0, 2, 9])
+def test_a_labelled_run_resumes_bit_for_bit_even_in_the_middle_of_an_example(negatives):
+    options = SMALL | {"seq_len": 3, "batch": 8, "dropout": 0.2, "steps": 30, "threads": 2}
+    options |= {"column": "town", "label_column": "country", "negatives": negatives}
+    charrnn.train(TOWNS, out="whole", **options)
+    charrnn.train(TOWNS, out="m", on_progress=lambda p: p.step == 7 and p.stop(), **options)
+    for step in (8, 9, 99):
+        charrnn.train(resume="m", on_progress=lambda p, step=step: p.step == step and p.stop())
+    assert same_tensors("whole", "m")
+    assert charrnn.load("m").classify("Turku") == charrnn.load("whole").classify("Turku")
+
+
+def test_every_label_is_trained_even_if_its_one_example_would_be_held_out():
+    table = "w,k\n" + "".join(f"{word},{word}\n" for word, _ in PAIRS)
+    model = charrnn.train(text=table, column="w", label_column="k", steps=30, **SMALL)
+    assert len(model.labels) == 45 and model.weights["label_embedding"].any(axis=1).all()
+
+
+def test_a_labelled_checkpoint_of_format_2_still_classifies_and_resumes(cli):
+    path = ROOT / "tests" / "data" / "format-2-labels.safetensors"
+    expected, model = json.loads(path.with_suffix(".json").read_text()), charrnn.load(path)
+    assert model.classify("Kemijoki")[0]["probabilities"] == pytest.approx(
+        expected["probabilities"], abs=1e-5
+    )
+    assert model.score_lines(["Kemijoki"])[0].percentile == pytest.approx(
+        expected["percentile"], abs=0.01
+    )
+    resumed = charrnn.train(path.with_name("towns.csv"), resume=path, out="m").training
+    assert resumed["last_val_loss"] == pytest.approx(expected["last_val_loss"], abs=1e-4)
+
+
+def test_mistakes_with_labels(cli, story, trained):
+    Path("ids.csv").write_text("w,id\n" + "".join(f"ab,{n}\n" for n in range(1001)))
+    assert cli("train ids.csv --column w --label-column id").refused(1, "look wrong", "1,000")
+    cli(f"train story.txt {TINY} --steps 1 --out plain")
+    for command in ("classify story.txt", "sample --label a", "score story.txt --label-by-file"):
+        assert cli(f"{command} -m plain").refused(2, "no labels")
+    assert cli("train story.txt --negatives 2").refused(2, "--negatives")
+    Path("v.csv").write_text("town,country\nLima,Peru\n")
+    assert cli(f"train {COLUMNS} --val-file v.csv", TOWNS).refused(1, "Peru")

@@ -1,0 +1,95 @@
+"""Percentiles, and `score --above` and `--below` as filters."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import charrnn
+from charrnn.inference.calibration import Calibration, Percentiles
+from tests.support import CORPORA, ROOT, SMALL, finish, spawn
+
+NAMES = (CORPORA / "names.txt").read_text().split()
+
+
+@pytest.fixture(scope="module")
+def namer(tmp_path_factory):
+    path = tmp_path_factory.mktemp("filter") / "m"
+    options = SMALL | {"batch": 32, "steps": 200, "val_fraction": 0.5}
+    charrnn.train(text="\n".join(NAMES), lines=True, out=path, **options)
+    return path
+
+
+def test_about_one_line_in_a_hundred_is_above_99_at_every_length():
+    """Short lines have a higher mean loss and a wider spread, as real ones do."""
+
+    def lines(count, seed):
+        random = np.random.default_rng(seed)
+        lengths = 2 + random.poisson(random.gamma(3, 4, count))
+        return lengths.tolist(), (1 + (3 + random.gamma(2 * lengths)) / lengths).tolist()
+
+    percentiles = Percentiles(Calibration(*lines(3000, 0), [], []), None)
+    lengths, losses = lines(30_000, 1)
+    found, lengths = np.array(list(map(percentiles.of, lengths, losses))), np.array(lengths)
+    assert 0.005 < (found > 99).mean() < 0.015
+    for group in (lengths <= 3, lengths == 12, lengths > 35):
+        assert 0.02 < (found[group] > 95).mean() < 0.08
+        assert 0.42 < (found[group] > 50).mean() < 0.58
+
+
+def test_the_filters_print_rows_unchanged_and_together_give_them_all(cli, namer):
+    Path("in.txt").write_bytes(b" maria \r\nqxzkwj\r\n\r\nelena\r\nzzqqxxv")
+    above = cli("score in.txt --above 99 -m", namer)
+    assert (above.out, "rough" in above.err) == ("qxzkwj\r\nzzqqxxv\n", True)
+    assert cli("score in.txt --per-line --below 99 -m", namer).out == " maria \r\nelena\r\n"
+    assert cli("score in.txt --above 100 -m", namer).out == ""
+    assert cli("score in.txt --above 99 --below 50 -m", namer).out.count("\n") == 4
+    assert cli("score in.txt --above 50 --below 99 -m", namer).out == ""
+    rows = cli("score in.txt --per-line --json -m", namer).json_lines
+    assert cli("score in.txt --above 99 --json -m", namer).json_lines == [rows[1], rows[4]]
+    scores = charrnn.load(namer).score_lines(files="in.txt")
+    assert [row["percentile"] for row in rows] == [score.percentile for score in scores]
+    assert rows[2]["percentile"] is None
+
+
+def test_a_filtered_table_keeps_its_header(cli, namer):
+    Path("in.csv").write_text('id;name\n1;maria\n2;"qxz;kwj"\n3;\n')
+    out = cli("score in.csv in.csv --column name --above 99 -m", namer).out
+    assert out.splitlines() == ["id;name", '2;"qxz;kwj"', '2;"qxz;kwj"']
+    assert [
+        r["line"] for r in cli("score in.csv --column name --per-line --json -m", namer).json_lines
+    ] == [2, 3, 4]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["", "--column name"])
+def test_a_filter_answers_each_row_of_a_pipe_as_it_comes(namer, options):
+    process = spawn(f"score - --above 99 {options} -m", namer)
+    header = b"id,name\n" if options else b""
+    for row in (header + b"maria\n1,qxzkwj\n", b"2,zzqqxxv\n"):
+        process.stdin.write(row)
+        process.stdin.flush()
+        while (line := process.stdout.readline()) == header:
+            pass
+        assert row.endswith(line) and line
+    assert finish(process)[:2] == (0, "")
+
+
+def test_a_model_of_prose_has_percentiles_and_several_models_have_losses(cli, story):
+    for name in ("a", "b"):
+        charrnn.train(
+            text=story, steps=20 if name == "a" else 1, val_fraction=0.5, out=name, **SMALL
+        )
+    Path("in.txt").write_text("and then she went to the house\nQZXQJ ZZXQ JQXZ")
+    usual, odd = cli("score in.txt --per-line --json -m a -m b").json_lines
+    assert usual["percentile"] < 90 < odd["percentile"]
+    assert usual["losses"]["a"] == usual["loss"] < usual["losses"]["b"]
+
+
+def test_an_old_model_has_no_percentiles_until_it_is_resumed(cli):
+    old = ROOT / "tests" / "data" / "format-1-list.safetensors"
+    Path("in.txt").write_text("maria")
+    assert cli("score in.txt --per-line --json -m", old).json_lines[0]["percentile"] is None
+    assert cli("score in.txt --above 99 -m", old).refused(1, "--resume")
+    cli("train --out m --resume", old, old.with_name("list.txt"))
+    assert cli("score in.txt --per-line --json -m m").json_lines[0]["percentile"] is not None

@@ -1,0 +1,173 @@
+"""Tables and JSON Lines, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import unicodedata
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import charrnn
+from charrnn.system.errors import CharRNNError
+from charrnn.text import sources
+from charrnn.text.reading import Reader
+from charrnn.text.tokenizer import TextOptions
+from tests.support import SMALL, TINY, same_tensors
+
+ROWS = [
+    ["id", "Name", "kind"],
+    ["1", "Zoë, jr", "a"],
+    ["2", 'two\n"lines"', "b"],
+    ["3", "x;y", "a"],
+]
+EXPECTED = [(name, kind) for _, name, kind in ROWS[1:]]
+
+
+def table(rows=ROWS, **dialect):
+    file = io.StringIO()
+    csv.writer(file, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return file.getvalue()
+
+
+def examples(content, **options):
+    Path("t").write_bytes(content if isinstance(content, bytes) else content.encode())
+    groups = list(Reader(**options).examples("t", TextOptions("records")))
+    return [pair for g in groups for pair in zip(g.texts, g.labels or g.texts, strict=True)]
+
+
+SAVED = {
+    "clean": table(),
+    "bom": table().encode("utf-8-sig"),
+    "utf-16 tabs": table(delimiter="\t").encode("utf-16"),
+    "semicolons": table(delimiter=";"),
+    "crlf": table().replace("\n", "\r\n"),
+    "cr": table().replace("\n", "\r"),
+    "all quoted": table(quoting=csv.QUOTE_ALL),
+    "no final newline": table().rstrip(),
+    "decomposed": unicodedata.normalize("NFD", table()),
+    "empty rows": table(
+        [[], ROWS[0], ["", "", ""], ROWS[1], [], *ROWS[2:], ["4", " ", "a"], ["5"]]
+    ),
+    "empty columns": table([["", *row, "", ""] for row in ROWS]),
+    "title": "Names, as of March\n\n" + table(delimiter=";"),
+    "padded title": table([["Name", "", ""], ["", "", ""], *ROWS]),
+    "sep line": "sep=;\n" + table(delimiter=";"),
+    "other case": table([[" ID", " NAME ", "KIND"], *ROWS[1:]]),
+    "spaces": 'id, Name, kind\n1, "Zoë, jr", a\n2, "two\n""lines""", b \n3, x;y, a\n',
+    "joined": table(ROWS[:2]) + table([ROWS[0], *ROWS[2:]]),
+    "break in header": table([["the\nid", "Name", "kind"], *ROWS[1:]]),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+@pytest.mark.parametrize("chunk", [4, 1 << 20])
+def test_a_table_as_it_is_saved_reads_as_the_clean_one(form, chunk, monkeypatch):
+    monkeypatch.setattr(sources, "CHUNK_BYTES", chunk)
+    assert examples(SAVED[form], column="Name", label_column="kind") == EXPECTED
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+def test_with_no_header_columns_have_numbers(delimiter):
+    given = {"delimiter": "|"} if delimiter == "|" else {}
+    content = table(ROWS[1:], delimiter=delimiter)
+    assert examples(content, column="2", label_column="3", no_header=True, **given) == EXPECTED
+
+
+def test_a_table_of_one_column_keeps_its_commas_and_a_tsv_its_quotes():
+    found = examples('name\nLee, Ann\n"Kim; Bo"\n', column="name")
+    assert [text for text, _ in found] == ["Lee, Ann", "Kim; Bo"]
+    assert examples('a\tb\n"Hi," I said\tx\n', column="a", label_column="b") == [
+        ('"Hi," I said', "x")
+    ]
+
+
+def test_a_cell_may_be_longer_than_the_csv_modules_limit_which_is_put_back():
+    limit = csv.field_size_limit()
+    assert len(examples("a,b\n1," + "x" * 200_000, column="b")[0][0]) == 200_000
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "words"),
+    [
+        (table(), {"column": "nome"}, "no column nome. It has: id, Name, kind"),
+        (table(), {"column": "x;y"}, "no column x;y"),
+        (table(), {"column": "id", "label_column": "type"}, "no column type"),
+        ("a,A,a\n1,2,3\n", {"column": "a"}, "more than one column"),
+        ("a,b\n1,2\n3,4,5\n", {"column": "a"}, "Line 3 of t has 3 cells"),
+        ('a,b\n1,2\n"3,4\n5,6\n', {"column": "a"}, "Line 3 of t has a quote"),
+        ('{"a": 1, "b": 2}\n', {"column": "a"}, "--field"),
+        ('{"a": "x"}\n{"a": \n', {"field": "a"}, "Line 2 of t is not valid JSON"),
+        ('[{"a": "x"}]', {"field": "a"}, "jq"),
+        ('{"a": "x", "b": 1}', {"field": "c"}, "no field c. It has: a, b"),
+        ('{"a": ["x"]}', {"field": "a"}, "Line 1 of t has a a that is a list"),
+        ('{"a": "\\ud83d"}', {"field": "a"}, "surrogate"),
+        ("", {"column": "a", "field": "a"}, "Choose one"),
+        ("", {"no_header": True}, "--column"),
+        ("", {"label_column": "a"}, "--column or --field"),
+    ],
+)
+def test_a_table_that_cannot_be_read_gets_its_cause_and_line(content, options, words):
+    with pytest.raises(CharRNNError, match=words):
+        examples(content, **options)
+
+
+def test_json_lines_read_as_the_table_does():
+    objects = [{"id": 0}, *(dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:])]
+    content = "\r\n\r\n".join(map(json.dumps, [*objects, {"Name": None}, {"Name": "no label"}]))
+    notes = []
+    found = examples(
+        content.encode("utf-8-sig"), field="name", label_column="kind", note=notes.append
+    )
+    assert found == EXPECTED
+    assert "1 row(s) of t with no label" in notes[0]
+    assert examples('{"a": "x\u2028y", "b": 0}', field="a", label_column="b") == [("x\u2028y", "0")]
+
+
+cells = st.text('ab ,;\t"\n\ré', max_size=6)
+
+
+@given(st.lists(st.lists(cells, min_size=2, max_size=2), max_size=5), st.sampled_from(",;\t"))
+def test_any_table_comes_back_with_its_own_cells_and_the_new_ones(rows, delimiter):
+    content = table([["one", "two"], *rows], delimiter=delimiter, lineterminator="\r\n")
+    with mock.patch.object(sources, "blocks", lambda *_: iter([content.encode()])):
+        read = [row for group in Reader(column="two").rows("t") for row in group]
+    assert "".join(row.raw for row in read) == content
+    extended = "".join(row.extended({"new": "a,;\t"}) for row in read)
+    back = list(csv.reader(io.StringIO(extended, newline=""), delimiter=delimiter))
+    assert back == [["one", "two", "new"], *([*row, "a,;\t"] for row in rows)]
+
+
+def test_a_column_trains_as_its_lines_do_and_as_records_if_a_cell_has_a_line_break(cli):
+    names = [f"{a}{b}" for a in "abcdefgh" for b in ("ta", "no", "ri", "ku")]
+    Path("a.txt").write_text("\n".join(names))
+    Path("a.csv").write_text(table([["n", "name"], *enumerate(names)]))
+    cli(f"train a.txt --lines {TINY} --steps 3 --out lines")
+    cli(f"train a.csv --column name {TINY} --steps 3 --out column")
+    assert same_tensors("lines", "column")
+    Path("c.yaml").write_text(cli("info -m column --show-config").out)
+    cli("train a.csv --config c.yaml --out again")
+    assert same_tensors("column", "again")
+    assert cli("train --resume column --steps 4").status == 0
+    model = charrnn.load("lines")
+    assert model.score(files="a.csv", column="name") == model.score(files="a.txt")
+    assert not set(model.samples(300, seed=1, novel_against="a.csv", column="name")) & set(names)
+    assert cli("sample -m lines --column name").refused(2, "--column")
+    assert cli("train a.csv --val-file a.csv --column name --steps 1 --json").json["val_loss"]
+    assert charrnn.train(text=table(), column="name", steps=1, **SMALL).mode == "records"
+
+
+def test_a_record_separator_keeps_verses_together_in_training_samples_and_scores(cli):
+    song = "la la\n\nho ho"
+    Path("songs.txt").write_text(f"{song}\n===== \n\n" * 30)
+    options = "--hidden 24 --steps 120 --lr 0.03 --dropout 0 --seed 1"
+    cli(f"train songs.txt --record-separator ===== {options}")
+    assert cli("sample --count 2 --temperature 0").out == f"{song}\n=====\n{song}\n"
+    assert cli("sample --temperature 0 --prefix", "ho\n=====\n").out == f"ho\n=====\n{song}\n"
+    assert cli("score songs.txt --json").json["characters"] == 30 * (len(song) + 1)
+    assert cli("sample --temperature 0 --novel-against songs.txt").status == 1
+    assert cli("train songs.txt --record-separator ===== --lines").refused(2, "--lines")
