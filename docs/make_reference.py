@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer.main
 
-from charrnn.cli.app import app
+from charrnn.cli.app import make_app
 
 PAGE = Path(__file__).with_name("commands.md")
 OPENING = """# Commands
@@ -22,7 +22,7 @@ def with_children(context: typer.Context) -> Iterator[typer.Context]:
 
 
 def reference() -> str:
-    root = typer.main.get_command(app)
+    root = typer.main.get_command(make_app())
     top = root.context_class(root, info_name="charrnn", terminal_width=100, **root.context_settings)
     return OPENING + "".join(
         f"\n## {context.command_path}\n\n```\n{context.get_help()}\n```\n"

@@ -157,6 +157,8 @@ class Model:
         if any(map(reading.get, LABELLING)):
             raise UsageError("A sample is new only if no label has it. Leave out --label-column.")
         label_id, files = self._tokenizer.label_id(label), self._files(novel_against, reading)
+        if encoding != "utf-8" and not files:
+            self._note("--encoding has no effect without --novel-against.")
         known = self._known(files, reader_for(self._note, reading | {"encoding": encoding}, True))
         expected = count * min(most, TYPICAL_LENGTHS.get(self.mode, most))
         workers = self._workers(expected, min(count, generation.MAX_ROWS), backend, threads)

@@ -89,7 +89,8 @@ def score_each(
     size = sum(map(len, texts)) * (1 if any(labels) else max(1, len(model.labels)))
     with model._workers(size, max(1, min(len(texts), MAX_ROWS)), backend, threads) as workers:
         scorer = Scorer(model._weights, model._tokenizer, workers)
-        for part in in_parts(filled, model):
+        sides = [[i for i in filled if (labels[i] is None) == side] for side in (False, True)]
+        for part in itertools.chain(*(in_parts(side, model) for side in sides)):
             ids = _label_ids(model, [labels[i] for i in part])
             for i, score in zip(part, scorer.examples([texts[i] for i in part], ids), strict=True):
                 if labels[i] not in percentiles:
@@ -139,10 +140,12 @@ def score_rows(
     files, caches = reader.files(paths), {name: dict[Any, Percentiles]() for name in models}
     for name, model in models.items():
         _require_one_source_of_labels(model, reader, label)
-        _check_percentiles(name, model, label, is_filter)
+        _check_percentiles(
+            name, model, list(model.labels) if reader.is_labelled else [label], is_filter
+        )
 
     def scored(file: str, rows: list[Row]) -> Iterator[ScoredRow]:
-        texts = [(row.text or "") if row.label or not reader.is_labelled else "" for row in rows]
+        texts = [row.text or "" for row in rows]
         labels = [row.label or label for row in rows]
         by_model = [
             score_each(models[n], texts, labels, caches[n], backend, threads) for n in models
@@ -165,7 +168,11 @@ def score_rows(
         is_band = above is not None and below is not None and above < below
         return is_above and is_below if is_band else is_above or is_below
 
-    groups = (list(scored(*pair)) for pair in reader.all_rows(files, as_one_table=is_filter))
+    separator = first._options.record_separator
+    if reader.record_separator and not separator and first._calibration():
+        first._note("Warning: the model's percentiles are those of lines, not of whole records.")
+    read = reader.all_rows(files, is_filter, bool(separator), separator)
+    groups = (list(scored(*pair)) for pair in read)
     if not worst:
         return groups
     header: list[ScoredRow] = []
@@ -181,11 +188,14 @@ def score_rows(
     return iter([header + least_likely])
 
 
-def _check_percentiles(name: str, model: "Model", label: str | None, is_filter: bool) -> None:
-    count = Percentiles(model._calibration(), model._tokenizer.label_id(label)).count
+def _check_percentiles(
+    name: str, model: "Model", labels: Sequence[str | None], is_filter: bool
+) -> None:
+    calibration, ids = model._calibration(), map(model._tokenizer.label_id, labels)
+    count = min(Percentiles(calibration, label).count for label in ids)
     if is_filter and count < FEWEST_LINES:
         remedy = "Train it on more lines, with some held out."
-        if not model._calibration() and (model.training or {}).get("val_loss") is not None:
+        if not calibration and (model.training or {}).get("val_loss") is not None:
             remedy = "`charrnn train --resume` finishes its run and adds them."
         raise CheckpointError(f"{name} has too few held-out lines to give percentiles. {remedy}")
     if FEWEST_LINES <= count < ENOUGH_LINES:

@@ -10,23 +10,34 @@ from charrnn.cli.display import terminal
 from charrnn.cli.help import GroupedHelp
 from charrnn.system.errors import CharRNNError, UsageError
 
-app = typer.Typer(
-    name="charrnn",
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
-)
-inspect = typer.Typer(help="Look inside a model.", rich_markup_mode=None)
-app.add_typer(inspect, name="inspect")
-for name in ("train", "sample", "score", "classify", "next", "info", "compare", "export", "import"):
-    app.command(name, cls=GroupedHelp)(import_module(f"charrnn.cli.commands.{name}").command)
-for name in ("gates", "memory", "training"):
-    inspect.command(name, cls=GroupedHelp)(
-        import_module(f"charrnn.cli.commands.inspect_{name}").command
+COMMANDS = ("train", "sample", "score", "classify", "next", "info", "compare", "export", "import")
+INSPECT = ("gates", "memory", "training")
+
+
+def make_app(wanted: str = "") -> typer.Typer:
+    """With only the command that is wanted, if it is one: the others take time to load."""
+    app = typer.Typer(
+        name="charrnn",
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     )
+    app.callback(invoke_without_command=True)(root)
+    if wanted != "inspect":
+        for name in [wanted] if wanted in COMMANDS else COMMANDS:
+            _add(app, name, name)
+    if wanted not in COMMANDS:
+        inspect = typer.Typer(help="Look inside a model.", rich_markup_mode=None)
+        app.add_typer(inspect, name="inspect")
+        for name in INSPECT:
+            _add(inspect, name, f"inspect_{name}")
+    return app
 
 
-@app.callback(invoke_without_command=True)
+def _add(app: typer.Typer, name: str, module: str) -> None:
+    app.command(name, cls=GroupedHelp)(import_module(f"charrnn.cli.commands.{module}").command)
+
+
 def root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
@@ -40,7 +51,7 @@ def root(
         raise typer.Exit
 
 
-def invoke(arguments: list[str]) -> int:
+def invoke(app: typer.Typer, arguments: list[str]) -> int:
     """Returns the exit status."""
     try:
         return app(arguments, prog_name="charrnn", standalone_mode=False) or 0

@@ -12,9 +12,9 @@ CLEAN_UP_SECONDS = 1.0
 
 def run(arguments: list[str]) -> int:
     """Returns the exit status."""
-    from charrnn.cli.app import invoke
+    from charrnn.cli.app import invoke, make_app
 
-    return invoke(arguments)
+    return invoke(make_app("".join(arguments[:1])), arguments)
 
 
 def main() -> None:
@@ -34,13 +34,14 @@ def main() -> None:
         raise KeyboardInterrupt
 
     on_ctrl_c(_exit)  # While importing, there is nothing to clean up.
-    from charrnn.cli.app import invoke
+    from charrnn.cli.app import invoke, make_app
     from charrnn.cli.display import terminal
 
+    app = make_app("".join(sys.argv[1:2]))
     terminal.use_utf8()
     try:
         on_ctrl_c(interrupt)
-        status = invoke(sys.argv[1:])
+        status = invoke(app, sys.argv[1:])
         on_ctrl_c(lambda *_: os._exit(status))
     except BaseException:  # An import may have turned the KeyboardInterrupt into another error.
         if not interrupted:

@@ -16,6 +16,7 @@ from charrnn.text.corpus import Corpus
 MAX_LINES = 10_000
 MAX_WORK = 4e11  # Multiply-adds to spend: a few seconds.
 ENOUGH_LINES, FEWEST_LINES = 3000, 20  # With fewer, a percentile is rough, and there is none.
+LABEL_LINES = 100  # A label with this many held-out lines is judged by those alone.
 NEIGHBOURS = 500  # The least number of lines that count as being of about one length.
 TEMPERATURES = np.geomspace(0.7, 20, 60)
 TEMPERATURE_PRIOR = 5.0  # How strongly a few examples are held to a temperature of 1.
@@ -110,6 +111,8 @@ class Percentiles:
     def __init__(self, calibration: Calibration | None, label: int | None) -> None:
         lengths, losses, labels, label_losses, _ = calibration or Calibration([], [], [], [])
         chosen = slice(None) if label is None else np.array(labels, int) == label
+        if label is not None and labels.count(label) < LABEL_LINES:
+            chosen = slice(None)  # Then all lines count, each under its own label.
         self._lengths = np.array(lengths, float)[chosen]
         self._losses = np.array(losses if label is None else label_losses)[chosen]
         self.count = len(self._losses)

@@ -2,8 +2,9 @@
 
 import functools
 import hashlib
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -109,6 +110,7 @@ def load_corpus(
         )
 
     tokenizer = _tokenizer(split, base or Tokenizer(Vocabulary("")))
+    _note_twin_labels(tokenizer.labels, reader.note)
     train = split.train.finish(split.alphabet.renumbering(tokenizer.vocabulary))
     labels = split.label_ids(0, tokenizer) if isinstance(split, ExampleSplit) else None
     if val_file:
@@ -135,3 +137,14 @@ def _tokenizer(split: ExampleSplit | RunningSplit, base: Tokenizer) -> Tokenizer
     if len(labels) > MAX_LABELS:
         raise TextError(f"With the model's own, there are over {MAX_LABELS:,} labels.")
     return Tokenizer(vocabulary, split.options, dict(labels))
+
+
+def _note_twin_labels(labels: Iterable[str], note: Callable[[str], None]) -> None:
+    seen: dict[str, str] = {}
+    for label in labels:
+        twin = seen.setdefault(
+            unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:"), label
+        )
+        if twin != label:
+            note(f"Warning: {twin} and {label} are two labels. If they are one, spell them alike.")
+            return

@@ -1,7 +1,7 @@
 """Text in chunks to lines and records, in groups, each as soon as it is complete."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from charrnn.system.errors import TextError
 
@@ -31,9 +31,12 @@ def split_lines(chunks: Iterable[str], source: str) -> Iterator[Lines]:
 
 
 def split_records(
-    groups: Iterable[Lines], separator: str | None, source: str
+    groups: Iterable[Lines], separator: str | None, source: str, on_none: Callable[[str], None]
 ) -> Iterator[list[tuple[int, str]]]:
-    """Each block between separator lines, or else blank ones, with the number of its first line."""
+    """Each block between separator lines, or else blank ones, with the number of its first line.
+
+    `on_none` is called with `source` if there is no separator at all.
+    """
     block, size, start, wanted = list[str](), 0, 0, (separator or "").strip()
     for first, lines in groups:
         finished = []
@@ -48,6 +51,8 @@ def split_records(
                 block = []
         yield finished
     if block:
+        if start == 1:
+            on_none(source)
         yield [(start, "".join(block))]
 
 

@@ -51,6 +51,7 @@ class Reader:
     keeps: bool = False  # whether all that is read will be held in memory
     learns_prose: bool = False  # whether a list of examples would be learned as running text
     _noted: set[str] = dataclasses.field(default_factory=set)
+    _labelled: dict[str, str] = dataclasses.field(default_factory=dict)  # a file for each label
 
     def __post_init__(self) -> None:
         try:
@@ -119,7 +120,7 @@ class Reader:
         elif self.field:
             groups = json_rows(lines, name, wanted)
         elif records or self.record_separator:
-            blocks = split_records(lines, self.record_separator or separator, name)
+            blocks = split_records(lines, self.record_separator or separator, name, self._unparted)
             groups = ([Row(n, raw, raw.strip("\r\n")) for n, raw in group] for group in blocks)
         else:
             groups = (
@@ -147,16 +148,21 @@ class Reader:
         records: bool = False, separator: str | None = None,
     ) -> Iterator[tuple[str, list[Row]]]:  # fmt: skip
         """`rows` of several files. To print them as one table, only the first header is kept."""
-        first = None
+        first, first_path = None, ""
         for path in files:
             is_later = first is not None
             for rows in self.rows(path, records, separator):
-                table = next((row.table for row in rows if row.table), None)
-                first = first or table
-                if as_one_table and table and table != first:
+                table = next((row.table for row in rows if row.table), first)
+                first, first_path = (first, first_path) if first else (table, path)
+                if (
+                    as_one_table
+                    and first
+                    and table
+                    and not (first.delimiter == table.delimiter and first.is_headed_by(table.names))
+                ):
                     raise TextError(
-                        f"{shown_name(path)} has other columns than {shown_name(files[0])}, so "
-                        "they cannot come back as one table. Give one file at a time."
+                        f"{shown_name(path)} has other columns or another delimiter than "
+                        f"{shown_name(first_path)}, so they are not one table. Give one at a time."
                     )
                 if is_later:
                     rows = [
@@ -196,8 +202,13 @@ class Reader:
             return None
         if path == STDIN or isinstance(path, Inline):
             raise UsageError("--label-by-file needs files that have names.")
-        stem = re.sub(r"(?<=.)(\.[A-Za-z]\w*)+$", "", os.path.basename(path))
-        return " ".join(clean(stem, "A file's name").split()) or stem
+        stem = re.sub(
+            r"(?<=.)(\.([a-z][a-z0-9]*|[A-Z][A-Z0-9]{1,3}))+$", "", os.path.basename(path)
+        )
+        label = " ".join(clean(stem, "A file's name").split()) or stem
+        if (other := self._labelled.setdefault(label, path)) != path:
+            self._note_once("twins", f"{other} and {path} get the same label, {label}.")
+        return label
 
     def _lines(self, path: str, on_bom: Callable[[str], None] = ignore) -> Iterator[Lines]:
         lines = split_lines(self._decoded(path, on_bom), shown_name(path))
@@ -230,6 +241,11 @@ class Reader:
                     "--encoding, as in --encoding utf-16-le.",
                 )
             yield chunk
+
+    def _unparted(self, source: str) -> None:
+        if self.record_separator:
+            words = f"No line of {source} is {self.record_separator}, so it is one record."
+            self._note_once("separator", words)
 
     def _note_once(self, subject: str, words: str) -> None:
         if subject not in self._noted:

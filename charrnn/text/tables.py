@@ -10,16 +10,29 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from charrnn.system.errors import TextError, UsageError
+from charrnn.text.decoding import BOM
 from charrnn.text.lines import MAX_EXAMPLE, Lines, too_long
 
 DELIMITERS = "\t;,"  # in order of preference
 NO_DELIMITER = "\x1f"  # for a table of one column, whose cells may hold any of those
 HEADER_LINES = 20  # A header must start within this many lines.
+SAMPLED = 5000  # Characters of each of those lines. In all, that is within the csv module's limit.
+PATIENCE = 1000  # JSON objects without the key, after which it is taken to be the wrong one.
 
 
 class Table(NamedTuple):
     names: list[str]
     delimiter: str
+
+    def is_headed_by(self, cells: Sequence[str]) -> bool:
+        """Whether these cells are its names, apart from case, spaces and a BOM."""
+
+        def folded(cell: str) -> str:
+            return cell.strip(BOM + '" ').casefold()
+
+        return len(cells) == len(self.names) and all(
+            folded(cell) == folded(name) for cell, name in zip(cells, self.names, strict=True)
+        )
 
 
 class Row(NamedTuple):
@@ -145,12 +158,15 @@ def table_rows(
         table = table._replace(delimiter=NO_DELIMITER)
 
     titles = [Row(*records.ready.popleft(), None) for _ in range(above)]
-    if any(row.raw.strip(DELIMITERS + " \r\n") for row in titles):
+    if not all(_is_blank(row.raw) for row in titles):
         note(f"The header of {source} is at line {records.ready[0][0]}. Skipped what is above it.")
     rows, header_is_next, width = titles, not no_header, len(table.names)
+    has_warned = False
     while records.has(1):
         for line, raw, cells in records.take_ready(table.delimiter):
-            if header_is_next or (width > 1 and cells == table.names):  # Joined files repeat it.
+            # Joined files repeat the header. In a single column, only a BOM tells it from a word.
+            may_repeat = not no_header and (width > 1 or raw.startswith(BOM))
+            if header_is_next or (may_repeat and table.is_headed_by(cells)):
                 rows.append(Row(line, raw, None, "", cells, table))
                 header_is_next = False
                 continue
@@ -159,6 +175,10 @@ def table_rows(
                     f"Line {line:,} of {source} has {len(cells)} cells, in a table of {width} "
                     f"columns. A cell that holds {table.delimiter!r} needs quotes around it."
                 )
+            if table.delimiter == "\t" and not has_warned and raw.count("\t") >= width:
+                tabs = [part.count("\t") for part in raw.splitlines()]
+                if has_warned := len(tabs) > 1 and set(tabs) == {width - 1}:
+                    note(f"Warning: a quote at line {line:,} of {source} joins several rows.")
             text, label, *_ = *((cells + [""] * width)[i or 0] for i in columns), ""
             rows.append(Row(line, raw, text, label, cells, table))
         yield rows
@@ -170,62 +190,80 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _header(records: _Records, delimiters: str, name: str, source: str) -> tuple[int, Table]:
-    """The lines above the header, and the header: the first row that has a column of this name.
+    """The lines above the header, and the header: a row that has a column of this name.
 
-    Lines above it must have fewer cells, or they would be data. If there is no such row, this gives
-    the widest, whose names the user will want to see.
+    A title or a row of data may hold that name too. With no such row, this gives the widest, whose
+    names the user will want to see.
     """
-    best, widest, widths = None, (0, Table([], ",")), dict.fromkeys(delimiters, 0)
+    best, widest, after_blank = None, (0, Table([], ",")), False
     for index in range(HEADER_LINES):
-        # A title may be the column's own name, so one name alone is not yet proof of a header.
-        if not records.has(index + 1) or (best and index > best[0] + 2):
+        # Wait for more of a pipe only while the best row so far looks like a title.
+        is_padded = best and _filled(best[1].names) < len(best[1].names) and index < best[0] + 4
+        if (best and not is_padded and index >= len(records.ready)) or not records.has(index + 1):
             break
         tables = [Table(records.cells_at(index, d), d) for d in delimiters]
-        for table in sorted(tables, key=lambda table: -len(table.names)):
-            filled = _filled(table.names)
-            if filled > _filled(widest[1].names):
-                widest = index, table
-            is_wider = filled > widths[table.delimiter] or (filled == 1 >= max(widths.values()))
-            if is_wider and position(name, table.names, source) is not None:
-                if filled > 1:
-                    return index, table
-                best = best or (index, table)
-            widths[table.delimiter] = max(widths[table.delimiter], filled)
+        named = [table for table in tables if position(name, table.names, source) is not None]
+        if table := max(named, key=lambda table: len(table.names), default=None):
+            above = max([0, *(_filled(records.cells_at(i, table.delimiter)) for i in range(index))])
+            is_wider = _filled(table.names) > above
+            if best:
+                if is_wider and _heads_a_table(records, index, table):
+                    best = index, table
+            elif is_wider or after_blank or above == 1:
+                best = index, table
+            else:
+                raise UsageError(
+                    f"{source} has no column {name} in its first row, but line "
+                    f"{records.ready[index][0]} has one. If that is the header, delete the lines "
+                    "above it."
+                )
+        widest = max([widest, *((index, t) for t in tables)], key=lambda p: _filled(p[1].names))
+        after_blank = _is_blank(records.ready[index][1])
     return best or widest
 
 
+def _is_blank(line: str) -> bool:
+    return not line.strip(DELIMITERS + " \r\n")
+
+
+def _heads_a_table(records: _Records, index: int, table: Table) -> bool:
+    """Whether the next row is as wide, and the names are not the words of a sentence."""
+    if f"{table.delimiter} " in records.ready[index][1] or not records.has(index + 2):
+        return False
+    return len(records.cells_at(index + 1, table.delimiter)) == len(table.names)
+
+
 def _numbered(records: _Records, delimiters: str) -> Table:
-    """Columns 1, 2, ..., by the delimiter that divides the first lines most evenly."""
+    """Columns 1, 2, ..., by the delimiter that divides most of the first lines."""
     records.has(1)
-    first = next((i for i, (_, line) in enumerate(records.ready) if line.strip()), 0)
-    lines = [line for _, line in itertools.islice(records.ready, first, first + HEADER_LINES)]
+    filled = [
+        line for _, line in itertools.islice(records.ready, 10 * HEADER_LINES) if line.strip()
+    ]
+    lines = [line[:SAMPLED] for line in filled[:HEADER_LINES]]
 
-    def evenness(delimiter: str) -> tuple[float, int]:
-        widths = [len(cells) for cells in csv.reader(_short(lines), delimiter=delimiter) if cells]
-        return sum(width > 1 for width in widths) / max(1, len(widths)), max(widths, default=0)
+    def divides(delimiter: str) -> tuple[float, int]:
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "))
+        # The wrong delimiter cuts a quoted cell, and leaves one of its quotes in each part.
+        good = sum(len(row) > 1 and sum(c.count('"') % 2 for c in row) < 2 for row in rows)
+        return good / max(1, len(rows)), max(map(len, rows), default=0)
 
-    delimiter = max(delimiters, key=lambda d: evenness(d)[0])
-    divided, width = evenness(delimiter)
-    width = width if divided > 0.5 or len(delimiters) == 1 else min(1, width)
+    delimiter = max(delimiters, key=lambda d: divides(d)[0])
+    fraction, width = divides(delimiter)
+    width = width if fraction > 0.5 or len(delimiters) == 1 else min(1, width)
     return Table([str(number) for number in range(1, width + 1)], delimiter)
-
-
-def _short(lines: Sequence[str]) -> list[str]:
-    """Within the csv module's own limit on a cell."""
-    return [line[: 100_000 // HEADER_LINES] for line in lines]
 
 
 def json_rows(groups: Iterable[Lines], source: str, wanted: Sequence[str]) -> Iterator[list[Row]]:
     """`wanted` names the key of the text, and then any of the label. Some objects may lack them."""
     missing, keys, count = list(wanted), dict[str, None](), 0
+    rows: list[Row] = []
     for first, lines in groups:
-        rows = []
         for number, line in enumerate(lines, first):
             if not line.strip():
                 rows.append(Row(number, line, ""))
                 continue
             where = f"Line {number:,} of {source}"
-            cells, values = _json_object(line, where), []
+            cells, values = _json_object(line := line.removeprefix(BOM), where), []
             for name in wanted:
                 at = None if name in cells else position(name, list(cells), source)
                 key = name if at is None else list(cells)[at]
@@ -234,15 +272,20 @@ def json_rows(groups: Iterable[Lines], source: str, wanted: Sequence[str]) -> It
             keys |= dict.fromkeys(cells if missing and len(keys) < 30 else ())
             rows.append(Row(number, line, values[0], "".join(values[1:]), cells))
             count += 1
-        if missing and count:
-            listed = ", ".join(key[:30] for key in list(keys)[:30])
-            raise UsageError(f"{source} has no field {missing[0]}. It has: {listed}.")
-        yield rows
+        if not missing:
+            yield rows
+            rows = []
+        elif count >= PATIENCE:
+            break
+    if missing and count:
+        listed = ", ".join(key[:30] for key in list(keys)[:30])
+        raise UsageError(f"{source} has no field {missing[0]}. It has: {listed}.")
+    yield rows
 
 
 def _json_object(line: str, where: str) -> dict[str, Any]:
     try:
-        if isinstance(value := json.loads(line), dict):
+        if isinstance(value := json.loads(line, parse_int=str, parse_float=str), dict):
             return value
         fault = "is not a JSON object"
     except (ValueError, RecursionError) as error:

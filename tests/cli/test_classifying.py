@@ -106,11 +106,11 @@ def test_the_calibration_error_is_the_mean_gap_in_ten_bins():
 
 def test_files_give_labels_and_fine_tuning_adds_more(cli, trained):
     Path("lists").mkdir()
-    Path("lists/St. Ives.txt").write_text("\n".join(a + b for a in "pqr" for b in "pqr"))
+    Path("lists/St.Ives.txt").write_text("\n".join(a + b for a in "pqr" for b in "pqr"))
     Path("lists/-1.list.txt").write_text("xyz\nzyx")
     cli("train lists --label-by-file --steps 200 --lr 0.01 --seed 1 --out m --init-from", trained)
     model = charrnn.load("m")
-    assert model.labels == {"-1": 20, "=1+1": 27, "St. Ives": 9}
+    assert model.labels == {"-1": 20, "=1+1": 27, "St.Ives": 9}
     assert model.evaluate("lists", label_by_file=True)["accuracy"] == 1
     assert cli("train --resume m --steps 201 --json").json["steps"] == 201
     assert charrnn.load("m").labels == model.labels
@@ -163,6 +163,8 @@ def test_mistakes_with_labels(cli, story, trained):
     cli(f"train story.txt {TINY} --steps 1 --out plain")
     for command in ("classify story.txt", "sample --label a", "score story.txt --label-by-file"):
         assert cli(f"{command} -m plain").refused(2, "no labels")
+    Path("twins.csv").write_text("w,k\nab,Italy\nba,ITALY.\n")
+    assert "two labels" in cli("train twins.csv --column w --label-column k --steps 1").err
     assert cli("train story.txt --negatives 2").refused(2, "--negatives")
     Path("v.csv").write_text("town,country\nLima,Peru\n")
     assert cli(f"train {COLUMNS} --val-file v.csv", TOWNS).refused(1, "Peru")

@@ -155,7 +155,7 @@ def test_an_endless_line_or_record_is_refused_before_it_is_all_read(monkeypatch)
         list(split_lines(itertools.chain(["a\nb\n"], itertools.repeat("xxx")), "f"))
     with pytest.raises(TextError, match="record at line 3 of f is over the limit"):
         lines = split_lines(itertools.chain(["a\n\n"], itertools.repeat("xxx\n")), "f")
-        list(split_records(lines, None, "f"))
+        list(split_records(lines, None, "f", print))
 
 
 @pytest.mark.parametrize("blocks", [[b"a\n"], [b"\n"], [b"a", b"\n"]])

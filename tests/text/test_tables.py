@@ -55,6 +55,11 @@ SAVED = {
     "empty columns": table([["", *row, "", ""] for row in ROWS]),
     "title": "Names, as of March\n\n" + table(delimiter=";"),
     "padded title": table([["Name", "", ""], ["", "", ""], *ROWS]),
+    "title with the name": "Name\nExported\nby Bo\n\n" + table(),
+    "title with the name first": table([["Name", "All of them", ""], ["", "", ""], *ROWS]),
+    "wide title": "From, us, to you\n\n" + table(),
+    "joined with boms": table(ROWS[:2]).encode("utf-8-sig")
+    + table([["ID", "name", "kind"], *ROWS[2:]], quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
     "sep line": "sep=;\n" + table(delimiter=";"),
     "other case": table([[" ID", " NAME ", "KIND"], *ROWS[1:]]),
     "spaces": 'id, Name, kind\n1, "Zoë, jr", a\n2, "two\n""lines""", b \n3, x;y, a\n',
@@ -66,6 +71,8 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("chunk", [4, 1 << 20])
 def test_a_table_as_it_is_saved_reads_as_the_clean_one(form, chunk, monkeypatch):
+    if (form, chunk) == ("title with the name", 4):
+        pytest.skip("in a slow pipe, that is a table of one column, whose rows must not wait")
     monkeypatch.setattr(sources, "CHUNK_BYTES", chunk)
     assert examples(SAVED[form], column="Name", label_column="kind") == EXPECTED
 
@@ -95,7 +102,8 @@ def test_a_cell_may_be_longer_than_the_csv_modules_limit_which_is_put_back():
     ("content", "options", "words"),
     [
         (table(), {"column": "nome"}, "no column nome. It has: id, Name, kind"),
-        (table(), {"column": "x;y"}, "no column x;y"),
+        (table(), {"column": "x;y"}, "no column x;y in its first row, but line 5"),
+        ("Source:,us\na,b\n1,2\n", {"column": "a"}, "line 2 has one"),
         (table(), {"column": "id", "label_column": "type"}, "no column type"),
         ("a,A,a\n1,2,3\n", {"column": "a"}, "more than one column"),
         ("a,b\n1,2\n3,4,5\n", {"column": "a"}, "Line 3 of t has 3 cells"),
@@ -171,3 +179,27 @@ def test_a_record_separator_keeps_verses_together_in_training_samples_and_scores
     assert cli("score songs.txt --json").json["characters"] == 30 * (len(song) + 1)
     assert cli("sample --temperature 0 --novel-against songs.txt").status == 1
     assert cli("train songs.txt --record-separator ===== --lines").refused(2, "--lines")
+
+
+def test_a_row_that_holds_the_columns_name_or_a_quoted_delimiter_is_just_a_row():
+    rows = ["Hello", "Call, text, or write", "a, b, c", "text"]
+    assert [text for text, _ in examples("\n".join(["text", *rows]), column="text")] == rows
+    assert examples('pos,"good; cheap"', column="2", no_header=True)[0][0] == "good; cheap"
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "words"),
+    [
+        ('a\tb\n1\t"Big\n2\tplain\n3\t5"\n', {"column": "b"}, "line 2 of t joins several rows"),
+        ("a\nb\n", {"record_separator": "%"}, "No line of t is %"),
+    ],
+)
+def test_a_file_that_may_not_be_what_it_seems_gets_a_note(content, options, words):
+    notes = []
+    examples(content, note=notes.append, **options)
+    assert [words in note for note in notes] == [True]
+
+
+def test_json_numbers_keep_their_digits_and_a_key_may_come_late(monkeypatch):
+    monkeypatch.setattr(sources, "CHUNK_BYTES", 4)
+    assert examples('{"id": 1}\n\ufeff{"a": 1.10}\n', field="a") == [("1.10", "1.10")]

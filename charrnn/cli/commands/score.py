@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from charrnn import Score
+from charrnn.api.describing import text_options
 from charrnn.api.files import require_files
 from charrnn.api.loading import open_models
 from charrnn.api.scoring import ScoredRow, score_files, score_rows
@@ -46,7 +47,9 @@ def command(
         terminal.write(terminal.to_json(_keys(total)) if json else words + "\n")
         return
 
-    after = f"{options['record_separator']}\n" if "record_separator" in options else ""
+    own = text_options(next(iter(models.values()))).record_separator
+    separator = options.get("record_separator", own)
+    after = f"{separator}\n" if separator and not options.keys() & {"column", "field"} else ""
     for rows in score_rows(models, files, **options):
         if json:
             terminal.write("".join(_json(row) for row in rows if row.row.text is not None))
