@@ -24,7 +24,7 @@ def verdict(log: RunLog, corpus: Corpus, ngram: float) -> str:
     if held_out_is_unlike(corpus):
         return "None, since the held-out text is unlike the rest. " + ADVICE
     if log.history.validations[-1].loss > best.loss + RISE:
-        if recent.loss > best.loss:
+        if recent.loss > best.loss or log.step <= log.steps_per_epoch:  # Nothing was seen twice.
             return "Unsteady: the loss rose again, so the best weights are kept. Try a lower --lr."
         return "Overfitting, so the best weights are kept. Try more text, or fewer --epochs."
     if log.step > 3 * log.steps_per_epoch and recent.loss < GAP * best.loss - NEAR_ZERO:

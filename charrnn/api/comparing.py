@@ -101,10 +101,12 @@ def run_grid(
     with open_job(files, first, monitor, mpi) as job:
         if given := [key for key in ("force", "out", "resume") if getattr(job.asked, key)]:
             raise UsageError(f"compare saves no model. Leave out {flag(given[0])}.")
+        job.note_if_asked_to_save()
         inputs = job.inputs(files, job.asked.settings)
         with (outputs if job.saves else Outputs()).claimed(inputs) as save:
             grid = Grid(job, axes, read_option("seeds", seeds))
             warn_if_unlike(grid.setup.corpus, monitor.note)
+            grid.setup.corpus.tokenizer.prefix(prefix, monitor.note)
             result = Comparison(baselines(grid.setup.corpus), len(grid), grid.seeds)
             report(result)
             try:
@@ -114,9 +116,14 @@ def run_grid(
                         report(save(result))
                     if signal := first_signal(job, monitor):
                         return replace(result, signal=signal)
-            except Interrupted as interrupted:
+            except KeyboardInterrupt as error:
+                # Between two runs, the model is that of the last one.
+                models = [getattr(error, "model", None), *(t.model for t in result.trials[::-1])]
+                if not (model := next(filter(None, models), None)):
+                    raise
+                interrupted = Interrupted(model)
                 interrupted.runs = result
-                raise
+                raise interrupted from None
     return result
 
 

@@ -66,8 +66,9 @@ def from_torch(
     else:
         name = path_of(state)
         tensors, metadata = read_state_dict(Path(name))
-    if isinstance(vocab, list | tuple | dict):
-        text = json.dumps(vocab, default=lambda x: int(x) if isinstance(x, Integral) else repr(x))
+    if isinstance(vocab, Mapping | Sequence) and not isinstance(vocab, str | bytes):
+        plain = dict(vocab) if isinstance(vocab, Mapping) else list(vocab)
+        text = json.dumps(plain, default=lambda x: int(x) if isinstance(x, Integral) else repr(x))
         metadata, vocab = metadata | {"vocab": text}, None
     file, note = None if vocab is None else path_of(vocab), on_note or ignore
     return Model(from_state_dict(name, tensors, metadata, file, note), None, note)

@@ -152,7 +152,10 @@ class Model:
         **reading: Any,
     ) -> Generator[Piece, None, None]:
         """The text of `count` samples as it is made, one sample after another."""
-        prefix, stops = self._prefix(prefix), list(map(self._stop, several(stop)))
+        prefix, stops = (
+            self._tokenizer.prefix(prefix, self._note),
+            list(map(self._stop, several(stop))),
+        )
         most = LENGTHS[self.mode] if length is None else length
         if any(map(reading.get, LABELLING)):
             raise UsageError("A sample is new only if no label has it. Leave out --label-column.")
@@ -182,7 +185,10 @@ class Model:
         self, prefix: str = "", *, label: str | None = None, backend: str = "auto"
     ) -> dict[str, float]:
         """The probability of each character coming next, likeliest first."""
-        prefix, label_id = self._prefix(prefix), self._tokenizer.label_id(label)
+        prefix, label_id = (
+            self._tokenizer.prefix(prefix, self._note),
+            self._tokenizer.label_id(label),
+        )
         network = Network(self._weights, self._workers(len(prefix), 1, backend, 1).backend)
         p = next_probabilities(network, self._tokenizer, prefix, label_id)[1:]
         characters = self._tokenizer.vocabulary.characters
@@ -192,7 +198,9 @@ class Model:
     def gates(self, text: str, *, label: str | None = None) -> Gates:
         """Every gate, candidate and state as the model reads `text`."""
         label_id = self._tokenizer.label_id(self._one_label(label))
-        return read_gates(self._weights, self._tokenizer, self._prefix(text), label_id)
+        return read_gates(
+            self._weights, self._tokenizer, self._tokenizer.prefix(text, self._note), label_id
+        )
 
     @checked
     @single_threaded()
@@ -308,13 +316,6 @@ class Model:
         work = self.parameters * characters / (1 + rows / 256)
         name = backend_for(backend, work, characters / rows * self._config.layers)
         return Workers(load_backend(name, self._note), threads or core_count())
-
-    def _prefix(self, prefix: str) -> str:
-        prefix = self._options.prefix(clean(prefix, "The text"))
-        if unknown := sorted(set(prefix) - set(self._tokenizer.vocabulary.characters)):
-            listed = ", ".join(map(repr, unknown[:10])) + (", ..." if len(unknown) > 10 else "")
-            self._note(f"Warning: the model has never seen {listed}, and reads that as unknown.")
-        return prefix
 
     def _stop(self, text: str) -> str:
         if not (text := clean(text, "--stop")):

@@ -18,7 +18,7 @@ from charrnn.settings.yaml_files import read_asked
 from charrnn.system.errors import DivergenceError, UsageError
 from charrnn.text.reading import Reader
 from charrnn.text.sources import expand, total_bytes
-from charrnn.training.job import Job
+from charrnn.training.job import UNSAVED, Job
 from charrnn.training.loop import Ending, Run, require_sound, training_loop
 from charrnn.training.progress import Progress
 from charrnn.training.resume import resumed_run
@@ -105,7 +105,7 @@ def open_job(
 ) -> Iterator[Job]:
     options, base = dict(options), None
     if isinstance(model := options.get("init_from"), Model):
-        base, options["init_from"] = model._saved, model._path or "<model>"
+        base, options["init_from"] = model._saved, model._path or UNSAVED
     for key in ("out", "resume", "config"):
         options[key] = None if options.get(key) is None else path_of(options[key])
     with mpi_job(mpi, monitor.note) as ranks:

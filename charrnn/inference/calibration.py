@@ -91,9 +91,10 @@ def _some(pairs: list[tuple[str, int]], characters: float) -> tuple[list[str], A
 def log_posterior(nats_by_label: Array, prior: Array, temperature: float) -> Array:
     """ln P(label | text) by Bayes' rule, with temperature scaling (Guo et al., 2017).
 
-    The temperature changes how sure the answer is, and never which label comes first.
+    It is the model that is too sure, more than the prior, so that is divided by less. Leaving the
+    prior whole is a little more accurate again, but misses many more rare labels.
     """
-    scores = (np.log(prior) - nats_by_label) / temperature
+    scores = np.log(prior) / np.sqrt(temperature) - nats_by_label / temperature
     return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
 
 

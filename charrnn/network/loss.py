@@ -7,7 +7,8 @@ from charrnn.system.arrays import Array
 from charrnn.text.spans import Batch
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
 
-DISCRIMINATIVE = 2.0
+DISCRIMINATIVE = 2.8  # the weight of the discriminative term, below
+SOFTENING = 1.4  # It divides each loss in that term: Bayes' rule on its own is too sure.
 
 
 def cross_entropy(backend: Backend, logits: Array, batch: Batch) -> tuple[float, Array]:
@@ -22,26 +23,26 @@ def cross_entropy(backend: Backend, logits: Array, batch: Batch) -> tuple[float,
     target_logits = logits[targets]
     losses = backend.softmax(logits, scale) - target_logits
     logits[targets] -= scale
-    if batch.log_priors is None:
+    if batch.log_priors is None or batch.own_weights is None:
         return float(losses.sum(where=real)), logits
 
     time = len(batch.inputs)
     nats = (losses * real).reshape(time, *batch.log_priors.shape).sum(axis=0)
-    weights = _row_weights(backend, nats, batch.log_priors).astype(backend.dtype)
-    logits *= np.tile(weights.ravel(), time)[:, None]
+    weights = _row_weights(backend, nats, batch.log_priors, batch.own_weights)
+    logits *= np.tile(weights.ravel().astype(backend.dtype), time)[:, None]
     return float(nats[:, 0].sum()), logits
 
 
-def _row_weights(backend: Backend, nats: Array, log_priors: Array) -> Array:
+def _row_weights(backend: Backend, nats: Array, log_priors: Array, own_weights: Array) -> Array:
     """Adds a discriminative term to the loss: DISCRIMINATIVE × −ln P(true label | text).
 
     nats: (example, copy), under the true label and then under wrong ones. Returns the derivative of
     the whole loss by each. So the text becomes likelier under its own label, and less likely under
     each wrong one, by as much as Bayes' rule now believes in that one.
     """
-    weights = log_priors - nats
-    backend.softmax(weights, scale=np.repeat(-DISCRIMINATIVE, len(nats)))
-    weights[:, 0] += 1 + DISCRIMINATIVE
+    weights, slope = log_priors - nats / SOFTENING, DISCRIMINATIVE / SOFTENING
+    backend.softmax(weights, scale=np.repeat(-slope, len(nats)))
+    weights[:, 0] += own_weights + slope
     return weights
 
 

@@ -17,7 +17,7 @@ from charrnn.text.corpus import Corpus
 DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
 NEGATIVES = 3
-LABELLED = 0.4  # A classifier is sized as for this fraction of its text: wider is no more accurate.
+LABELLED = 0.4  # A classifier has the width and the epochs for this fraction of its text.
 STEPPING_FRACTION = 0.9  # of a timed run
 
 # The characters a second at which a model trains on these batches, backend and threads.
@@ -37,9 +37,10 @@ def complete(
     negatives = chosen.get("negatives", 0)
     batches = make_batches(corpus, chosen["batch"], chosen["seq_len"], chosen["seed"], negatives)
     most_work = DEFAULT_WORK / (1 + negatives)  # Each negative repeats the work.
+    fraction, wide_input = (LABELLED, {"embed": 128}) if negatives else (1, {})
 
     def sized(work: float, characters: float) -> ModelConfig:
-        sizes = _sizes(characters * (LABELLED if negatives else 1), symbols, work) | asked
+        sizes = _sizes(fraction * characters, symbols, work) | wide_input | asked
         hidden, layers, embed = (sizes[key] for key in ("hidden", "layers", "embed"))
         return ModelConfig(chosen["cell"], symbols, hidden, layers, embed, labels)
 
@@ -53,7 +54,7 @@ def complete(
     else:
         config = sized(most_work, characters)
         if not any(map(chosen.get, BUDGETS)):
-            seen = characters * _useful_epochs(characters, "init_from" in chosen)
+            seen = characters * _useful_epochs(fraction * characters, "init_from" in chosen)
             seen = min(seen, most_work / _cost(config))
             chosen["steps"] = math.ceil(seen / batches.characters_per_step)
         steps = chosen.get("steps") or math.ceil(chosen["epochs"] * batches.steps_per_epoch)
@@ -101,7 +102,7 @@ def _sizes(characters: float, symbols: int, work: float) -> Settings:
     return {"hidden": hidden, "layers": layers, "embed": 64 if symbols < 500 else 128}
 
 
-def _useful_epochs(characters: int, fine_tuning: bool) -> float:
+def _useful_epochs(characters: float, fine_tuning: bool) -> float:
     return min(200, (220 if fine_tuning else 460) * characters ** (-1 / 3))
 
 
@@ -137,8 +138,11 @@ def _dropouts(chosen: Settings, config: ModelConfig, seen: float, characters: in
     # A model that is trained already, or has no keep gate, is more hurt by dropped weights.
     slope = 0.1 if CELLS[config.cell].keep and "init_from" not in chosen else 0.03
     on_outputs = min(0.05 * risk, 0.1 if risk < 5 else 0.15 if risk < 9 else 0.3)
+    on_weights = slope * (risk - 2.5)
+    if chosen.get("negatives"):  # A label is easier to memorise than a text.
+        on_outputs, on_weights = min(2 * on_outputs, 0.3), on_weights + slope
     # Whoever asks for --dropout 0 means none of either kind.
-    on_weights = 0.0 if chosen.get("dropout") == 0 else min(slope * (risk - 2.5), 0.5)
+    on_weights = 0.0 if chosen.get("dropout") == 0 else min(on_weights, 0.5)
     return {
         "dropout": round(max(0.0, on_outputs), 2),
         "weight_dropout": round(max(0.0, on_weights), 2),

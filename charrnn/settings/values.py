@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from numbers import Integral, Rational
 from typing import Any, NamedTuple
 
 from charrnn.system.errors import UsageError
@@ -24,6 +25,8 @@ class Option(NamedTuple):
 
 def read_value(subject: str, read: Callable[[str], Any], value: object) -> Any:
     """`subject` names the value in the error."""
+    if isinstance(value, Rational) and not isinstance(value, Integral):
+        value = float(value)
     try:
         return read(str(value))
     except ValueError as error:

@@ -36,6 +36,8 @@ class NegativeLabels:
     def __init__(self, prior: Array, count: int) -> None:
         self._prior, self.count = prior, count
         self._drawn = np.sqrt(prior) / np.sqrt(prior).sum()  # Rare labels get more than their turn.
+        # Their own examples count for more too, or the negatives would leave them poorly learnt.
+        self.own_weights = 1.5 * prior ** (-1 / 3) / (prior ** (2 / 3)).sum()
 
     def draw(self, true: Array, random: np.random.Generator) -> tuple[Array, Array]:
         """Labels (example, 1 + count), the true one first, and their `Batch.log_priors`."""
@@ -122,11 +124,11 @@ class ExampleBatches:
         place = np.searchsorted(ends, index, side="right")
         group = groups[place]
         spans = self._examples[by_length[group * self._group : (group + 1) * self._group]]
-        log_priors = None
+        log_priors = own_weights = None
         if self._negatives and spans.labels is not None:  # They hold for all steps of a group.
             random = np.random.default_rng([self._seed, NEGATIVES, epoch, group])
             labels, log_priors = self._negatives.draw(spans.labels, random)
-            spans = spans.under_each(labels)
+            spans, own_weights = spans.under_each(labels), self._negatives.own_weights[spans.labels]
         parts, length = self._parts[group], spans.lengths.max()
         part = index - (ends[place] - parts)
         if parts > length:  # Blurring put shorter examples here. They fill the steps by repeating.
@@ -134,7 +136,8 @@ class ExampleBatches:
         batch = spans.batch(length * part // parts, length * (part + 1) // parts)
         # Dividing by the average batch, not this one, keeps short examples from counting for more.
         restart, divisor = np.full(len(spans), part == 0), self.characters_per_step
-        return batch._replace(divisor=divisor, restart=restart, log_priors=log_priors)
+        batch = batch._replace(log_priors=log_priors, own_weights=own_weights)
+        return batch._replace(divisor=divisor, restart=restart)
 
 
 class WindowBatches:

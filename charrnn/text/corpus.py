@@ -117,6 +117,8 @@ def load_corpus(
         split = type(split)(split.options)
         if not sum(split.add(reader, path, 1.0) for path in val_files):
             raise TextError(f"{shown_name(val_file)} has no text to validate on. Choose another.")
+        if isinstance(split, ExampleSplit) and version > 1:
+            split.drop_outliers(lambda text: reader.note(f"{shown_name(val_file)}: {text}"))
         if new := _tokenizer(split, tokenizer).labels.keys() - tokenizer.labels.keys():
             raise TextError(
                 f"{shown_name(val_file)} has the label {min(new)}, which the training text lacks."

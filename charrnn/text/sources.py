@@ -27,7 +27,7 @@ PACKED = {rb"\x1f\x8b": "gzip", rb"BZh[1-9](1AY&SY|\x17rE8P)": "bz2", rb"\xfd7zX
 WORKBOOK = "a workbook. Save its sheet as CSV, and use --column"
 DOCUMENT = "a Word or other document. Save it as plain text"
 NOT_TEXT = {
-    rb'.{4}\0{4}\{"': "a model, not a text. Put --model before each model",
+    rb'.{4}\0{4}\{"': "a model, not a text. Models go after --model, --resume or --init-from",
     rb"%PDF-\d": "a PDF file. Extract its text first, as with pdftotext",
     rb"\xd0\xcf\x11\xe0": "an old Word or Excel file. Save it as plain text or CSV",
     rb"PK(\x03\x04|\x05\x06)": "a zip archive. Unpack it, and name the folder",

@@ -18,6 +18,7 @@ class Batch(NamedTuple):
     # (example, 1 + negatives), if each example has a row for its own label and then rows for wrong
     # ones: the logarithm of the weight of each of those labels in Bayes' rule
     log_priors: Array | None = None
+    own_weights: Array | None = None  # (example,), with those: the weight of each one's own loss
 
     @property
     def copies(self) -> int:
@@ -33,8 +34,11 @@ class Batch(NamedTuple):
         arrays = self.inputs[:, part], self.targets[:, part], self.real[:, part]
         labels = None if self.labels is None else self.labels[part]
         examples = slice(part.start // self.copies, part.stop // self.copies)
-        log_priors = None if self.log_priors is None else self.log_priors[examples]
-        return Batch(*arrays, self.divisor, labels=labels, log_priors=log_priors)
+        log_priors, own_weights = (
+            None if values is None else values[examples]
+            for values in (self.log_priors, self.own_weights)
+        )
+        return Batch(*arrays, self.divisor, False, labels, log_priors, own_weights)
 
 
 @dataclass(frozen=True)

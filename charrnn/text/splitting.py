@@ -21,7 +21,7 @@ SPLIT = 2  # The version of these rules. A run resumes with the one that it bega
 MAX_HELD_OUT = 1_000_000
 HELD_OUT_BLOCK = 5_000
 FREQUENT, MIN_COPIES = 0.1, 5  # An example is frequent if it would be a tenth of the held-out part.
-OUTLIER, MIN_OUTLIER = 20, 1000  # An outlier is 20 times as long as nine examples in ten.
+OUTLIER, MIN_OUTLIER = 20, 1000  # An outlier is 20 times as long as 99 examples in 100.
 
 
 class RunningSplit:
@@ -147,23 +147,27 @@ class ExampleSplit:
             train.extend(*held_out.remove(kept))
 
     def drop_outliers(self, note: Callable[[str], None]) -> None:
-        """Only one row of a batch would learn such an example, for thousands of steps on end."""
+        """Only one row of a batch would learn such an example, for thousands of steps on end.
+
+        If it is held out, it would decide the validation loss instead.
+        """
         count = sum(side.count for side in self._sides)
         require_memory(EXAMPLE_BYTES * count, "This many examples", "Train on a part of them.")
         sizes = [side.lengths() for side in self._sides]
         lengths = np.concatenate(sizes)
         if lengths.max() <= MIN_OUTLIER + 1:
             return
-        usual = int(np.quantile(lengths, 0.9, method="higher")) - 1
+        usual = int(np.quantile(lengths, 0.99, method="lower")) - 1
         limit = max(MIN_OUTLIER, OUTLIER * usual)
-        if outliers := np.count_nonzero(lengths > limit + 1):
+        if len(outliers := lengths[lengths > limit + 1]):
             for side, own in zip(self._sides, sizes, strict=True):
                 side.remove(own > limit + 1)
             self.alphabet.keep_only(self.train, self.held_out)
-            unit = self.options.mode if outliers > 1 else self.options.mode.removesuffix("s")
+            unit = self.options.mode if len(outliers) > 1 else self.options.mode.removesuffix("s")
             note(
-                f"Left out {outliers:,} {unit} of over {limit:,} characters, where nine in ten "
-                f"have at most {usual:,}. To learn from such text, break it up."
+                f"Left out {len(outliers):,} {unit} of over {limit:,} characters, or "
+                f"{outliers.sum() / lengths.sum():.0%} of the text, where 99 in 100 have at most "
+                f"{usual:,}. To use such text, break it up."
             )
 
     def prefer_lines(self) -> None:

@@ -94,7 +94,7 @@ class _Records:
 
     def cells_at(self, index: int, delimiter: str) -> list[str]:
         """Of the record that starts at a line that is ready, as well as they can be made out."""
-        lines = (line for _, line in itertools.islice(self.ready, index, index + HEADER_LINES))
+        lines = (self.ready[i][1] for i in range(index, index + HEADER_LINES) if self.has(i + 1))
         try:
             return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "))
         except csv.Error:

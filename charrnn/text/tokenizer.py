@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -115,6 +115,14 @@ class Tokenizer:
         """
         known = (c for c in self.options.apply("\n ") if c in self.vocabulary.characters)
         return self.options.boundary or next(known, RECORD_MARK)
+
+    def prefix(self, text: str, note: Callable[[str], None]) -> str:
+        """The start of a text, as the model would have read it."""
+        text = self.options.prefix(clean(text, "The text"))
+        if unknown := sorted(set(text) - set(self.vocabulary.characters)):
+            listed = ", ".join(map(repr, unknown[:10])) + (", ..." if len(unknown) > 10 else "")
+            note(f"Warning: the model has never seen {listed}, and reads that as unknown.")
+        return text
 
     def label_id(self, label: object) -> int | None:
         """Refuses a label that the model does not have."""

@@ -1,6 +1,7 @@
 """Characters to ids and back."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import Self
 
@@ -27,7 +28,11 @@ class Vocabulary:
     """Id 0 stands for every unknown character, and id i for `characters[i - 1]`."""
 
     def __init__(self, characters: str) -> None:
-        if len(set(characters)) != len(characters) or len(characters) > MAX_CHARACTERS:
+        if len(set(characters)) != len(characters):
+            raise ValueError(
+                f"its vocabulary has {Counter(characters).most_common()[0][0]!r} twice"
+            )
+        if len(characters) > MAX_CHARACTERS:
             raise ValueError(f"a vocabulary is at most {MAX_CHARACTERS:,} distinct characters")
         self.characters = characters
         self._codes = code_points("\ufffd" + characters)

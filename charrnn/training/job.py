@@ -35,6 +35,7 @@ from charrnn.training.step import Trainer
 
 WINDOW = 32  # for --train-windows without --seq-len
 MEASURING_SECONDS = 0.2
+UNSAVED = "<model>"  # what `init_from` is recorded as, if it is a Model with no file
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,12 @@ class Job:
         if self.asked.out and self.saves:
             return stack.enter_context(claim(self.asked.out, self.asked.force, inputs))
         return None
+
+    def note_if_asked_to_save(self) -> None:
+        """For a job that saves no checkpoint."""
+        if self.asked.force or "save_every" in self.asked.settings:
+            option = "--force" if self.asked.force else "--save-every"
+            self.reader.note(f"{option} has no effect, since no checkpoint is saved.")
 
     def read_corpus(
         self, files: Sequence[str], asked: Settings, base: Tokenizer | None, split: int = SPLIT

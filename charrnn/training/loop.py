@@ -68,8 +68,7 @@ def training_loop(
                     yield _progress(run, as_model)
                     clock.tick()
 
-                stale = log.history.validations_since_best >= (recipe.patience or math.inf)
-                if finished or stale or run.ending:
+                if finished or log.is_out_of_patience or run.ending:
                     run.ending = run.ending or ("budget" if finished else "patience")
                     _calibrate(run)
                     return

@@ -17,7 +17,7 @@ from charrnn.system.outputs import claim
 from charrnn.text.batches import make_batches
 from charrnn.text.sources import INLINE, STDIN, shown_name
 from charrnn.training.autosave import Autosave
-from charrnn.training.job import Job
+from charrnn.training.job import UNSAVED, Job
 from charrnn.training.loop import Run
 from charrnn.training.state import RunLog, TrainingState
 
@@ -66,10 +66,16 @@ def resumed_run(job: Job, path: Path) -> Iterator[Run]:
             )
         output = output or job.claim_out(stack, inputs)
         log.files, log.folder = list(map(str, texts)), working_folder()
-        if log.change_recipe(Recipe(**settings)):
+        rate_rises = log.change_recipe(Recipe(**settings))
+        if log.is_out_of_patience:
             job.reader.note(
-                f"The rate had fallen for the old budget. It warms up again over "
-                f"{max(1, log.recipe.warmup):,} steps, so the loss will rise before it falls."
+                f"This run takes no more steps: it has used up --patience {log.recipe.patience}. "
+                "To go on, give a larger one."
+            )
+        elif rate_rises:
+            job.reader.note(
+                "The rate had fallen for the old budget. It warms up again until step "
+                f"{log.step + log.second_warmup:,}, so the loss will rise before it falls."
             )
         r = log.recipe
         batches = make_batches(corpus, r.batch, r.seq_len, r.seed, r.negatives or 0)
@@ -82,6 +88,8 @@ def resumed_run(job: Job, path: Path) -> Iterator[Run]:
 
 def _continued(log: RunLog, asked: Settings) -> Settings:
     stored = log.recipe.settings()
+    if asked.get("init_from") == UNSAVED:
+        raise UsageError("A run goes on from its own weights. Leave out --init-from or --resume.")
     for key, value in asked.items():
         if key not in FREE_ON_RESUME and value not in (stored.get(key), log.asked.get(key)):
             raise UsageError(

@@ -20,7 +20,7 @@ from charrnn.system.outputs import claim_numbered
 from charrnn.text.batches import Batches
 from charrnn.text.sources import STDIN
 from charrnn.training.autosave import Autosave
-from charrnn.training.job import Job
+from charrnn.training.job import UNSAVED, Job
 from charrnn.training.loop import Run
 from charrnn.training.state import RunLog, TrainingState
 
@@ -31,7 +31,11 @@ class Setup:
     def __init__(self, job: Job) -> None:
         self.job, self._base, asked = job, job.base, job.asked.settings
         if "init_from" in asked and not job.base:
+            if asked["init_from"] == UNSAVED:
+                raise UsageError("These settings began from an unsaved model. Give --init-from.")
             self._base = checkpoint.load(Path(asked["init_from"]))
+        if "val_file" in asked and asked.get("val_fraction"):
+            job.reader.note("--val-fraction has no effect, since --val-file takes its place.")
         tokenizer = self._base.tokenizer if self._base else None
         self.corpus = job.read_corpus(job.files, asked | self._inherited(asked), tokenizer)
         self._digest = self.corpus.digest()
@@ -103,6 +107,8 @@ def new_run(job: Job, always_save: bool) -> Iterator[Run]:
             output = stack.enter_context(claim_numbered(path))
         if output:
             run.autosave = Autosave(run.state, output, job.reader.note, resumed=False)
+        elif job.saves:
+            job.note_if_asked_to_save()
         if recipe.time:  # The clock has been running, but a slow start leaves at least half.
             run.state.log.seconds = min(time.perf_counter() - began, recipe.time / 2)
         yield run

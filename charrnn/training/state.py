@@ -4,6 +4,7 @@ There is no generator state or position in the data: both follow from the seed a
 """
 
 import dataclasses
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -46,9 +47,19 @@ class RunLog:
     def total_steps(self) -> int | None:
         return self.recipe.total_steps(self.steps_per_epoch)
 
+    @property
+    def second_warmup(self) -> int:
+        """Steps. The recipe's own may be none, or may suit a much smaller budget."""
+        left = (self.total_steps or math.inf) - self.extended_at
+        return max(1, self.recipe.warmup, int(min(100, left / 4)))
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self.history.validations_since_best >= (self.recipe.patience or math.inf)
+
     def learning_rate(self, fraction: float) -> float:
         """The recipe's rate. After the budget has grown, it warms up to that again."""
-        risen = min(1.0, (self.step - self.extended_at + 1) / max(1, self.recipe.warmup))
+        risen = min(1.0, (self.step - self.extended_at + 1) / self.second_warmup)
         factor = self.extended_from + (1 - self.extended_from) * risen
         return factor * self.recipe.learning_rate(self.step, fraction)
 

@@ -3,6 +3,8 @@
 import csv
 import inspect
 import os
+from collections import UserList
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +110,9 @@ def test_from_torch_takes_a_file_or_a_state_dict(model):
     expected, state = model.next("the"), load_file("state")
     assert charrnn.from_torch("state").next("the") == expected
     assert charrnn.from_torch(state, model.vocabulary).next("the") == expected
+    assert charrnn.from_torch(state, UserList(model.vocabulary)).next("the") == expected
+    with pytest.raises(charrnn.CharrnnError, match="'a' twice"):
+        charrnn.from_torch(state, [*model.vocabulary[:-1], "a"])
     assert charrnn.from_torch("state").history is None
     with pytest.raises(charrnn.UsageError, match="vocab"):
         charrnn.from_torch(state)
@@ -190,3 +195,39 @@ def test_reprs_fit_on_a_line(model, story):
     runs = charrnn.compare(text=story, steps=2, seeds=3, on_progress=seen.append, **SMALL)
     for thing in (model, model.gates(story[:500]), model.score("ab"), seen[-1], runs):
         assert len(repr(thing)) < 100, repr(thing)
+
+
+def test_ctrl_c_between_two_runs_of_a_comparison_keeps_those_that_finished(story, monkeypatch):
+    samples = [charrnn.Model.sample]
+
+    def sample_once(*arguments, **options):
+        if not samples:
+            raise KeyboardInterrupt
+        return samples.pop()(*arguments, **options)
+
+    monkeypatch.setattr(charrnn.Model, "sample", sample_once)
+    with pytest.raises(charrnn.Interrupted) as raised:
+        charrnn.compare(text=story, steps=[2, 3], **SMALL)
+    assert [run["model"] for run in raised.value.runs] == [raised.value.model]
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "words"),
+    [
+        ("train", {"val_file": "v", "val_fraction": 0.5}, "--val-fraction has no effect"),
+        ("train", {"save_every": 1}, "--save-every has no effect"),
+        ("train", {"force": True}, "--force has no effect"),
+        ("compare", {"config": "c.yaml"}, "--save-every has no effect"),
+        ("compare", {"prefix": "Ω"}, "never seen 'Ω'"),
+    ],
+)
+def test_what_has_no_effect_gets_a_note(story, function, options, words):
+    Path("v").write_text(story[:99])
+    Path("c.yaml").write_text("save-every: 5s")
+    notes = []
+    getattr(charrnn, function)(text=story, steps=1, on_note=notes.append, **SMALL | options)
+    assert sum(words in note for note in notes) == 1
+
+
+def test_any_real_number_is_a_number(model):
+    assert model.sample(temperature=Fraction(1, 2), seed=1) == model.sample(temperature=0.5, seed=1)

@@ -106,3 +106,11 @@ def test_a_full_disk_does_not_stop_compiling(build, monkeypatch):
 
     monkeypatch.setattr(caching.IndexDataCacheFile, "save", refuse)
     assert build(halved) == (2, [True, False])
+
+
+@pytest.mark.parametrize("kind", [float, np.float32, np.atleast_1d])
+def test_the_key_holds_each_constant_that_a_kernel_uses(kind):
+    def digest(constant):
+        return cache.digest(kernel_of(lambda x: constant * x), ())
+
+    assert digest(kind(1)) == digest(kind(1)) != digest(kind(2))

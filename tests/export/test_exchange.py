@@ -142,7 +142,7 @@ def test_a_cell_that_pytorch_would_get_wrong_is_refused(cli, cell):
         (lambda t: t.update(steps=np.zeros(1, int)), None, "floats"),
         (lambda t: None, '["a"]', "7 symbols"),
         (lambda t: None, '["<unk>", "a"]', "null"),
-        (lambda t: None, json.dumps([*"abcdeff"]), "distinct"),
+        (lambda t: None, json.dumps([*"abcdeff"]), "twice"),
         (lambda t: None, "abc", "JSON list"),
         (lambda t: None, '["a",\n"b"\n"c"]', "line 3"),
     ],

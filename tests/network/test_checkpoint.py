@@ -70,7 +70,7 @@ def test_every_released_format_still_samples_scores_and_resumes(cli, version):
         (lambda m, t: t["weights/embedding"][3:5].fill(0), "checksum"),
         (lambda m, t: m["vocabulary"].__setitem__(2, "ж"), "checksum"),
         (lambda m, t: m["vocabulary"].pop(), "vocabulary"),
-        (lambda m, t: m["vocabulary"].__setitem__(2, m["vocabulary"][1]), "distinct"),
+        (lambda m, t: m["vocabulary"].__setitem__(2, m["vocabulary"][1]), "twice"),
         (lambda m, t: m["vocabulary"].__setitem__(2, "\ud800"), "damaged"),
         (lambda m, t: m["text"].update(mode="records"), "boundary"),
         (lambda m, t: t.pop("weights/output.b"), "shapes"),

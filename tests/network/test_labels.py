@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 import charrnn
 from charrnn.backends.backend import NUMPY, NumpyBackend
 from charrnn.backends.workers import Workers
-from charrnn.network.loss import DISCRIMINATIVE
+from charrnn.network.loss import DISCRIMINATIVE, SOFTENING
 from charrnn.text.batches import NegativeLabels
 from charrnn.text.spans import Spans
 from charrnn.text.tokenizer import TextOptions
@@ -35,9 +35,11 @@ def nats(parts, text):
 
 
 def batch_against_all(parts, texts, true):
-    labels, log_priors = NegativeLabels(PRIOR, 2).draw(np.array(true), None)
+    negatives = NegativeLabels(PRIOR, 2)
+    labels, log_priors = negatives.draw(np.array(true), None)
     spans = Spans.of([parts.vocabulary.encode(f"\n{text}\n") for text in texts])
-    return spans.under_each(labels).batch(0, spans.lengths.max())._replace(log_priors=log_priors)
+    batch = spans.under_each(labels).batch(0, spans.lengths.max())
+    return batch._replace(log_priors=log_priors, own_weights=negatives.own_weights[true])
 
 
 @both_inputs
@@ -50,8 +52,9 @@ def test_the_gradient_with_the_discriminative_term_matches_finite_differences(ex
         total = 0
         for text, label in zip(texts, true, strict=True):
             own = nats(parts, text + "\n")
-            total += own[label] - DISCRIMINATIVE * np.log(
-                oracle.softmax(np.log(PRIOR) - own)[label]
+            weight = 1.5 / np.cbrt(PRIOR[label]) / (PRIOR / np.cbrt(PRIOR)).sum()
+            total += weight * own[label] - DISCRIMINATIVE * np.log(
+                oracle.softmax(np.log(PRIOR) - own / SOFTENING)[label]
             )
         return total
 

@@ -152,6 +152,15 @@ def test_a_line_far_longer_than_the_rest_is_left_out_with_a_note(fraction):
 def test_long_examples_stay_where_they_are_usual():
     text = "\n".join([*NAMES[:40], *(name * 999 for name in NAMES[:9])])
     assert len(load(text, mode="lines").examples()) == 49
+    text = "\n".join([*NAMES[:200], *(name * 999 for name in NAMES[:4])])
+    assert len(load(text, mode="lines").examples()) == 204
+
+
+def test_a_line_far_longer_than_the_rest_is_left_out_of_a_validation_file():
+    Path("v").write_text("\n".join([*NAMES[:50], "It was a dark night; " * 100]))
+    notes = []
+    corpus = load("\n".join(NAMES), mode="lines", val_file="v", note=notes.append)
+    assert len(corpus.held_out) == 50 and notes[0].startswith("v: Left out 1 line")
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=30), st.integers(1, 3), st.integers(1, 9))

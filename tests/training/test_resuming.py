@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -11,12 +12,13 @@ from charrnn.training import clock
 from tests.support import SMALL, TINY, same_tensors
 
 
-def test_a_larger_budget_warms_the_rate_up_again_and_says_so(cli, story):
-    cli(f"train story.txt {TINY} --steps 40 --warmup 10 --lr 0.01 --out m")
+@pytest.mark.parametrize("warmup", [0, 10])
+def test_a_larger_budget_warms_the_rate_up_again_and_says_so(cli, story, warmup):
+    cli(f"train story.txt {TINY} --steps 40 --warmup {warmup} --lr 0.01 --out m")
     assert "warms up again" in cli("train --resume m --steps 200 --out longer").err
     rates = cli("inspect training -m longer --json").json["rate"]
     assert rates[40:51] == pytest.approx(
-        [0.01 * (1 - step / 200) * min(1, (step - 39) / 10) for step in range(40, 51)]
+        [0.01 * (1 - step / 200) * min(1, (step - 39) / 40) for step in range(40, 51)]
     )
     charrnn.train(resume="m", steps=200, on_progress=lambda p: p.step == 44 and p.stop())
     assert "warms up" not in cli("train --resume m --steps 200").err
@@ -64,3 +66,20 @@ def test_an_unforeseen_exception_saves_the_run_first(cli, story, monkeypatch, ca
         cli(f"train story.txt {TINY} --steps 20 --out m")
     assert "saved in m" in capsys.readouterr().err
     assert charrnn.load("m").training["steps"] == 7
+
+
+def test_a_run_that_is_out_of_patience_says_how_to_go_on(cli, story):
+    ended = cli(f"train story.txt {TINY} --steps 200 --lr 0.9 --patience 1 --val-every 1 --out m")
+    assert "Unsteady" in ended.out  # Not overfitting: it has seen no text twice.
+    steps, notes = charrnn.load("m").training["steps"], cli("train --resume m --steps 400").err
+    assert "--patience 1" in notes and "warms up" not in notes
+    assert cli("train --resume m --patience 3 --json").json["steps"] > steps
+
+
+def test_a_model_with_no_file_is_never_taken_for_another(cli, story):
+    base = charrnn.train("story.txt", steps=1, **SMALL)
+    charrnn.train("story.txt", init_from=base, steps=1, out="m")
+    with pytest.raises(charrnn.UsageError, match="own weights"):
+        charrnn.train(resume="m", init_from=base)
+    Path("c.yaml").write_text(cli("info -m m --show-config").out)
+    assert cli("train story.txt --config c.yaml").refused(2, "unsaved", "--init-from")

@@ -19,6 +19,7 @@ from types import CodeType
 from typing import Any
 
 import numba
+import numpy as np
 import platformdirs
 from numba import config
 
@@ -70,8 +71,10 @@ def digest(kernel: Any, signature: Any) -> str:
     sources = set(Path(__file__).parent.glob("*.py"))
     facts: list[Any] = [str(signature), TILE, PROCESSOR, numba.__version__, sys.version_info[:2]]
     for value in reached(kernel):
-        if isinstance(value, int | float | str):
+        if isinstance(value, int | float | complex | str | bytes):
             facts.append(value)
+        elif isinstance(value, np.generic | np.ndarray):
+            facts.append((value.dtype.str, value.shape, value.tobytes()))
         elif (inspect.isfunction(value) or inspect.isclass(value)) and is_ours(value):
             facts.append(value.__qualname__)
             sources.add(Path(inspect.getfile(value)))
