@@ -44,6 +44,7 @@ def kneser_ney(train, test, symbols):
     return np.mean(nats)
 
 
+@pytest.mark.slow
 def test_running_text_matches_a_naive_kneser_ney_and_plain_frequencies():
     result, train, test = baselines(load(TEXT)), TEXT[:2700], TEXT[2700:]
     assert result["ngram"] == pytest.approx(kneser_ney([train], [test], len(set(TEXT))))
@@ -80,6 +81,7 @@ def test_a_run_ends_with_baselines_and_a_verdict(cli, story):
     assert "Verdict" not in cli(f"train story.txt {TINY} --steps 2 --val-fraction 0").out
 
 
+@pytest.mark.slow
 def test_a_held_out_licence_is_named_and_not_called_overfitting(cli):
     licence = "".join(f"CLAUSE {n}.{n % 7}: NO WARRANTY (SEE TERMS).\n" for n in range(9))
     Path("book.txt").write_text(TEXT + licence)
@@ -94,6 +96,7 @@ def test_an_ordinary_text_is_not_called_unlike_itself(name):
     assert not held_out_is_unlike(corpus)
 
 
+@pytest.mark.slow
 def test_a_text_with_nothing_to_learn_is_not_called_overfitted(cli):
     Path("a.txt").write_text("a" * 3000)
     assert "almost perfectly" in cli(f"train a.txt {TINY} --steps 200").out

@@ -39,6 +39,7 @@ def test_the_docs_list_all_that_is_public():
     assert all(getattr(charrnn, name) for name in charrnn.__all__)
 
 
+@pytest.mark.slow
 def test_a_string_a_path_and_the_command_line_train_the_same_model(cli, story):
     cli(f"train story.txt {TINY} --steps 30 --out cli")
     charrnn.train(Path("story.txt"), steps=30, out="path", **SMALL)

@@ -79,6 +79,7 @@ def test_a_limit_for_each_thread_is_set_in_every_worker(monkeypatch):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_a_child_forked_while_another_thread_sets_the_limit_does_not_hang(story, monkeypatch):
     model, busy = charrnn.train(text=story, steps=1, **SMALL), threading.Event()
 

@@ -43,6 +43,7 @@ def build(compiled, tmp_path, monkeypatch):
     return attempt
 
 
+@pytest.mark.slow
 def test_closures_over_different_rules_never_share_code(build):
     results = [build(rule) for rule in (doubled, halved, doubled, halved)]
     assert results == [(8, [True]), (2, [True]), (8, []), (2, [])]

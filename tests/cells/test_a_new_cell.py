@@ -29,6 +29,7 @@ NO_U = Cell(Slabs, ("z", "n"), ("z", "n"), {}, ("h",), {"z": "update"}, "n", "z"
 
 
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("compiled", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_cell_with_no_recurrent_matrix(cli, story, monkeypatch, backend):
     monkeypatch.setitem(CELLS, "no-u", NO_U)
     options = f"--cell no-u --layers 2 --weight-dropout 0.1 --steps 60 --backend {backend}"

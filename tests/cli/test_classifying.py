@@ -104,6 +104,7 @@ def test_the_calibration_error_is_the_mean_gap_in_ten_bins():
     assert accuracy.to_json()["calibration_error"] == pytest.approx((0.95 + 0.45 + 0.55) / 4)
 
 
+@pytest.mark.slow
 def test_files_give_labels_and_fine_tuning_adds_more(cli, trained):
     Path("lists").mkdir()
     Path("lists/St.Ives.txt").write_text("\n".join(a + b for a in "pqr" for b in "pqr"))
@@ -127,6 +128,7 @@ def test_files_give_labels_and_fine_tuning_adds_more(cli, trained):
 
 
 @pytest.mark.parametrize("negatives", [0, 2, 9])
+@pytest.mark.slow
 def test_a_labelled_run_resumes_bit_for_bit_even_in_the_middle_of_an_example(negatives):
     options = SMALL | {"seq_len": 3, "batch": 8, "dropout": 0.2, "steps": 30, "threads": 2}
     options |= {"column": "town", "label_column": "country", "negatives": negatives}

@@ -37,6 +37,7 @@ def test_about_one_line_in_a_hundred_is_above_99_at_every_length():
         assert 0.42 < (found[group] > 50).mean() < 0.58
 
 
+@pytest.mark.slow
 def test_the_filters_print_rows_unchanged_and_together_give_them_all(cli, namer):
     Path("in.txt").write_bytes(b" maria \r\nqxzkwj\r\n\r\nelena\r\nzzqqxxv")
     above = cli("score in.txt --above 99 -m", namer)

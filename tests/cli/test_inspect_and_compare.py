@@ -132,6 +132,7 @@ def test_mistakes(cli, story, command, words):
     assert os.listdir() == ["story.txt"]
 
 
+@pytest.mark.slow
 def test_compare_gives_each_run_what_train_would_and_saves_no_model(cli, story):
     shared = "story.txt --batch 4 --seq-len 16 --steps 10 --backend numpy"
     result = cli(f"compare {shared} --cell rnn,gru --hidden 8,12 --seeds 2 --seed 5 --json").json

@@ -20,6 +20,7 @@ def namer(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_a_name_generator_gives_new_distinct_names_with_the_prefix(cli, namer):
     command = "sample --count 50 --unique --prefix ma --seed 1 -m"
     names = cli(command, namer, "--novel-against", NAMES).out.splitlines()
@@ -38,6 +39,7 @@ def test_when_too_few_are_new_those_found_are_printed_and_the_status_is_1(cli, n
     assert (outcome.status, outcome.out) == (1, "")
 
 
+@pytest.mark.slow
 def test_records_are_learned_whole_however_long_and_a_cut_is_reported(cli):
     tune = "X:1\nT:A jig\nK:D\n|:abc def|gfe dcb:|"
     Path("tunes.abc").write_text(f"{tune}\n \n\n" * 40)
@@ -120,6 +122,7 @@ def test_greedy_sampling_gives_up_on_unique_after_one_try(cli, namer, monkeypatc
     assert (outcome.status, drawn, "all are the same" in outcome.err) == (1, [1], True)
 
 
+@pytest.mark.slow
 def test_score_next_and_gates_agree_on_every_character_even_the_first(story):
     model, text = charrnn.train(text=story, steps=200, **SMALL), "The cat"
     model._weights["output.b"][0] = -100  # `next` leaves out the unknown symbol.

@@ -123,6 +123,7 @@ def test_resuming_finds_its_text_from_elsewhere_and_after_a_move(cli, story, mon
     assert cli("train --resume moved/m --steps 6 --json").json["steps"] == 6
 
 
+@pytest.mark.slow
 def test_resuming_refuses_changed_text_or_settings_and_accepts_the_same_command(cli, story):
     train = "train story.txt --hidden 8 --batch 1000 --steps 3"
     cli(f"{train} --out m")

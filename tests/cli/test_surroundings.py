@@ -48,6 +48,7 @@ def test_stdin_trains_scores_and_resumes_as_a_file_does(cli, story):
     assert finish(spawn(resume), story.encode())[0] == 0
 
 
+@pytest.mark.slow
 def test_another_encoding_gives_the_same_model_and_is_not_applied_to_later_text(cli):
     text = (CORPORA / "skazki.txt").read_text(encoding="utf-8")
     Path("old.txt").write_bytes(text.replace("\n", "\r\n").encode("cp1251"))

@@ -59,6 +59,7 @@ def test_batched_lines_equal_single_ones_and_keep_their_order(mode):
     assert [score.loss for score in model.score_lines(["", ""])] == [None, None]
 
 
+@pytest.mark.slow
 def test_batched_validation_equals_scoring_each_piece(exact):
     model, pieces = random_model(), [TEXT * 20, "a", TEXT]
     scorer = Scorer(*model, exact)

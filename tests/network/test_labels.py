@@ -44,6 +44,7 @@ def batch_against_all(parts, texts, true):
 
 @both_inputs
 @pytest.mark.parametrize("cell", ["lstm", "gru-reset-after"])
+@pytest.mark.slow
 def test_the_gradient_with_the_discriminative_term_matches_finite_differences(exact, cell, embed):
     parts, texts, true = labelled(cell=cell, hidden=2, embed=embed), ["ab", "b", "aab"], [2, 0, 2]
     flat, trainer = parts.weights.flat, trainer_for(parts.weights, exact, "sgd")

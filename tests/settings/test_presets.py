@@ -53,6 +53,7 @@ def test_validation_is_on_the_windows_that_follow(cli, story, tmp_path):
     assert cli("train --resume m --epochs 31 --json").json["steps"] == 31
 
 
+@pytest.mark.slow
 def test_on_a_small_text_the_windows_shrink_to_fit(cli, story):
     outcome = cli("train story.txt --preset d2l --epochs 1")
     assert outcome.status == 0

@@ -13,6 +13,7 @@ from tests.support import SMALL, TINY, same_tensors
 
 
 @pytest.mark.parametrize("warmup", [0, 10])
+@pytest.mark.slow
 def test_a_larger_budget_warms_the_rate_up_again_and_says_so(cli, story, warmup):
     cli(f"train story.txt {TINY} --steps 40 --warmup {warmup} --lr 0.01 --out m")
     assert "warms up again" in cli("train --resume m --steps 200 --out longer").err
