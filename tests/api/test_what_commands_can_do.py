@@ -111,7 +111,7 @@ def test_from_torch_takes_a_file_or_a_state_dict(model):
     assert charrnn.from_torch("state").next("the") == expected
     assert charrnn.from_torch(state, model.vocabulary).next("the") == expected
     assert charrnn.from_torch(state, UserList(model.vocabulary)).next("the") == expected
-    with pytest.raises(charrnn.CharrnnError, match="'a' twice"):
+    with pytest.raises(charrnn.CheckpointError, match="'a' twice"):
         charrnn.from_torch(state, [*model.vocabulary[:-1], "a"])
     assert charrnn.from_torch("state").history is None
     with pytest.raises(charrnn.UsageError, match="vocab"):

@@ -99,7 +99,7 @@ def test_an_old_model_has_no_percentiles_until_it_is_resumed(cli):
 def test_a_model_with_a_separator_judges_and_prints_whole_records(cli):
     records = [f"Name:\n{name}\n%\n" for name in NAMES]
     Path("seen.txt").write_text("".join(records[::2]))
-    Path("unseen.txt").write_text("".join(records[1::2]))
+    Path("unseen.txt").write_text("".join(records[1::2]), newline="")
     cli("train seen.txt --record-separator % --hidden 16 --steps 80 --val-fraction 0.5 --seed 1")
     printed = cli("score unseen.txt --above 50").out.split("%\n")[:-1]
     assert 140 < len(printed) < 260 and {record + "%\n" for record in printed} < set(records)
@@ -109,5 +109,5 @@ def test_a_row_with_a_rare_label_or_none_is_judged_too(cli):
     rows = "".join(f"{name},{'rare' if n < 20 else 'usual'}\n" for n, name in enumerate(NAMES))
     options = SMALL | {"batch": 32, "steps": 60, "val_fraction": 0.3, "out": "m"}
     charrnn.train(text="w,k\n" + rows, column="w", label_column="k", **options)
-    Path("in.csv").write_text(table := "w,k\nqqzzx,usual\nqqzzx,rare\nqqzzx,\n")
+    Path("in.csv").write_text(table := "w,k\nqqzzx,usual\nqqzzx,rare\nqqzzx,\n", newline="")
     assert cli("score in.csv --column w --label-column k --above 90 -m m").out == table

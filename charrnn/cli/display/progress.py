@@ -46,8 +46,9 @@ class ProgressDisplay:
             done += size
             if time.monotonic() >= due:
                 due = time.monotonic() + (REFRESH_SECONDS if self._is_live else 5)
-                of = f" of {total / 1e6:,.0f}" if total and done <= total else ""
-                words = f"Reading: {done / 1e6:,.0f}{of} MB"
+                scale, unit = (1e3, "kB") if total and total < 1e7 else (1e6, "MB")
+                of = f" of {total / scale:,.0f}" if total and done <= total else ""
+                words = f"Reading: {done / scale:,.0f}{of} {unit}"
                 if self._is_live:
                     self._show(_bar(done / total if total else None, words))
                 else:
