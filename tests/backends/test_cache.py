@@ -51,6 +51,7 @@ def test_closures_over_different_rules_never_share_code(build):
 
 @pytest.mark.parametrize("pattern", ["*.nbc", "*.nbi", "*.sha256"])
 @pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:20] + b[:19:-1]])
+@pytest.mark.slow
 def test_a_damaged_cache_is_rebuilt(build, tmp_path, pattern, damage):
     build(doubled)
     [path] = tmp_path.rglob(pattern)

@@ -30,6 +30,7 @@ def test_a_name_generator_gives_new_distinct_names_with_the_prefix(cli, namer):
     assert 4 < sum(map(len, names)) / 50 < 8
 
 
+@pytest.mark.slow
 def test_when_too_few_are_new_those_found_are_printed_and_the_status_is_1(cli, namer):
     outcome = cli("sample --count 3 --unique --temperature 0 -m", namer)
     assert (outcome.status, len(outcome.out.splitlines())) == (1, 1)

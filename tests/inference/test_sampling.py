@@ -43,6 +43,7 @@ def expected_probabilities(model, prefix, temperature, top_k, top_p):
         (0.7, 4, 0.8),
     ],
 )
+@pytest.mark.slow
 def test_samples_follow_the_models_probabilities(exact, options):
     model, draws = random_model(), 20_000
     drawn = samples(model, exact, draws, prefix="ab", length=1, sampler=options)

@@ -82,6 +82,7 @@ def test_every_released_format_still_samples_scores_and_resumes(cli, version):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_checkpoint_is_refused_with_its_fault(cli, trained, change, words):
     change(*trained)
     write(*trained)
@@ -101,6 +102,7 @@ def test_a_bad_checkpoint_is_refused_with_its_fault(cli, trained, change, words)
         lambda m, t: m["training"].update(step=-1),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_training_state_stops_resuming_but_not_sampling(cli, trained, change):
     change(*trained)
     write(*trained)
