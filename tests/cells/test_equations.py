@@ -43,6 +43,7 @@ def test_forward_matches_the_oracle(cell, embed):
 @every_cell
 @both_inputs
 @pytest.mark.parametrize("dropout", [False, True])
+@pytest.mark.slow
 def test_every_gradient_matches_finite_differences(cell, embed, dropout):
     weights, batch = random_weights(cell, hidden=3, embed=embed), random_batch(4, 2, 7)
     state, random = random_state(weights, 2), np.random.default_rng(2)
