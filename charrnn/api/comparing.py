@@ -106,7 +106,7 @@ def run_grid(
         with (outputs if job.saves else Outputs()).claimed(inputs) as save:
             grid = Grid(job, axes, read_option("seeds", seeds))
             warn_if_unlike(grid.setup.corpus, monitor.note)
-            grid.setup.corpus.tokenizer.prefix(prefix, monitor.note)
+            grid.setup.corpus.tokenizer.prefix(prefix, monitor.note)  # for its warning, once
             result = Comparison(baselines(grid.setup.corpus), len(grid), grid.seeds)
             report(result)
             try:
