@@ -1,16 +1,14 @@
 """A trained model, and all that can be done with one."""
 
-import itertools
 import pickle
-from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from charrnn.analysis.gates import Gates, read_gates
-from charrnn.api import classifying, scoring
+from charrnn.api import classifying, sampling, scoring
 from charrnn.api.files import Note, Outputs, PathLike, path_of, reader_for, several, sources
 from charrnn.backends.choice import backend_for, load_backend
 from charrnn.backends.workers import Workers, single_threaded
@@ -18,7 +16,7 @@ from charrnn.export.to_onnx import to_onnx
 from charrnn.export.to_torch import to_torch
 from charrnn.inference import generation
 from charrnn.inference.calibration import Calibration
-from charrnn.inference.generation import Generation, Piece
+from charrnn.inference.generation import Piece
 from charrnn.inference.prefixes import next_probabilities
 from charrnn.inference.sampler import Sampler
 from charrnn.inference.scoring import Score
@@ -26,7 +24,6 @@ from charrnn.network.checkpoint import Checkpoint, damaged, serialize
 from charrnn.network.network import Network
 from charrnn.settings.options import (
     LABELLING,
-    LENGTHS,
     TEMPERATURE,
     checked,
     draw_seed,
@@ -37,13 +34,10 @@ from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.system.limits import core_count
 from charrnn.text.decoding import clean
-from charrnn.text.reading import Reader, ignore
+from charrnn.text.reading import ignore
 from charrnn.text.tables import Row
-from charrnn.text.tokenizer import RECORD_MARK
 from charrnn.training.state import RunLog
 
-TRIES_PER_SAMPLE = 100  # for `unique` and `novel_against`
-TYPICAL_LENGTHS = {"lines": 16, "records": 256}  # of a sample, for choosing a backend
 EXPORTS = {
     "onnx": to_onnx,
     "torch": to_torch,
@@ -133,64 +127,61 @@ class Model:
 
     @checked
     def stream(
-        self,
-        prefix: str = "",
-        *,
-        label: str | None = None,
-        count: int = 1,
-        length: int | None = None,
-        temperature: float = TEMPERATURE,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        stop: str | Sequence[str] = (),
-        unique: bool = False,
-        novel_against: PathLike | Iterable[PathLike] | None = None,
-        encoding: str = "utf-8",
-        seed: int | None = None,
-        backend: str = "auto",
-        threads: int | None = None,
-        **reading: Any,
-    ) -> Generator[Piece, None, None]:
+        self, prefix: str = "", *, prefix_file: PathLike | None = None, label: str | None = None,
+        count: int = 1, length: int | None = None, stop: str | Sequence[str] = (),
+        temperature: float = TEMPERATURE, top_k: int | None = None, top_p: float | None = None,
+        match: str | None = None, min_length: int = 0, max_repeat: int | None = None,
+        avoid: str | Iterable[str] = (), avoid_file: PathLike | Iterable[PathLike] = (),
+        unique: bool = False, novel_against: PathLike | Iterable[PathLike] | None = None,
+        min_distance: int | None = None, max_copy: int | None = None, encoding: str = "utf-8",
+        seed: int | None = None, backend: str = "auto", threads: int | None = None, **reading: Any,
+    ) -> Generator[Piece, None, None]:  # fmt: skip
         """The text of `count` samples as it is made, one sample after another."""
-        prefix, stops = (
-            self._tokenizer.prefix(prefix, self._note),
-            list(map(self._stop, several(stop))),
+        reading["encoding"] = encoding
+        lists, known = sources(avoid_file, None), sources(novel_against, None)
+        prefix = sampling.read_prefix(self, prefix, prefix_file, reading, lists, known)
+        request = sampling.request_for(self, prefix, length, stop, label)
+        steering = sampling.Steering(
+            match,
+            min_length,
+            several(avoid),
+            lists,
+            unique,
+            known,
+            min_distance,
+            max_copy,
+            max_repeat,
         )
-        most = LENGTHS[self.mode] if length is None else length
-        if any(map(reading.get, LABELLING)):
-            raise UsageError("A sample is new only if no label has it. Leave out --label-column.")
-        label_id, files = self._tokenizer.label_id(label), self._files(novel_against, reading)
-        if encoding != "utf-8" and not files:
-            self._note("--encoding has no effect without --novel-against.")
-        known = self._known(files, reader_for(self._note, reading | {"encoding": encoding}, True))
-        expected = count * min(most, TYPICAL_LENGTHS.get(self.mode, most))
-        workers = self._workers(expected, min(count, generation.MAX_ROWS), backend, threads)
+        constraints = sampling.constraints_for(self, steering, request, reading)
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
+        return sampling.stream(self, request, count, sampler, constraints, backend, threads)
 
-        def pieces() -> Generator[Piece, None, None]:
-            with workers:
-                drawn = Generation(
-                    self._weights, self._tokenizer, workers, sampler, prefix, most, stops, label_id
-                )
-                if unique or files:
-                    yield from drawn.accepted(count, TRIES_PER_SAMPLE * count, unique, known)
-                else:
-                    yield from drawn.pieces(count)
-
-        return pieces()
+    @checked
+    def complete(
+        self, prefix: str = "", *, prefix_file: PathLike | None = None, label: str | None = None,
+        top: int = 10, length: int | None = None, stop: str | Sequence[str] = (),
+        encoding: str = "utf-8", encoding_errors: str | None = None,
+        backend: str = "auto", threads: int | None = None,
+    ) -> dict[str, float]:  # fmt: skip
+        """The likeliest ways to finish an example or a word, with their probabilities."""
+        reading = {"encoding": encoding, "encoding_errors": encoding_errors}
+        prefix = sampling.read_prefix(self, prefix, prefix_file, reading)
+        request = sampling.request_for(self, prefix, length, stop, label)
+        return sampling.complete(self, request, top, backend, threads)
 
     @checked
     @single_threaded()
     def next(
-        self, prefix: str = "", *, label: str | None = None, backend: str = "auto"
-    ) -> dict[str, float]:
+        self, prefix: str = "", *, prefix_file: PathLike | None = None, label: str | None = None,
+        encoding: str = "utf-8", encoding_errors: str | None = None, backend: str = "auto",
+    ) -> dict[str, float]:  # fmt: skip
         """The probability of each character coming next, likeliest first."""
-        prefix, label_id = (
-            self._tokenizer.prefix(prefix, self._note),
-            self._tokenizer.label_id(label),
-        )
+        reading = {"encoding": encoding, "encoding_errors": encoding_errors}
+        prefix = sampling.read_prefix(self, prefix, prefix_file, reading)
         network = Network(self._weights, self._workers(len(prefix), 1, backend, 1).backend)
-        p = next_probabilities(network, self._tokenizer, prefix, label_id)[1:]
+        p = next_probabilities(network, self._tokenizer, prefix, self._tokenizer.label_id(label))[
+            1:
+        ]
         characters = self._tokenizer.vocabulary.characters
         return {characters[i]: float(p[i]) for i in np.argsort(-p, kind="stable")}
 
@@ -316,22 +307,3 @@ class Model:
         work = self.parameters * characters / (1 + rows / 256)
         name = backend_for(backend, work, characters / rows * self._config.layers)
         return Workers(load_backend(name, self._note), threads or core_count())
-
-    def _stop(self, text: str) -> str:
-        if not (text := clean(text, "--stop")):
-            raise UsageError("--stop needs some text to stop at.")
-        if self._options.letters_only and replace(self._options, lower=False).apply(text) != text:
-            raise UsageError("This model writes only letters and spaces. Give --stop only those.")
-        return self._options.apply(text)
-
-    def _known(self, paths: Sequence[str], reader: Reader) -> Callable[[str], bool]:
-        """A test of whether a sample is an example in these files, or a part of their text."""
-        files, options = reader.files(paths), self._options
-        groups = (group.texts for path in files for group in reader.examples(path, options))
-        if options.boundary:
-            return set(itertools.chain.from_iterable(groups)).__contains__
-        if reader.is_table or reader.record_separator:
-            whole = [RECORD_MARK.join(texts) for texts in groups]
-        else:
-            whole = ["".join(options.running(reader.chunks(path))) for path in files]
-        return lambda sample: any(sample in text for text in whole)

@@ -10,7 +10,10 @@ from charrnn.cli.display import terminal
 from charrnn.cli.help import GroupedHelp
 from charrnn.system.errors import CharRNNError, UsageError
 
-COMMANDS = ("train", "sample", "score", "classify", "next", "info", "compare", "export", "import")
+COMMANDS = (
+    "train", "sample", "complete", "next", "score", "classify",
+    "info", "compare", "export", "import",
+)  # fmt: skip
 INSPECT = ("gates", "memory", "training")
 
 

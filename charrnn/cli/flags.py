@@ -3,6 +3,7 @@
 import glob
 import inspect
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any
 
@@ -13,7 +14,8 @@ from charrnn.cli.display import pictures, terminal
 from charrnn.settings.options import OPTIONS, REPEATABLE, SETTINGS, flag, read_option
 
 Command = Callable[..., None]
-PATHS = ("files", "model", "novel_against")
+PATHS = ("files", "model", "avoid_file", "novel_against")
+ESCAPED, ESCAPES = ("stop", "avoid"), {"n": "\n", "t": "\t", "\\": "\\"}
 
 
 def argument(metavar: str, help: str) -> Any:
@@ -63,6 +65,8 @@ def with_flags(
     def read(key: str, given: Any) -> Any:
         if key in PATHS and isinstance(given, list):
             given = [path for pattern in given for path in _expanded(pattern)]
+        if key in ESCAPED:
+            return [re.sub(r"\\([nt\\])", lambda match: ESCAPES[match[1]], s) for s in given]
         if key == "model" and key not in repeated:
             if len(given) > 1:
                 terminal.note(f"Warning: this command takes one --model, and uses {given[-1]}.")

@@ -6,6 +6,8 @@ import typer.core
 
 GROUPS = {
     "Common options": "cell time epochs lines records seeds seed out resume init_from prefix",
+    "Steering": "match min_length avoid avoid_file max_repeat unique novel_against min_distance "
+    "max_copy",
     "Tables and labels": "column field label_column label_by_file negatives delimiter no_header",
     "Reading files": "record_separator include gutenberg encoding encoding_errors",
     "Text": "lower letters_only val_fraction val_file train_windows val_windows",
@@ -28,10 +30,14 @@ class GroupedHelp(typer.core.TyperCommand):
                 else:
                     options[parameter.name] = record
         is_training = "lr" in options
-        if not is_training:  # Its own options come first, and only those for reading are apart.
+        if not is_training:  # Its own options come first, and only a few groups are apart.
             sections["Options"] = []
         for title, keys in GROUPS.items():
-            if is_training or (title in READING_GROUPS and "column" in options):
+            if (
+                is_training
+                or title == "Steering"
+                or (title in READING_GROUPS and "column" in options)
+            ):
                 sections[title] = [options.pop(key) for key in keys.split() if key in options]
         sections["Other options" if is_training else "Options"] = list(options.values())
         for title, rows in sections.items():

@@ -6,6 +6,7 @@ from charrnn.system.arrays import Array
 from charrnn.text.vocabulary import UNKNOWN
 
 HOTTEST = 1e30  # Every character is as likely as another long before this; float32 ends soon after.
+COLDEST = 1e-6  # It stands for 0 where texts are weighed against each other.
 
 
 class Sampler:
@@ -17,20 +18,20 @@ class Sampler:
         self.temperature, self.top_k, self.top_p = temperature, top_k, top_p
         self.is_greedy = temperature == 0 or top_k == 1
         self.truncates = temperature > 0 and (top_k is not None or top_p is not None)
-        self._random = np.random.default_rng(seed)
+        self.random = np.random.default_rng(seed)
 
     def draw_labels(self, prior: Array, rows: int) -> Array:
         """Places in `prior`. With only one, no random number is used up."""
         if len(prior) == 1:
             return np.zeros(rows, np.intp)
-        return self._random.choice(len(prior), rows, p=prior)
+        return self.random.choice(len(prior), rows, p=prior)
 
     def noise(self, shape: tuple[int, ...]) -> Array:
         """Gumbel noise (..., vocab). The highest of logits + noise is a draw from their softmax.
 
         So the noise can be drawn ahead, and the decoder needs only an addition and an argmax.
         """
-        noise: Array = self._random.random(shape, np.float32)
+        noise: Array = self.random.random(shape, np.float32)
         with np.errstate(divide="ignore", under="ignore"):
             np.log(-np.log(noise), out=noise)
             noise = np.minimum(noise, 100) * -min(self.temperature, HOTTEST)
@@ -39,14 +40,37 @@ class Sampler:
 
     def draw_truncated(self, logits: Array, noise: Array) -> Array:
         """An id for each row, from among those that top-k and top-p leave."""
-        p = probabilities(logits, self.temperature)
+        likeliest, is_cut = self._ranked(probabilities(logits, self.temperature))
+        scores = np.take_along_axis(logits + noise, likeliest, axis=1)
+        scores[is_cut] = -np.inf
+        return likeliest[np.arange(len(logits)), scores.argmax(axis=1)]
+
+    def log_probabilities(self, logits: Array, truncation_cost: float = np.inf) -> Array:
+        """(rows, vocab) in float64. What top-k or top-p rules out loses `truncation_cost` nats."""
+        scores = logits.astype(np.float64) / min(max(self.temperature, COLDEST), HOTTEST)
+        scores[:, UNKNOWN] = -np.inf
+        if self.top_k is not None or self.top_p is not None:
+            likeliest, is_cut = self._ranked(probabilities(scores))
+            costs = np.full(scores.shape, truncation_cost)
+            np.put_along_axis(costs, likeliest, np.where(is_cut, truncation_cost, 0), axis=1)
+            scores -= costs
+        return scores - log_sum(scores, axis=1)[:, None]
+
+    def _ranked(self, p: Array) -> tuple[Array, Array]:
+        """The ids that top-k leaves in each row, likeliest first, and which of them top-p cuts."""
         likeliest = np.argsort(-p, axis=1, kind="stable")[:, : self.top_k]
-        rows = np.arange(len(logits))
-        scores = (logits + noise)[rows[:, None], likeliest]
+        is_cut = np.zeros(likeliest.shape, bool)
         if self.top_p is not None:
-            through = p[rows[:, None], likeliest].cumsum(axis=1)
-            scores[:, 1:][through[:, :-1] >= self.top_p * through[:, -1:]] = -np.inf
-        return likeliest[rows, scores.argmax(axis=1)]
+            through = np.take_along_axis(p, likeliest, axis=1).cumsum(axis=1)
+            is_cut[:, 1:] = through[:, :-1] >= self.top_p * through[:, -1:]
+        return likeliest, is_cut
+
+
+def log_sum(x: Array, axis: int | None = None) -> Array:
+    """ln Σ eˣ, which is −∞ for no terms."""
+    top = x.max(axis, keepdims=True, initial=-1e300)
+    with np.errstate(divide="ignore", under="ignore"):
+        return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)
 
 
 def probabilities(logits: Array, temperature: float = 1.0) -> Array:

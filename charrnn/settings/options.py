@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 TEMPERATURE = 0.8
 LENGTHS = {"text": 500, "lines": 1_000, "records": 10_000}
+MAX_RUN = 10_000
 SPAN, MAX_SPAN = 40, 2000
 
 # In the order of --help. The settings of a training run stand in recipe.py.
@@ -27,6 +28,7 @@ SPAN, MAX_SPAN = 40, 2000
 OPTIONS: dict[str, Option] = {
     "model": Option("PATH", str, "The checkpoint. Otherwise the newest in checkpoints/."),
     "prefix": Option("TEXT", str, "Text to continue."),
+    "prefix_file": Option("FILE", str, "Continue this file, exactly as it stands; - is stdin."),
     "label": Option(
         "NAME", str, "One of the model's labels. Otherwise all, as often as they occurred."),
     "length": Option(
@@ -39,9 +41,18 @@ OPTIONS: dict[str, Option] = {
         "P", number(0, 1, ends="(]"), "Choose among the fewest whose probabilities add up to P."),
     "count": Option("N", whole(1), "Samples to write.", 1),
     "stop": Option("TEXT", str, r"End a sample before this. Knows \n \t \\."),
+    "match": Option("REGEX", str, "The whole sample, prefix included, matches this."),
+    "min_length": Option("N", whole(0), "Fewest new characters in a sample."),
+    "avoid": Option("TEXT", str, r"Never write this, in any letter case. Knows \n \t \\."),
+    "avoid_file": Option("FILE", str, "Avoid each line of this file."),
+    "max_repeat": Option(
+        "N", whole(0, MAX_RUN), "No run of more than N characters comes twice in a sample."),
     "unique": Option("", switch, "Print no sample twice."),
     "novel_against": Option("FILE", str, "Print no sample that is in this file."),
-    "top": Option("N", whole(1), "How many characters to show.", 10),
+    "min_distance": Option("N", whole(1), "At least N edits from every example in that file."),
+    "max_copy": Option(
+        "N", whole(0, MAX_RUN), "No run of more than N new characters is in that file."),
+    "top": Option("N", whole(1), "How many to show.", 10),
 
     "window": Option("N", whole(1), "Restart the state every N predictions."),
     "adapt": Option("", switch, "Keep learning from what has been scored, unsaved."),
@@ -85,7 +96,7 @@ OPTIONS: dict[str, Option] = {
 
 # The settings that take a number or one of a few names, and so can be given a list.
 LISTABLE = [k for k, o in SETTINGS.items() if o.read not in (name, switch) and k not in READING]
-REPEATABLE = ("include", "stop", "novel_against")  # Their value is a list.
+REPEATABLE = ("include", "stop", "avoid", "avoid_file", "novel_against")  # Their value is a list.
 
 
 def flag(key: str) -> str:

@@ -5,6 +5,7 @@ import pytest
 
 from charrnn.backends.workers import Workers
 from charrnn.cells import CELLS
+from charrnn.inference.continuation import Continuation
 from charrnn.inference.generation import Generation, whole_samples
 from charrnn.inference.sampler import Sampler
 from charrnn.text.tokenizer import TextOptions
@@ -13,7 +14,7 @@ from tests.support import random_model
 
 
 def generation(model, workers, seed=0, prefix="", length=200, stops=(), sampler=(1, None, None)):
-    return Generation(*model, workers, Sampler(*sampler, seed), prefix, length, stops)
+    return Generation(Continuation(*model, workers, prefix, length, stops), Sampler(*sampler, seed))
 
 
 def samples(model, workers, count=1, **options):

@@ -1,32 +1,26 @@
 """charrnn sample"""
 
 import contextlib
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from charrnn import Model, Piece
 from charrnn.api.describing import text_options
 from charrnn.api.loading import open_model
-from charrnn.api.model import TRIES_PER_SAMPLE
+from charrnn.api.sampling import TRIES_PER_SAMPLE
 from charrnn.cli.display import terminal
 from charrnn.cli.display.words import counted
 from charrnn.cli.flags import keywords, with_flags
 from charrnn.settings.options import LENGTHS, READING, draw_seed
 from charrnn.system.errors import CharRNNError
 
-ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
+STEERING = ("match", "min_length", "avoid", "avoid_file", "min_distance", "max_copy", "max_repeat")
 
 
 @with_flags(*keywords(Model.stream), *READING)
 def command(
-    *,
-    model: str | None = None,
-    count: int = 1,
-    stop: Sequence[str] = (),
-    json: bool = False,
-    **options: Any,
+    *, model: str | None = None, count: int = 1, json: bool = False, **options: Any
 ) -> None:
     """Write text with a trained model."""
     loaded = open_model(model, terminal.note)
@@ -34,7 +28,6 @@ def command(
         options["seed"] = draw_seed()
         if options.get("temperature") != 0 and not json:
             terminal.note(f"Seed {options['seed']}")
-    options["stop"] = [re.sub(r"\\([nt\\])", lambda match: ESCAPES[match[1]], s) for s in stop]
     between = options.get("record_separator") or text_options(loaded).record_separator or ""
     separators = {"text": "---\n", "lines": "", "records": between + "\n"}
     if "record_separator" in options:
@@ -45,30 +38,41 @@ def command(
     if json:
         samples = loaded.samples(count, **options)
         labels = {"labels": [text.label for text in samples]} if loaded.labels else {}
-        terminal.write(terminal.to_json({"seed": options["seed"], "samples": samples} | labels))
+        result = {
+            "seed": options["seed"],
+            "samples": samples,
+            "endings": [s.ending for s in samples],
+        }
+        terminal.write(terminal.to_json(result | labels))
         endings = Counter(text.ending for text in samples)
     else:
         with contextlib.closing(loaded.stream(count=count, **options)) as pieces:
             endings = _write(pieces, separators[loaded.mode])
 
     cut, found = endings["length"], endings["length"] + endings["stop"]
-    if cut and (loaded.mode != "text" or stop):
+    if cut and (loaded.mode != "text" or "stop" in options):
         terminal.note(
             f"--length {options.get('length', LENGTHS[loaded.mode])} cut off {cut:,} of "
             f"{counted(found, 'sample')}. Raise it to let them end."
         )
     if found < count:
         why = f" in {TRIES_PER_SAMPLE * count:,} tries. Raise --temperature, or ask for fewer."
-        if options.get("temperature") == 0 or options.get("top_k") == 1:
+        if any(options.get(key) not in (None, 0) for key in STEERING):
+            why = ": a search found no more. Allow more, or ask for fewer."
+        elif options.get("temperature") == 0 or options.get("top_k") == 1:
             why = ": all are the same. Use a --temperature above 0, and no --top-k 1."
         raise CharRNNError(f"Found only {found:,} of {counted(count, 'new sample')}{why}")
 
 
 def _write(pieces: Iterable[Piece], separator: str) -> Counter[Any]:
     """Returns how many samples had each ending."""
-    endings, lead = Counter[Any](), ""
-    for piece in pieces:
-        terminal.write(lead + piece + ("\n" if piece.ending else ""))
-        lead = separator if piece.ending else ""
-        endings[piece.ending] += 1
+    endings, lead, is_open = Counter[Any](), "", False
+    try:
+        for piece in pieces:
+            terminal.write(lead + piece + ("\n" if piece.ending else ""))
+            lead, is_open = separator if piece.ending else "", not piece.ending
+            endings[piece.ending] += 1
+    except CharRNNError:
+        terminal.write("\n" * is_open)
+        raise
     return endings

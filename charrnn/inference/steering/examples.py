@@ -1,0 +1,151 @@
+"""Whole samples that meet constraints, as likely as if all others had been drawn and thrown away.
+
+That is just how they are found, while enough of those drawn meet them. Rarer ones are searched for.
+"""
+
+import bisect
+import heapq
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from charrnn.inference.continuation import Continuation
+from charrnn.inference.generation import Generation, Piece, whole_samples
+from charrnn.inference.sampler import Sampler, log_sum
+from charrnn.inference.steering.constraints import Constraints
+from charrnn.inference.steering.particles import Ended, Particles
+from charrnn.system.errors import UsageError
+
+SEARCH_WORK = 1e10  # multiply-adds in one search, which sets its width
+NARROWEST, WIDEST = 256, 4096
+SEARCH_COST = 2.0  # in plain samples, for each unit of its width
+RESOLUTION = 4  # A search looks at no text lighter than all that it found, over this × its width.
+TOLERANCE = 0.03  # the share of a pool's draws that may be unlike independent ones
+UNLIKELY = 12  # nats: two independent samples hardly ever share a start that is this improbable
+
+
+def steered_samples(
+    c: Continuation, sampler: Sampler, constraints: Constraints, count: int
+) -> Iterator[Piece]:
+    """`count` samples, or fewer if they must be unique and no more can be found."""
+    found, novelty, tries = 0, constraints.novelty, 8
+    fewest = constraints.fewest_characters()
+    typical, width = 1.0, WIDEST
+    per_try, per_search = np.inf, float(count)  # How many samples each way has lately given.
+    while found < count:
+        is_plain = per_try * SEARCH_COST * width >= min(count - found, per_search)
+        if is_plain:
+            tries = min(2 * tries, 2 * WIDEST)
+            drawn = list(whole_samples(Generation(c, sampler).pieces(tries)))
+            samples: Iterable[Piece] = [drawn[place] for place in constraints.met_by(drawn, c)]
+            typical = 1 + sum(map(len, drawn)) / tries - len(c.prefix)
+            width = int(np.clip(SEARCH_WORK / (max(typical, fewest) * c.cost), NARROWEST, WIDEST))
+        elif pool := _search(c, sampler, constraints, width, typical):
+            draws = _draws(pool, sampler.random, novelty.unique, RESOLUTION * width)
+            samples = (Piece(c.prefix + new, new.ending, new.label) for new in draws)
+        elif found:
+            return
+        else:
+            raise _none_found(c, sampler, constraints, typical)
+
+        before = found
+        for sample in samples:
+            if found < count and novelty.claim(c.opening, sample[len(c.prefix) :]):
+                found += 1
+                with c.workers.paused():
+                    yield sample
+        if is_plain:
+            per_try, per_search = (found - before + 0.5) / tries, min(per_search, width / 4)
+        else:
+            per_search = max(1, found - before)
+
+
+def _search(
+    c: Continuation, sampler: Sampler, constraints: Constraints, width: int, typical: float,
+    is_one_enough: bool = False,
+) -> list[Ended]:  # fmt: skip
+    """`typical` is the length of a plain sample."""
+    particles, pool = Particles(c, sampler, constraints), list[Ended]()
+    total = recent = -np.inf  # ln of the weight found: in all, and in the last few steps
+    fewest, at_fewest = constraints.fewest_characters(), 0.0
+    while True:
+        step, floor = particles.beam.step, total - np.log(RESOLUTION * width)
+        pool += (ended := particles.ended(floor))
+        found = float(log_sum(np.array([one.log_weight for one in ended])))
+        total, recent = np.logaddexp(total, found), np.logaddexp(recent - 1, found)
+
+        # The beam narrows when few texts are this long, unless much is still being found. Far
+        # beyond any likely length it narrows to nothing, so that a hopeless search ends.
+        live = float(log_sum(particles.log_weights))
+        at_fewest = live if step <= fewest else at_fewest
+        promise = min(0, max(live - at_fewest, recent - total if pool else -np.inf))
+        places = min(
+            width * min(1, (fewest + 2 * typical + 8) / (step + 1)) ** 4,
+            NARROWEST / 4 + 3 * width * np.exp(promise / 2),
+        )
+        if (pool and is_one_enough) or places < 1 or not particles.advance(int(places), floor):
+            return pool
+
+
+def _draws(
+    pool: list[Ended], random: np.random.Generator, unique: bool, most: int
+) -> Iterator[Piece]:
+    """As many draws as this pool is good for, and at least one.
+
+    Picture plain samples being drawn without end: one of probability p then turns up at random
+    times, at the rate p. A text of the pool also stands for some that were dropped, so its *first*
+    turn comes sooner, at the rate of its weight. Its later turns come at its own rate, so it is not
+    repeated more often than it should be. Once too many such texts have had their turn, the pool
+    would favour those that are left.
+    """
+    log_weights, log_p = np.array([(one.log_weight, one.log_p) for one in pool]).T
+    total = log_sum(log_weights)
+    with np.errstate(divide="ignore", over="ignore"):
+        weights = np.exp(log_weights - total)
+        own = np.exp(np.minimum(log_p - log_weights, 0)).clip(1e-12, 1 - 1e-12)  # of each weight
+        rates = own * weights
+        times = -np.log1p(-own * random.random(len(pool))) / rates
+        latest = -np.log1p(-own) / rates
+    order = np.argsort(latest)
+    used_up = (weights - rates)[order].cumsum() > TOLERANCE
+    end = max(times.min(), min(most, latest[order][used_up].min(initial=np.inf)))
+    turns = sorted((time, place, True) for place, time in enumerate(times.tolist()) if time <= end)
+
+    given, relatives = list[str](), 0
+    while turns and turns[0][0] <= end and relatives <= TOLERANCE * len(given):
+        time, place, is_first = heapq.heappop(turns)
+        sample = pool[place].sample
+        if is_first and log_p[place] < total - UNLIKELY:
+            # Long texts of one search often grew from one start. Only one of those is given.
+            start = sample[: math.ceil(len(sample) * (total - UNLIKELY) / log_p[place])]
+            if (at := bisect.bisect_left(given, start)) < len(given) and given[at].startswith(
+                start
+            ):
+                relatives += 1
+                continue
+        bisect.insort(given, sample)
+        yield sample
+        if not unique:
+            heapq.heappush(turns, (time + random.exponential() / rates[place], place, False))
+
+
+def _none_found(
+    c: Continuation, sampler: Sampler, constraints: Constraints, typical: float
+) -> UsageError:
+    """Names the first option without which a narrow search finds a sample."""
+    others = list(constraints.loosened())
+    options = [option for option, _ in reversed(others)]
+    trials = [(option, sampler, rest) for option, rest in others if len(options) > 1]
+    cuts = [flag for flag, on in (("--top-k", sampler.top_k), ("--top-p", sampler.top_p)) if on]
+    if cuts:
+        trials.insert(0, (" with ".join(cuts), Sampler(1, None, None, 0), constraints))
+    for option, loose_sampler, rest in trials:
+        if _search(c, loose_sampler, rest, NARROWEST // 4, typical, is_one_enough=True):
+            remaining = " and ".join(other for other in options if other != option)
+            return UsageError(
+                f"{option} rules out every sample that was found for {remaining}. Loosen it."
+            )
+    return UsageError(
+        f"No sample was found that meets {' and '.join(options)}, within --length {c.length:,}."
+    )

@@ -1,0 +1,118 @@
+"""Sequential Monte Carlo: a beam of weighted texts that stands for all those that could be written.
+
+At each step, every text is extended by every character that the constraints allow. Its weight is
+multiplied by the model's probability of that character, and is not scaled up to make good the
+banned ones: so a text that had little chance of meeting the constraints counts for little. Then
+most extensions are dropped at random. One that had a chance π of being kept has its weight divided
+by π, so the expected weight of every text stays its probability (Fearnhead and Clifford, 2003).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.inference.beam import Beam
+from charrnn.inference.continuation import Continuation
+from charrnn.inference.generation import Piece
+from charrnn.inference.sampler import Sampler, log_sum
+from charrnn.inference.steering.constraints import Constraints
+from charrnn.inference.steering.pattern import START
+from charrnn.system.arrays import Array
+
+
+class Ended(NamedTuple):
+    """A text that meets the constraints."""
+
+    sample: Piece  # without the prefix
+    log_weight: float
+    log_p: float  # The weight is larger by as much as it stands for texts that were dropped.
+
+
+class Particles:
+    def __init__(
+        self, c: Continuation, sampler: Sampler, constraints: Constraints,
+        truncation_cost: float = np.inf,
+    ) -> None:  # fmt: skip
+        self._c, self._random, self._constraints = c, sampler.random, constraints
+        self.bans = constraints.bans(c.prefix)
+        self.beam = Beam.start(c, lambda logits: sampler.log_probabilities(logits, truncation_cost))
+        self.log_weights, self._log_p = np.log(c.prior), np.log(c.prior)
+        self._states = np.full(len(c.prior), START)  # of the automaton
+
+    def ended(self, floor: float = -np.inf) -> list[Ended]:
+        """The texts that may end here. A weight below `floor` is raised to it, or else dropped."""
+        c, beam, constraints = self._c, self.beam, self._constraints
+        if beam.step < (constraints.min_length if c.stops else c.length):
+            return []
+        may_end = self.log_weights > -np.inf
+        if constraints.match:
+            may_end &= constraints.match.distances[self._states] == 0
+        rows, found = may_end.nonzero()[0], []
+        endings = {"stop": beam.stopping} | ({} if constraints.match else {"length": beam.cut_off})
+        for ending, log_probability in endings.items():
+            scores = log_probability(rows)
+            weights = self.log_weights[rows] + scores
+            kept = (weights > floor - self._random.exponential(size=len(rows))).nonzero()[0]
+            kept = kept[
+                constraints.novelty.may_be_new(c.opening, [beam.texts[r] for r in rows[kept]])
+            ]
+            own = rows[kept]
+            for row, weight, log_p in zip(
+                own.tolist(), weights[kept].tolist(), (self._log_p[own] + scores[kept]).tolist(),
+                strict=True,
+            ):  # fmt: skip
+                label = None if beam.labels is None else c.label_names[beam.labels[row]]
+                sample = Piece(beam.texts[row], "stop" if ending == "stop" else "length", label)
+                found.append(Ended(sample, max(weight, floor), log_p))
+        return found
+
+    def advance(self, width: int, floor: float = -np.inf) -> bool:
+        """Keep about `width` extensions, and fewer below `floor`. False if there are none."""
+        beam, match = self.beam, self._constraints.match
+        weights = beam.going_on(self.bans) + self.log_weights[:, None]
+        priorities = weights
+        if match:
+            states = match.after(self._states)
+            distances = match.distances[states]
+            weights[distances >= self._c.length - beam.step] = -np.inf
+            # Texts that are near a rare match are far lighter than the rest. So groups get equal
+            # numbers of places, however light they are.
+            nearness = np.where(weights > -np.inf, distances, 0).astype(np.intp)
+            priorities = np.maximum(_shares(weights, states), _shares(weights, nearness))
+            priorities = np.maximum(priorities, weights - log_sum(weights).clip(-1e300))
+        chances = _log_chances(priorities, width)
+        if floor > -np.inf:
+            chances = np.minimum(chances, weights - floor)
+
+        # Each text gets within one of its expected number of extensions, so few die out by luck.
+        marks = np.exp(chances).cumsum(axis=1) + self._random.random((len(weights), 1))
+        rows, ids = np.diff(np.floor(marks), axis=1, prepend=0).nonzero()
+        if not len(rows):
+            return False
+        self.log_weights = weights[rows, ids] - chances[rows, ids]
+        self._log_p = self._log_p[rows] + beam.next[rows, ids]
+        self._states = states[rows, ids] if match else self._states[rows]
+        self.beam = beam.grown(rows, ids)
+        return True
+
+
+def _shares(log_weights: Array, groups: Array) -> Array:
+    """The log of each weight's share of its group, over the number of groups."""
+    weights, groups = log_weights.ravel(), groups.ravel()
+    tops = np.full(groups.max() + 1, -1e300)
+    np.maximum.at(tops, groups, weights)
+    relative = weights - tops[groups]
+    totals = np.bincount(groups, np.exp(relative))
+    scales = np.log(np.maximum(totals, 1) * max(1, np.count_nonzero(totals)))
+    return (relative - scales[groups]).reshape(log_weights.shape)
+
+
+def _log_chances(log_priorities: Array, total: int) -> Array:
+    """ln min(1, priority / threshold), with the threshold at which those chances add to `total`."""
+    ranked = np.sort(log_priorities[log_priorities > -np.inf])
+    if len(ranked) <= total:
+        return np.where(log_priorities > -np.inf, 0, -np.inf)
+    # If the k highest are certain, the threshold is the sum of the others over the places left.
+    sums = np.logaddexp.accumulate(np.append(log_sum(ranked[:-total]), ranked[-total:]))[1:]
+    threshold = (sums - np.log(np.arange(1, total + 1))).min()
+    return np.minimum(0, log_priorities - threshold)

@@ -1,0 +1,224 @@
+"""A regular expression as an automaton over a model's characters.
+
+Python's `re` parses the expression and decides what each class and anchor means, so a text is
+accepted exactly when `re.fullmatch` accepts it. Libraries for automata do not promise that:
+interegular reads \\w as ASCII, refuses ^, and has no limit on its work.
+"""
+
+import importlib
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
+
+_parser, _compiler = (importlib.import_module(f"re.{name}") for name in ("_parser", "_compiler"))
+
+MAX_STATES = 20_000
+MAX_WORK = 3_000_000  # visits to nodes, which take about a second
+DEAD, START = 0, 1
+UNSUPPORTED = {
+    "ASSERT": "a lookahead or lookbehind",
+    "ASSERT_NOT": "a lookahead or lookbehind. To keep a text out, use --avoid",
+    "FAILURE": "a lookahead or lookbehind",
+    "GROUPREF": "a backreference",
+    "GROUPREF_EXISTS": "a conditional group",
+    "ATOMIC_GROUP": "an atomic group",
+    "POSSESSIVE_REPEAT": "a possessive quantifier",
+}
+NEIGHBOURS = ("\n", "a", "é", " ")  # One of each kind of character that an anchor can tell apart.
+
+
+class Automaton(NamedTuple):
+    """Deterministic, and at START after the prefix. DEAD is where a failed match stays."""
+
+    moves: Array  # (state, class): the next state
+    classes: Array  # (vocab,): symbols that the expression cannot tell apart have one class
+    distances: Array  # (state,): the fewest characters that complete a match, or ∞
+
+    def after(self, states: Array) -> Array:
+        """(rows, vocab): the state that each symbol leads to."""
+        return self.moves[states][:, self.classes]
+
+    def accepts(self, ids: Array) -> bool:
+        state = START
+        for kind in self.classes[ids].tolist():
+            state = self.moves[state, kind]
+        return self.distances[state] == 0
+
+    def fewest_characters(self, least: int) -> float:
+        """The length of the shortest match with at least `least` characters, or a lower bound."""
+        states, steps = np.array([START]), min(least, MAX_WORK // self.moves.size)
+        for _ in range(steps):
+            states = np.unique(self.moves[states])
+        return max(least, steps + self.distances[states].min())
+
+
+class Pattern:
+    """A graph whose edges read one character, test an anchor, or are free (Thompson, 1968)."""
+
+    def __init__(self, expression: str) -> None:
+        self.literals = dict[str, None]()  # the characters that it names one by one
+        self._tests = dict[str, re.Pattern[str]]()
+        self._reads = dict[int, tuple[re.Pattern[str], int]]()
+        self._anchors = dict[int, re.Pattern[str]]()
+        self._free: list[Sequence[int]] = [()]  # Node 0 is the end.
+        self._work = 0
+        try:
+            with warnings.catch_warnings(action="error", category=FutureWarning):
+                parsed = _parser.parse(expression)
+            self._start = self._sequence(parsed, parsed.state.flags, 0)
+        except (re.error, ValueError) as error:
+            raise UsageError(f"--match is not a valid regular expression: {error}.") from None
+        except FutureWarning:
+            raise UsageError(
+                "--match does not support [[:alpha:]], or [[, --, &&, ~~ and || in a class. "
+                r"List the characters, as in [a-z], and put \ before those signs."
+            ) from None
+        except (RecursionError, OverflowError):
+            raise _too_large() from None
+
+    def automaton(self, prefix: str, characters: Sequence[str | None]) -> Automaton:
+        """`characters` has one for each symbol, or None for a symbol that cannot be written."""
+        tests = list({test: None for test, _ in self._reads.values()})
+        self._spend(len(tests) * len(characters) // 4)
+        kinds = [c and (self._kind(c), *(bool(t.match(c)) for t in tests)) for c in characters]
+        examples = dict(zip(kinds, characters, strict=True))
+        numbers = {kind: number for number, kind in enumerate(examples)}
+
+        dead, state = (frozenset[int](), ""), (frozenset([self._start]), "")
+        steps = dict[tuple[Any, str], Any]()
+        for c in prefix:
+            if (state, c) not in steps:
+                steps[state, c] = next(self._moves(state, [c]))
+            state = steps[state, c]
+        states, numbered, moves = [dead, state], {dead: DEAD, state: START}, []
+        for state in states:  # The subset construction. This list grows.
+            row = list(self._moves(state, list(examples.values())))
+            for target in row:
+                if numbered.setdefault(target, len(states)) == len(states):
+                    states.append(target)
+            moves.append([numbered[target] for target in row])
+            if len(states) > MAX_STATES:
+                raise _too_large()
+        accepting = [n for n, state in enumerate(states) if 0 in self._reached(*state, "")]
+        classes = np.array([numbers[kind] for kind in kinds])
+        return Automaton(np.array(moves, np.int32), classes, _distances(moves, accepting))
+
+    def _moves(
+        self, state: tuple[frozenset[int], str], characters: Sequence[str | None]
+    ) -> Iterator[tuple[frozenset[int], str]]:
+        """A state is a set of nodes, and the kind of the last character."""
+        edges = dict[str, list[tuple[re.Pattern[str], int]]]()
+        for c in characters:
+            if (kind := self._kind(c or " ")) not in edges:
+                edges[kind] = [
+                    self._reads[n] for n in self._reached(*state, kind) if n in self._reads
+                ]
+            self._spend(1 + len(edges[kind]))
+            nodes = frozenset(target for test, target in edges[kind] if c and test.match(c))
+            yield nodes, kind if nodes else ""
+
+    def _reached(self, nodes: frozenset[int], last: str, following: str) -> set[int]:
+        """Without reading a character, between these two. Either is "" at an end of the text."""
+        reached, waiting = set(nodes), list(nodes)
+        while waiting:
+            node = waiting.pop()
+            # Doubling keeps $ from taking a line break for the text's last character.
+            if node not in self._anchors or self._anchors[node].match(
+                last + following * 2, len(last)
+            ):
+                waiting += (new := [n for n in self._free[node] if n not in reached])
+                reached.update(new)
+        self._spend(len(reached))
+        return reached
+
+    def _kind(self, character: str) -> str:
+        if not self._anchors:
+            return " "
+        tests = character == "\n", re.match(r"(?a)\w", character), re.match(r"\w", character), True
+        return next(kind for kind, holds in zip(NEIGHBOURS, tests, strict=True) if holds)
+
+    def _sequence(self, items: Any, flags: int, end: int) -> int:
+        """Each of these methods adds nodes that lead to `end`, and returns the first."""
+        self._spend(10)
+        for operation, argument in reversed(items):
+            end = self._item(operation, argument, flags, end)
+        return end
+
+    def _item(self, operation: Any, argument: Any, flags: int, end: int) -> int:
+        match operation.name, argument:
+            case "BRANCH", (_, choices):
+                return self._node([self._sequence(choice, flags, end) for choice in choices])
+            case "SUBPATTERN", (_, added, removed, items):
+                flags = flags & ~(re.ASCII | re.UNICODE) if added & (re.A | re.U) else flags
+                return self._sequence(items, (flags | added) & ~removed, end)
+            case "MAX_REPEAT" | "MIN_REPEAT", (least, most, items):
+                return self._repeat(items, least, most, flags, end)
+            case "AT", _:
+                node = self._node([end])
+                self._anchors[node] = self._test(operation, argument, flags)
+                return node
+            case "LITERAL" | "NOT_LITERAL" | "ANY" | "IN", _:
+                if operation.name == "LITERAL" and not flags & re.IGNORECASE:
+                    self.literals[chr(argument)] = None
+                node = self._node(())
+                self._reads[node] = self._test(operation, argument, flags), end
+                return node
+        raise UsageError(f"--match does not support {UNSUPPORTED.get(operation.name, operation)}.")
+
+    def _repeat(self, items: Any, least: int, most: int, flags: int, end: int) -> int:
+        if most == _parser.MAXREPEAT:
+            start = self._node(())
+            self._free[start] = [self._sequence(items, flags, start), end]
+        else:
+            start = end
+            for _ in range(most - least):
+                start = self._node([self._sequence(items, flags, start), end])
+        for _ in range(least):
+            start = self._sequence(items, flags, start)
+        return start
+
+    def _node(self, free: Sequence[int]) -> int:
+        self._spend(10)
+        self._free.append(free)
+        return len(self._free) - 1
+
+    def _test(self, operation: Any, argument: Any, flags: int) -> re.Pattern[str]:
+        if (key := repr((operation, argument, int(flags)))) not in self._tests:
+            self._spend(200)
+            state = _parser.State()
+            state.flags = flags
+            self._tests[key] = _compiler.compile(_parser.SubPattern(state, [(operation, argument)]))
+        return self._tests[key]
+
+    def _spend(self, work: int) -> None:
+        self._work += work
+        if self._work > MAX_WORK:
+            raise _too_large()
+
+
+def _too_large() -> UsageError:
+    return UsageError(
+        "--match is too large to turn into an automaton. Use fewer choices, or smaller counts in "
+        "{}, above all after a .*"
+    )
+
+
+def _distances(moves: list[list[int]], accepting: list[int]) -> Array:
+    """By a breadth-first search, backwards from the accepting states."""
+    sources = [list[int]() for _ in moves]
+    for state, row in enumerate(moves):
+        for target in set(row):
+            sources[target].append(state)
+    distances, waiting = np.full(len(moves), np.inf), list(accepting)
+    distances[accepting] = 0
+    for state in waiting:
+        new = [source for source in sources[state] if distances[source] == np.inf]
+        distances[new] = distances[state] + 1
+        waiting += new
+    return distances

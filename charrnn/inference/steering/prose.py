@@ -1,0 +1,73 @@
+"""Running text that meets constraints, handed over as it is written.
+
+Banning a character just when it is due would force a misspelling. So a few versions of the text
+are written side by side, and each part is settled only when they have gone some way beyond it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from charrnn.inference.continuation import Continuation
+from charrnn.inference.generation import Piece
+from charrnn.inference.sampler import Sampler
+from charrnn.inference.steering.bans import Repeats
+from charrnn.inference.steering.constraints import Constraints
+from charrnn.inference.steering.particles import Ended, Particles
+from charrnn.system.errors import UsageError
+
+WIDTH = 16
+LOOKAHEAD = 32  # characters that are not settled yet
+STRIDE = 16  # characters settled at once
+# In nats, and more than any other cost at any temperature. What top-k or top-p rules out is written
+# only when no version could go on otherwise.
+TRUNCATION_COST = 1e9
+
+
+def steered_prose(
+    c: Continuation, sampler: Sampler, constraints: Constraints, count: int
+) -> Iterator[Piece]:
+    """The pieces of `count` samples, or of fewer if they must be unique and no more are found."""
+    for number in range(count):
+        piece = None
+        for piece in _sample(c, sampler, constraints):
+            with c.workers.paused():
+                yield piece
+        if piece is None and number and constraints.novelty.unique:
+            return
+        if piece is None or not piece.ending:
+            options = " with ".join(option for option, _ in constraints.loosened())
+            raise UsageError(
+                f"{options} left no way to finish the text. Allow more, or write less."
+            )
+
+
+def _sample(c: Continuation, sampler: Sampler, constraints: Constraints) -> Iterator[Piece]:
+    """It breaks off if every version comes to a dead end."""
+    particles = Particles(c, sampler, constraints, TRUNCATION_COST)
+    ended, lead, settled = list[Ended](), c.prefix, 0
+    while True:
+        ended += particles.ended()
+        goes_on, step = particles.advance(WIDTH), particles.beam.step
+        if goes_on and step < settled + LOOKAHEAD + STRIDE:
+            continue
+
+        # Draw one version by weight: either one that has ended, or one that goes on.
+        weights = [one.log_weight for one in ended] + particles.log_weights.tolist() * goes_on
+        for chosen in np.argsort(-(weights + sampler.random.gumbel(size=len(weights)))):
+            if chosen >= len(ended):
+                break
+            if constraints.novelty.claim(c.opening, sample := ended[chosen].sample):
+                yield Piece(lead + sample[settled:], sample.ending)
+                return
+        else:
+            return
+
+        start = particles.beam.texts[chosen - len(ended)][: step - LOOKAHEAD]
+        agree = [text.startswith(start) for text in particles.beam.texts]
+        particles.log_weights = np.where(agree, particles.log_weights - weights[chosen], -np.inf)
+        for ban in particles.bans:
+            if isinstance(ban, Repeats):
+                ban.settle(start)
+        yield Piece(lead + start[settled:])
+        ended, lead, settled = [], "", len(start)
