@@ -76,6 +76,8 @@ def read_prefix(
         path = path_of(prefix_file)
         if len(prefix := _plain_reader(model, reading).start(path, MAX_PREFIX + 1)) > MAX_PREFIX:
             raise UsageError(f"--prefix-file takes at most {MAX_PREFIX:,} characters. Use the end.")
+        if not prefix:
+            model._note(f"Warning: {shown_name(path)} is empty.")
         if model.mode == "lines" and prefix.endswith("\n"):
             model._note(f"{shown_name(path)} ends with a line break, so a new example follows it.")
     return model._tokenizer.prefix(prefix, model._note)

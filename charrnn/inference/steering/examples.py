@@ -36,7 +36,7 @@ def steered_samples(
     while found < count:
         is_plain = per_try * SEARCH_COST * width >= min(count - found, per_search)
         if is_plain:
-            tries = min(2 * tries, 2 * WIDEST)
+            tries = min(2 * tries, 2 * WIDEST, 16 + int(1.1 * (count - found) / per_try))
             drawn = list(whole_samples(Generation(c, sampler).pieces(tries)))
             samples: Iterable[Piece] = [drawn[place] for place in constraints.met_by(drawn, c)]
             typical = 1 + sum(map(len, drawn)) / tries - len(c.prefix)
@@ -56,7 +56,7 @@ def steered_samples(
                 with c.workers.paused():
                     yield sample
         if is_plain:
-            per_try, per_search = (found - before + 0.5) / tries, min(per_search, width / 4)
+            per_try, per_search = (found - before + 0.2) / tries, min(per_search, width / 4)
         else:
             per_search = max(1, found - before)
 
