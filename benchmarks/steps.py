@@ -3,6 +3,7 @@
 Each function builds a model, and returns a function that takes one step and waits for its end.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 EMBED, RATE, DECAY = 64, 1e-3, 0.1
-GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+GATES = {"rnn": 1, "gru": 3, "lstm": 4, "lstm-peephole": 4, "lstm-layer-norm": 4}
 Step = Callable[[], object]
 
 
@@ -34,18 +35,22 @@ class Shape(NamedTuple):
         return 6 * (weights + self.vocab * self.hidden) * self.batch * self.time
 
 
-def charrnn_step(shape: Shape, backend_name: str = "compiled") -> Step:
+def charrnn_step(shape: Shape, backend_name: str = "compiled", from_file: bool = False) -> Step:
+    """`from_file` takes a hand-written cell from its equations instead."""
     from charrnn.backends.choice import load_backend, threads_for
     from charrnn.backends.workers import Workers
     from charrnn.network.config import ModelConfig
     from charrnn.network.network import Network
     from charrnn.network.parameters import initial_parameters
+    from charrnn.settings.cell_files import equations_of, read_equations
     from charrnn.text.spans import Batch
     from charrnn.training.optimizers import Optimizer
     from charrnn.training.parallel import Parallel
     from charrnn.training.step import Trainer
 
-    config = ModelConfig(shape.cell, shape.vocab, shape.hidden, shape.layers, EMBED)
+    equations = (read_equations if from_file else equations_of)(shape.cell)
+    name = shape.cell + ".cell" * from_file
+    config = ModelConfig(name, shape.vocab, shape.hidden, shape.layers, EMBED, 0, equations)
     threads = threads_for(backend_name, config.count(), shape.batch, shape.time)
     workers = Workers(load_backend(backend_name), threads).__enter__()
     network = Network(initial_parameters(config, 0), workers.backend)
@@ -60,12 +65,51 @@ def numpy_step(shape: Shape) -> Step:
     return charrnn_step(shape, "numpy")
 
 
+def equations_step(shape: Shape) -> Step:
+    return charrnn_step(shape, from_file=True)
+
+
+def pytorch_loop(shape: Shape) -> Any:
+    """One layer of an LSTM that nn.LSTM cannot compute. Wx comes first, and U is one product."""
+    import torch
+    from torch.nn.functional import layer_norm
+
+    class Loop(torch.nn.Module):
+        def __init__(self, size: int) -> None:
+            super().__init__()
+            self.W = torch.nn.Linear(EMBED, 4 * size, bias=shape.cell == "lstm-peephole")
+            self.U = torch.nn.Parameter(torch.randn(size, 4 * size) * (3 * size) ** -0.5)
+            self.k = torch.nn.Parameter(torch.ones(5, size))
+            self.b = torch.nn.Parameter(torch.zeros(5, size))
+
+        def forward(self, xs: Any, state: Any) -> Any:
+            h, c = state or torch.zeros(2, shape.batch, shape.hidden)
+            k, b, size, hs = self.k.unbind(), self.b.unbind(), (shape.hidden,), []
+            for x in self.W(xs):
+                i, f, g, o = torch.addmm(x, h, self.U).chunk(4, 1)
+                if shape.cell == "lstm-peephole":
+                    c = f.addcmul(k[1], c).sigmoid() * c + i.addcmul(k[0], c).sigmoid() * g.tanh()
+                    h = o.addcmul(k[2], c).sigmoid() * c.tanh()
+                else:
+                    i, f, g, o = (
+                        layer_norm(v, size, k[n], b[n]) for n, v in enumerate((i, f, g, o))
+                    )
+                    c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+                    h = o.sigmoid() * layer_norm(c, size, k[4], b[4]).tanh()
+                hs.append(h)
+            return torch.stack(hs), (h, c)
+
+    assert shape.layers == 1
+    return Loop(shape.hidden)
+
+
 def pytorch_step(shape: Shape) -> Step:
     import torch
 
     torch.set_flush_denormal(True)
     embedding = torch.nn.Embedding(shape.vocab, EMBED)
-    rnn = getattr(torch.nn, shape.cell.upper())(EMBED, shape.hidden, shape.layers)
+    layer = getattr(torch.nn, shape.cell.upper(), None)
+    rnn = layer(EMBED, shape.hidden, shape.layers) if layer else pytorch_loop(shape)
     output = torch.nn.Linear(shape.hidden, shape.vocab)
     weights = [*embedding.parameters(), *rnn.parameters(), *output.parameters()]
     optimizer = torch.optim.AdamW(weights, RATE, (0.9, 0.99), weight_decay=DECAY, fused=True)
@@ -74,7 +118,7 @@ def pytorch_step(shape: Shape) -> Step:
     def step() -> None:
         nonlocal state
         h, state = rnn(embedding(ids[:-1]), state)
-        state = tuple(s.detach() for s in state) if shape.cell == "lstm" else state.detach()
+        state = tuple(s.detach() for s in state) if "lstm" in shape.cell else state.detach()
         loss = torch.nn.functional.cross_entropy(output(h).flatten(0, 1), ids[1:].flatten())
         optimizer.zero_grad()
         loss.backward()
@@ -95,8 +139,11 @@ def jax_step(shape: Shape) -> Step:
     def matrix(rows: int, columns: int) -> Any:
         return jnp.asarray(random.normal(0, (3 * rows) ** -0.5, (rows, columns)), jnp.float32)
 
-    def cell(U: Any, state: Any, x: Any) -> Any:
-        h, c = state
+    def norm(v: Any) -> Any:
+        return (v - v.mean(1, keepdims=True)) * jax.lax.rsqrt(v.var(1, keepdims=True) + 1e-5)
+
+    def cell(U: Any, vectors: Any, state: Any, x: Any) -> Any:
+        (h, c), (k, b) = state, vectors or (None, None)
         u = h @ U
         if shape.cell == "rnn":
             h = jnp.tanh(x + u)
@@ -104,6 +151,14 @@ def jax_step(shape: Shape) -> Step:
             i, f, g, o = jnp.split(x + u, 4, axis=1)
             c = sigmoid(f) * c + sigmoid(i) * jnp.tanh(g)
             h = sigmoid(o) * jnp.tanh(c)
+        elif shape.cell == "lstm-peephole":
+            i, f, g, o = jnp.split(x + u, 4, axis=1)
+            c = sigmoid(f + k[1] * c) * c + sigmoid(i + k[0] * c) * jnp.tanh(g)
+            h = sigmoid(o + k[2] * c) * jnp.tanh(c)
+        elif shape.cell == "lstm-layer-norm":
+            i, f, g, o = (k[n] * norm(v) + b[n] for n, v in enumerate(jnp.split(x + u, 4, axis=1)))
+            c = sigmoid(f) * c + sigmoid(i) * jnp.tanh(g)
+            h = sigmoid(o) * jnp.tanh(k[4] * norm(c) + b[4])
         else:
             (xz, xr, xn), (uz, ur, un) = jnp.split(x, 3, axis=1), jnp.split(u, 3, axis=1)
             z = sigmoid(xz + uz)
@@ -113,8 +168,8 @@ def jax_step(shape: Shape) -> Step:
     def loss(weights: Any, states: Any, ids: Any) -> Any:
         embedding, layers, (output, bias) = weights
         x, after = embedding[ids[:-1]], []
-        for (W, U, b), state in zip(layers, states, strict=True):
-            state, x = jax.lax.scan(lambda s, x, U=U: cell(U, s, x), state, x @ W + b)
+        for (W, U, b, vectors), state in zip(layers, states, strict=True):
+            state, x = jax.lax.scan(functools.partial(cell, U, vectors), state, x @ W + b)
             after.append(state)
         log_p = jax.nn.log_softmax(x.reshape(-1, h) @ output + bias)
         return -jnp.take_along_axis(log_p, ids[1:].reshape(-1, 1), axis=1).mean(), after
@@ -134,11 +189,16 @@ def jax_step(shape: Shape) -> Step:
         return jax.tree.map(move, weights, m, v), m, v, states, count + 1
 
     inputs = [EMBED] + [h] * (shape.layers - 1)
-    layers = [(matrix(d, width), matrix(h, width), jnp.zeros(width)) for d in inputs]
+    vectors = (
+        ([jnp.ones(h) for _ in range(5)], [jnp.zeros(h) for _ in range(5)])
+        if "-" in shape.cell
+        else None
+    )
+    layers = [(matrix(d, width), matrix(h, width), jnp.zeros(width), vectors) for d in inputs]
     weights = matrix(shape.vocab, EMBED), layers, (matrix(h, shape.vocab), jnp.zeros(shape.vocab))
     zeros = [jax.tree.map(jnp.zeros_like, weights) for _ in range(2)]
     states = [
-        (jnp.zeros((shape.batch, h)), jnp.zeros((shape.batch, h)) if shape.cell == "lstm" else None)
+        (jnp.zeros((shape.batch, h)), jnp.zeros((shape.batch, h)) if "lstm" in shape.cell else None)
         for _ in inputs
     ]
     everything = weights, *zeros, states, jnp.ones(())
@@ -160,6 +220,7 @@ def sgemm_step(shape: Shape) -> Step:
 STEPS: dict[str, Callable[[Shape], Step]] = {
     "charrnn": charrnn_step,
     "numpy": numpy_step,
+    "equations": equations_step,
     "PyTorch": pytorch_step,
     "JAX": jax_step,
     "sgemm": sgemm_step,

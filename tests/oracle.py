@@ -1,7 +1,9 @@
-"""The six cells, straight from their equations: float64, one character at a time.
+"""The cells, straight from their equations: float64, one character at a time.
 
 This shares no code with the product. It knows only the names and layout of a checkpoint's weights.
 """
+
+import re
 
 import numpy as np
 
@@ -30,19 +32,78 @@ def step(cell, W, U, b, x, h, c):
     return z * h + (1 - z) * n, c
 
 
+FUNCTIONS = {
+    "sigmoid": sigma,
+    "tanh": np.tanh,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "relu": lambda v: np.maximum(v, 0),
+    "norm": lambda v: (v - np.mean(v)) / np.sqrt(np.var(v) + 1e-5),
+}
+
+
+class Matrix:
+    """For U @ v where v is a plain number, and for r * U @ v."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, array):
+        self.array = array
+
+    def __matmul__(self, v):
+        if isinstance(v, Matrix):
+            return Matrix(self.array @ v.array)
+        return self.array @ (v * np.ones(self.array.shape[1]))
+
+    def __rmul__(self, r):
+        return Matrix(np.reshape(r, (-1, 1)) * self.array)
+
+    def __neg__(self):
+        return -1 * self
+
+
+def equations_step(text, given):
+    """Python itself runs the lines. Returns `given` with every name that they assign."""
+    names = {name: Matrix(v) if v.ndim == 2 else v for name, v in given.items()}
+    exec(text, dict(FUNCTIONS), names)
+    return {
+        name: value * np.ones(len(given["h_prev"]))
+        for name, value in names.items()
+        if name not in given
+    } | given
+
+
+def equations_layer(text, W, U, b, x, state):
+    """Parameters are stored in the order in which the text first names them."""
+    assigned = re.findall(r"^(\w+) =", text, re.MULTILINE)
+    free = [
+        w
+        for w in dict.fromkeys(re.findall(r"\w+", text))
+        if w.removesuffix("_prev") not in assigned
+    ]
+    given = {"x": x} | {f"{name}_prev": state.get(name, np.zeros(W.shape[2])) for name in assigned}
+    for letters, stack in (("W", W), ("U", U), ("bk", b)):
+        given |= zip([w for w in free if w[0] in letters], [p.T for p in stack], strict=True)
+    return equations_step(text, given)
+
+
 def run(weights, ids, state=None, label=None):
     """Logits (time, vocab) for one row of ids, and its last state (layer, h or c, hidden)."""
     config, p = weights.config, {k: v.astype("f8") for k, v in weights.named.items()}
     carried = 2 if config.cell == "lstm" else 1
     both = np.zeros((config.layers, 2, config.hidden))
     both[:, :carried] = 0 if state is None else state
-    logits = []
+    logits, states = [], [{} for _ in range(config.layers)]
     for symbol in ids:
         x = p["embedding"][symbol] if config.embed else np.eye(config.vocab_size)[symbol]
         x = x if label is None else x + p["label_embedding"][label]
         for layer in range(config.layers):
             W, U, b = (p[f"layers.{layer}.{name}"] for name in "WUb")
-            both[layer] = step(config.cell, W, U, b, x, *both[layer])
+            if config.equations:
+                states[layer] = equations_layer(config.equations, W, U, b, x, states[layer])
+                both[layer, 0] = states[layer]["h"]
+            else:
+                both[layer] = step(config.cell, W, U, b, x, *both[layer])
             x = both[layer, 0]
         logits.append(p["output.W"] @ x + p["output.b"])
     return np.array(logits).reshape(-1, config.vocab_size), both[:, :carried]

@@ -10,7 +10,7 @@ from charrnn.backends.backend import NumpyBackend, Scratch
 from charrnn.inference.prefixes import first_logits
 from charrnn.inference.sampler import probabilities
 from charrnn.network.loss import surprise
-from charrnn.network.network import Network
+from charrnn.network.network import Network, require_finite
 from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
@@ -57,7 +57,10 @@ def exact_pass(
     if not text:
         raise UsageError("There is no text to read. Give some with --text.")
     config, boundary = weights.config, tokenizer.options.boundary or ""
-    a_step = 16 * config.layers * config.hidden + 4 * config.vocab_size
+    a_step = (
+        max(16, 2 * len(config.definition.slabs._fields)) * config.layers * config.hidden
+        + 4 * config.vocab_size
+    )
     floats = 4 * config.count() + len(text) * a_step
     require_memory(8 * floats, "Inspecting this text", "Use a shorter one.")
     backend = NumpyBackend(np.float64)
@@ -69,6 +72,8 @@ def exact_pass(
         network.forward(ids[:, None], network.zero_state(1), Scratch(backend), None, labels)
         for ids in pieces
     ]
+    for forward in passes:
+        require_finite(forward.logits)
     return ExactPass(
         network,
         np.concatenate(pieces),
@@ -83,7 +88,7 @@ def read_gates(
 ) -> Gates:
     network, ids, _, tapes, logits = exact_pass(weights, tokenizer, text, label)
     cell = network.cell
-    names = dict.fromkeys([*cell.gates, cell.candidate, *reversed(cell.carried)])
+    names = dict.fromkeys(filter(None, [*cell.gates, cell.candidate, *reversed(cell.carried)]))
     layers = [{name: tape[cell.index(name), -len(text) :, 0] for name in names} for tape in tapes]
     before = np.vstack([first_logits(network, tokenizer), logits[:-1]])
     nats = surprise(network.backend, before, ids)[-len(text) :]

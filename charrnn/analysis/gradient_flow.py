@@ -25,8 +25,8 @@ class GradientFlow:
     direct_path: Array | None  # (1 + span,): the product of k keep gates, averaged over units
     gradient: Array  # (1 + span,): the Frobenius norm of ∂h(t)/∂h(t−k), over √hidden
     positions: int  # the number of values of t behind `gradient`
-    spectral_radius: list[float]  # of the candidate's recurrent matrix, if any, for each layer
-    singular_value: list[float]  # the largest, of the same
+    spectral_radius: list[float] | None  # of the candidate's U, if it has one, for each layer
+    singular_value: list[float] | None  # the largest, of the same
 
     def to_json(self) -> dict[str, Any]:
         return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
@@ -56,7 +56,7 @@ def gradient_flow(
 
     direct = None
     if cell.keep:
-        keep, through = tape[cell.index(cell.keep), :, 0], np.ones((len(ends), hidden))
+        keep, through = cell.kept(tape[cell.index(cell.keep), :, 0]), np.ones((len(ends), hidden))
         direct = np.ones(1 + span)
         for k in range(1, 1 + span):
             through *= keep[ends - k + 1]
@@ -67,8 +67,12 @@ def gradient_flow(
     chosen = ends[np.linspace(len(ends) - 1, 0, count).round().astype(int)]
     gradient = np.mean([_norms(network, tape[:, t - span : t + 1]) for t in chosen], axis=0)
 
-    index = [i for i, name in enumerate(cell.recurrent) if name not in cell.gates][-1:]
-    matrices = [network.weights.layer(layer)[1][i] for layer in range(len(tapes)) for i in index]
+    if not cell.candidate:
+        return GradientFlow(direct, gradient, count, None, None)
+    index = cell.candidate_matrix()
+    matrices = (
+        [] if index is None else [network.weights.layer(n)[1][index] for n in range(len(tapes))]
+    )
     radii = [float(np.abs(np.linalg.eigvals(U)).max()) for U in matrices]
     singular_values = [float(np.linalg.norm(U, 2)) for U in matrices]
     return GradientFlow(direct, gradient, count, radii, singular_values)
@@ -82,11 +86,12 @@ def _norms(network: Network, tape: Array) -> Array:
     """
     slabs, time, _, hidden = tape.shape
     h, squares = network.cell.index("h"), np.zeros(time)
+    Ut, b = network.transposed.U[-1], network.weights.layer_biases()[-1]
     batches = min(hidden, -(-tape.size * hidden // TAPE_FLOATS))
     for units in np.array_split(np.eye(hidden), batches):
         d_tape = network.backend.zeros(slabs, time, len(units), hidden)
         d_tape[h, -1] = units
         # The tape's one row is broadcast to all of d_tape's.
-        backpropagate(network.backend, network.cell, network.transposed.U[-1], tape, d_tape)
+        backpropagate(network.backend, network.cell, Ut, b, tape, d_tape, b.copy())
         squares += np.einsum("tij,tij->t", d_tape[h], d_tape[h])
     return np.sqrt(squares[::-1] / hidden)

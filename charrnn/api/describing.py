@@ -1,10 +1,12 @@
 """What `charrnn info` reports: a model's shape, its parameter counts, and how it was trained."""
 
+import math
 from typing import Any, NamedTuple
 
 from charrnn.api.model import Model
-from charrnn.cells import CELLS
+from charrnn.cells import BUILT_IN
 from charrnn.network.config import ModelConfig as ModelConfig  # The commands show these two.
+from charrnn.settings.cell_files import cell_name, equations_of
 from charrnn.settings.yaml_files import dump_config
 from charrnn.system.errors import CheckpointError
 from charrnn.text.tokenizer import TextOptions
@@ -43,7 +45,10 @@ def config_yaml(model: Model) -> tuple[list[str], str]:
 
 def shapes(cell: str | None = None, **sizes: int) -> list[ModelConfig]:
     """These sizes for one cell, or for every cell."""
-    return [ModelConfig(name, **EXAMPLE | sizes) for name in ([cell] if cell else CELLS)]
+    return [
+        ModelConfig(cell_name(name), **EXAMPLE | sizes, equations=equations_of(name))
+        for name in ([cell] if cell else BUILT_IN)
+    ]
 
 
 def shape_document(config: ModelConfig) -> dict[str, Any]:
@@ -56,17 +61,18 @@ def shape_document(config: ModelConfig) -> dict[str, Any]:
 
 def formula(config: ModelConfig) -> str:
     """For the parameters of a layer with h units and d inputs."""
-    cell = CELLS[config.cell]
-    counts = {"h²": len(cell.recurrent), "h·d": len(cell.inputs), "h": len(cell.biases)}
+    W, U, b = map(len, config.definition.parameter_names())
+    counts = {"h²": U, "h·d": W, "h": b}
     groups = min(filter(None, counts.values()))
     common = " + ".join(term for term, count in counts.items() if count)
-    rest = (f" + {term}" * (count - groups) for term, count in counts.items())
+    extras = {term: count - groups for term, count in counts.items() if count > groups}
+    rest = (f" + {count if count > 1 else ''}{term}" for term, count in extras.items())
     return (f"{groups}({common})" if groups > 1 else common) + "".join(rest)
 
 
 def parameter_counts(config: ModelConfig) -> list[tuple[str, str, int]]:
     """A row for each part of the network: its name, the sum that counts it, and the count."""
-    cell, h, vocab = CELLS[config.cell], config.hidden, config.vocab_size
+    cell, h, vocab = config.definition, config.hidden, config.vocab_size
     rows = []
     if config.embed:
         rows.append(("embedding", f"{vocab} × {config.embed}", config.count("embedding")))
@@ -77,6 +83,10 @@ def parameter_counts(config: ModelConfig) -> list[tuple[str, str, int]]:
         d = config.input_size(layer)
         how = f"{formula(config)}, with h = {h} and d = {d}"
         rows.append((f"layer {layer + 1}", how, config.count(f"layers.{layer}.")))
+        for names, size in zip(cell.parameter_names(), ((d, h), (h, h), (h,)), strict=True):
+            if names and config.equations:
+                how = " × ".join(map(str, (len(names), *size)))
+                rows.append((f"  {', '.join(names)}", f"  {how}", len(names) * math.prod(size)))
         for gate in cell.biases:
             terms = [(f"U {h} × {h}", h * h)] * (gate in cell.recurrent)
             terms += [(f"W {d} × {h}", d * h)] * (gate in cell.inputs) + [(f"b {h}", h)]

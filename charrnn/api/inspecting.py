@@ -12,11 +12,11 @@ from charrnn.analysis.gradient_flow import GradientFlow, gradient_flow
 from charrnn.api.files import Note, Outputs, several
 from charrnn.api.loading import open_model
 from charrnn.api.model import Model
-from charrnn.cells import CELLS
 from charrnn.cells.cell import Cell
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
 from charrnn.network.parameters import initial_parameters
+from charrnn.settings.cell_files import cell_name, equations_of
 from charrnn.settings.options import SPAN, flag
 from charrnn.settings.recipe import DEFAULTS
 from charrnn.settings.values import read_value, whole
@@ -75,12 +75,12 @@ def inspect_gates(
     if len(models) > 1:
         raise UsageError("`inspect gates` shows one model. Give --model or one --cell.")
     [(name, model)] = models
-    config, cell = model._config, CELLS[model.cell]
+    config, cell = model._config, model._config.definition
     read_value("--layer", whole(1, config.layers), layer or 1)
     read_value("--unit", whole(0, config.hidden - 1), unit or 0)
 
     def summed_up(number: int, slabs: dict[str, Array]) -> LayerGates:
-        lives = half_lives(slabs[cell.keep]) if cell.keep else np.zeros(0)
+        lives = half_lives(cell.kept(slabs[cell.keep])) if cell.keep else np.zeros(0)
         longest = [(int(i), float(lives[i])) for i in np.argsort(-lives, kind="stable")[:5]]
         return LayerGates(number, slabs, {g: saturation(slabs[g]) for g in cell.gates}, longest)
 
@@ -110,7 +110,7 @@ def inspect_memory(
             read = _own_text(model, (span or SPAN) + 200, seed, own) if text is None else text
             read, label_id = model._options.prefix(read), model._tokenizer.label_id(own)
             flow = gradient_flow(model._weights, model._tokenizer, read, span, label_id)
-            reports.append(MemoryReport(name, bool(model._path), CELLS[model.cell], flow))
+            reports.append(MemoryReport(name, bool(model._path), model._config.definition, flow))
         return save(reports)
 
 
@@ -136,10 +136,11 @@ def _models(
     sizes = len(tokenizer.vocabulary), settings["hidden"], settings["layers"], settings["embed"]
     cells = several(settings["cell"]) if shape else []
     for cell, bias in itertools.product(cells, several(settings["keep_bias"])):
-        config = ModelConfig(cell, *sizes)
+        config = ModelConfig(cell_name(cell), *sizes, equations=equations_of(cell))
         require_memory(40 * config.count(), "This model", "Lower --hidden or --layers.")
         weights = initial_parameters(config, seed, settings.get("init_std"), bias)
-        name = f"untrained {cell}" + (f", keep bias {bias:g}" if bias and CELLS[cell].keep else "")
+        is_biased = bias and config.definition.keep_bias()
+        name = f"untrained {cell}" + (f", keep bias {bias:g}" if is_biased else "")
         untrained[name] = Model(Checkpoint(weights, tokenizer), None, note)
     return [*((str(model._path), model) for model in opened), *untrained.items()]
 

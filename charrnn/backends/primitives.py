@@ -11,6 +11,7 @@ import numpy as np
 from charrnn.system.arrays import Array
 
 Names = TypeVar("Names")
+NORM_EPSILON = 1e-5
 
 
 def matmul(x: Array, weight: Array, out: Array) -> None:
@@ -26,12 +27,32 @@ def matmul_add(x: Array, weight: Array, out: Array) -> None:
 def each(rule: Callable[..., Any], inputs: tuple[Any, ...], outputs: tuple[Array, ...]) -> None:
     """outputs = rule(*inputs), element by element. An array may be both an input and an output.
 
-    Inputs are numbers, or contiguous arrays of the outputs' shape. `rule` may use + - * /,
-    `np.tanh` and `np.sqrt`, and returns a new value for each output.
+    Inputs are numbers, or contiguous arrays of one shape. `rule` may use + - * /, and NumPy's
+    `tanh`, `exp`, `sqrt`, `maximum` and `sign`. It returns a new value for each output.
+
+    Beside arrays (rows, hidden), an input (hidden,) serves every row. An output (hidden,) has the
+    values of all rows added to it, as the gradient of such an input needs.
     """
     values = rule(*inputs)
     for out, value in zip(outputs, values if len(outputs) > 1 else (values,), strict=True):
-        out[...] = value
+        if out.ndim < getattr(value, "ndim", 0):
+            out += value.sum(axis=0)
+        else:
+            out[...] = value
+
+
+def normalize(x: Array, out: Array) -> None:
+    """out = (x − mean) / √(variance + ε), in each row."""
+    centred = x - x.mean(axis=1, keepdims=True)
+    out[...] = centred / np.sqrt(np.square(centred).mean(axis=1, keepdims=True) + NORM_EPSILON)
+
+
+def normalize_backward(x: Array, d_out: Array, dx: Array) -> None:
+    centred = x - x.mean(axis=1, keepdims=True)
+    deviation = np.sqrt(np.square(centred).mean(axis=1, keepdims=True) + NORM_EPSILON)
+    y = centred / deviation
+    along_y = (d_out * y).mean(axis=1, keepdims=True)
+    dx[...] = (d_out - d_out.mean(axis=1, keepdims=True) - y * along_y) / deviation
 
 
 def at(names: Callable[..., Names], tape: Array, t: int) -> Names:

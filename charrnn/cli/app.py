@@ -12,7 +12,7 @@ from charrnn.system.errors import CharRNNError, UsageError
 
 COMMANDS = (
     "train", "sample", "complete", "next", "score", "classify",
-    "info", "compare", "export", "import",
+    "info", "cell", "compare", "export", "import",
 )  # fmt: skip
 INSPECT = ("gates", "memory", "training")
 

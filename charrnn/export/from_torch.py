@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from safetensors import deserialize
 
-from charrnn.cells import CELLS
 from charrnn.export.standard_layers import FAMILIES
 from charrnn.export.to_torch import NAMES, ORDERS
 from charrnn.network import checkpoint
@@ -168,7 +167,7 @@ def _weights(tensors: dict[str, Array], symbols: list[str | None], source: str) 
     config = ModelConfig(CELLS_BY_GATES[stacked // hidden], size, hidden, layers, embed, labels)
     if config.count() > min(MAX_PARAMETERS, 4 * sum(values.size for values in tensors.values())):
         raise ValueError("its tensors do not add up to a model that charrnn can hold")
-    weights, cell = Parameters(config), CELLS[config.cell]
+    weights, cell = Parameters(config), config.definition
     ids = np.cumsum([symbol is not None for symbol in symbols])  # Our id for each of theirs.
     ids[[symbol is None for symbol in symbols]] = UNKNOWN
 

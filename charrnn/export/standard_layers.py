@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.cells import CELLS
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
@@ -36,7 +35,7 @@ class Standard(NamedTuple):
 
 def standard_layer(weights: Parameters, layer: int, order: str) -> Standard:
     """`order` spells the gates as the other program stores them."""
-    cell, (W, U, b) = CELLS[weights.config.cell], weights.layer(layer)
+    cell, (W, U, b) = weights.config.definition, weights.layer(layer)
     inputs, biases = dict(zip(cell.inputs, W, strict=True)), dict(zip(cell.biases, b, strict=True))
     recurrent = dict(zip(cell.recurrent, U, strict=True))
     second_biases = {}

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from charrnn import __version__
-from charrnn.cells import CELLS
 from charrnn.export.standard_layers import family_of, metadata, standard_layer
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.system.errors import UsageError, missing_extra
@@ -23,7 +22,7 @@ def to_onnx(saved: Checkpoint) -> bytes:
     config, weights = saved.weights.config, saved.weights
     if config.count() > MAX_PARAMETERS:
         raise UsageError("This model is too large for one ONNX file. Use --format weights.")
-    family, carried = family_of(config.cell, "ONNX"), CELLS[config.cell].carried
+    family, carried = family_of(config.cell, "ONNX"), config.definition.carried
     nodes, constants = [], []
 
     def constant(name: str, values: Any) -> str:

@@ -3,7 +3,6 @@
 import numpy as np
 from safetensors.numpy import save
 
-from charrnn.cells import CELLS
 from charrnn.export.standard_layers import family_of, metadata, standard_layer
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.system.errors import UsageError
@@ -16,7 +15,7 @@ NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 def to_torch(saved: Checkpoint) -> bytes:
     config, weights = saved.weights.config, saved.weights
     order = ORDERS[family_of(config.cell, "PyTorch")]
-    if set(CELLS[config.cell].recurrent.values()) != {"h"}:
+    if set(config.definition.recurrent.values()) != {"h"}:
         raise UsageError(
             f"PyTorch's nn.GRU resets after the recurrent product and {config.cell} before it, so "
             "it would compute something else.\n"

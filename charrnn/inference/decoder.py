@@ -12,7 +12,7 @@ import numpy as np
 from charrnn.backends.backend import Scratch
 from charrnn.backends.primitives import argmax_rows, matmul_add
 from charrnn.cells.cell import Cell
-from charrnn.network.network import Distinct, Network, layer_stack
+from charrnn.network.network import Distinct, Network, layer_stack, require_finite
 from charrnn.system.arrays import Array
 
 
@@ -57,4 +57,5 @@ class Decoder:
         distinct, lookup = Distinct.of(labels)
         label_table = self._network.label_table(distinct, scratch)
         self._decode(self._table, label_table, lookup, *self._weights, tapes, ids, scores)
+        require_finite(scores[:, :, -1])
         state[...] = tapes[:, self._network.carried, len(scores) % 2]

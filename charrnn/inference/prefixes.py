@@ -5,7 +5,7 @@ import numpy as np
 from charrnn.backends.backend import Scratch
 from charrnn.inference.sampler import probabilities
 from charrnn.network.loss import surprise
-from charrnn.network.network import Network
+from charrnn.network.network import Network, require_finite
 from charrnn.system.arrays import Array
 from charrnn.text.tokenizer import Tokenizer
 
@@ -59,5 +59,6 @@ def next_probabilities(
     state, last, nats = read_prefix(network, tokenizer, prefix, labels)
     ids = np.full((1, len(prior)), last)
     logits = network.forward(ids, state, Scratch(network.backend), None, labels).logits
+    require_finite(logits)
     weights = prior * np.exp(nats.min() - nats)
     return np.average(probabilities(logits), axis=0, weights=weights)

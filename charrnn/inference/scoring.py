@@ -11,7 +11,7 @@ from charrnn.backends.backend import Scratch
 from charrnn.backends.workers import Workers, split
 from charrnn.inference.prefixes import first_logits
 from charrnn.network.loss import surprise
-from charrnn.network.network import Network
+from charrnn.network.network import Network, require_finite
 from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
 from charrnn.text.corpus import Corpus
@@ -177,6 +177,7 @@ class Scorer:
     def _pass(self, batch: Batch, state: Array, scratch: Scratch) -> tuple[Array, Array]:
         logits, state, *_ = self._network.forward(batch.inputs, state, scratch, None, batch.labels)
         nats = surprise(self._network.backend, logits, batch.targets.ravel())
+        require_finite(nats[batch.real.ravel()])
         columns = (batch.real, batch.targets == UNKNOWN, nats.reshape(batch.real.shape))
         return np.stack([np.sum(c, axis=0, where=batch.real) for c in columns], axis=1), state
 

@@ -117,7 +117,8 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
             "Upgrade charrnn."
         )
 
-    if isinstance(cell := metadata["model"]["cell"], str) and cell not in CELLS:
+    cell, has_equations = metadata["model"]["cell"], "equations" in metadata["model"]
+    if isinstance(cell, str) and cell not in CELLS and not has_equations:
         raise CheckpointError(
             f"{path} uses the cell {cell!r:.60}, which this charrnn does not have. "
             "Open it with the charrnn that trained it, or upgrade."

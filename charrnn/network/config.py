@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from charrnn.cells import CELLS
+from charrnn.cells.cell import Cell
 from charrnn.system.errors import UsageError
 from charrnn.text.tokenizer import MAX_LABELS
 from charrnn.text.vocabulary import MAX_CHARACTERS
@@ -24,10 +25,13 @@ class ModelConfig:
     layers: int
     embed: int  # 0 feeds the first layer one-hot vectors
     label_count: int = 0
+    equations: str | None = None  # of a cell that is not hand-written
 
     def __post_init__(self) -> None:
-        if not isinstance(self.cell, str) or self.cell not in CELLS:
-            raise UsageError(f"The cell must be one of {', '.join(CELLS)}, not {self.cell!r}.")
+        if not isinstance(self.cell, str) or not isinstance(self.equations, str | None):
+            raise UsageError("A cell's name and its equations must be text.")
+        if (self.cell in CELLS) != (self.equations is None):
+            raise UsageError(f"The cell {self.cell!r:.60} must be hand-written or have equations.")
         for name, low, high in (
             ("vocab_size", 2, MAX_VOCAB),
             ("hidden", 1, MAX_HIDDEN),
@@ -40,14 +44,23 @@ class ModelConfig:
                 raise UsageError(f"{name} must be from {low} to {high:,}, not {value!r}.")
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value or key != "label_count"}
+        optional = ("label_count", "equations")
+        return {key: value for key, value in vars(self).items() if value or key not in optional}
+
+    @property
+    def definition(self) -> Cell:
+        if self.equations is None:
+            return CELLS[self.cell]
+        from charrnn.cells.equations.equation_cell import equation_cell  # Most runs never need it.
+
+        return equation_cell(self.equations)
 
     def input_size(self, layer: int) -> int:
         return self.hidden if layer else self.embed or self.vocab_size
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Every parameter by name. A layer's matrices are stacked by gate and used as x @ W."""
-        cell, hidden = CELLS[self.cell], self.hidden
+        cell, hidden = self.definition, self.hidden
         shapes: dict[str, tuple[int, ...]] = {}
         if self.embed:
             shapes["embedding"] = (self.vocab_size, self.embed)
@@ -56,14 +69,14 @@ class ModelConfig:
         for layer in range(self.layers):
             shapes[f"layers.{layer}.W"] = (len(cell.inputs), self.input_size(layer), hidden)
             shapes[f"layers.{layer}.U"] = (len(cell.recurrent), hidden, hidden)
-            shapes[f"layers.{layer}.b"] = (len(cell.biases), hidden)
+            shapes[f"layers.{layer}.b"] = (len(cell.biases + cell.vectors), hidden)
         shapes["output.W"] = (self.vocab_size, hidden)
         shapes["output.b"] = (self.vocab_size,)
         return shapes
 
     def state_shape(self, rows: int) -> tuple[int, int, int, int]:
         """(layer, carried slab, rows, hidden)"""
-        return self.layers, len(CELLS[self.cell].carried), rows, self.hidden
+        return self.layers, len(self.definition.carried), rows, self.hidden
 
     def count(self, prefix: str = "") -> int:
         """The number of parameters whose names start with `prefix`."""

@@ -15,8 +15,11 @@ from charrnn.system.arrays import Array
 
 
 def project(x: Array, W: Array, b: Array, sums: Array) -> None:
-    """sums = Wx + b for each slab that has a bias. x: (positions, input size)."""
-    for slab in range(len(b)):
+    """sums = Wx + b for each slab that has either. x: (positions, input size)."""
+    for slab in range(max(len(W), len(b))):
+        if slab >= len(b):
+            matmul(x, W[slab], sums[slab])
+            continue
         repeat_row(b[slab], sums[slab])
         if slab < len(W):
             matmul_add(x, W[slab], sums[slab])
@@ -32,15 +35,24 @@ def project_backward(d_sums: Array, Wt: Array, dx: Array) -> None:
 def time_loops(cell: Cell) -> tuple[Callable[..., None], Callable[..., None]]:
     """The two kernels that run a cell along a tape."""
     slabs, forward, backward = cell.slabs, cell.forward, cell.backward
+    has_vectors = not cell.biases
 
-    def forward_through_time(U: Array, tape: Array) -> None:
+    def forward_through_time(U: Array, b: Array, tape: Array) -> None:
         for t in range(1, tape.shape[1]):
-            forward(U, at(slabs, tape, t), at(slabs, tape, t - 1))
+            now, before = at(slabs, tape, t), at(slabs, tape, t - 1)
+            if has_vectors:
+                forward(U, b, now, before)
+            else:
+                forward(U, now, before)
 
-    def backward_through_time(Ut: Array, tape: Array, d_tape: Array) -> None:
+    def backward_through_time(Ut: Array, b: Array, tape: Array, d_tape: Array, db: Array) -> None:
         for t in range(tape.shape[1] - 1, 0, -1):
             now, before = at(slabs, tape, t), at(slabs, tape, t - 1)
-            backward(Ut, now, before, at(slabs, d_tape, t), at(slabs, d_tape, t - 1))
+            d_now, d_before = at(slabs, d_tape, t), at(slabs, d_tape, t - 1)
+            if has_vectors:
+                backward(Ut, b, now, before, d_now, d_before, db)
+            else:
+                backward(Ut, now, before, d_now, d_before)
 
     return forward_through_time, backward_through_time
 
@@ -51,20 +63,30 @@ def by_position(tape: Array, back: int = 0) -> Array:
     return tape[..., 1 - back : time - back, :, :].reshape(*stack, -1, hidden)
 
 
-def backpropagate(backend: Backend, cell: Cell, Ut: Array, tape: Array, d_tape: Array) -> None:
-    """Given the gradient of h at each step, from the layer above, fill in the rest of `d_tape`."""
+def backpropagate(
+    backend: Backend, cell: Cell, Ut: Array, b: Array, tape: Array, d_tape: Array, db: Array
+) -> None:
+    """Given the gradient of h at each step, from the layer above, fill in the rest of `d_tape`.
+
+    `db` gets the gradient of the cell's vectors, if it has any.
+    """
     for name in cell.carried:
         # No gradient arrives from beyond the last step: that is what "truncated" means.
         d_tape[cell.index(name), 0 if name == "h" else -1] = 0
-    backend.compile(time_loops(cell)[1])(Ut, tape, d_tape)
+    db[...] = 0
+    backend.compile(time_loops(cell)[1])(Ut, b, tape, d_tape, db)
 
 
 def recurrent_gradient(backend: Backend, cell: Cell, tape: Array, d_tape: Array, dU: Array) -> None:
     """Each matrix's gradient is what it multiplied, times the gradient of the sum it went into."""
-    d_sums = by_position(d_tape)
-    for (name, source), out in zip(cell.recurrent.items(), dU, strict=True):
-        multiplied = by_position(tape, back=int(source in cell.carried))[cell.index(source)]
-        backend.matmul(multiplied.T, d_sums[cell.index(name)], out)
+    d_sums, unset = by_position(d_tape), set(range(len(dU)))
+    for matrix, source, is_previous, total in cell.products():
+        out = dU[matrix] if matrix in unset else backend.zeros(*dU.shape[1:])
+        backend.matmul(by_position(tape, back=int(is_previous))[source].T, d_sums[total], out)
+        if matrix not in unset:  # The equations use it more than once.
+            dU[matrix] += out
+        unset.discard(matrix)
+    dU[list(unset)] = 0
 
 
 def input_gradients(

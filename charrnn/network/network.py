@@ -8,12 +8,12 @@ import numpy as np
 
 from charrnn.backends.backend import Backend, Scratch
 from charrnn.backends.primitives import each, look_up, look_up_add, sum_by_id
-from charrnn.cells import CELLS
 from charrnn.cells.cell import Cell
 from charrnn.network import layer
 from charrnn.network.layer import by_position, project
 from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
+from charrnn.system.errors import DivergenceError
 
 
 class Distinct(NamedTuple):
@@ -42,6 +42,15 @@ class Activations(NamedTuple):
     masks: Array | None  # (layer, positions, hidden)
 
 
+def require_finite(values: Array) -> None:
+    """A hand-written cell cannot overflow, but one from equations may, on a text unlike its own."""
+    if not np.isfinite(values).all():
+        raise DivergenceError(
+            "The cell's values have overflowed on this text, or are not numbers. Bound its state "
+            "with tanh or norm, and keep what it divides by or takes the sqrt of above 0."
+        )
+
+
 def masked(x: Array, mask: Array) -> Array:
     return x * mask
 
@@ -55,6 +64,7 @@ def look_up_backward(d_sums: Array, ids: Array, d_table: Array) -> None:
 def layer_stack(cell: Cell) -> Callable[..., None]:
     """The kernel that takes ids up through the layers. Sampling runs it too, a step at a time."""
     through_time, h = layer.time_loops(cell)[0], cell.index("h")
+    biases = len(cell.biases)
 
     def forward(
         table: Array, ids: Array, label_table: Array, labels: Array, W: Array, U: Array, b: Array,
@@ -68,8 +78,8 @@ def layer_stack(cell: Cell) -> Callable[..., None]:
                 for slab in range(len(label_table)):
                     look_up_add(label_table[slab], labels, slabs[0, slab])
             else:
-                project(outputs[index - 1], W[index - 1], b[index], slabs[index])
-            through_time(U[index], tapes[index])
+                project(outputs[index - 1], W[index - 1], b[index, :biases], slabs[index])
+            through_time(U[index], b[index], tapes[index])
             if len(masks):
                 each(masked, (slabs[index, h], masks[index]), (outputs[index],))
 
@@ -105,7 +115,7 @@ class Network:
 
     def __init__(self, weights: Parameters, backend: Backend) -> None:
         self.weights, self.config, self.backend = weights, weights.config, backend
-        self.cell = CELLS[self.config.cell]
+        self.cell = self.config.definition
         self.carried = [self.cell.index(name) for name in self.cell.carried]
         self.U_masks: Array | None = None  # (layer, slab, hidden, hidden), for weight dropout
         self.packed = Packed(weights, backend, transposed=False)
@@ -139,12 +149,13 @@ class Network:
     def table(self, symbols: Array, scratch: Scratch) -> Array:
         """The first layer's Wx + b for each symbol, which every occurrence then looks up."""
         W, _, b = self.weights.layer(0)
-        table = scratch.array("table", len(b), len(symbols), self.config.hidden)
+        b = b[: len(self.cell.biases)]
+        table = scratch.array("table", self.cell.filled, len(symbols), self.config.hidden)
         if self.config.embed:
             x = self.weights["embedding"][symbols]
             self.backend.compile(project)(x, self.packed.first_W, b, table)
         else:  # Multiplying by a one-hot vector picks a row.
-            table[...] = b[:, None]
+            table[: len(b)], table[len(b) :] = b[:, None], 0
             table[: len(W)] += W[:, symbols]
         return table
 
@@ -193,14 +204,15 @@ class Network:
 
         # One tape of gradients serves every layer, which leaves its dx there as the next one's dh.
         d_tape = scratch.array("d_tape", *forward.tapes[0].shape)
-        d_sums, dh = by_position(d_tape)[: len(cell.biases)], by_position(d_tape)[cell.index("h")]
+        d_sums, dh = by_position(d_tape)[: cell.filled], by_position(d_tape)[cell.index("h")]
         backend.matmul(d_logits, self.weights["output.W"], dh)
         d_state = scratch.array("d_state", *forward.state.shape)
         for index, tape in reversed(list(enumerate(forward.tapes))):
             dW, dU, db = gradients.layer(index)
             if forward.masks is not None:
                 dh *= forward.masks[index]
-            layer.backpropagate(backend, cell, transposed.U[index], tape, d_tape)
+            b = self.weights.layer(index)[2]
+            layer.backpropagate(backend, cell, transposed.U[index], b, tape, d_tape, db)
             d_state[index] = d_tape[self.carried, 0]
             layer.recurrent_gradient(backend, cell, tape, d_tape, dU)
             if self.U_masks is not None:
@@ -208,7 +220,7 @@ class Network:
             if index:
                 x, Wt = forward.outputs[index - 1], transposed.W[index - 1]
                 layer.input_gradients(backend, x, Wt, d_sums, dW, dh)
-                for d_sum, out in zip(d_sums, db, strict=True):
+                for d_sum, out in zip(d_sums, db[: len(cell.biases)], strict=False):
                     backend.sum_rows(d_sum, out)
         self._table_backward(forward, d_sums, gradients, scratch)
         if self.config.label_count:
@@ -219,9 +231,10 @@ class Network:
         self, forward: Activations, d_sums: Array, gradients: Parameters, scratch: Scratch
     ) -> None:
         (dW, _, db), symbols = gradients.layer(0), forward.symbols.ids
-        d_table = scratch.array("d_table", len(db), len(symbols), self.config.hidden)
+        d_table = scratch.array("d_table", len(d_sums), len(symbols), self.config.hidden)
         self.backend.compile(look_up_backward)(d_sums, forward.symbols.lookup, d_table)
-        d_table.sum(axis=1, out=db)
+        if self.cell.biases:
+            d_table.sum(axis=1, out=db)
         if self.config.embed:
             x = self.weights["embedding"][symbols]
             dx = scratch.array("d_embedding", *x.shape)

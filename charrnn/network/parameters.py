@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from charrnn.backends.backend import NUMPY, Backend
-from charrnn.cells import CELLS
 from charrnn.network.config import ModelConfig
 from charrnn.system.arrays import Array
 from charrnn.text.vocabulary import UNKNOWN
@@ -46,7 +45,7 @@ class Parameters:
     def layer_biases(self) -> Array:
         """A view (layer, slab, hidden) of every layer's b. They lie side by side in `flat`."""
         biases = self.flat[self.matrices : -self.config.vocab_size]
-        return biases.reshape(self.config.layers, -1, self.config.hidden)
+        return biases.reshape(self.config.layers, *self["layers.0.b"].shape)
 
     def copy(self, backend: Backend = NUMPY) -> "Parameters":
         copy = Parameters(self.config, backend)
@@ -66,7 +65,7 @@ def is_sound(weights: Array) -> bool:
 def initial_parameters(
     config: ModelConfig, seed: int, init_std: float | None = None, keep_bias: float = 0.0
 ) -> Parameters:
-    """Normal matrices and zero biases, but for the keep gate's.
+    """Normal matrices and zero biases, but for the keep gate's. A vector called k… starts at 1.
 
     Without `init_std`, a matrix is scaled to the number of values that each of its units adds up.
     """
@@ -77,10 +76,10 @@ def initial_parameters(
             random.standard_normal(dtype=np.float32, out=values)
             values *= _natural_std(config, name) if init_std is None else init_std
     symbol_inputs(weights)[UNKNOWN] = 0  # It is never trained, so it should have no effect.
-    cell = CELLS[config.cell]
-    if cell.keep:
-        for layer in range(config.layers):
-            weights[f"layers.{layer}.b"][cell.biases.index(cell.keep)] = keep_bias
+    cell, b = config.definition, weights.layer_biases()
+    b[:, [row for row, name in enumerate(cell.vectors) if name.startswith("k")]] = 1
+    if place := cell.keep_bias():
+        b[:, place[0]] = place[1] * keep_bias
     return weights
 
 

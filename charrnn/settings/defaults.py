@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable
 
 from charrnn.backends.choice import backend_for, threads_for
-from charrnn.cells import CELLS
 from charrnn.network.config import ModelConfig
+from charrnn.settings.cell_files import cell_name
 from charrnn.settings.recipe import BUDGETS, DEFAULTS, Recipe, Settings
 from charrnn.system.errors import UsageError
 from charrnn.text.batches import Batches, make_batches
@@ -25,8 +25,9 @@ MeasureSpeed = Callable[[ModelConfig, Batches, str, int], float]
 
 
 def complete(
-    asked: Settings, corpus: Corpus, note: Callable[[str], None], measure: MeasureSpeed
-) -> tuple[Recipe, Batches]:
+    asked: Settings, corpus: Corpus, note: Callable[[str], None], measure: MeasureSpeed,
+    equations: str | None = None,
+) -> tuple[Recipe, Batches]:  # fmt: skip
     """`asked` must hold a seed. `measure` is called only if the budget is a time."""
     chosen = DEFAULTS | asked | _batch_shape(asked, corpus, note)
     characters, symbols = len(corpus.train) - 1, len(corpus.tokenizer.vocabulary)
@@ -42,7 +43,9 @@ def complete(
     def sized(work: float, characters: float) -> ModelConfig:
         sizes = _sizes(fraction * characters, symbols, work) | wide_input | asked
         hidden, layers, embed = (sizes[key] for key in ("hidden", "layers", "embed"))
-        return ModelConfig(chosen["cell"], symbols, hidden, layers, embed, labels)
+        return ModelConfig(
+            cell_name(chosen["cell"]), symbols, hidden, layers, embed, labels, equations
+        )
 
     if seconds := chosen.get("time"):
         chosen["backend"] = backend_for(chosen["backend"], TYPICAL_SPEED * seconds / 8, 0)
@@ -62,7 +65,9 @@ def complete(
     seen = steps * batches.characters_per_step
     chosen |= {"hidden": config.hidden, "layers": config.layers, "embed": config.embed}
     chosen = (
-        _rates(chosen, steps, characters) | _dropouts(chosen, config, seen, characters) | chosen
+        _rates(chosen, config, steps, characters)
+        | _dropouts(chosen, config, seen, characters)
+        | chosen
     )
     chosen.setdefault("val_every", _validation_interval(steps, corpus, batches))
     time_steps = 3 * config.layers * seen / chosen["batch"]
@@ -118,12 +123,12 @@ def _cost(config: ModelConfig) -> int:
     return 3 * products + 150 * (config.vocab_size + 2 * config.layers * config.hidden)
 
 
-def _rates(chosen: Settings, steps: int, characters: int) -> Settings:
+def _rates(chosen: Settings, config: ModelConfig, steps: int, characters: int) -> Settings:
     warmup = min(100, steps // 15)
     if chosen["optimizer"] == "sgd":
         return {"lr": 0.2 if "init_from" in chosen else 1.0, "warmup": warmup, "weight_decay": 0.0}
     lr = min(0.015, 0.2 / chosen["hidden"] ** 0.5) * min(1, (2000 / steps) ** 0.25)
-    if not CELLS[chosen["cell"]].keep:  # With no keep gate, a high rate makes training unstable.
+    if not config.definition.keep:  # With no keep gate, a high rate makes training unstable.
         lr *= 0.6
     decay = min(0.5, 0.1 * (1e6 / characters) ** 0.25)
     if "init_from" in chosen:
@@ -136,7 +141,7 @@ def _dropouts(chosen: Settings, config: ModelConfig, seen: float, characters: in
     epochs = seen / characters
     risk = math.log2(epochs * min(epochs, config.count() / characters))
     # A model that is trained already, or has no keep gate, is more hurt by dropped weights.
-    slope = 0.1 if CELLS[config.cell].keep and "init_from" not in chosen else 0.03
+    slope = 0.1 if config.definition.keep and "init_from" not in chosen else 0.03
     on_outputs = min(0.05 * risk, 0.1 if risk < 5 else 0.15 if risk < 9 else 0.3)
     on_weights = slope * (risk - 2.5)
     if chosen.get("negatives"):  # A label is easier to memorise than a text.

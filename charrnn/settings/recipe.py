@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass
 from typing import Any
 
-from charrnn.cells import CELLS
+from charrnn.cells import BUILT_IN
 from charrnn.network.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, ModelConfig
+from charrnn.settings.cell_files import CellOption, cell_name
 from charrnn.settings.values import (
     OneOf,
     Option,
@@ -42,7 +43,8 @@ def option(metavar: str, read: Callable[[str], Any], help: str, default: Any = M
 class Recipe:
     """A run with every choice made. `defaults.py` makes those that have no default here."""
 
-    cell: str = option("NAME", OneOf(CELLS), f"One of {', '.join(CELLS)}.", "gru")
+    cell: str = option(
+        "NAME", CellOption(), f"One of {', '.join(BUILT_IN)}; or a FILE.cell of equations.", "gru")
     hidden: int = option("N", whole(1, MAX_HIDDEN), "Units in each layer.")
     layers: int = option("N", whole(1, MAX_LAYERS), "Layers in the stack.")
     embed: int = option("N", whole(0, MAX_EMBED), "Size of a character's embedding; 0 is one-hot.")
@@ -136,9 +138,9 @@ class Recipe:
         "MODEL", name, "Start a new run from this model's weights, to fine-tune it.", None)
     # fmt: on
 
-    def model_config(self, tokenizer: Tokenizer) -> ModelConfig:
-        symbols, labels = len(tokenizer.vocabulary), len(tokenizer.labels)
-        return ModelConfig(self.cell, symbols, self.hidden, self.layers, self.embed, labels)
+    def model_config(self, tokenizer: Tokenizer, equations: str | None) -> ModelConfig:
+        sizes = len(tokenizer.vocabulary), self.hidden, self.layers, self.embed
+        return ModelConfig(cell_name(self.cell), *sizes, len(tokenizer.labels), equations)
 
     @property
     def copies(self) -> int:

@@ -24,7 +24,7 @@ class ResourceError(CharRNNError):
 
 
 class DivergenceError(CharRNNError):
-    """Training blew up."""
+    """Training blew up, or a cell's state did."""
 
 
 class Stopped(Exception):

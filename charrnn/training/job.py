@@ -11,11 +11,11 @@ from charrnn.backends.backend import Backend
 from charrnn.backends.choice import load_backend
 from charrnn.backends.ranks import Ranks
 from charrnn.backends.workers import Workers
-from charrnn.cells import CELLS
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
 from charrnn.network.network import Network
 from charrnn.network.parameters import initial_parameters
+from charrnn.settings.cell_files import is_file
 from charrnn.settings.recipe import DEFAULTS, LABELLING, MODES, READING, Settings, text_options
 from charrnn.settings.yaml_files import Asked
 from charrnn.system.errors import UsageError
@@ -61,7 +61,11 @@ class Job:
         if STDIN in texts and self.ranks.size > 1:
             raise UsageError("Only rank 0 would get standard input (-). Name a file.")
         expanded = expand(texts, settings.get("include", ()))
-        return [*expanded, *filter(None, [settings.get("init_from")]), *self.asked.configs]
+        others = [
+            *filter(None, [settings.get("init_from")]),
+            *filter(is_file, [settings.get("cell", "")]),
+        ]
+        return [*expanded, *others, *self.asked.configs]
 
     def claim_out(self, stack: contextlib.ExitStack, inputs: Sequence[str]) -> Output | None:
         if self.asked.out and self.saves:
@@ -127,7 +131,7 @@ class Job:
         # A gradient for each thread; latest, best, two moments, two packed forms and a dropout
         # mask; and a save's two copies of four of those.
         copies = self.ranks.threads(threads) + 15
-        slabs = len(CELLS[config.cell].slabs._fields)
+        slabs = len(config.definition.slabs._fields)
         width = config.hidden * ((slabs + 3) * config.layers + slabs) + config.vocab_size + 32
         positions = (batches.longest + 1) * -(-batches.rows // self.ranks.size)
         size = 4 * (copies * config.count() + positions * width)

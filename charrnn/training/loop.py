@@ -120,7 +120,7 @@ def _validate(run: Run) -> bool:
     """Returns whether these are the best weights so far."""
     state, history = run.state, run.state.log.history
     require_sound(run)
-    loss = run.parallel.validate(state.weights, run.corpus).loss or 0.0
+    loss = run.parallel.validate(state.weights, run.corpus)
     _require_sound_loss(run, "validation loss", loss)
     history.add_validation(Validation(state.log.step, loss))
     if history.validations_since_best == 0:
@@ -168,6 +168,10 @@ def _diverged(run: Run, symptom: str) -> DivergenceError:
     log, run.ending = run.state.log, "diverged"
     advice = f"a lower rate than --lr {log.recipe.lr:g}"
     advice += "" if 0 < log.recipe.clip <= 5 else ", and --clip 1"
+    if run.state.weights.config.equations:
+        advice += (
+            ", or a cell whose values are bounded, and which never divides by 0 or takes its sqrt"
+        )
     message = f"Training diverged after step {log.step:,}: {symptom}. Try {advice}."
     return DivergenceError(message + (f"\n{run.autosave.describe()}" if run.autosave else ""))
 

@@ -19,6 +19,7 @@ from charrnn.inference.scoring import Score, Scorer
 from charrnn.network.config import ModelConfig
 from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
+from charrnn.system.errors import DivergenceError
 from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Batch
 
@@ -105,7 +106,11 @@ class Parallel:
         nats, states = zip(*results, strict=True)
         return Gradient(flat, math.sqrt(squares), sum(nats), np.concatenate(states, axis=2))
 
-    def validate(self, weights: Parameters, corpus: Corpus) -> Score:
+    def validate(self, weights: Parameters, corpus: Corpus) -> float:
+        """The loss on the held-out text, which is not finite if the state overflows."""
         scorer = Scorer(weights, corpus.tokenizer, self.workers)
-        ours = scorer.held_out(corpus, self._ranks.rank, self._ranks.size)
-        return sum(self._ranks.allgather(ours), Score())
+        try:
+            ours = scorer.held_out(corpus, self._ranks.rank, self._ranks.size)
+        except DivergenceError:
+            ours = Score(1, 0, math.inf)
+        return sum(self._ranks.allgather(ours), Score()).loss or 0.0

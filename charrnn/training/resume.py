@@ -10,6 +10,7 @@ from pathlib import Path
 
 from charrnn.backends.choice import load_backend
 from charrnn.network import checkpoint
+from charrnn.settings.cell_files import require_same_cell
 from charrnn.settings.options import flag
 from charrnn.settings.recipe import BUDGETS, LABELLING, READING, Recipe, Settings, overridden
 from charrnn.system.errors import CheckpointError, TextError, UsageError, working_folder
@@ -43,6 +44,7 @@ def resumed_run(job: Job, path: Path) -> Iterator[Run]:
                 f"{path} holds weights but no training state. Train on from it with --init-from."
             )
         log = RunLog.from_json(saved.training, path)
+        require_same_cell("--resume", asked, saved.weights.config)
         settings = _continued(log, asked)
         backend = load_backend(settings["backend"], job.reader.note)
         state = TrainingState.resumed(log, saved, path, backend)
@@ -91,7 +93,10 @@ def _continued(log: RunLog, asked: Settings) -> Settings:
     if asked.get("init_from") == UNSAVED:
         raise UsageError("A run goes on from its own weights. Leave out --init-from or --resume.")
     for key, value in asked.items():
-        if key not in FREE_ON_RESUME and value not in (stored.get(key), log.asked.get(key)):
+        if key not in (*FREE_ON_RESUME, "cell") and value not in (
+            stored.get(key),
+            log.asked.get(key),
+        ):
             raise UsageError(
                 f"--resume cannot change {flag(key)} from {stored.get(key, 'its default')} to "
                 f"{value}. Leave it out, or use --init-from to start a new run from these weights."

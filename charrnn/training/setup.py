@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from charrnn.backends.choice import load_backend
-from charrnn.cells import CELLS
 from charrnn.network import checkpoint
 from charrnn.network.parameters import grown, initial_parameters
 from charrnn.settings import defaults
+from charrnn.settings.cell_files import equations_of, require_same_cell
 from charrnn.settings.options import draw_seed, flag
-from charrnn.settings.recipe import MODES, Recipe, Settings
+from charrnn.settings.recipe import DEFAULTS, MODES, Recipe, Settings
 from charrnn.system.errors import UsageError, working_folder
 from charrnn.system.outputs import claim_numbered
 from charrnn.text.batches import Batches
@@ -34,6 +34,9 @@ class Setup:
             if asked["init_from"] == UNSAVED:
                 raise UsageError("These settings began from an unsaved model. Give --init-from.")
             self._base = checkpoint.load(Path(asked["init_from"]))
+        self._equations = dict[str, str | None]()
+        if "cell" in asked:  # A mistake in it should not wait for the text.
+            self._equations_of(asked["cell"])
         if "val_file" in asked and asked.get("val_fraction"):
             job.reader.note("--val-fraction has no effect, since --val-file takes its place.")
         tokenizer = self._base.tokenizer if self._base else None
@@ -42,6 +45,15 @@ class Setup:
         job.ranks.require_same("text", self._digest)
         job.ranks.require_same("model", self._base and zlib.crc32(self._base.weights.flat.data))
         self.seed = job.ranks.allgather(draw_seed())[0]  # for a run that is given none
+
+    def _equations_of(self, cell: str) -> str | None:
+        """Each file is read once, so that all the runs of a grid have the same cell."""
+        if self._base:
+            return self._base.weights.config.equations
+        if cell not in self._equations:
+            equations = self._equations[cell] = equations_of(cell)
+            self.job.ranks.require_same("cell", equations)
+        return self._equations[cell]
 
     def _inherited(self, asked: Settings) -> Settings:
         """The settings that the model to fine-tune fixes. Asking for others is refused."""
@@ -57,8 +69,9 @@ class Setup:
                 fixed[text.mode] = True
             if text.record_separator:
                 fixed["record_separator"] = text.record_separator
+        require_same_cell("--init-from", asked, config)
         for key, value in fixed.items():
-            if asked.get(key, value) != value:
+            if key != "cell" and asked.get(key, value) != value:
                 raise UsageError(
                     f"--init-from takes {flag(key)} from the model, where it is {value}. "
                     f"Leave {flag(key)} out, or train from nothing."
@@ -68,18 +81,27 @@ class Setup:
     def recipe(self, asked: Settings, note: Callable[[str], None]) -> tuple[Recipe, Batches]:
         settings = {"seed": self.seed} | asked | self._inherited(asked)
         settings |= {mode: self.corpus.tokenizer.options.mode == mode for mode in MODES}
-        recipe, batches = defaults.complete(settings, self.corpus, note, self.job.measure_speed)
+        equations = self._equations_of(str((DEFAULTS | settings)["cell"]))
+        measure = self.job.measure_speed
+        recipe, batches = defaults.complete(settings, self.corpus, note, measure, equations)
+        config = recipe.model_config(self.corpus.tokenizer, equations)
+        for warning in config.definition.warnings():
+            note(f"Warning: in {recipe.cell}, {warning}")
         if self._base and (recipe.keep_bias or recipe.init_std is not None):
             note("--keep-bias and --init-std have no effect on weights from --init-from.")
-        elif recipe.keep_bias and not CELLS[recipe.cell].keep:
-            note(f"--keep-bias has no effect on {recipe.cell}, which has no keep gate.")
-        config = recipe.model_config(self.corpus.tokenizer)
+        elif recipe.keep_bias and not config.definition.keep_bias():
+            lack = (
+                "whose keep gate has no bias"
+                if config.definition.keep
+                else "which has no keep gate"
+            )
+            note(f"--keep-bias has no effect on {recipe.cell}, {lack}.")
         self.job.require_memory(config, batches, recipe.threads)
         return recipe, batches
 
     def start(self, asked: Settings, recipe: Recipe, batches: Batches) -> Run:
         corpus, job = self.corpus, self.job
-        config = recipe.model_config(corpus.tokenizer)
+        config = recipe.model_config(corpus.tokenizer, self._equations_of(recipe.cell))
         if self._base:
             weights = grown(self._base.weights, config, recipe.seed)
         else:
@@ -103,7 +125,7 @@ def new_run(job: Job, always_save: bool) -> Iterator[Run]:
         run = setup.start(asked, recipe, batches)
         if not output and always_save and job.saves:
             stem = "stdin" if job.files[0] == STDIN else _stem(job.files[0])
-            path = checkpoint.FOLDER / f"{stem or 'text'}-{recipe.cell}{checkpoint.SUFFIX}"
+            path = checkpoint.FOLDER / f"{stem or 'text'}-{_stem(recipe.cell)}{checkpoint.SUFFIX}"
             output = stack.enter_context(claim_numbered(path))
         if output:
             run.autosave = Autosave(run.state, output, job.reader.note, resumed=False)

@@ -140,7 +140,7 @@ class TrainingState:
             "carry": config.state_shape(recipe.batch * recipe.copies),
         }
         found = {name: values.shape for name, values in arrays.items()}
-        if found != shapes or recipe.model_config(saved.tokenizer) != config:
+        if found != shapes or recipe.model_config(saved.tokenizer, config.equations) != config:
             raise damaged(path, ValueError("its training state disagrees with its metadata"))
 
         state = cls(log, saved.weights, saved.tokenizer, backend)

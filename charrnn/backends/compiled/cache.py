@@ -23,6 +23,7 @@ import numpy as np
 import platformdirs
 from numba import config
 
+from charrnn.backends import primitives
 from charrnn.backends.compiled.host import PROCESSOR, TILE
 
 KEEP_SECONDS = 30 * 86400  # since a kernel's last use
@@ -68,7 +69,7 @@ def is_ours(value: Any) -> bool:
 
 def digest(kernel: Any, signature: Any) -> str:
     """Of everything that the kernel's machine code depends on."""
-    sources = set(Path(__file__).parent.glob("*.py"))
+    sources = {*Path(__file__).parent.glob("*.py"), Path(primitives.__file__)}
     facts: list[Any] = [str(signature), TILE, PROCESSOR, numba.__version__, sys.version_info[:2]]
     for value in reached(kernel):
         if isinstance(value, int | float | complex | str | bytes):
@@ -77,7 +78,12 @@ def digest(kernel: Any, signature: Any) -> str:
             facts.append((value.dtype.str, value.shape, value.tobytes()))
         elif (inspect.isfunction(value) or inspect.isclass(value)) and is_ours(value):
             facts.append(value.__qualname__)
-            sources.add(Path(inspect.getfile(value)))
+            if (file := inspect.getfile(value)).startswith(
+                "<"
+            ):  # Generated, and named by its hash.
+                facts.append(file)
+            else:
+                sources.add(Path(file))
     contents = sorted(source.read_bytes() for source in sources)
     return hashlib.sha256(b"".join([repr(facts).encode(), *contents])).hexdigest()[:16]
 

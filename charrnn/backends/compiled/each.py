@@ -1,5 +1,7 @@
 """`each`, compiled: one pass over memory that runs a rule on a vector of elements at a time."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from numba import types
@@ -15,7 +17,10 @@ from charrnn.backends.compiled.vector import Vector
 def _accept(context: Any) -> Any:
     def result(rule: Any, inputs: Any, outputs: Any) -> Any:
         arrays = [kind for kind in inputs if not isinstance(kind, types.Number)] + list(outputs)
-        if all(kind.dtype == types.float32 and kind.ndim == outputs[0].ndim for kind in arrays):
+        ranks = {kind.ndim for kind in arrays}
+        if all(kind.dtype == types.float32 for kind in arrays) and (
+            len(ranks) == 1 or ranks == {1, 2}
+        ):
             return types.void
         return None
 
@@ -24,49 +29,93 @@ def _accept(context: Any) -> Any:
 
 @lower_builtin(primitives.each, types.Function, types.BaseTuple, types.BaseTuple)
 def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    def operands(position: int) -> list[Any]:
-        values = cgutils.unpack_tuple(builder, arguments[position])
-        return [
-            context.make_array(kind)(context, builder, value)
-            if isinstance(kind, types.Array)
-            else Vector.filled(builder, context.cast(builder, value, kind, types.float32))
-            for kind, value in zip(signature.args[position], values, strict=True)
-        ]
-
     rule = signature.args[0].typing_key  # The Python function itself.
-    inputs, outputs = operands(1), operands(2)
-    _require_alike(context, builder, outputs + [x for x in inputs if not isinstance(x, Vector)])
+    inputs, outputs = (_operands(context, builder, signature.args[n], arguments[n]) for n in (1, 2))
+    arrays = outputs + [x for x in inputs if not isinstance(x, Vector)]
+    widest = max(arrays, key=_rank)
+    _require_alike(context, builder, widest, arrays)
 
-    def apply(start: Any, count: Any = None) -> None:
+    def apply(first: Any, start: Any, count: Any) -> None:
+        def address(array: Any) -> Any:
+            is_one_row = _rank(array) < _rank(widest)
+            return builder.gep(array.data, [start if is_one_row else builder.add(first, start)])
+
         # Every load comes before any store, which is why an output may also be an input.
-        vectors = [
-            x if isinstance(x, Vector) else Vector.load(builder, _at(builder, x, start), count)
-            for x in inputs
-        ]
-        values = rule(*vectors)
+        values = rule(*(_load(builder, x, address, count) for x in inputs))
         for out, value in zip(outputs, values if len(outputs) > 1 else (values,), strict=True):
-            value.store(_at(builder, out, start), count)
+            if _rank(out) < _rank(widest):
+                value = value + Vector.load(builder, address(out), count)
+            Vector.of(builder, value).store(address(out), count)
 
-    size = outputs[0].nitems
+    if all(_rank(array) == _rank(widest) for array in arrays):
+        _by_vectors(builder, widest.nitems, functools.partial(apply, widest.nitems.type(0)))
+    else:
+        rows, size = cgutils.unpack_tuple(builder, widest.shape)
+        with cgutils.for_range(builder, rows) as row:
+            _by_vectors(builder, size, functools.partial(apply, builder.mul(row.index, size)))
+    return context.get_dummy_value()
+
+
+def total(rule: Callable[..., Any], inputs: tuple[Any, ...]) -> float:
+    """The sum of rule(*inputs) over all elements. It exists only inside compiled code."""
+    raise NotImplementedError
+
+
+@type_callable(total)
+def _accept_total(context: Any) -> Any:
+    return lambda rule, inputs: types.float32
+
+
+@lower_builtin(total, types.Function, types.BaseTuple)
+def _write_total(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    inputs = _operands(context, builder, signature.args[1], arguments[1])
+    arrays = [x for x in inputs if not isinstance(x, Vector)]
+    _require_alike(context, builder, arrays[0], arrays)
+    sums = cgutils.alloca_once_value(builder, Vector.of(builder, 0).register)
+
+    def add(start: Any, count: Any) -> None:
+        vectors = (_load(builder, x, lambda a: builder.gep(a.data, [start]), count) for x in inputs)
+        value = signature.args[0].typing_key(*vectors).first(count)
+        builder.store((Vector(builder, builder.load(sums)) + value).register, sums)
+
+    _by_vectors(builder, arrays[0].nitems, add)
+    return Vector(builder, builder.load(sums)).sum()
+
+
+def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    """Arrays, and a Vector for each number."""
+    return [
+        context.make_array(kind)(context, builder, value)
+        if isinstance(kind, types.Array)
+        else Vector.filled(builder, context.cast(builder, value, kind, types.float32))
+        for kind, value in zip(kinds, cgutils.unpack_tuple(builder, values), strict=True)
+    ]
+
+
+def _load(builder: Any, x: Any, address: Callable[[Any], Any], count: Any) -> Vector:
+    return x if isinstance(x, Vector) else Vector.load(builder, address(x), count)
+
+
+def _rank(array: Any) -> int:
+    return array.shape.type.count
+
+
+def _by_vectors(builder: Any, size: Any, write: Callable[[Any, Any], None]) -> None:
+    """Write a loop over `size` elements. `write` gets a start, and a count if a vector is short."""
     lanes = size.type(TILE.lanes)
     left_over = builder.urem(size, lanes)
     whole = builder.sub(size, left_over)
     with cgutils.for_range_slice(builder, size.type(0), whole, lanes) as (start, _):
-        apply(start)
+        write(start, None)
     with builder.if_then(builder.icmp_signed("<", whole, size)):
-        apply(whole, left_over)
-    return context.get_dummy_value()
+        write(whole, left_over)
 
 
-def _at(builder: Any, array: Any, index: Any) -> Any:
-    return builder.gep(array.data, [index])
-
-
-def _require_alike(context: Any, builder: Any, arrays: list[Any]) -> None:
-    """Write the test that all arrays are contiguous and of one shape."""
-    shape = cgutils.unpack_tuple(builder, arrays[0].shape)
+def _require_alike(context: Any, builder: Any, widest: Any, arrays: list[Any]) -> None:
+    """Write the test that all arrays are contiguous, and have the last axes of `widest`."""
     wrong = cgutils.false_bit
     for array in arrays:
+        shape = cgutils.unpack_tuple(builder, widest.shape)[-_rank(array) :]
         dense_stride = shape[0].type(4)
         for axis in reversed(range(len(shape))):
             length = builder.extract_value(array.shape, axis)

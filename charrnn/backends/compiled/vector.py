@@ -32,6 +32,10 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
         return cls(builder, _spread(builder, number, FLOATS))
 
     @classmethod
+    def of(cls, builder: Any, value: "Vector | float") -> Self:
+        return cls(builder, _register(value))
+
+    @classmethod
     def load(cls, builder: Any, address: Any, count: Any = None) -> Self:
         """The floats at `address`. With `count`, no more than that many are touched."""
         address = builder.bitcast(address, FLOATS.as_pointer())
@@ -49,10 +53,32 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
             arguments = [self.register, address, ir.IntType(32)(4), _first_lanes(builder, count)]
             _call(builder, "masked.store", ir.VoidType(), arguments, ".p0")
 
+    def first(self, count: Any) -> "Vector":
+        """With zeros after `count` lanes, unless that is None."""
+        if count is None:
+            return self
+        lanes = _first_lanes(self.builder, count)
+        return Vector(self.builder, self.builder.select(lanes, self.register, _register(0)))
+
+    def sum(self) -> Any:
+        """A register with the sum of all lanes, added pairwise."""
+        total, builder, half = self, self.builder, TILE.lanes
+        while half := half // 2:
+            swapped = INTEGERS([lane ^ half for lane in range(TILE.lanes)])
+            total = total + Vector(builder, builder.shuffle_vector(*[total.register] * 2, swapped))
+        return builder.extract_element(total.register, ir.IntType(32)(0))
+
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         builder = self.builder
         if ufunc is np.tanh:
             return _tanh(self)
+        if ufunc is np.exp:
+            power, rest = _exponential(_chosen(_chosen(self, ">", 88.0, 88.0), "<", -87.0, -87.0))
+            return _chosen(self, ">", 88.0, math.inf, power * rest + power)
+        if ufunc is np.maximum:
+            return _chosen(operands[0], "<", operands[1], operands[1])
+        if ufunc is np.sign:
+            return _chosen(_chosen(self, ">", 0.0, 1.0), "<", 0.0, -1.0)
         if ufunc is np.sqrt:
             return Vector(builder, _call(builder, "sqrt", FLOATS, [self.register]))
         instruction = {
@@ -67,29 +93,40 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
         return Vector(builder, instruction(*map(_register, operands), flags=FUSE))
 
 
+def _chosen(
+    x: Vector, comparison: str, limit: float, value: float, otherwise: Vector | None = None
+) -> Vector:
+    """`value` where the comparison holds, and elsewhere `otherwise` or x. NaN passes."""
+    holds = x.builder.fcmp_ordered(comparison, x.register, _register(limit))
+    rest = x if otherwise is None else otherwise
+    return Vector(x.builder, x.builder.select(holds, _register(value), rest.register))
+
+
 def _tanh(x: Vector) -> Vector:
-    """tanh x = (e²ˣ − 1) / (e²ˣ + 1), to within 3e-7. The C library's works on one lane at a time.
+    """tanh x = (e²ˣ − 1) / (e²ˣ + 1), to within 3e-7. The C library's takes one lane at a time."""
+    # float32 has saturated at these limits.
+    power, rest = _exponential(_chosen(_chosen(2 * x, ">", 20.0, 20.0), "<", -20.0, -20.0))
+    less_one = power * rest + (power - 1)  # e²ˣ − 1, with no cancellation near x = 0
+    return less_one / (less_one + 2)
 
-    Write 2x = n·ln 2 + r with n whole, so that e²ˣ = 2ⁿ·eʳ. A power of two is a float's exponent
-    field, and |r| < 0.35 is small enough for six terms of the Taylor series.
+
+def _exponential(y: Vector) -> tuple[Vector, Vector]:
+    """2ⁿ and eʳ − 1, where y = n·ln 2 + r with n whole, so that eʸ = 2ⁿ·eʳ.
+
+    A power of two is a float's exponent field, and |r| < 0.35 is small enough for six terms of the
+    Taylor series.
     """
-    builder = x.builder
-    y = (2 * x).register
-    for beyond, limit in ((">", 20.0), ("<", -20.0)):  # float32 has saturated there; NaN passes.
-        y = builder.select(builder.fcmp_ordered(beyond, y, _register(limit)), _register(limit), y)
-    doubled = Vector(builder, y)
-
+    builder = y.builder
     rounder = 1.5 * 2**23  # Adding this rounds to a whole number and leaves it in the lowest bits.
-    shifted = doubled * (1 / math.log(2)) + rounder
-    r = doubled - (shifted - rounder) * math.log(2)
+    shifted = y * (1 / math.log(2)) + rounder
+    r = y - (shifted - rounder) * math.log(2)
     exponent = builder.add(builder.bitcast(shifted.register, INTEGERS), _integers(127))
     power = Vector(builder, builder.bitcast(builder.shl(exponent, _integers(23)), FLOATS))
 
     series: Any = 1 / math.factorial(6)
     for term in range(5, 0, -1):
         series = series * r + 1 / math.factorial(term)
-    less_one = power * (series * r) + (power - 1)  # e²ˣ − 1, with no cancellation near x = 0
-    return less_one / (less_one + 2)
+    return power, series * r
 
 
 def _register(operand: Vector | float) -> Any:

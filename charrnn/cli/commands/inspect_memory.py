@@ -50,7 +50,7 @@ def _chart(reports: list[MemoryReport]) -> Chart:
         lines.append(Line(f"{name}: gradient, h to h", k, flow.gradient, colour))
         if flow.direct_path is not None:
             kept = cell.carried[-1]  # An LSTM's keep gate acts on c, not on h.
-            name = f"{name}: direct path, {kept} to {kept}"
+            name += f": direct path, {kept} to {kept}" if cell.biases else ": direct path"
             lines.append(Line(name, k, flow.direct_path, colour, dashed=True))
     return Chart("How much of the state reaches k steps on", "distance k", lines, log=True)
 
@@ -66,7 +66,7 @@ def _table(reports: list[MemoryReport]) -> list[tuple[str, ...]]:
     for name, (*_, flow) in zip(_short_names(reports), reports, strict=True):
         direct = "-" if flow.direct_path is None else f"{flow.direct_path[near]:.1%}"
         gradients = (f"{flow.gradient[k]:.2g}" for k in (near, span))
-        layers = zip(flow.spectral_radius, flow.singular_value, strict=True)
+        layers = zip(flow.spectral_radius or (), flow.singular_value or (), strict=True)
         *lower, top = [[f"{x:.2f}" for x in pair] for pair in layers] or [["-", "-"]]
         rows.append((name, direct, *gradients, *top))
         rows += [(f"  layer {n}", "", "", "", *pair) for n, pair in enumerate(lower, 1)]

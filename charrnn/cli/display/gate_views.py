@@ -94,9 +94,13 @@ def _heading(report: GatesReport) -> str:
 
 
 def _title(report: GatesReport, slab: str) -> str:
-    if slab in report.cell.gates:
-        return f"{slab} {report.cell.gates[slab]}" + (" (keep)" if slab == report.cell.keep else "")
-    return f"{slab} " + {"h": "state", "c": "memory"}.get(slab, "candidate")
+    cell = report.cell
+    if slab in cell.gates:
+        mark = " (1 - keep)" if cell.is_keep_inverted else " (keep)"
+        return f"{slab} {cell.gates[slab]}" + (mark if slab == cell.keep else "")
+    if slab in cell.carried:
+        return f"{slab} " + ("memory" if slab == "c" else "state")
+    return f"{slab} candidate"
 
 
 def _most_surprise(report: GatesReport) -> int:
@@ -115,7 +119,7 @@ def _rows(report: GatesReport) -> dict[str, NDArray[Any]]:
                 rows[f"{name}, 0 to 1"] = report.series(values)
                 continue
             series = report.series(np.abs(values) if report.unit is None else values)
-            top = max(1, math.ceil(np.abs(series).max()))  # Only an LSTM's memory goes beyond 1.
+            top = max(1, math.ceil(np.abs(series).max()))  # An LSTM's memory goes beyond 1.
             if report.unit is None:  # Signs would have cancelled in the mean.
                 rows[f"{name} size, 0 to {top}"] = series / top
             else:
@@ -132,6 +136,6 @@ def _tables(report: GatesReport) -> list[list[tuple[str, str, str]]]:
             name = f"layer {number} {_title(report, gate)}"
             saturated.append((name, f"{shut:.0%}", f"{opened:.0%}"))
         for unit, life in longest:
-            mean = slabs[report.cell.keep or ""][:, unit].mean()
+            mean = report.cell.kept(slabs[report.cell.keep or ""][:, unit]).mean()
             lasting.append((f"layer {number} unit {unit}", f"{mean:.3f}", f"{life:,.1f}"))
     return [table for table in (saturated, lasting) if len(table) > 1]

@@ -1,0 +1,59 @@
+"""The backward pass of a cell beside finite differences, on a tiny network in float64."""
+
+import dataclasses
+
+import numpy as np
+
+from charrnn.backends.backend import NumpyBackend, Scratch
+from charrnn.backends.workers import single_threaded
+from charrnn.network.config import ModelConfig
+from charrnn.network.loss import cross_entropy
+from charrnn.network.network import Network
+from charrnn.network.parameters import Parameters, initial_parameters
+from charrnn.text.spans import Batch
+
+SIZES = {"vocab_size": 5, "hidden": 4, "layers": 1, "embed": 3, "label_count": 0}
+TIME, ROWS = 5, 2
+NUDGE = 1e-6
+SMALLEST = 1e-3  # An error is relative to at least this, since rounding alone is about 1e-9.
+TOLERANCE = 1e-4
+
+
+@single_threaded()
+def gradient_errors(config: ModelConfig) -> dict[str, float]:
+    """For each parameter of the cell: the largest error in its gradient, over the largest entry.
+
+    NaN if the loss or its gradient is not a number.
+    """
+    config, backend = dataclasses.replace(config, **SIZES), NumpyBackend(np.float64)  # type: ignore[arg-type]
+    random = np.random.default_rng(0)
+    weights = initial_parameters(config, seed=0).copy(backend)
+    weights.flat += random.normal(0, 0.2, weights.flat.shape)  # Zero biases would hide mistakes.
+    ids = random.integers(1, config.vocab_size, (TIME + 1, ROWS))
+    batch = Batch(ids[:-1], ids[1:], np.ones((TIME, ROWS), bool), 1)
+
+    def loss(gradients: Parameters | None = None) -> float:
+        network, scratch = Network(weights, backend), Scratch(backend)
+        forward = network.forward(batch.inputs, network.zero_state(ROWS), scratch)
+        nats, d_logits = cross_entropy(backend, forward.logits, batch)
+        if gradients:
+            network.backward(forward, d_logits, gradients, scratch)
+        return nats
+
+    loss(gradients := Parameters(config, backend))
+    errors = {}
+    kinds = zip(
+        config.definition.parameter_names(), weights.layer(0), gradients.layer(0), strict=True
+    )
+    for kind in kinds:
+        for name, values, derived in zip(*kind, strict=True):
+            measured = np.empty(values.shape)
+            for place, value in np.ndenumerate(values):
+                values[place] = value + NUDGE
+                above = loss()
+                values[place] = value - NUDGE
+                measured[place] = (above - loss()) / (2 * NUDGE)
+                values[place] = value
+            scale = np.abs([measured, derived]).max(initial=SMALLEST)
+            errors[name] = float(np.abs(measured - derived).max() / scale)
+    return errors

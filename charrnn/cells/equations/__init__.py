@@ -1,0 +1,1 @@
+"""Cells that are given as equations: from their text, through their derivatives, to kernels."""

@@ -1,0 +1,218 @@
+"""The forward and backward step of an equation cell, as Python like that of the hand-written cells.
+
+Products and norms need whole rows, so they part a step into stages. All else that can be done in
+a stage is one rule. Few values get a slab: the rest are computed again where they are needed.
+
+The source is made of fixed words, indices and floats. No name or text of the equations is in it.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from charrnn.cells.cell import Product
+from charrnn.cells.equations.graph import Graph, differentiate
+from charrnn.cells.equations.parser import Equations
+
+BY_ROWS = ("products", "transposed", "norm", "norm_back")
+CODE = {
+    **{sign: f"{{0}} {sign} {{1}}" for sign in "+-*/"},
+    **{name: f"np.{name}({{0}})" for name in ("tanh", "exp", "sqrt", "sign")},
+    "negative": "-{0}",
+    "sigmoid": "sigmoid({0})",
+    "relu": "np.maximum({0}, 0.0)",
+}
+HEADER = """\
+from collections import namedtuple
+import numpy as np
+from charrnn.backends.primitives import each, matmul, matmul_add, normalize, normalize_backward
+from charrnn.cells.cell import sigmoid
+Slabs = namedtuple("Slabs", [f"s{{n}}" for n in range({})])
+"""
+
+
+class Place(NamedTuple):
+    array: str  # an argument of the kernel
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.array}[{self.number}]"
+
+    @property
+    def is_slab(self) -> bool:
+        return self.array not in ("b", "db")
+
+
+class Kernels(NamedTuple):
+    source: str  # of a module with `Slabs`, `forward` and `backward`
+    slabs: dict[str, int]  # of the states, the gates and the candidate
+    products: tuple[Product, ...]
+
+
+def write_kernels(equations: Equations) -> Kernels:
+    graph, values = equations.graph, equations.values
+    numbers = itertools.count(len(equations.W))  # The engine fills the first slabs with each Wx.
+    slabs = {name: next(numbers) for name in equations.carried}
+    shown = [name for name in (*equations.gates, equations.candidate) if name and name not in slabs]
+    live = graph.reached(values[name] for name in (*slabs, *shown))
+    sums = {n: graph[n].detail[0] for n in live if graph[n].kind == "products"}
+    sums = {node: next(numbers) if W is None else W for node, W in sums.items()}
+    own_gradients = {*range(len(equations.W)), *slabs.values(), *sums.values()}
+    given = {n: Place("b", graph[n].detail) for n in live if graph[n].kind == "vector"}
+    given |= {
+        n: Place("before", slabs[graph[n].detail]) for n in live if graph[n].kind == "previous"
+    }
+    slabs |= {name: next(numbers) for name in shown if values[name] in given}
+
+    # What the backward step must write.
+    gradients = differentiate(graph, {name: values[name] for name in equations.carried})
+    zero, by_slab = graph.number(0), {slab: node for node, slab in sums.items()}
+    results = [
+        (gradients.of.get(by_slab.get(slab, -1), zero), Place("d_now", slab))
+        for slab in sorted({*range(len(equations.W)), *by_slab})
+    ]
+    results += [
+        (gradients.of[node], Place("db", place.number))
+        for node, place in given.items()
+        if place.array == "b" and node in gradients.of
+    ]
+    from_above = graph.node("arriving", detail="h_prev")
+    for name in equations.carried:
+        gradient = gradients.of.get(graph.node("previous", detail=name), zero)
+        if name != "h" or gradient != zero:
+            total = graph.node("+", from_above, gradient) if name == "h" else gradient
+            results.append((total, Place("d_before", slabs[name])))
+
+    # A sum that nothing reads again gives up its slab, as when a gate takes the place of its sum.
+    operands = {o for node in live if graph[node].kind in BY_ROWS for o in graph[node].operands}
+    kept = {values[name] for name in (*slabs, *shown)} | operands
+    stored = kept | {*given, *(node for node in live if graph[node].kind in BY_ROWS)}
+    spare = sums.keys() - kept - set(graph.reached((node for node, _ in results), stored))
+    forward = _Step(graph, "forward", given, lambda: Place("now", next(numbers)))
+    forward.write(
+        [(values[name], Place("now", slab)) for name, slab in slabs.items()],
+        {values[name] for name in shown},
+        {node: Place("now", slab) for node, slab in sums.items()},
+        spare,
+    )
+    slabs |= {name: forward.places[values[name]].number for name in shown if name not in slabs}
+
+    used = next(numbers)
+    free: Iterator[int] = (n for n in itertools.count() if n not in own_gradients)
+    arriving = {from_above: Place("d_before", slabs["h"])}
+    for name in equations.carried:
+        arriving[graph.node("arriving", detail=name)] = Place("d_now", slabs[name])
+    backward = _Step(
+        graph, "backward", forward.places | arriving, lambda: Place("d_now", next(free))
+    )
+    backward.write(results, set(), {}, set())
+    for node, uses in gradients.through_matrices.items():
+        for matrix, total in uses:
+            target = Place("d_before", given[node].number)
+            backward.calls.append(f"matmul_add(d_now[{sums[total]}], U[{matrix}], {target})")
+
+    count = max(used, 1 + max(p.number for p in backward.places.values() if p.is_slab))
+    source = HEADER.format(count) + forward.source("U, b, now, before")
+    source += backward.source("U, b, now, before, d_now, d_before, db")
+    products = (
+        Product(matrix, place.number, place.array == "before", slab)
+        for node, slab in sums.items()
+        for matrix, operand in zip(graph[node].detail[1], graph[node].operands, strict=True)
+        for place in [forward.places[operand]]
+    )
+    return Kernels(source, slabs, tuple(products))
+
+
+class _Step:
+    """Writes one kernel. `places` says where each value that has been computed can be read."""
+
+    def __init__(
+        self, graph: Graph, name: str, places: dict[int, Place], new_slab: Callable[[], Place]
+    ) -> None:
+        self._graph, self._name, self._new_slab = graph, name, new_slab
+        self.places, self.calls, self._rules = dict(places), list[str](), list[str]()
+
+    def source(self, arguments: str) -> str:
+        return "".join([*self._rules, _function(self._name, arguments, self.calls)])
+
+    def write(
+        self, results: list[tuple[int, Place]], shown: set[int], sums: dict[int, Place],
+        spare: set[int],
+    ) -> None:  # fmt: skip
+        """`shown` may go to any slab. `sums` have fixed slabs, which the `spare` ones may lose."""
+        graph, places = self._graph, self.places
+        needed = graph.reached([*shown, *(node for node, _ in results)], places)
+        by_rows = [node for node in needed if graph[node].kind in BY_ROWS and node not in places]
+        wanted = shown.union(*(graph[node].operands for node in by_rows))
+        while True:
+            for node in list(by_rows):
+                if all(map(self._has_slab, graph[node].operands)):
+                    own = (place for n, place in results if n == node and place.is_slab)
+                    places[node] = sums.get(node) or next(own, None) or self._new_slab()
+                    by_rows.remove(node)
+                    self._call(node)
+            results = [(node, place) for node, place in results if places.get(node) != place]
+            wanted = {node for node in wanted if not self._has_slab(node)}
+            if not results and not wanted:
+                return
+
+            waiting = set(by_rows)
+            for node in needed:
+                if node not in places and waiting.intersection(graph[node].operands):
+                    waiting.add(node)
+            outputs = [(node, place) for node, place in results if node not in waiting]
+            results = [(node, place) for node, place in results if node in waiting]
+            loose = sorted(wanted - waiting - {node for node, place in outputs if place.is_slab})
+            done = {*places, *loose, *(node for node, place in outputs if place.is_slab)}
+            read_later = graph.reached([*(wanted & waiting), *(node for node, _ in results)], done)
+            freed = sorted(spare.intersection(places).difference(read_later))[: len(loose)]
+            slabs = itertools.chain([places[node] for node in freed], iter(self._new_slab, None))
+            outputs += zip(loose, slabs, strict=False)
+            self._each(outputs)
+            for node in freed:
+                del places[node]
+            for node, place in outputs:
+                if place.is_slab and not self._has_slab(node):
+                    places[node] = place
+
+    def _has_slab(self, node: int) -> bool:
+        return node in self.places and self.places[node].is_slab
+
+    def _call(self, node: int) -> None:
+        kind, operands, detail = self._graph[node]
+        sources, out = [self.places[operand] for operand in operands], self.places[node]
+        if kind in ("norm", "norm_back"):
+            function = "normalize" if kind == "norm" else "normalize_backward"
+            self.calls.append(f"{function}({', '.join(map(str, sources))}, {out})")
+            return
+        W, matrices = detail if kind == "products" else (None, detail)
+        for number, (source, matrix) in enumerate(zip(sources, matrices, strict=True)):
+            function = "matmul" if number == 0 and W is None else "matmul_add"
+            self.calls.append(f"{function}({source}, U[{matrix}], {out})")
+
+    def _each(self, outputs: list[tuple[int, Place]]) -> None:
+        nodes = self._graph.reached((node for node, _ in outputs), self.places)
+        inputs = [node for node in nodes if node in self.places]
+        body = [f"v{node} = {self._code(node)}" for node in nodes if node not in self.places]
+        # An input is copied, since its slab may be written before this output is.
+        returned = (f"1.0 * v{node}" if node in inputs else f"v{node}" for node, _ in outputs)
+        name = f"{self._name}_rule_{len(self._rules)}"
+        arguments = ", ".join(f"v{node}" for node in inputs)
+        self._rules.append(_function(name, arguments, [*body, f"return {', '.join(returned)}"]))
+        read = "".join(f"{self.places[node]}, " for node in inputs)
+        written = "".join(f"{place}, " for _, place in outputs)
+        self.calls.append(f"each({name}, ({read}), ({written}))")
+
+    def _code(self, node: int) -> str:
+        kind, operands, detail = self._graph[node]
+        names = [f"v{operand}" for operand in operands]
+        if kind == "number":
+            return repr(float(detail))
+        if kind == "power":
+            product = " * ".join(names * abs(detail))
+            return product if detail > 0 else f"1.0 / ({product})"
+        return CODE[kind].format(*names)
+
+
+def _function(name: str, arguments: str, body: list[str]) -> str:
+    return f"def {name}({arguments}):\n" + "".join(f"    {line}\n" for line in body)

@@ -1,0 +1,55 @@
+"""charrnn cell"""
+
+import math
+from typing import Annotated
+
+from charrnn.api.explaining import Explanation, explain
+from charrnn.cli.display import terminal
+from charrnn.cli.flags import argument, with_flags
+from charrnn.system.errors import CharRNNError
+
+NOTATION = {  # Each is shown if the derivatives use it.
+    "δ": "δv is ∂loss/∂v. It starts from the gradient that later steps and layers have left.",
+    "_later": "δv_later is that part of δv alone.",
+    "_sum": "z_sum is what stands inside the function that gives z.",
+    "outer(": "outer(a, b) is the matrix a bᵀ.",
+    "norm_back(": "norm_back(v, δy) is (δy - mean(δy) - y * mean(δy * y)) / s, where y is norm(v)\n"
+    "and s is sqrt(variance(v) + 1e-5).",
+}
+CELL = argument("[NAME|FILE]", "A built-in cell or a FILE.cell. Otherwise the model's cell.")
+
+
+@with_flags()
+def command(
+    name: Annotated[str | None, CELL] = None, *, model: str | None = None, json: bool = False
+) -> None:
+    """Show a cell's equations and derivatives, and check its gradients."""
+    explanation = explain(name, model, terminal.note)
+    terminal.write(terminal.to_json(explanation._asdict()) if json else _words(explanation))
+    if failures := explanation.failures:
+        raise CharRNNError(
+            f"The check fails for {', '.join(failures)}. The cell has no derivative where it "
+            "divides by 0, takes the sqrt of 0 or less, or overflows."
+        )
+
+
+def _words(explanation: Explanation) -> str:
+    cell, equations, derivatives, formula, errors = explanation
+    notation = [words for sign, words in NOTATION.items() if sign in "".join(derivatives)]
+    checks = [
+        (f"  {name}", "not a number" if math.isnan(error) else f"{error:.0e}",
+         "FAILS" if name in explanation.failures else "ok")
+        for name, error in errors.items()
+    ]  # fmt: skip
+    sections = [
+        f"Equations of {cell}\n" + _indented(equations),
+        "Derivatives\n" + _indented(derivatives) + "\n" + "\n".join(notation) + "\n",
+        f"Parameters in a layer of h units with d inputs\n  {formula}\n",
+        "Gradient check: the largest relative error against finite differences\n"
+        + terminal.columns(checks, "<<<"),
+    ]
+    return "\n".join(sections)
+
+
+def _indented(lines: list[str]) -> str:
+    return "".join(f"  {line}\n" for line in lines)

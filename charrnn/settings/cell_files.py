@@ -1,0 +1,60 @@
+"""The value of --cell: a built-in name, or a file of equations."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from charrnn.cells import BUILT_IN, CELLS, SUFFIX, built_in_file
+from charrnn.network.config import ModelConfig
+from charrnn.system.errors import UsageError
+from charrnn.text.reading import Reader
+
+
+@dataclass(frozen=True)
+class CellOption:
+    choices = BUILT_IN
+
+    def __call__(self, text: str) -> str:
+        if text in BUILT_IN or is_file(text):
+            return text
+        raise ValueError(f"a file whose name ends in {SUFFIX}, or one of {', '.join(BUILT_IN)}")
+
+
+def is_file(cell: str) -> bool:
+    return cell.lower().endswith(SUFFIX) and "\0" not in cell
+
+
+def cell_name(cell: str) -> str:
+    """What a model calls it. A file's name keeps its suffix, so it is never a built-in one."""
+    return os.path.basename(cell)
+
+
+def read_equations(cell: str) -> str:
+    """Checked, and without comments. A hand-written cell gives the equations that it computes."""
+    from charrnn.cells.equations.parser import MAX_TEXT, Equations
+
+    path = cell if is_file(cell) else str(built_in_file(cell))
+    return "\n".join(Equations(Reader().start(path, MAX_TEXT + 1), cell).lines)
+
+
+def equations_of(cell: str) -> str | None:
+    """What a `ModelConfig` takes."""
+    return None if cell in CELLS else read_equations(cell)
+
+
+def require_same_cell(option: str, asked: Mapping[str, Any], config: ModelConfig) -> None:
+    """A model keeps its own cell, whose file may be gone, or may have been renamed or edited."""
+    if not (cell := asked.get("cell")):
+        return
+    if config.equations and is_file(cell) and os.path.exists(cell):
+        if read_equations(cell).replace(" ", "") != config.equations.replace(" ", ""):
+            raise UsageError(
+                f"{option} takes its equations from the model, and {cell} now has others. Leave "
+                "--cell out, or train from nothing."
+            )
+    elif cell_name(cell) != config.cell:
+        raise UsageError(
+            f"{option} cannot change --cell from {config.cell} to {cell}. Leave it out, or train "
+            "from nothing."
+        )
