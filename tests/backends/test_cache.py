@@ -1,4 +1,5 @@
 import importlib
+import json
 import os
 import sys
 import time
@@ -12,7 +13,7 @@ from numba.core import caching
 from charrnn.backends.choice import COMPILING
 from charrnn.backends.compiled import cache, kernels
 from charrnn.backends.primitives import each
-from tests.support import ROOT
+from tests.support import ROOT, TINY, finish, spawn
 
 
 def doubled(x):
@@ -116,3 +117,20 @@ def test_the_key_holds_each_constant_that_a_kernel_uses(kind):
         return cache.digest(kernel_of(lambda x: constant * x), ())
 
     assert digest(kind(1)) == digest(kind(1)) != digest(kind(2))
+
+
+@pytest.mark.slow
+def test_cells_that_separate_processes_compiled_can_run_in_one(story, tmp_path):
+    """Numba tells two functions of one name apart by a counter, which each process starts anew."""
+    env = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    cells = ("rnn", "lstm", "gru-reset-after")  # The first compiles the kernels that all share.
+    options = f"story.txt {TINY} --steps 9 --backend compiled"
+
+    def result(words):
+        status, out, err = finish(spawn(f"{words} {options} --json", env=env))
+        assert status == 0, err
+        return json.loads(out)
+
+    alone = [result(f"train --cell {cell}")["val_loss"] for cell in cells]
+    together = result(f"compare --cell {','.join(cells)}")["runs"]
+    assert [run["val_loss"] for run in together] == alone

@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 from numba import types
-from numba.extending import register_jitable
+from numba.extending import overload
 
 from charrnn.backends import primitives
 from charrnn.backends.compiled import cache
@@ -26,10 +26,8 @@ def build(kernel: Any, signature: tuple[Any, ...], on_compile: Callable[[bool], 
         if inspect.isfunction(value) and cache.is_ours(value):
             _allow(value)
 
-    # Numba names machine code after __qualname__, so closures over two cells need two names.
     digest = cache.digest(kernel, signature)
-    entry: Any = FunctionType(kernel.__code__, kernel.__globals__, closure=kernel.__closure__)
-    entry.__qualname__ = f"{kernel.__name__}_{digest}"
+    entry = _renamed(kernel, digest)
     try:
         with cache.directed_to(digest):
             dispatcher = numba.njit(nogil=True, cache=True, **OPTIONS)(entry)
@@ -52,7 +50,15 @@ def build(kernel: Any, signature: tuple[Any, ...], on_compile: Callable[[bool], 
 @functools.cache
 def _allow(function: Any) -> None:
     if function.__module__ != primitives.__name__:  # Those have bodies of their own.
-        register_jitable(**OPTIONS)(function)
+        body = _renamed(function, cache.digest(function, ())) if function.__closure__ else function
+        overload(function, jit_options=OPTIONS, strict=False)(lambda *arguments: body)
+
+
+def _renamed(function: Any, digest: str) -> Any:
+    """Numba links machine code by __qualname__, so closures over two cells need two names."""
+    copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    copy.__qualname__ = f"{function.__name__}_{digest}"
+    return copy
 
 
 def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
