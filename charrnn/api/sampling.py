@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -124,6 +125,8 @@ def constraints_for(
 
     words = _avoided(model, asked, reading)
     texts = _known(model._options, asked.novel_against, reader_for(model._note, reading, True))
+    if asked.novel_against and len(texts) <= is_prose:  # A running text ends with a mark.
+        model._note("Warning: --novel-against has no text to compare with.")
     if is_prose and asked.novel_against and asked.max_copy is None:
         model._note(
             "--novel-against drops only a sample that is in the file as a whole. It does not check "
@@ -174,7 +177,12 @@ def complete(
 
 
 def _plain_reader(model: "Model", reading: dict[str, Any]) -> Reader:
-    return reader_for(model._note, {key: reading.get(key) for key in DECODING})
+    def note(words: str) -> None:  # The options that a hint would name do not reach these files.
+        model._note(
+            re.sub(r"\. [^.]*--(column|field|gutenberg).*", ", and is read as it is.", words)
+        )
+
+    return reader_for(note, {key: reading.get(key) for key in DECODING})
 
 
 def _avoided(model: "Model", asked: Steering, reading: dict[str, Any]) -> list[str]:
@@ -186,7 +194,8 @@ def _avoided(model: "Model", asked: Steering, reading: dict[str, Any]) -> list[s
         if not listed:
             model._note(f"Warning: {shown_name(path)} lists nothing to avoid.")
         words += listed
-    return words
+    # A model of letters alone writes "half-wit" as "half wit".
+    return words + [word for word in map(model._options.apply, words) if word.strip()]
 
 
 def _known(options: TextOptions, paths: Sequence[str], reader: Reader) -> set[str] | RunningText:

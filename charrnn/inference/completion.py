@@ -29,6 +29,7 @@ def completions(c: Continuation, top: int) -> dict[str, float]:
     weights = (weights - log_sum(weights))[None]  # (text, label)
     in_word = np.array([False, *map(is_in_word, c.vocabulary.characters)])
     beam = Beam.start(c, Sampler(1, None, None, 0).log_probabilities)
+    has_begun = bool(c.opening) and bool(c.stops or is_in_word(c.opening[-1]))
     best = list[tuple[float, str]]()
     while True:
         going_on = beam.going_on()
@@ -36,7 +37,7 @@ def completions(c: Continuation, top: int) -> dict[str, float]:
             ending = beam.stopping(np.arange(len(beam.texts)))
         else:
             ending, going_on[:, ~in_word] = log_sum(beam.next[:, ~in_word], axis=1), -np.inf
-        if c.stops or beam.step or is_in_word(c.prefix[-1:] or " "):  # Or there is no word yet.
+        if beam.step or has_begun:
             ended = log_sum(weights + ending.reshape(weights.shape), axis=1).tolist()
             found = zip(ended, beam.texts[::labels], strict=True)
             best = heapq.nlargest(top, best + [pair for pair in found if pair[0] > -np.inf])

@@ -162,6 +162,17 @@ def test_greedy_prose_is_unchanged_where_no_constraint_touches_it():
     )
 
 
+def test_short_prose_that_must_be_new_gets_more_than_one_try():
+    model = as_model(random_model())
+    assert len(set(model.samples(120, length=3, unique=True, avoid="?", seed=1))) == 120
+
+
+def test_a_model_of_letters_avoids_a_word_as_it_would_spell_it():
+    model = as_model(random_model(" ab", TextOptions(letters_only=True)))
+    assert "a a" in model.sample(seed=1, length=99, avoid="?")
+    assert "a a" not in model.sample(seed=1, length=99, avoid="a-a")
+
+
 def test_prose_that_cannot_go_on_says_so():
     with pytest.raises(UsageError, match="--max-repeat left no way"):
         as_model(random_model()).sample(max_repeat=1)
@@ -200,7 +211,9 @@ def test_a_word_is_avoided_in_every_letter_case(word, text, banned):
     ("options", "words"),
     [
         ({"match": ".*z"}, "cannot spell.*never seen 'z'"),
-        ({"match": "A.*"}, "no capital A"),
+        ({"match": "A.*"}, "Use lower case"),
+        ({"match": "[A-Z].*"}, "Use lower case"),
+        ({"match": ".*ab.*", "stop": "ab"}, "ends before --stop"),
         ({"match": r"\d+"}, "cannot spell"),
         ({"match": "b.*", "prefix": "a"}, "starts with the prefix"),
         ({"match": ".*c", "stop": "c"}, "ends a sample"),
@@ -223,6 +236,7 @@ def test_what_cannot_be_met_is_refused_with_the_cause(options, words):
 def test_completions_are_the_likeliest_examples_with_their_probabilities(prefix):
     model = random_model("\nabc", LINES)
     exact = Counter({prefix + t: chance(model, prefix, t + "\n") for t in texts("abc", 4)})
+    del exact[""]  # Nothing is not an example.
     found = as_model(model).complete(prefix, top=12, length=4)
     assert list(found) == [text for text, _ in exact.most_common(12)]
     assert list(found.values()) == pytest.approx([exact[text] for text in found], rel=1e-4)

@@ -44,20 +44,24 @@ def command(
             "endings": [s.ending for s in samples],
         }
         terminal.write(terminal.to_json(result | labels))
-        endings = Counter(text.ending for text in samples)
+        endings = Counter[Any](text.ending for text in samples)
+        endings["empty"] = sum(not text for text in samples)
     else:
         with contextlib.closing(loaded.stream(count=count, **options)) as pieces:
             endings = _write(pieces, separators[loaded.mode])
 
+    is_steered = any(options.get(key) not in (None, 0) for key in STEERING)
     cut, found = endings["length"], endings["length"] + endings["stop"]
     if cut and (loaded.mode != "text" or "stop" in options):
         terminal.note(
             f"--length {options.get('length', LENGTHS[loaded.mode])} cut off {cut:,} of "
             f"{counted(found, 'sample')}. Raise it to let them end."
         )
+    if is_steered and endings["empty"]:
+        terminal.note(f"{endings['empty']:,} of the samples are empty. Add --min-length 1.")
     if found < count:
         why = f" in {TRIES_PER_SAMPLE * count:,} tries. Raise --temperature, or ask for fewer."
-        if any(options.get(key) not in (None, 0) for key in STEERING):
+        if is_steered:
             why = ": a search found no more. Allow more, or ask for fewer."
         elif options.get("temperature") == 0 or options.get("top_k") == 1:
             why = ": all are the same. Use a --temperature above 0, and no --top-k 1."
@@ -65,11 +69,12 @@ def command(
 
 
 def _write(pieces: Iterable[Piece], separator: str) -> Counter[Any]:
-    """Returns how many samples had each ending."""
+    """Returns how many samples had each ending, and how many were "empty"."""
     endings, lead, is_open = Counter[Any](), "", False
     try:
         for piece in pieces:
             terminal.write(lead + piece + ("\n" if piece.ending else ""))
+            endings["empty"] += not piece and not is_open
             lead, is_open = separator if piece.ending else "", not piece.ending
             endings[piece.ending] += 1
     except CharRNNError:

@@ -98,8 +98,8 @@ def _why_not(pattern: Pattern, tokenizer: Tokenizer, prefix: str, ends: set[str 
         return f"it needs {needed[0]!r}, which ends a sample and is not part of it."
     if prefix and pattern.automaton("", [None, *known, *set(prefix)]).distances[START] < np.inf:
         return "no match starts with the prefix. The pattern is for the whole sample."
+    if pattern.automaton(prefix, [None, *known, *known.upper()]).distances[START] < np.inf:
+        return "the model cannot spell it, since it lacks those capitals. Use lower case."
     missing = [c for c in reversed(pattern.literals) if c not in known][:10]
-    if missing and all(c.lower() in known for c in missing):
-        return f"the model cannot spell it, since it has no capital {missing[0]}. Use lower case."
     listed = f", and has never seen {', '.join(map(repr, missing))}" if missing else ""
     return f"the model cannot spell it with its {len(known):,} characters{listed}."

@@ -136,7 +136,7 @@ def _none_found(
     """Names the first option without which a narrow search finds a sample."""
     others = list(constraints.loosened())
     options = [option for option, _ in reversed(others)]
-    trials = [(option, sampler, rest) for option, rest in others if len(options) > 1]
+    trials = [(option, sampler, rest) for option, rest in others if option != options[0]]
     cuts = [flag for flag, on in (("--top-k", sampler.top_k), ("--top-p", sampler.top_p)) if on]
     if cuts:
         trials.insert(0, (" with ".join(cuts), Sampler(1, None, None, 0), constraints))
@@ -146,6 +146,6 @@ def _none_found(
             return UsageError(
                 f"{option} rules out every sample that was found for {remaining}. Loosen it."
             )
-    return UsageError(
-        f"No sample was found that meets {' and '.join(options)}, within --length {c.length:,}."
-    )
+    stops = ["ends before --stop"] * any(len(stop) > 1 for stop in c.stops)
+    conditions = " and ".join([f"meets {' and '.join(options + cuts)}", *stops])
+    return UsageError(f"No sample was found that {conditions}, within --length {c.length:,}.")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from charrnn.inference.continuation import Continuation
-from charrnn.inference.generation import Piece
+from charrnn.inference.generation import TRIES_PER_SAMPLE, Piece
 from charrnn.inference.sampler import Sampler
 from charrnn.inference.steering.bans import Repeats
 from charrnn.inference.steering.constraints import Constraints
@@ -27,19 +27,21 @@ TRUNCATION_COST = 1e9
 def steered_prose(
     c: Continuation, sampler: Sampler, constraints: Constraints, count: int
 ) -> Iterator[Piece]:
-    """The pieces of `count` samples, or of fewer if they must be unique and no more are found."""
-    for number in range(count):
+    """The pieces of `count` samples, or of fewer if they must be new and the tries run out."""
+    tries = 1 if sampler.is_greedy or not constraints.novelty else TRIES_PER_SAMPLE
+    for _ in range(count):
         piece = None
-        for piece in _sample(c, sampler, constraints):
-            with c.workers.paused():
-                yield piece
-        if piece is None and number and constraints.novelty.unique:
+        for _ in range(tries):  # While nothing has been handed over, it can start again.
+            for piece in _sample(c, sampler, constraints):
+                with c.workers.paused():
+                    yield piece
+            if piece is not None:
+                break
+        if piece is None and constraints.novelty:
             return
         if piece is None or not piece.ending:
             options = " with ".join(option for option, _ in constraints.loosened())
-            raise UsageError(
-                f"{options} left no way to finish the text. Allow more, or write less."
-            )
+            raise UsageError(f"{options} left no way to finish the text. Allow more.")
 
 
 def _sample(c: Continuation, sampler: Sampler, constraints: Constraints) -> Iterator[Piece]:
