@@ -1,6 +1,6 @@
 """The work of `charrnn cell`: a cell's equations, its derivatives, and a check of its gradients."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from charrnn.analysis.gradient_check import TOLERANCE, gradient_errors
 from charrnn.api.describing import formula, shapes
@@ -13,7 +13,8 @@ from charrnn.settings.options import read_option
 from charrnn.system.errors import UsageError
 
 
-class Explanation(NamedTuple):
+@dataclass(frozen=True)
+class Explanation:
     cell: str
     equations: list[str]
     derivatives: list[str]

@@ -32,8 +32,9 @@ class Cell:
         each carried slab. Leaves in each gate's slab the gradient of the sum *inside* its σ or
         tanh, adds to `d_before.h`, and sets any other carried slab of `d_before`.
 
-    A cell with no `biases` applies its `vectors` itself. It gets them as `b`, after `U` or `Ut`,
-    and `backward` adds their gradients to a last argument, `db`.
+    A generated cell has no `biases`, and applies its `vectors` itself. It gets them as `b`, after
+    `U` or `Ut`, and `backward` adds their gradients to a last argument, `db`. It takes its slabs by
+    number, from an array (slab, rows, hidden).
 
     The engine derives the parameters, and their gradients, from the names below.
     """

@@ -35,24 +35,22 @@ def project_backward(d_sums: Array, Wt: Array, dx: Array) -> None:
 def time_loops(cell: Cell) -> tuple[Callable[..., None], Callable[..., None]]:
     """The two kernels that run a cell along a tape."""
     slabs, forward, backward = cell.slabs, cell.forward, cell.backward
-    has_vectors = not cell.biases
+    is_generated = not cell.biases
 
     def forward_through_time(U: Array, b: Array, tape: Array) -> None:
         for t in range(1, tape.shape[1]):
-            now, before = at(slabs, tape, t), at(slabs, tape, t - 1)
-            if has_vectors:
-                forward(U, b, now, before)
+            if is_generated:
+                forward(U, b, tape[:, t], tape[:, t - 1])
             else:
-                forward(U, now, before)
+                forward(U, at(slabs, tape, t), at(slabs, tape, t - 1))
 
     def backward_through_time(Ut: Array, b: Array, tape: Array, d_tape: Array, db: Array) -> None:
         for t in range(tape.shape[1] - 1, 0, -1):
-            now, before = at(slabs, tape, t), at(slabs, tape, t - 1)
-            d_now, d_before = at(slabs, d_tape, t), at(slabs, d_tape, t - 1)
-            if has_vectors:
-                backward(Ut, b, now, before, d_now, d_before, db)
+            if is_generated:
+                backward(Ut, b, tape[:, t], tape[:, t - 1], d_tape[:, t], d_tape[:, t - 1], db)
             else:
-                backward(Ut, now, before, d_now, d_before)
+                now, before = at(slabs, tape, t), at(slabs, tape, t - 1)
+                backward(Ut, now, before, at(slabs, d_tape, t), at(slabs, d_tape, t - 1))
 
     return forward_through_time, backward_through_time
 

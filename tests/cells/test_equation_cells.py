@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from charrnn import UsageError
@@ -113,7 +113,7 @@ def test_a_random_cell_computes_its_equations_and_their_gradients(text):
 
 
 @pytest.mark.slow
-@settings(max_examples=5)
+@settings(max_examples=5, phases=[Phase.generate])  # Shrinking would compile for minutes.
 @given(text=cells().filter(lambda text: len(text) > 200))
 def test_a_random_cell_is_the_same_on_both_backends(text):
     from charrnn.backends.choice import load_backend
@@ -177,6 +177,19 @@ def test_the_printed_derivatives_give_the_right_numbers(text):
         nudge = 1e-6 * random.normal(size=value.shape)
         change = loss(given | {name: value + nudge}) - loss(given | {name: value - nudge})
         assert (names[f"δ{name}"] * nudge).sum() == pytest.approx(change / 2, rel=1e-4, abs=1e-13)
+
+
+def test_the_code_of_a_deep_cell_grows_in_a_line_and_is_right():
+    def chain(depth):
+        lines = (
+            f"a{n + 1} = sigmoid(U{n} @ a{n}) * tanh(k{n} * a{n}) + 0.1 * a{n}"
+            for n in range(depth)
+        )
+        return "\n".join(["a0 = tanh(W @ x + U @ h_prev)", *lines, f"h = a{depth}"])
+
+    short, long = (len(write_kernels(Equations(chain(n), "")).source) for n in (20, 40))
+    assert long < 2.5 * short
+    assert_right(chain(10))
 
 
 def test_the_gradient_check_finds_a_wrong_derivative(monkeypatch):

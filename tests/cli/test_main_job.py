@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from charrnn import __version__
-from charrnn.cells import CELLS
+from charrnn.cells import BUILT_IN, CELLS
 from charrnn.cli.main import run
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn
 
@@ -102,7 +102,7 @@ def test_info_counts_a_shape_or_sets_all_cells_side_by_side(cli):
     }
     for command in ("info --json", "info --hidden 20 --json"):
         counts = {c["cell"]: c["parameters"]["recurrent"] for c in cli(command).json["cells"]}
-        assert counts.keys() == CELLS.keys()
+        assert tuple(counts) == BUILT_IN
         assert 4 * counts["gru"] == 3 * counts["lstm"]
     assert "3(h² + h·d + h)" in cli("info --cell gru").out
     assert "75%" in cli("info").out
@@ -148,8 +148,8 @@ def test_help_puts_the_common_options_first_and_shows_no_python_types(cli):
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("train --cell l", ["lstm"]),
-        ("compare --cell rnn,l", ["rnn,lstm"]),
+        ("train --cell l", ["lstm", "lstm-peephole", "lstm-layer-norm"]),
+        ("compare --cell rnn,m", ["rnn,mingru"]),
         ("train --preset d", ["d2l"]),
     ],
 )

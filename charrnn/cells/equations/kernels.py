@@ -15,6 +15,7 @@ from charrnn.cells.equations.graph import Graph, differentiate
 from charrnn.cells.equations.parser import Equations
 
 BY_ROWS = ("products", "transposed", "norm", "norm_back")
+MOST_REPEATED = 16  # operations. Without a limit, code would grow as the square of the stages.
 CODE = {
     **{sign: f"{{0}} {sign} {{1}}" for sign in "+-*/"},
     **{name: f"np.{name}({{0}})" for name in ("tanh", "exp", "sqrt", "sign")},
@@ -164,7 +165,9 @@ class _Step:
             results = [(node, place) for node, place in results if node in waiting]
             loose = sorted(wanted - waiting - {node for node, place in outputs if place.is_slab})
             done = {*places, *loose, *(node for node, place in outputs if place.is_slab)}
-            read_later = graph.reached([*(wanted & waiting), *(node for node, _ in results)], done)
+            later = [*(wanted & waiting), *(node for node, _ in results)]
+            loose += self._worth_a_slab([*loose, *(node for node, _ in outputs)], later, done)
+            read_later = graph.reached(later, done.union(loose))
             freed = sorted(spare.intersection(places).difference(read_later))[: len(loose)]
             slabs = itertools.chain([places[node] for node in freed], iter(self._new_slab, None))
             outputs += zip(loose, slabs, strict=False)
@@ -174,6 +177,14 @@ class _Step:
             for node, place in outputs:
                 if place.is_slab and not self._has_slab(node):
                     places[node] = place
+
+    def _worth_a_slab(self, now: list[int], later: list[int], done: set[int]) -> list[int]:
+        """What later stages read of this one, if computing it again would take much code."""
+        graph = self._graph
+        needed = set(graph.reached(later, done)) - done
+        shared = {n for n in graph.reached(now, self.places) if n in needed and graph[n].operands}
+        read = {operand for node in needed - shared for operand in graph[node].operands}
+        return sorted(shared & read.union(later)) if len(shared) > MOST_REPEATED else []
 
     def _has_slab(self, node: int) -> bool:
         return node in self.places and self.places[node].is_slab

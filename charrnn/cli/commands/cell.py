@@ -1,5 +1,6 @@
 """charrnn cell"""
 
+import dataclasses
 import math
 from typing import Annotated
 
@@ -25,7 +26,7 @@ def command(
 ) -> None:
     """Show a cell's equations and derivatives, and check its gradients."""
     explanation = explain(name, model, terminal.note)
-    terminal.write(terminal.to_json(explanation._asdict()) if json else _words(explanation))
+    terminal.write(terminal.to_json(vars(explanation)) if json else _words(explanation))
     if failures := explanation.failures:
         raise CharRNNError(
             f"The check fails for {', '.join(failures)}. The cell has no derivative where it "
@@ -34,7 +35,7 @@ def command(
 
 
 def _words(explanation: Explanation) -> str:
-    cell, equations, derivatives, formula, errors = explanation
+    cell, equations, derivatives, formula, errors = dataclasses.astuple(explanation)
     notation = [words for sign, words in NOTATION.items() if sign in "".join(derivatives)]
     checks = [
         (f"  {name}", "not a number" if math.isnan(error) else f"{error:.0e}",
