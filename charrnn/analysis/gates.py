@@ -61,7 +61,7 @@ def exact_pass(
         max(16, 2 * len(config.definition.slabs._fields)) * config.layers * config.hidden
         + 4 * config.vocab_size
     )
-    floats = 4 * config.count() + len(text) * a_step
+    floats = 4 * config.count() + config.ngram_parameters + len(text) * a_step
     require_memory(8 * floats, "Inspecting this text", "Use a shorter one.")
     backend = NumpyBackend(np.float64)
     network = Network(weights.copy(backend), backend)

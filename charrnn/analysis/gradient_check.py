@@ -13,6 +13,7 @@ from charrnn.network.parameters import Parameters, initial_parameters
 from charrnn.text.spans import Batch
 
 SIZES = {"vocab_size": 5, "hidden": 4, "layers": 1, "embed": 3, "label_count": 0}
+SIZES |= {"ngram_rows": 0, "ngram_width": 0}
 TIME, ROWS = 5, 2
 NUDGE = 1e-6
 SMALLEST = 1e-3  # An error is relative to at least this, since rounding alone is about 1e-9.

@@ -52,8 +52,11 @@ def shapes(cell: str | None = None, **sizes: int) -> list[ModelConfig]:
 
 
 def shape_document(config: ModelConfig) -> dict[str, Any]:
-    parts = {"embedding": "embedding", "recurrent": "layers.", "output": "output.", "total": ""}
+    parts = {"embedding": "embedding", "recurrent": "layers.", "output": "output."}
     counts = {name: config.count(prefix) for name, prefix in parts.items()}
+    counts["total"] = config.parameters
+    if config.ngram_rows:
+        counts["ngrams"] = config.ngram_parameters
     if config.label_count:
         counts["labels"] = config.count("label_embedding")
     return config.to_json() | {"parameters": counts}
@@ -79,6 +82,9 @@ def parameter_counts(config: ModelConfig) -> list[tuple[str, str, int]]:
     if config.label_count:
         how = f"{config.label_count} × {config.input_size(0)}"
         rows.append(("label embedding", how, config.count("label_embedding")))
+    if config.ngram_rows:
+        how = f"{config.ngram_rows:,} × {config.ngram_width}"
+        rows.append(("n-gram tables", how, config.ngram_parameters))
     for layer in range(config.layers):
         d = config.input_size(layer)
         how = f"{formula(config)}, with h = {h} and d = {d}"
@@ -93,4 +99,4 @@ def parameter_counts(config: ModelConfig) -> list[tuple[str, str, int]]:
             name = f"  {gate} (keep gate)" if gate == cell.keep else f"  {gate}"
             rows.append((name, "  " + " + ".join(t for t, _ in terms), sum(n for _, n in terms)))
     rows.append(("output", f"{vocab} × {h} + {vocab}", config.count("output.")))
-    return [*rows, ("total", "", config.count())]
+    return [*rows, ("total", "", config.parameters)]

@@ -69,7 +69,7 @@ class Model:
 
     @property
     def parameters(self) -> int:
-        return self._config.count()
+        return self._config.parameters
 
     @property
     def mode(self) -> str:
@@ -89,8 +89,10 @@ class Model:
     @property
     def weights(self) -> dict[str, Array]:
         """A read-only array for each parameter, such as "layers.0.U"."""
-        named = self._weights.named
-        return {name: np.asarray(named[name].data.toreadonly()) for name in self._config.shapes()}
+        named = {name: self._weights[name] for name in self._config.shapes()}
+        if tables := self._weights.tables:
+            named["ngrams.rows"] = tables.rows
+        return {name: np.asarray(values.data.toreadonly()) for name, values in named.items()}
 
     @property
     def training(self) -> dict[str, Any] | None:
@@ -304,6 +306,6 @@ class Model:
     def _workers(self, characters: int, rows: int, backend: str, threads: int | None) -> Workers:
         """For scoring or sampling this many characters, `rows` of them at a time."""
         # The wider the batch, the less NumPy lags: at 1,024 rows, compiling saves a fifth as much.
-        work = self.parameters * characters / (1 + rows / 256)
+        work = self._config.count() * characters / (1 + rows / 256)
         name = backend_for(backend, work, characters / rows * self._config.layers)
         return Workers(load_backend(name, self._note), threads or core_count())

@@ -12,6 +12,7 @@ from charrnn.system.arrays import Array
 
 Names = TypeVar("Names")
 NORM_EPSILON = 1e-5
+SYMBOL_BITS = 16  # the low bits of an n-gram's key
 
 
 def matmul(x: Array, weight: Array, out: Array) -> None:
@@ -85,3 +86,27 @@ def sum_by_id(x: Array, ids: Array, out: Array) -> None:
     one_hot = np.zeros((len(ids), len(out)), x.dtype)
     one_hot[np.arange(len(ids)), ids] = 1
     np.matmul(one_hot.T, x, out=out)
+
+
+def follow(keys: Array, firsts: Array, suffixes: Array, ids: Array, contexts: Array) -> None:
+    """Move each context on by one id, to the longest of `Ngrams` that is a suffix and then that id."""
+    wanted = suffixes.take(contexts, axis=0).astype(np.int64) << SYMBOL_BITS | ids[:, None]
+    found = keys.searchsorted(wanted)
+    found *= keys.take(found, mode="clip") == wanted
+    found.max(axis=1, out=contexts)
+
+
+def look_up_sum(table: Array, lists: Array, ids: Array, out: Array) -> None:
+    """out[i, :width] += the rows of `table` that lists[ids[i]] names before its first 0."""
+    rows = lists.take(ids, axis=0)
+    out[:, : table.shape[1]] += table.take(rows, axis=0).sum(axis=1, where=rows[..., None] > 0)
+
+
+def update_rows(table: Array, ids: Array, kept: Array, steps: Array, x: Array, at: Array) -> None:
+    """table[ids] *= kept, and then table[ids] += steps × x[at]. An id that repeats does it again."""
+    rows, places = np.unique(ids, return_inverse=True)
+    factors = np.ones(len(rows), table.dtype)
+    np.multiply.at(factors, places, kept)
+    table[rows] *= factors[:, None]
+    cells = ids.astype(np.intp)[:, None] * table.shape[1] + np.arange(table.shape[1])
+    np.add.at(table.reshape(-1), cells.ravel(), (steps[:, None] * x[at]).ravel())

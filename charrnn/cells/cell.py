@@ -97,6 +97,10 @@ class Cell:
         """The keep gate's place in b, and the sign of a bias that makes it keep more."""
         return (self.biases.index(self.keep), 1) if self.keep else None
 
+    def candidate_input(self) -> int:
+        """The slab of its Wx, which n-gram tables add to."""
+        return max(slab for slab, name in enumerate(self.inputs) if name not in self.gates)
+
     def candidate_matrix(self) -> int | None:
         """Its place in U."""
         return max(

@@ -51,7 +51,7 @@ def _plan(plan: Plan) -> str:
     config, log, held_out, processes, threads = plan
     rows = [
         ("Text", f"{log.train_characters:,} characters to train on, {held_out:,} held out"),
-        ("Model", f"{config.cell}, {sizes(config)}: {config.count():,} parameters"),
+        ("Model", f"{config.cell}, {sizes(config)}: {config.parameters:,} parameters"),
         *zip(("Plan", "", ""), method(log, log.total_steps), strict=True),
     ]
     if processes > 1:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.config import ModelConfig
 from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
@@ -18,7 +19,13 @@ HELD = {
 }  # A GRU that lacks a gate gets one with a bias that fixes it at 0 or 1.
 
 
-def family_of(cell: str, program: str) -> str:
+def family_of(config: ModelConfig, program: str) -> str:
+    cell = config.cell
+    if config.ngram_rows:
+        raise UsageError(
+            f"{program} has no layer for n-gram tables. Use --format weights, or train without "
+            "--ngrams."
+        )
     if cell not in FAMILIES:
         raise UsageError(f"{program} has no layer for the cell {cell}. Use --format weights.")
     return FAMILIES[cell]

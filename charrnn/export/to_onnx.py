@@ -22,7 +22,7 @@ def to_onnx(saved: Checkpoint) -> bytes:
     config, weights = saved.weights.config, saved.weights
     if config.count() > MAX_PARAMETERS:
         raise UsageError("This model is too large for one ONNX file. Use --format weights.")
-    family, carried = family_of(config.cell, "ONNX"), config.definition.carried
+    family, carried = family_of(config, "ONNX"), config.definition.carried
     nodes, constants = [], []
 
     def constant(name: str, values: Any) -> str:

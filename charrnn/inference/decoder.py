@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from charrnn.backends.backend import Scratch
-from charrnn.backends.primitives import argmax_rows, matmul_add
+from charrnn.backends.primitives import argmax_rows, follow, matmul_add
 from charrnn.cells.cell import Cell
 from charrnn.network.network import Distinct, Network, layer_stack, require_finite
 from charrnn.system.arrays import Array
@@ -22,13 +22,19 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
 
     def decode(
         table: Array, label_table: Array, labels: Array,
+        keys: Array, firsts: Array, ngram_rows: Array, suffixes: Array, contexts: Array,
         W: Array, U: Array, b: Array, output: Array,
         tapes: Array, ids: Array, scores: Array,
     ) -> None:  # fmt: skip
         for t in range(len(scores)):
             outputs = tapes[:, h, 1]
             slabs, no_masks = tapes[:, :, 1], outputs[:0]
-            forward(table, ids[t], label_table, labels, W, U, b, tapes, slabs, no_masks, outputs)
+            if len(contexts):
+                follow(keys, firsts, suffixes, ids[t], contexts)
+            forward(
+                table, ids[t], label_table, labels, ngram_rows, suffixes, contexts,
+                W, U, b, tapes, slabs, no_masks, outputs,
+            )  # fmt: skip
             matmul_add(outputs[-1], output, scores[t])
             argmax_rows(scores[t], ids[t + 1])
             tapes = tapes[:, :, ::-1]  # This step's state becomes the next one's incoming state.
@@ -44,6 +50,8 @@ class Decoder:
         output = backend.packed_zeros(1, network.config.hidden, network.config.vocab_size)
         backend.pack(weights["output.W"].T[None], output)
         self._weights = network.packed.W, network.packed.U, weights.layer_biases(), output[0]
+        ngrams, rows = network.tables
+        self._ngrams = ngrams.keys, ngrams.firsts, rows, ngrams.suffixes
 
     def decode(
         self, state: Array, ids: Array, labels: Array | None, scores: Array, scratch: Scratch
@@ -56,6 +64,8 @@ class Decoder:
         scores += self._network.weights["output.b"]
         distinct, lookup = Distinct.of(labels)
         label_table = self._network.label_table(distinct, scratch)
-        self._decode(self._table, label_table, lookup, *self._weights, tapes, ids, scores)
+        contexts = self._network.contexts(state)
+        inputs = self._table, label_table, lookup, *self._ngrams, contexts
+        self._decode(*inputs, *self._weights, tapes, ids, scores)
         require_finite(scores[:, :, -1])
-        state[...] = tapes[:, self._network.carried, len(scores) % 2]
+        self._network.store(tapes[:, :, len(scores) % 2], contexts, state)

@@ -14,13 +14,15 @@ from safetensors.numpy import save
 from charrnn import __version__
 from charrnn.cells import CELLS
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
-from charrnn.network.parameters import Parameters, is_sound
+from charrnn.network.ngrams import Ngrams, Tables
+from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError, reason
 from charrnn.system.limits import require_memory
 from charrnn.text.tokenizer import Tokenizer
 
-FORMAT = 2
+FORMAT = 3
+FORMAT_WITHOUT_TABLES = 2  # Releases that read only this can still open such a model.
 KEY = "charrnn"
 FOLDER = Path("checkpoints")
 SUFFIX = ".safetensors"
@@ -44,10 +46,10 @@ class Checkpoint(NamedTuple):
 
 
 def serialize(checkpoint: Checkpoint) -> bytes:
-    tensors = {WEIGHTS + name: values for name, values in checkpoint.weights.named.items()}
+    tensors = _tensors(checkpoint.weights)
     tensors |= {STATE + name: values for name, values in (checkpoint.state or {}).items()}
     metadata: dict[str, Any] = {
-        "format": FORMAT,
+        "format": FORMAT if checkpoint.weights.tables else FORMAT_WITHOUT_TABLES,
         "written_by": __version__,
         "model": checkpoint.weights.config.to_json(),
         **checkpoint.tokenizer.to_json(),
@@ -57,6 +59,13 @@ def serialize(checkpoint: Checkpoint) -> bytes:
     tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
     metadata["checksums"] = {part: _checksum(part, metadata, tensors) for part in CHECKED}
     return save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
+
+
+def _tensors(weights: Parameters) -> dict[str, Array]:
+    named = dict(weights.named)
+    if tables := weights.tables:
+        named |= {"ngrams.keys": tables.ngrams.to_tensor(), "ngrams.rows": tables.rows}
+    return {WEIGHTS + name: values for name, values in named.items()}
 
 
 def _checksum(part: str, metadata: dict[str, Any], tensors: dict[str, Array]) -> int:
@@ -124,7 +133,7 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
             "Open it with the charrnn that trained it, or upgrade."
         )
     config = ModelConfig(**metadata["model"])
-    if config.count() > MAX_PARAMETERS:
+    if config.parameters > MAX_PARAMETERS:
         raise ValueError(f"it claims more than the limit of {MAX_PARAMETERS:,} parameters")
     tokenizer = Tokenizer.from_json(metadata)
     if (len(tokenizer.vocabulary), len(tokenizer.labels)) != (
@@ -140,17 +149,22 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     if any(file.get_slice(name).get_dtype() != "F32" for name in names):
         raise ValueError("a tensor is not float32")
     shapes = {n: tuple(file.get_slice(n).get_shape()) for n in names if not n.startswith(STATE)}
-    if shapes != {WEIGHTS + name: shape for name, shape in config.shapes().items()}:
+    expected = config.shapes()
+    if rows := config.ngram_rows:
+        expected |= {"ngrams.keys": (rows, 3), "ngrams.rows": (rows, config.ngram_width)}
+    if shapes != {WEIGHTS + name: shape for name, shape in expected.items()}:
         raise ValueError("the shapes of its weights disagree with its metadata")
-    size = path.stat().st_size if with_state else 4 * config.count()
+    size = path.stat().st_size if with_state else 4 * config.parameters
     require_memory(3 * size, f"Opening {path}", "Close other programs, or use a larger machine.")
 
-    weights = Parameters(config)
+    weights, tensors = Parameters(config), {name: file.get_tensor(name) for name in shapes}
     for name, values in weights.named.items():
-        values[...] = file.get_tensor(WEIGHTS + name)
-    if not is_sound(weights.flat):
+        values[...] = tensors[WEIGHTS + name]
+    if config.ngram_rows:
+        ngrams = Ngrams.from_tensor(tensors[WEIGHTS + "ngrams.keys"], config.vocab_size)
+        weights.tables = Tables(ngrams, tensors[WEIGHTS + "ngrams.rows"])
+    if not weights.are_sound():
         raise ValueError("some weights are not finite, or are absurdly large")
-    tensors = {WEIGHTS + name: values for name, values in weights.named.items()}
     state = {n: file.get_tensor(n) for n in names if with_state and n.startswith(STATE)}
 
     training, calibration = metadata["training"], metadata.get("calibration")

@@ -6,6 +6,7 @@ from typing import Any
 
 from charrnn.cells import CELLS
 from charrnn.cells.cell import Cell
+from charrnn.network.ngrams import MAX_NGRAMS
 from charrnn.system.errors import UsageError
 from charrnn.text.tokenizer import MAX_LABELS
 from charrnn.text.vocabulary import MAX_CHARACTERS
@@ -26,6 +27,8 @@ class ModelConfig:
     embed: int  # 0 feeds the first layer one-hot vectors
     label_count: int = 0
     equations: str | None = None  # of a cell that is not hand-written
+    ngram_rows: int = 0  # 0 with no tables
+    ngram_width: int = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.cell, str) or not isinstance(self.equations, str | None):
@@ -38,13 +41,15 @@ class ModelConfig:
             ("layers", 1, MAX_LAYERS),
             ("embed", 0, MAX_EMBED),
             ("label_count", 0, MAX_LABELS),
+            ("ngram_rows", 0, MAX_NGRAMS),
+            ("ngram_width", int(bool(self.ngram_rows)), self.hidden if self.ngram_rows else 0),
         ):
             value = getattr(self, name)
             if type(value) is not int or not low <= value <= high:
                 raise UsageError(f"{name} must be from {low} to {high:,}, not {value!r}.")
 
     def to_json(self) -> dict[str, Any]:
-        optional = ("label_count", "equations")
+        optional = ("label_count", "equations", "ngram_rows", "ngram_width")
         return {key: value for key, value in vars(self).items() if value or key not in optional}
 
     @property
@@ -59,7 +64,7 @@ class ModelConfig:
         return self.hidden if layer else self.embed or self.vocab_size
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Every parameter by name. A layer's matrices are stacked by gate and used as x @ W."""
+        """Every parameter but the tables. A layer's matrices are stacked by gate, for x @ W."""
         cell, hidden = self.definition, self.hidden
         shapes: dict[str, tuple[int, ...]] = {}
         if self.embed:
@@ -75,10 +80,19 @@ class ModelConfig:
         return shapes
 
     def state_shape(self, rows: int) -> tuple[int, int, int, int]:
-        """(layer, carried slab, rows, hidden)"""
-        return self.layers, len(self.definition.carried), rows, self.hidden
+        """(layer, carried slab, rows, hidden). One slab more holds the tables' context."""
+        slabs = len(self.definition.carried) + bool(self.ngram_rows)
+        return self.layers, slabs, rows, self.hidden
+
+    @property
+    def ngram_parameters(self) -> int:
+        return self.ngram_rows * self.ngram_width
+
+    @property
+    def parameters(self) -> int:
+        return self.count() + self.ngram_parameters
 
     def count(self, prefix: str = "") -> int:
-        """The number of parameters whose names start with `prefix`."""
+        """The number of parameters in `shapes` whose names start with `prefix`."""
         shapes = self.shapes().items()
         return sum(math.prod(shape) for name, shape in shapes if name.startswith(prefix))

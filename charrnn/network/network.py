@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.backend import Backend, Scratch
-from charrnn.backends.primitives import each, look_up, look_up_add, sum_by_id
+from charrnn.backends.primitives import each, follow, look_up, look_up_add, look_up_sum, sum_by_id
 from charrnn.cells.cell import Cell
 from charrnn.network import layer
 from charrnn.network.layer import by_position, project
+from charrnn.network.ngrams import EMPTY, Tables
 from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
 from charrnn.system.errors import DivergenceError
@@ -40,6 +41,12 @@ class Activations(NamedTuple):
     tapes: Array  # (layer, slab, 1 + time, rows, hidden)
     outputs: Array  # (layer, positions, hidden): h after dropout
     masks: Array | None  # (layer, positions, hidden)
+    contexts: Array  # (positions,) with n-gram tables, and otherwise empty
+
+
+class Backward(NamedTuple):
+    d_state: Array  # of the state that the pass began with
+    d_rows: Array  # (positions, width): of each n-gram row that was used there
 
 
 def require_finite(values: Array) -> None:
@@ -60,14 +67,24 @@ def look_up_backward(d_sums: Array, ids: Array, d_table: Array) -> None:
         sum_by_id(d_sums[slab], ids, d_table[slab])
 
 
+def follow_through_time(
+    keys: Array, firsts: Array, suffixes: Array, ids: Array, contexts: Array, out: Array
+) -> None:
+    for t in range(len(ids)):
+        follow(keys, firsts, suffixes, ids[t], contexts)
+        for row in range(len(contexts)):
+            out[t, row] = contexts[row]
+
+
 @functools.cache
 def layer_stack(cell: Cell) -> Callable[..., None]:
     """The kernel that takes ids up through the layers. Sampling runs it too, a step at a time."""
     through_time, h = layer.time_loops(cell)[0], cell.index("h")
-    biases = len(cell.biases)
+    biases, candidate = len(cell.biases), cell.candidate_input()
 
     def forward(
-        table: Array, ids: Array, label_table: Array, labels: Array, W: Array, U: Array, b: Array,
+        table: Array, ids: Array, label_table: Array, labels: Array,
+        ngram_rows: Array, suffixes: Array, contexts: Array, W: Array, U: Array, b: Array,
         tapes: Array, slabs: Array, masks: Array, outputs: Array,
     ) -> None:  # fmt: skip
         """`slabs` is `by_position(tapes)`. With no masks, `outputs` is its h."""
@@ -77,6 +94,8 @@ def layer_stack(cell: Cell) -> Callable[..., None]:
                     look_up(table[slab], ids, slabs[0, slab])
                 for slab in range(len(label_table)):
                     look_up_add(label_table[slab], labels, slabs[0, slab])
+                if len(contexts):
+                    look_up_sum(ngram_rows, suffixes, contexts, slabs[0, candidate])
             else:
                 project(outputs[index - 1], W[index - 1], b[index, :biases], slabs[index])
             through_time(U[index], b[index], tapes[index])
@@ -117,6 +136,7 @@ class Network:
         self.weights, self.config, self.backend = weights, weights.config, backend
         self.cell = self.config.definition
         self.carried = [self.cell.index(name) for name in self.cell.carried]
+        self.tables = weights.tables or Tables(EMPTY, backend.zeros(1, 0))
         self.U_masks: Array | None = None  # (layer, slab, hidden, hidden), for weight dropout
         self.packed = Packed(weights, backend, transposed=False)
         self._transposed: Packed | None = None
@@ -143,8 +163,19 @@ class Network:
         """A tape for each layer, with `state` at time 0."""
         layers, _, rows, hidden = state.shape
         tapes = scratch.array("tapes", layers, len(self.cell.slabs._fields), 1 + time, rows, hidden)
-        tapes[:, self.carried, 0] = state
+        tapes[:, self.carried, 0] = state[:, : len(self.carried)]
         return tapes
+
+    def contexts(self, state: Array) -> Array:
+        """(rows,): the longest n-gram that each row has just read. Empty with no tables."""
+        return (state[0, -1, :, 0] if self.weights.tables else np.zeros(0)).astype(np.intp)
+
+    def store(self, slabs: Array, contexts: Array, state: Array) -> Array:
+        """Write a step of the tapes, and the contexts after it, into `state`."""
+        state[:, : len(self.carried)] = slabs[:, self.carried]
+        if len(contexts):
+            state[0, -1, :, 0] = contexts
+        return state
 
     def table(self, symbols: Array, scratch: Scratch) -> Array:
         """The first layer's Wx + b for each symbol, which every occurrence then looks up."""
@@ -176,8 +207,15 @@ class Network:
         The result lives in `scratch`, apart from its state, until the next pass that uses it.
         """
         symbols, row_labels = Distinct.of(ids), Distinct.of(labels, times=len(ids))
-        inputs = self.table(symbols.ids, scratch), symbols.lookup
-        label_inputs = self.label_table(row_labels.ids, scratch), row_labels.lookup
+        inputs: tuple[Array, ...] = self.table(symbols.ids, scratch), symbols.lookup
+        inputs += self.label_table(row_labels.ids, scratch), row_labels.lookup
+        last, (keys, _, firsts, suffixes) = self.contexts(state), self.tables.ngrams
+        contexts = np.empty((len(ids), len(last)), np.intp)
+        if len(last):
+            arguments = keys, firsts, suffixes, ids.astype(np.intp, copy=False), last, contexts
+            self.backend.compile(follow_through_time)(*arguments)
+        contexts = contexts.ravel()
+        inputs += self.tables.rows, suffixes, contexts
         tapes = self.tapes(state, len(ids), scratch)
         slabs = by_position(tapes)
         outputs = slabs[:, self.cell.index("h")]
@@ -185,19 +223,19 @@ class Network:
             outputs = scratch.array("outputs", *masks.shape)
         layers = self.packed.W, self.packed.U, self.weights.layer_biases()
         dropout = outputs[:0] if masks is None else masks
-        self._stack(*inputs, *label_inputs, *layers, tapes, slabs, dropout, outputs)
+        self._stack(*inputs, *layers, tapes, slabs, dropout, outputs)
 
         # With the vocabulary as the slow axis in memory, the softmax sums whole vectors.
         logits = scratch.array("logits", self.config.vocab_size, ids.size)
         self.backend.matmul(self.weights["output.W"], outputs[-1].T, logits)
         logits += self.weights["output.b"][:, None]
-        state = tapes[:, self.carried, -1]
-        return Activations(logits.T, state, symbols, row_labels, tapes, outputs, masks)
+        state = self.store(tapes[:, :, -1], last, np.zeros_like(state, tapes.dtype))
+        return Activations(logits.T, state, symbols, row_labels, tapes, outputs, masks, contexts)
 
     def backward(
         self, forward: Activations, d_logits: Array, gradients: Parameters, scratch: Scratch
-    ) -> Array:
-        """Set all of `gradients`. Returns the gradient of the state that the pass began with."""
+    ) -> Backward:
+        """Set all of `gradients`. The result lives in `scratch`."""
         backend, cell, transposed = self.backend, self.cell, self.transposed
         backend.matmul(d_logits.T, forward.outputs[-1], gradients["output.W"])
         d_logits.sum(axis=0, out=gradients["output.b"])
@@ -206,7 +244,7 @@ class Network:
         d_tape = scratch.array("d_tape", *forward.tapes[0].shape)
         d_sums, dh = by_position(d_tape)[: cell.filled], by_position(d_tape)[cell.index("h")]
         backend.matmul(d_logits, self.weights["output.W"], dh)
-        d_state = scratch.array("d_state", *forward.state.shape)
+        d_state = scratch.array("d_state", *forward.state[:, : len(self.carried)].shape)
         for index, tape in reversed(list(enumerate(forward.tapes))):
             dW, dU, db = gradients.layer(index)
             if forward.masks is not None:
@@ -225,7 +263,7 @@ class Network:
         self._table_backward(forward, d_sums, gradients, scratch)
         if self.config.label_count:
             self._label_backward(forward.labels, d_sums, gradients, scratch)
-        return d_state
+        return Backward(d_state, d_sums[cell.candidate_input(), :, : self.config.ngram_width])
 
     def _table_backward(
         self, forward: Activations, d_sums: Array, gradients: Parameters, scratch: Scratch

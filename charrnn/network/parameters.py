@@ -6,6 +6,7 @@ import numpy as np
 
 from charrnn.backends.backend import NUMPY, Backend
 from charrnn.network.config import ModelConfig
+from charrnn.network.ngrams import Tables
 from charrnn.system.arrays import Array
 from charrnn.text.vocabulary import UNKNOWN
 
@@ -14,10 +15,15 @@ NEW_SYMBOL_BIAS = -3.0  # in nats, from the mean output bias of the old symbols
 
 
 class Parameters:
-    """Starts as zeros. `flat[:matrices]` holds the matrices, and the rest of it the biases."""
+    """Starts as zeros. `flat[:matrices]` holds the matrices, and the rest of it the biases.
 
-    def __init__(self, config: ModelConfig, backend: Backend = NUMPY) -> None:
-        self.config = config
+    N-gram tables stand apart, since a step touches few of their rows.
+    """
+
+    def __init__(
+        self, config: ModelConfig, backend: Backend = NUMPY, tables: Tables | None = None
+    ) -> None:
+        self.config, self.tables = config, tables
         self.flat = backend.zeros(config.count())
         self.named: dict[str, Array] = {}
         self.matrices = end = 0
@@ -27,12 +33,12 @@ class Parameters:
             if not is_bias(name):
                 self.matrices = end
 
-    def __getstate__(self) -> tuple[ModelConfig, Array]:
+    def __getstate__(self) -> tuple[ModelConfig, Array, Tables | None]:
         """Pickling the views too would make copies of them."""
-        return self.config, self.flat
+        return self.config, self.flat, self.tables
 
-    def __setstate__(self, state: tuple[ModelConfig, Array]) -> None:
-        vars(self).update(vars(Parameters(state[0])))
+    def __setstate__(self, state: tuple[ModelConfig, Array, Tables | None]) -> None:
+        vars(self).update(vars(Parameters(state[0], tables=state[2])))
         self.flat[:] = state[1]
 
     def __getitem__(self, name: str) -> Array:
@@ -48,9 +54,12 @@ class Parameters:
         return biases.reshape(self.config.layers, *self["layers.0.b"].shape)
 
     def copy(self, backend: Backend = NUMPY) -> "Parameters":
-        copy = Parameters(self.config, backend)
+        copy = Parameters(self.config, backend, self.tables and self.tables.copy(backend))
         copy.flat[:] = self.flat
         return copy
+
+    def are_sound(self) -> bool:
+        return is_sound(self.flat) and (not self.tables or is_sound(self.tables.rows))
 
 
 def is_bias(name: str) -> bool:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from charrnn.backends.choice import backend_for, threads_for
 from charrnn.network.config import ModelConfig
 from charrnn.settings.cell_files import cell_name
-from charrnn.settings.recipe import BUDGETS, DEFAULTS, Recipe, Settings
+from charrnn.settings.options import flag
+from charrnn.settings.recipe import BUDGETS, DEFAULTS, TABLES, Recipe, Settings
 from charrnn.system.errors import UsageError
 from charrnn.text.batches import Batches, make_batches
 from charrnn.text.corpus import Corpus
@@ -35,13 +36,15 @@ def complete(
         chosen["negatives"] = min(asked.get("negatives", NEGATIVES), labels - 1)
     elif "negatives" in asked:
         raise UsageError("--negatives needs labels. Add --label-column or --label-by-file.")
-    negatives = chosen.get("negatives", 0)
+    negatives, has_tables = chosen.get("negatives", 0), bool(chosen.get("ngrams"))
+    if not has_tables and (given := [key for key in TABLES if key in asked]):
+        raise UsageError(f"{flag(given[0])} goes with --ngrams. Add that, or leave it out.")
     batches = make_batches(corpus, chosen["batch"], chosen["seq_len"], chosen["seed"], negatives)
     most_work = DEFAULT_WORK / (1 + negatives)  # Each negative repeats the work.
     fraction, wide_input = (LABELLED, {"embed": 128}) if negatives else (1, {})
 
     def sized(work: float, characters: float) -> ModelConfig:
-        sizes = _sizes(fraction * characters, symbols, work) | wide_input | asked
+        sizes = _sizes(fraction * characters, symbols, work, has_tables) | wide_input | asked
         hidden, layers, embed = (sizes[key] for key in ("hidden", "layers", "embed"))
         return ModelConfig(
             cell_name(chosen["cell"]), symbols, hidden, layers, embed, labels, equations
@@ -69,6 +72,10 @@ def complete(
         | _dropouts(chosen, config, seen, characters)
         | chosen
     )
+    if has_tables:
+        chosen = _tables(config, seen, characters) | chosen
+        if chosen["ngram_width"] > config.hidden:
+            raise UsageError(f"--ngram-width can be at most --hidden, which is {config.hidden}.")
     chosen.setdefault("val_every", _validation_interval(steps, corpus, batches))
     time_steps = 3 * config.layers * seen / chosen["batch"]
     chosen["backend"] = backend_for(
@@ -99,12 +106,18 @@ def _batch_shape(asked: Settings, corpus: Corpus, note: Callable[[str], None]) -
     return fitted
 
 
-def _sizes(characters: float, symbols: int, work: float) -> Settings:
+def _sizes(characters: float, symbols: int, work: float, has_tables: bool) -> Settings:
     """The width is the smaller of two limits: one from the text's length, one from the budget."""
-    width = min(4.5 * characters ** (1 / 3), 0.2 * work**0.25)
+    width = min(4.5 * characters ** (1 / 3), (0.12 if has_tables else 0.2) * work**0.25)
     layers = 1 if width < 560 else 2  # Two layers of 0.6 the width cost about the same.
     hidden = 32 * max(1, round(width * (1 if layers == 1 else 0.6) / 32))
     return {"hidden": hidden, "layers": layers, "embed": 64 if symbols < 500 else 128}
+
+
+def _tables(config: ModelConfig, seen: float, characters: int) -> Settings:
+    width = min(48, config.hidden)
+    rows = int(3.6 * min(characters, seen, 4e6) / 48) + 1
+    return {"ngram_order": 8, "ngram_rows": rows, "ngram_width": width, "ngram_lr": 1.0, "ngram_decay": 3.5}
 
 
 def _useful_epochs(characters: float, fine_tuning: bool) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 
 from charrnn.cells import BUILT_IN
 from charrnn.network.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, ModelConfig
+from charrnn.network.ngrams import MAX_NGRAMS, MAX_ORDER
 from charrnn.settings.cell_files import CellOption, cell_name
 from charrnn.settings.values import (
     OneOf,
@@ -26,6 +27,7 @@ Settings = dict[str, Any]  # Some of a Recipe's fields.
 
 BUDGETS = ("epochs", "steps", "time")
 MODES = ("lines", "records")
+TABLES = ("ngram_order", "ngram_rows", "ngram_width", "ngram_lr", "ngram_decay")
 LABELLING = ("label_column", "label_by_file")
 READING = (  # These apply wherever text is read.
     "encoding", "encoding_errors", "include", "gutenberg", "record_separator",
@@ -59,6 +61,18 @@ class Recipe:
         "X", number(0, 100),
         "Standard deviation of all initial weights. Otherwise each matrix is scaled to its size.",
         None)
+
+    ngrams: bool | None = option(
+        "", switch, "Add n-gram tables to the cell, for a lower loss in the same time.", None)
+    ngram_order: int | None = option(
+        "N", whole(1, MAX_ORDER), "Characters in the longest n-gram.", None)
+    ngram_rows: int | None = option(
+        "N", whole(1, MAX_NGRAMS // 4), "Most n-grams of this text that get a row.", None)
+    ngram_width: int | None = option(
+        "N", whole(1, MAX_HIDDEN), "Numbers in a row; at most --hidden.", None)
+    ngram_lr: float | None = option("X", number(0, 1000), "The rows' peak learning rate.", None)
+    ngram_decay: float | None = option(
+        "X", number(0, 1000), "At that peak, rows shrink by a factor of e^X in each epoch.", None)
 
     epochs: float | None = option(
         "N", number(0, 1e9, ends="(]"), "Passes over the text.", None)
@@ -139,8 +153,10 @@ class Recipe:
     # fmt: on
 
     def model_config(self, tokenizer: Tokenizer, equations: str | None) -> ModelConfig:
+        """With as many n-gram rows as there may be."""
         sizes = len(tokenizer.vocabulary), self.hidden, self.layers, self.embed
-        return ModelConfig(cell_name(self.cell), *sizes, len(tokenizer.labels), equations)
+        tables = self.ngram_rows or 0, self.ngram_width or 0
+        return ModelConfig(cell_name(self.cell), *sizes, len(tokenizer.labels), equations, *tables)
 
     @property
     def copies(self) -> int:

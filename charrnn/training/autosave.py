@@ -11,6 +11,9 @@ from charrnn.system.outputs import Output
 from charrnn.training.state import TrainingState
 
 HISTORY_BYTES = 400_000  # What the metadata of a checkpoint may grow by.
+# A new best is saved at once, unless the last save is fewer seconds old than this, or saving would
+# take more than this fraction of the time.
+BEST_SAVED_AFTER, SAVING_FRACTION = 2.0, 0.01
 
 
 class Autosave:
@@ -18,13 +21,17 @@ class Autosave:
         self, state: TrainingState, output: Output, note: Callable[[str], None], resumed: bool
     ) -> None:
         """`resumed` says that the output holds this state already."""
+        began = time.perf_counter()
         output.require_space(len(serialize(state.checkpoint())) + HISTORY_BYTES)
+        self.seconds = time.perf_counter() - began  # that a save takes
         self.output, self._state, self._note = output, state, note
         self.saved_step = state.log.step if resumed else None
         self._last_try, self._last_warning = time.perf_counter(), ""
 
-    def is_due(self, seconds: float) -> bool:
-        return time.perf_counter() - self._last_try >= seconds
+    def is_due(self, every: float, is_best: bool) -> bool:
+        if is_best:
+            every = min(every, max(BEST_SAVED_AFTER, self.seconds / SAVING_FRACTION))
+        return time.perf_counter() - self._last_try >= every
 
     def try_to_save(self) -> None:
         """A failure is only a warning, since a later save may work."""

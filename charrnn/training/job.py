@@ -123,10 +123,11 @@ class Job:
         return corpus
 
     def require_memory(self, config: ModelConfig, batches: Batches, threads: int) -> None:
-        if config.count() > MAX_PARAMETERS:
+        if config.parameters > MAX_PARAMETERS:
             raise UsageError(
-                f"This model has {config.count():,} parameters, over the limit of "
-                f"{MAX_PARAMETERS:,}. Lower --hidden or --layers."
+                f"This model has {config.parameters:,} parameters, over the limit of "
+                f"{MAX_PARAMETERS:,}. Lower {'--ngram-rows, ' * bool(config.ngram_rows)}--hidden or "
+                "--layers."
             )
         # A gradient for each thread; latest, best, two moments, two packed forms and a dropout
         # mask; and a save's two copies of four of those.
@@ -135,6 +136,7 @@ class Job:
         width = config.hidden * ((slabs + 3) * config.layers + slabs) + config.vocab_size + 32
         positions = (batches.longest + 1) * -(-batches.rows // self.ranks.size)
         size = 4 * (copies * config.count() + positions * width)
+        size += 4 * 6 * config.ngram_parameters  # latest, best, and a save's two copies of both
         require_memory(size, "This run", "Lower --hidden, --layers, --batch or --seq-len.")
 
     def parallel(self, config: ModelConfig, backend: Backend, threads: int) -> Parallel:

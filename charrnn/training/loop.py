@@ -14,6 +14,7 @@ from charrnn.network.network import Network
 from charrnn.system.errors import DivergenceError, Stopped
 from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus
+from charrnn.training.adagrad import Adagrad
 from charrnn.training.autosave import Autosave
 from charrnn.training.clock import Clock
 from charrnn.training.history import Interval, Validation
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 DIVERGED = 50
 VALIDATION_COST = 0.45  # the time to validate on a character, over the time to train on one
 REPORT_SECONDS = 1.0  # for start-up and the closing baselines, on a large text
-BEST_SAVED_AFTER = 2.0  # A new best is saved at once, unless the last save is fewer seconds old.
 
 Ending = Literal["budget", "patience", "asked", "stopped", "diverged"]
 
@@ -73,8 +73,7 @@ def training_loop(
                     _calibrate(run)
                     return
 
-                wait = min(recipe.save_every, BEST_SAVED_AFTER if is_best else math.inf)
-                if run.autosave and run.autosave.is_due(wait):
+                if run.autosave and run.autosave.is_due(recipe.save_every, is_best):
                     require_sound(run)
                     run.autosave.try_to_save()
                     clock.tick(waiting_is_work=True)
@@ -90,7 +89,9 @@ def _trainer(run: Run) -> Trainer:
     network = Network(state.weights, backend)
     optimizer = Optimizer(recipe.optimizer, network, recipe.weight_decay, state.moments)
     dropout = Dropout(recipe.dropout, recipe.weight_dropout, recipe.seed)
-    return Trainer(network, optimizer, run.parallel, dropout, recipe.clip)
+    rates = (recipe.ngram_lr or 0) / recipe.lr, (recipe.ngram_decay or 0) / recipe.lr / recipe.copies
+    adagrad = state.weights.tables and Adagrad(state.weights.tables, backend, state.sums, *rates)
+    return Trainer(network, optimizer, run.parallel, dropout, recipe.clip, adagrad)
 
 
 def _step(run: Run, trainer: Trainer, rate: float) -> None:
@@ -98,7 +99,7 @@ def _step(run: Run, trainer: Trainer, rate: float) -> None:
     began = time.perf_counter() - backend.seconds_compiling
 
     batch = run.batches.at(log.step)
-    _, norm, nats, _ = trainer.step(batch, run.state.carry, rate, log.step)
+    _, norm, nats, *_ = trainer.step(batch, run.state.carry, rate, log.step)
 
     characters = batch.characters
     _require_sound_loss(run, "training loss", nats / characters)
@@ -141,12 +142,13 @@ def _fraction_spent(run: Run) -> float:
     log, held_out = run.state.log, run.corpus.held_out_characters
     if not (seconds := log.recipe.time):
         return min(1.0, log.step / (log.total_steps or 1))
-    # Leave time for the last validation, the calibration and the report.
+    # Leave time for the last validation, the calibration, the save and the report.
     a_character = log.seconds_stepping / max(1, log.step) / run.batches.characters_per_step
     a_character /= log.recipe.copies
     scored = held_out + characters_to_read(run.corpus, run.state.weights.config.count())
     closing = VALIDATION_COST * a_character * scored
     closing += REPORT_SECONDS * min(1, len(run.corpus.train) / 1e6) * (held_out > 0)
+    closing += run.autosave.seconds if run.autosave else 0
     return min(1.0, log.seconds / max(seconds - closing, 0.75 * seconds))
 
 

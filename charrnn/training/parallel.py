@@ -22,6 +22,7 @@ from charrnn.system.arrays import Array
 from charrnn.system.errors import DivergenceError
 from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Batch
+from charrnn.training.adagrad import RowGradient
 
 Value = TypeVar("Value")
 PARAMETERS_WORTH_A_THREAD = 100_000
@@ -37,11 +38,20 @@ class Shard(NamedTuple):
     scratch: Scratch
 
 
+class Outcome(NamedTuple):
+    """Of one shard."""
+
+    nats: float
+    state: Array
+    rows: RowGradient | None
+
+
 class Gradient(NamedTuple):
     flat: Array  # valid until the next step
     norm: float
     nats: float  # the loss, summed over the batch's real characters
     state: Array  # the recurrent state after the batch
+    rows: list[RowGradient]  # of the n-gram tables, from every shard
 
 
 class Parallel:
@@ -72,7 +82,7 @@ class Parallel:
 
     def sum_over_rows(
         self,
-        work: Callable[[Shard, int], tuple[float, Array]],
+        work: Callable[[Shard, int], Outcome],
         batch: Batch,
         state: Array,
         step: int,
@@ -103,8 +113,9 @@ class Parallel:
             self._ranks.allreduce(flat)
             with self._backend.arithmetic():
                 squares = self.agreed(self._backend.sum_squares(flat))
-        nats, states = zip(*results, strict=True)
-        return Gradient(flat, math.sqrt(squares), sum(nats), np.concatenate(states, axis=2))
+        nats, states, rows = zip(*results, strict=True)
+        state = np.concatenate(states, axis=2)
+        return Gradient(flat, math.sqrt(squares), sum(nats), state, list(filter(None, rows)))
 
     def validate(self, weights: Parameters, corpus: Corpus) -> float:
         """The loss on the held-out text, which is not finite if the state overflows."""

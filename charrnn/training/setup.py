@@ -6,6 +6,7 @@ import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from charrnn.backends.choice import load_backend
@@ -20,6 +21,7 @@ from charrnn.system.outputs import claim_numbered
 from charrnn.text.batches import Batches
 from charrnn.text.sources import STDIN
 from charrnn.training.autosave import Autosave
+from charrnn.training.counting import new_tables
 from charrnn.training.job import UNSAVED, Job
 from charrnn.training.loop import Run
 from charrnn.training.state import RunLog, TrainingState
@@ -62,6 +64,8 @@ class Setup:
         config, text = self._base.weights.config, self._base.tokenizer.options
         fixed = {key: getattr(config, key) for key in ("cell", "hidden", "layers", "embed")}
         fixed |= {"lower": text.lower, "letters_only": text.letters_only}
+        if config.ngram_rows:
+            fixed |= {"ngrams": True, "ngram_width": config.ngram_width}
         # Prose can go on to a list, or lines to records: that only adds a boundary.
         is_table = asked.get("column") or asked.get("field")
         if not any(map(asked.get, (*MODES, "record_separator"))):
@@ -102,10 +106,16 @@ class Setup:
     def start(self, asked: Settings, recipe: Recipe, batches: Batches) -> Run:
         corpus, job = self.corpus, self.job
         config = recipe.model_config(corpus.tokenizer, self._equations_of(recipe.cell))
+        tables, base = None, self._base.weights.tables if self._base else None
+        if recipe.ngrams:
+            sizes = config.ngram_rows, recipe.ngram_order or 1, config.ngram_width
+            tables = new_tables(corpus, *sizes, base)
+            config = replace(config, ngram_rows=len(tables.rows))
         if self._base:
             weights = grown(self._base.weights, config, recipe.seed)
         else:
             weights = initial_parameters(config, recipe.seed, recipe.init_std, recipe.keep_bias)
+        weights.tables = tables
         text = list(map(str, job.files)), working_folder(), self._digest, len(corpus.train)
         log = RunLog(recipe, asked, *text, batches.steps_per_epoch)
         backend = load_backend(recipe.backend, job.reader.note)

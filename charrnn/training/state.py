@@ -13,7 +13,7 @@ import numpy as np
 
 from charrnn.backends.backend import Backend
 from charrnn.network.checkpoint import Checkpoint, damaged
-from charrnn.network.parameters import Parameters, is_sound
+from charrnn.network.parameters import Parameters
 from charrnn.settings.options import read_settings
 from charrnn.settings.recipe import BUDGETS, Recipe, Settings
 from charrnn.system.arrays import Array
@@ -128,6 +128,7 @@ class TrainingState:
         self.best: Parameters | None = None  # None until a validation
         self.calibration: dict[str, Any] | None = None  # of `best`, once a run has ended with it
         self.moments = backend.zeros(MOMENTS[log.recipe.optimizer], config.count())
+        self.sums = backend.zeros(config.ngram_rows)  # of each n-gram's squared gradients
         # The recurrent state after the last batch.
         self.carry = backend.zeros(*config.state_shape(log.recipe.batch * log.recipe.copies))
 
@@ -139,8 +140,13 @@ class TrainingState:
             "moments": (MOMENTS[recipe.optimizer], config.count()),
             "carry": config.state_shape(recipe.batch * recipe.copies),
         }
+        if config.ngram_rows:
+            shapes |= {"ngram_rows": (config.ngram_rows, config.ngram_width)}
+            shapes |= {"ngram_sums": (config.ngram_rows,)}
+        sizes = recipe.model_config(saved.tokenizer, config.equations)
+        sizes = replace(sizes, ngram_rows=config.ngram_rows, ngram_width=config.ngram_width)
         found = {name: values.shape for name, values in arrays.items()}
-        if found != shapes or recipe.model_config(saved.tokenizer, config.equations) != config:
+        if found != shapes or sizes != config or bool(recipe.ngrams) != bool(config.ngram_rows):
             raise damaged(path, ValueError("its training state disagrees with its metadata"))
 
         state = cls(log, saved.weights, saved.tokenizer, backend)
@@ -155,14 +161,20 @@ class TrainingState:
     def figures(self) -> dict[str, Any]:
         """The keys of `train --json`, but for the checkpoint's path and the baselines."""
         config = self.weights.config
-        return {"cell": config.cell, "parameters": config.count()} | self.log.summary()
+        return {"cell": config.cell, "parameters": config.parameters} | self.log.summary()
 
     def is_sound(self) -> bool:
         finite = all(np.isfinite(values).all() for values in (self.moments, self.carry))
-        return finite and is_sound(self.weights.flat)
+        if rows := len(self.sums):
+            contexts = self.carry[0, -1, :, 0]
+            finite &= bool(self.sums.min() >= 0 and 0 <= contexts.min() <= contexts.max() < rows)
+        return finite and self.weights.are_sound()
 
     def _arrays(self) -> dict[str, Array]:
-        return {"latest": self.weights.flat, "moments": self.moments, "carry": self.carry}
+        arrays = {"latest": self.weights.flat, "moments": self.moments, "carry": self.carry}
+        if tables := self.weights.tables:
+            arrays |= {"ngram_rows": tables.rows, "ngram_sums": self.sums}
+        return arrays
 
     def checkpoint(self) -> Checkpoint:
         """With the best weights. It shares its arrays with this state."""

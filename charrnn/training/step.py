@@ -7,8 +7,9 @@ from charrnn.network.loss import cross_entropy
 from charrnn.network.network import Network
 from charrnn.system.arrays import Array
 from charrnn.text.spans import Batch
+from charrnn.training.adagrad import Adagrad, RowGradient
 from charrnn.training.optimizers import Optimizer
-from charrnn.training.parallel import Gradient, Parallel, Shard
+from charrnn.training.parallel import Gradient, Outcome, Parallel, Shard
 
 
 class Trainer(NamedTuple):
@@ -17,16 +18,19 @@ class Trainer(NamedTuple):
     parallel: Parallel
     dropout: Dropout = Dropout()
     clip: float = 0.0  # the largest norm of the gradient; 0 is no limit
+    adagrad: Adagrad | None = None  # for n-gram tables
 
-    def backpropagate(self, shard: Shard, step: int) -> tuple[float, Array]:
-        """Each thread runs this on its own rows of the batch. Returns their loss and state."""
+    def backpropagate(self, shard: Shard, step: int) -> Outcome:
+        """Each thread runs this on its own rows of the batch."""
         network, (batch, state, first_row, gradients, scratch) = self.network, shard
         masks = self.dropout.output_masks(network, step, batch, first_row, scratch)
 
         forward = network.forward(batch.inputs, state, scratch, masks, batch.labels)  # 1. forward
         nats, d_logits = cross_entropy(network.backend, forward.logits, batch)  # 2. loss
-        network.backward(forward, d_logits, gradients, scratch)  # 3. backward
-        return nats, forward.state
+        d_rows = network.backward(forward, d_logits, gradients, scratch).d_rows  # 3. backward
+        tables = network.weights.tables
+        rows = tables and RowGradient.of(tables, forward.contexts, d_rows, batch.divisor)
+        return Outcome(nats, forward.state, rows)
 
     def step(self, batch: Batch, carry: Array, rate: float, step: int) -> Gradient:
         """Update the weights, and `carry`, the state from the last batch. `step` counts from 0."""
@@ -39,6 +43,9 @@ class Trainer(NamedTuple):
         gradient = self.parallel.sum_over_rows(self.backpropagate, batch, state, step)
         scale = self.clip / gradient.norm if 0 < self.clip < gradient.norm else 1.0  # 4. clip
         self.parallel.by_slice(self.optimizer.update, gradient.flat, scale, rate, step)  # 5. update
+        if self.adagrad:
+            with self.network.backend.arithmetic():
+                self.adagrad.update(gradient.rows, rate)
 
         carry[:, :, :rows] = gradient.state
         return gradient

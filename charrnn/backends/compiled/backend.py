@@ -11,10 +11,10 @@ from typing import Any, cast
 import numpy as np
 
 from charrnn.backends.backend import Backend, Kernel
-from charrnn.backends.compiled import denormals, each, kernels, norms, products, views  # noqa: F401
+from charrnn.backends.compiled import denormals, each, kernels, norms, products, tables, views  # noqa: F401
 from charrnn.system.arrays import Array
 
-# Importing each, norms, products and views is what teaches Numba the primitives.
+# Importing each, norms, products, tables and views is what teaches Numba the primitives.
 
 _built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whichever backend asked.
 _building = Lock()

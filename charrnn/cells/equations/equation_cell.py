@@ -49,15 +49,21 @@ class EquationCell(Cell):
             terms |= zip(operands, signs.get(kind, ()), strict=False)
         return None
 
+    def candidate_input(self) -> int:
+        """The last Wx that the candidate uses, or else the last of all."""
+        used = [W for W, _ in self._candidate_products() if W is not None]
+        return max(used, default=len(self.inputs) - 1)
+
     def candidate_matrix(self) -> int | None:
-        """The last U that the candidate uses, other than through a gate."""
+        used = [U for _, matrices in self._candidate_products() for U in matrices]
+        return used[-1] if used else None
+
+    def _candidate_products(self) -> list[tuple[int | None, tuple[int, ...]]]:
+        """The W and each U of every sum that the candidate uses, other than through a gate."""
         graph, values = self.equations.graph, self.equations.values
         gates = {values[gate] for gate in self.gates}
         nodes = graph.reached([values[self.candidate]], gates) if self.candidate else []
-        used = [
-            U for node in nodes if graph[node].kind == "products" for U in graph[node].detail[1]
-        ]
-        return used[-1] if used else None
+        return [graph[n].detail for n in nodes if graph[n].kind == "products"]
 
     def warnings(self) -> list[str]:
         graph, values = self.equations.graph, self.equations.values

@@ -1,0 +1,88 @@
+"""Choosing the n-grams that get rows, by counting them in the training text."""
+
+import numpy as np
+
+from charrnn.backends.primitives import SYMBOL_BITS
+from charrnn.network.ngrams import EMPTY, SYMBOL, Ngrams, Tables
+from charrnn.system.arrays import Array
+from charrnn.text.corpus import Corpus
+from charrnn.text.vocabulary import UNKNOWN
+
+LEAST = 5  # occurrences. The row of a rarer n-gram would only memorise.
+COUNTED_FOR_A_ROW = 16  # characters. Of a longer text, evenly spaced blocks are counted.
+LEAST_COUNTED, BLOCKS = 500_000, 1024
+PLACE_BITS = 23  # With a key, a place in the counted text fits 63 bits.
+PLACE = (1 << PLACE_BITS) - 1
+
+
+def new_tables(
+    corpus: Corpus, most: int, order: int, width: int, base: Tables | None = None
+) -> Tables:
+    """Zero rows for the `most` commonest n-grams, added to those of a model to fine-tune."""
+    ids, size = corpus.train, min(PLACE, max(LEAST_COUNTED, COUNTED_FOR_A_ROW * most))
+    if len(ids) > size:
+        starts = np.linspace(0, len(ids) - size // BLOCKS, BLOCKS).astype(int)
+        ids = np.concatenate([ids[start : start + size // BLOCKS] for start in starts])
+    ngrams = count_ngrams(ids, most, order, corpus.tokenizer.boundary_id)
+    ngrams = ngrams._replace(counts=ngrams.counts * np.float32(len(corpus.train) / len(ids)))
+    if base:
+        ngrams, places = _union(base.ngrams, ngrams)
+    rows = np.zeros((len(ngrams.keys), width), np.float32)
+    if base:
+        rows[places] = base.rows
+    return Tables(ngrams, rows)
+
+
+def count_ngrams(ids: Array, most: int, order: int, boundary: int | None = None) -> Ngrams:
+    """One length at a time, since only a frequent n-gram can begin a longer frequent one.
+
+    A boundary may only begin an n-gram, so that none reaches from one example into the next.
+    """
+    places, numbers = np.arange(len(ids)), np.zeros(len(ids), np.int64)
+    ids = np.append(ids, np.full(order, UNKNOWN, ids.dtype))
+    keys, counts, least = EMPTY.keys, np.array([len(places)]), LEAST
+    for offset in range(order):
+        # Sorting values is several times faster than argsort, so each carries its place along.
+        numbers <<= SYMBOL_BITS
+        numbers |= ids[offset:].take(places)
+        numbers <<= PLACE_BITS
+        numbers |= places
+        numbers.sort()
+        grams = numbers >> PLACE_BITS
+        starts = np.flatnonzero(np.append(len(grams) > 0, grams[1:] != grams[:-1]))
+        found, times = grams[starts], np.diff(starts, append=len(grams))
+        kept = (times >= least) & (found & SYMBOL != UNKNOWN)
+        if offset and boundary is not None:
+            kept &= found & SYMBOL != boundary
+        pool = np.append(counts[1:], times[kept])
+        if len(pool) > most:
+            least = max(least, np.partition(pool, -most - 1)[-most - 1] + 1)
+            kept &= times >= least
+        places = numbers[kept.repeat(times)] & PLACE
+        numbers = (len(keys) + np.arange(kept.sum())).repeat(times[kept])
+        keys, counts = np.append(keys, found[kept]), np.append(counts, times[kept])
+    kept = counts >= least
+    kept[0] = True
+    return Ngrams.of(_renumbered(keys[kept], kept.cumsum() - 1), counts[kept])
+
+
+def _union(old: Ngrams, new: Ngrams) -> tuple[Ngrams, Array]:
+    """Both sets, with their counts added, and the number there of each of `old`."""
+    keys, sets = EMPTY.keys, [(ngrams, np.zeros_like(ngrams.keys)) for ngrams in (old, new)]
+    for length in range(max(len(old.levels()), len(new.levels()))):
+        parts = [
+            (places, level, _renumbered(ngrams.keys[level], places))
+            for ngrams, places in sets
+            for level in ngrams.levels()[length : length + 1]
+        ]
+        keys = np.append(keys, np.unique(np.concatenate([part for _, _, part in parts])))
+        for places, level, part in parts:
+            places[level] = keys.searchsorted(part)
+    counts = np.zeros(len(keys))
+    for ngrams, places in sets:
+        counts[places] += ngrams.counts
+    return Ngrams.of(keys, counts), sets[0][1]
+
+
+def _renumbered(keys: Array, numbers: Array) -> Array:
+    return numbers[keys >> SYMBOL_BITS] << SYMBOL_BITS | keys & SYMBOL
