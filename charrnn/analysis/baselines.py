@@ -75,5 +75,10 @@ def _kneser_ney(ids: Array, opens: Array, counted: int, scored: Array, symbols: 
 
 def _number(before: Array, ids: Array, symbols: int) -> tuple[Array, Array]:
     """A number for the n-gram that ends at each position, and the context of each number."""
-    distinct, numbers = np.unique(before * symbols + ids, return_inverse=True)
-    return numbers.astype(np.int32), distinct // symbols
+    # This is np.unique(…, return_inverse=True) with no argsort, which is several times slower.
+    bits = len(ids).bit_length()
+    both = np.sort((before * symbols + ids) << bits | np.arange(len(ids)))
+    grams, places = both >> bits, both & (1 << bits) - 1
+    is_new, numbers = np.append(True, grams[1:] != grams[:-1]), np.empty(len(ids), np.int32)
+    numbers[places] = is_new.cumsum(dtype=np.int32) - 1
+    return numbers, grams[is_new] // symbols

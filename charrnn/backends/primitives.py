@@ -89,7 +89,7 @@ def sum_by_id(x: Array, ids: Array, out: Array) -> None:
 
 
 def follow(keys: Array, firsts: Array, suffixes: Array, ids: Array, contexts: Array) -> None:
-    """Move each context on by one id, to the longest of `Ngrams` that is a suffix and then that id."""
+    """Move each context on, to the longest of `Ngrams` that is a suffix of it and then its id."""
     wanted = suffixes.take(contexts, axis=0).astype(np.int64) << SYMBOL_BITS | ids[:, None]
     found = keys.searchsorted(wanted)
     found *= keys.take(found, mode="clip") == wanted
@@ -103,7 +103,7 @@ def look_up_sum(table: Array, lists: Array, ids: Array, out: Array) -> None:
 
 
 def update_rows(table: Array, ids: Array, kept: Array, steps: Array, x: Array, at: Array) -> None:
-    """table[ids] *= kept, and then table[ids] += steps × x[at]. An id that repeats does it again."""
+    """table[ids] *= kept, then table[ids] += steps × x[at], as often as an id occurs."""
     rows, places = np.unique(ids, return_inverse=True)
     factors = np.ones(len(rows), table.dtype)
     np.multiply.at(factors, places, kept)

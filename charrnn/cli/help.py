@@ -5,7 +5,8 @@ from typing import Any
 import typer.core
 
 GROUPS = {
-    "Common options": "cell ngrams time epochs lines records seeds seed out resume init_from prefix",
+    "Common options": "cell ngrams time epochs lines records seeds seed out resume init_from "
+    "prefix",
     "Steering": "match min_length avoid avoid_file max_repeat unique novel_against min_distance "
     "max_copy",
     "Tables and labels": "column field label_column label_by_file negatives delimiter no_header",

@@ -61,6 +61,10 @@ def serialize(checkpoint: Checkpoint) -> bytes:
     return save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
 
 
+def digest(weights: Parameters) -> int:
+    return _checksum(WEIGHTS, {}, _tensors(weights))
+
+
 def _tensors(weights: Parameters) -> dict[str, Array]:
     named = dict(weights.named)
     if tables := weights.tables:

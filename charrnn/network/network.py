@@ -210,7 +210,7 @@ class Network:
         inputs: tuple[Array, ...] = self.table(symbols.ids, scratch), symbols.lookup
         inputs += self.label_table(row_labels.ids, scratch), row_labels.lookup
         last, (keys, _, firsts, suffixes) = self.contexts(state), self.tables.ngrams
-        contexts = np.empty((len(ids), len(last)), np.intp)
+        contexts: Array = np.empty((len(ids), len(last)), np.intp)
         if len(last):
             arguments = keys, firsts, suffixes, ids.astype(np.intp, copy=False), last, contexts
             self.backend.compile(follow_through_time)(*arguments)

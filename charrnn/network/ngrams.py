@@ -67,7 +67,7 @@ class Ngrams(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """The rows of a context's suffixes are added to the first units of the first layer's candidate."""
+    """The rows of a context's suffixes are added to the first units of layer 1's candidate."""
 
     ngrams: Ngrams
     rows: Array  # (ngrams, width). That of the empty n-gram is never used.

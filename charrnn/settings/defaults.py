@@ -117,7 +117,13 @@ def _sizes(characters: float, symbols: int, work: float, has_tables: bool) -> Se
 def _tables(config: ModelConfig, seen: float, characters: int) -> Settings:
     width = min(48, config.hidden)
     rows = int(3.6 * min(characters, seen, 4e6) / 48) + 1
-    return {"ngram_order": 8, "ngram_rows": rows, "ngram_width": width, "ngram_lr": 1.0, "ngram_decay": 3.5}
+    return {
+        "ngram_order": 8,
+        "ngram_rows": rows,
+        "ngram_width": width,
+        "ngram_lr": 1.0,
+        "ngram_decay": 3.5,
+    }
 
 
 def _useful_epochs(characters: float, fine_tuning: bool) -> float:

@@ -126,8 +126,8 @@ class Job:
         if config.parameters > MAX_PARAMETERS:
             raise UsageError(
                 f"This model has {config.parameters:,} parameters, over the limit of "
-                f"{MAX_PARAMETERS:,}. Lower {'--ngram-rows, ' * bool(config.ngram_rows)}--hidden or "
-                "--layers."
+                f"{MAX_PARAMETERS:,}. Lower {'--ngram-rows, ' * bool(config.ngram_rows)}"
+                "--hidden or --layers."
             )
         # A gradient for each thread; latest, best, two moments, two packed forms and a dropout
         # mask; and a save's two copies of four of those.

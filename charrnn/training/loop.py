@@ -89,7 +89,10 @@ def _trainer(run: Run) -> Trainer:
     network = Network(state.weights, backend)
     optimizer = Optimizer(recipe.optimizer, network, recipe.weight_decay, state.moments)
     dropout = Dropout(recipe.dropout, recipe.weight_dropout, recipe.seed)
-    rates = (recipe.ngram_lr or 0) / recipe.lr, (recipe.ngram_decay or 0) / recipe.lr / recipe.copies
+    rates = (
+        (recipe.ngram_lr or 0) / recipe.lr,
+        (recipe.ngram_decay or 0) / recipe.lr / recipe.copies,
+    )
     adagrad = state.weights.tables and Adagrad(state.weights.tables, backend, state.sums, *rates)
     return Trainer(network, optimizer, run.parallel, dropout, recipe.clip, adagrad)
 

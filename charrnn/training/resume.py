@@ -94,7 +94,7 @@ def _continued(log: RunLog, asked: Settings) -> Settings:
         raise UsageError("A run goes on from its own weights. Leave out --init-from or --resume.")
     for key, value in asked.items():
         if key not in (*FREE_ON_RESUME, "cell") and value not in (
-            stored.get(key),
+            stored.get(key, False if key == "ngrams" else None),
             log.asked.get(key),
         ):
             raise UsageError(

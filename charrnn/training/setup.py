@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -45,7 +44,7 @@ class Setup:
         self.corpus = job.read_corpus(job.files, asked | self._inherited(asked), tokenizer)
         self._digest = self.corpus.digest()
         job.ranks.require_same("text", self._digest)
-        job.ranks.require_same("model", self._base and zlib.crc32(self._base.weights.flat.data))
+        job.ranks.require_same("model", self._base and checkpoint.digest(self._base.weights))
         self.seed = job.ranks.allgather(draw_seed())[0]  # for a run that is given none
 
     def _equations_of(self, cell: str) -> str | None:

@@ -3,6 +3,7 @@
 There is no generator state or position in the data: both follow from the seed and the step.
 """
 
+import copy
 import dataclasses
 import math
 from dataclasses import dataclass, field, replace
@@ -189,6 +190,8 @@ class TrainingState:
         if history.best and history.best.step != self.log.step:
             now = [v for v in history.validations if v.step == self.log.step]
             history = History(history.intervals, now)
-        arrays = {name: values.copy() for name, values in self._arrays().items()}
-        log = replace(self.log, history=history).to_json()
-        return Checkpoint(self.weights.copy(), self.tokenizer, log, arrays)
+        state = copy.copy(self)
+        state.log, state.weights = replace(self.log, history=history), self.weights.copy()
+        state.moments, state.carry, state.sums = map(np.copy, (self.moments, self.carry, self.sums))
+        state.best = state.calibration = None
+        return state.checkpoint()

@@ -97,7 +97,7 @@ class ProgressDisplay:
             return
         self._shown_at = time.monotonic()
         if self._shown_at >= self._sample_due:
-            self._sample = _sample(p)
+            self._sample = _sample(p, self._plan.config.count())
             self._sample_due = self._shown_at + max(1.5, 50 * (time.monotonic() - self._shown_at))
         table = Table.grid(padding=(0, 2))
         table.add_column(style="dim")
@@ -126,10 +126,10 @@ class ProgressDisplay:
         return words
 
 
-def _sample(p: Progress) -> str:
+def _sample(p: Progress, multiply_adds: int) -> str:
     model = p.model()
     count, length = (SAMPLE_LINES, 60) if model.mode == "lines" else (1, 200)
-    length = min(length, int(SAMPLE_WORK / model.parameters))
+    length = min(length, int(SAMPLE_WORK / multiply_adds))
     samples = model.samples(count, length=length, seed=p.step, backend="numpy", threads=1)
     lines = "\n".join(samples).split("\n")
     return terminal.escaped("\n".join(line for line in lines if line.strip()))
