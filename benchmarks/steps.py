@@ -35,7 +35,9 @@ class Shape(NamedTuple):
         return 6 * (weights + self.vocab * self.hidden) * self.batch * self.time
 
 
-def charrnn_step(shape: Shape, backend_name: str = "compiled", from_file: bool = False) -> Step:
+def charrnn_step(
+    shape: Shape, backend_name: str = "compiled", from_file: bool = False, precision: str = "float32"
+) -> Step:
     """`from_file` takes a hand-written cell from its equations instead."""
     from charrnn.backends.choice import load_backend, threads_for
     from charrnn.backends.workers import Workers
@@ -52,7 +54,7 @@ def charrnn_step(shape: Shape, backend_name: str = "compiled", from_file: bool =
     name = shape.cell + ".cell" * from_file
     config = ModelConfig(name, shape.vocab, shape.hidden, shape.layers, EMBED, 0, equations)
     threads = threads_for(backend_name, config.count(), shape.batch, shape.time)
-    workers = Workers(load_backend(backend_name), threads).__enter__()
+    workers = Workers(load_backend(backend_name, precision=precision), threads).__enter__()
     network = Network(initial_parameters(config, 0), workers.backend)
     optimizer = Optimizer("adamw", network, DECAY)
     trainer = Trainer(network, optimizer, Parallel(config, workers), clip=1.0)

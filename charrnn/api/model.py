@@ -136,7 +136,8 @@ class Model:
         avoid: str | Iterable[str] = (), avoid_file: PathLike | Iterable[PathLike] = (),
         unique: bool = False, novel_against: PathLike | Iterable[PathLike] | None = None,
         min_distance: int | None = None, max_copy: int | None = None, encoding: str = "utf-8",
-        seed: int | None = None, backend: str = "auto", threads: int | None = None, **reading: Any,
+        seed: int | None = None, backend: str = "auto", precision: str = "auto",
+        threads: int | None = None, **reading: Any,
     ) -> Generator[Piece, None, None]:  # fmt: skip
         """The text of `count` samples as it is made, one sample after another."""
         reading["encoding"] = encoding
@@ -156,7 +157,7 @@ class Model:
         )
         constraints = sampling.constraints_for(self, steering, request, reading)
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
-        return sampling.stream(self, request, count, sampler, constraints, backend, threads)
+        return sampling.stream(self, request, count, sampler, constraints, backend, threads, precision)
 
     @checked
     def complete(
@@ -207,6 +208,7 @@ class Model:
         adapt: bool = False,
         encoding: str = "utf-8",
         backend: str = "auto",
+        precision: str = "auto",
         threads: int | None = None,
         **reading: Any,
     ) -> Score:
@@ -215,7 +217,8 @@ class Model:
             sources(files, text),
             reader_for(self._note, reading | {"encoding": encoding}),
         )
-        return scoring.score_whole(self, paths, reader, label, window, adapt, backend, threads)
+        hardware = backend, threads, precision
+        return scoring.score_whole(self, paths, reader, label, window, adapt, *hardware)
 
     @checked
     @single_threaded()
@@ -226,6 +229,7 @@ class Model:
         files: PathLike | Iterable[PathLike] = (),
         label: str | None = None,
         backend: str = "auto",
+        precision: str = "auto",
         threads: int | None = None,
         **reading: Any,
     ) -> list[Score]:
@@ -233,14 +237,10 @@ class Model:
         texts = [clean(line, "A line").removesuffix("\n") for line in several(lines)]
         if isinstance(lines, str) or any("\n" in text for text in texts):
             raise UsageError("Give a list of lines, with no line break inside any of them.")
-        scores = scoring.score_each(self, texts, [label] * len(texts), {}, backend, threads)
+        hardware: dict[str, Any] = {"backend": backend, "threads": threads, "precision": precision}
+        scores = scoring.score_each(self, texts, [label] * len(texts), {}, **hardware)
         if paths := self._files(files, reading):
-            options: dict[str, Any] = reading | {
-                "label": label,
-                "backend": backend,
-                "threads": threads,
-            }
-            groups = scoring.score_rows({"this model": self}, paths, **options)
+            groups = scoring.score_rows({"this model": self}, paths, label, **hardware, **reading)
             scores += [row.score for group in groups for row in group]
         return scores
 
@@ -303,9 +303,11 @@ class Model:
             else RunLog.from_json(training, self._path or Path("The model"))
         )
 
-    def _workers(self, characters: int, rows: int, backend: str, threads: int | None) -> Workers:
+    def _workers(
+        self, characters: int, rows: int, backend: str, threads: int | None, precision: str = "auto"
+    ) -> Workers:
         """For scoring or sampling this many characters, `rows` of them at a time."""
         # The wider the batch, the less NumPy lags: at 1,024 rows, compiling saves a fifth as much.
         work = self._config.count() * characters / (1 + rows / 256)
-        name = backend_for(backend, work, characters / rows * self._config.layers)
-        return Workers(load_backend(name, self._note), threads or core_count())
+        name = backend_for(backend, work, characters / rows * self._config.layers, precision)
+        return Workers(load_backend(name, self._note, precision), threads or core_count())

@@ -145,14 +145,14 @@ def constraints_for(
 
 def stream(
     model: "Model", request: Request, count: int, sampler: Sampler, constraints: Constraints,
-    backend: str, threads: int | None,
+    backend: str, threads: int | None, precision: str,
 ) -> Generator[Piece, None, None]:  # fmt: skip
     length = request.length
     rows, typical = min(count, MAX_ROWS), min(length, TYPICAL_LENGTHS.get(model.mode, length))
     streams = model.mode == "text" and not constraints.match
     if constraints.steers and streams:
         rows, typical = prose.WIDTH, typical * prose.WIDTH
-    workers = model._workers(count * typical, rows, backend, threads)
+    workers = model._workers(count * typical, rows, backend, threads, precision)
 
     def pieces() -> Generator[Piece, None, None]:
         with workers:

@@ -41,7 +41,8 @@ def in_parts(items: Sequence[Any], model: "Model") -> Iterator[Any]:
 
 def score_whole(
     model: "Model", paths: Sequence[str], reader: Reader,
-    label: str | None, window: int | None, adapt: bool, backend: str, threads: int | None,
+    label: str | None, window: int | None, adapt: bool,
+    backend: str, threads: int | None, precision: str,
 ) -> Score:  # fmt: skip
     options, files = model._options, reader.files(paths)
     _require_one_source_of_labels(model, reader, label)
@@ -66,7 +67,7 @@ def score_whole(
     elif label is None and not reader.is_labelled:
         size *= max(1, len(model.labels))
 
-    with model._workers(size, rows, backend, threads) as workers:
+    with model._workers(size, rows, backend, threads, precision) as workers:
         scorer = (AdaptingScorer if adapt else Scorer)(model._weights, model._tokenizer, workers)
         if is_running:
             return sum((scorer.text(chunks, window) for chunks in texts), Score())
@@ -80,14 +81,16 @@ def score_whole(
 
 def score_each(
     model: "Model", texts: Sequence[str], labels: Sequence[str | None],
-    percentiles: dict[str | None, Percentiles], backend: str = "auto", threads: int | None = None,
+    percentiles: dict[str | None, Percentiles],
+    backend: str = "auto", threads: int | None = None, precision: str = "auto",
 ) -> list[Score]:  # fmt: skip
     """Each clean text as if it were a file of its own. `percentiles` is a cache, by label."""
     options, scores = model._options, [Score()] * len(texts)
     texts = list(map(options.example if options.boundary else options.apply, texts))
     filled = [index for index, text in enumerate(texts) if text]
     size = sum(map(len, texts)) * (1 if any(labels) else max(1, len(model.labels)))
-    with model._workers(size, max(1, min(len(texts), MAX_ROWS)), backend, threads) as workers:
+    rows = max(1, min(len(texts), MAX_ROWS))
+    with model._workers(size, rows, backend, threads, precision) as workers:
         scorer = Scorer(model._weights, model._tokenizer, workers)
         sides = [[i for i in filled if (labels[i] is None) == side] for side in (False, True)]
         for part in itertools.chain(*(in_parts(side, model) for side in sides)):
@@ -124,7 +127,7 @@ def score_files(model: "Model", files: Sequence[str], **options: Any) -> Score:
 def score_rows(
     models: Mapping[str, "Model"], paths: Sequence[str], label: str | None = None,
     above: float | None = None, below: float | None = None, worst: int | None = None,
-    backend: str = "auto", threads: int | None = None, **reading: Any,
+    backend: str = "auto", threads: int | None = None, precision: str = "auto", **reading: Any,
 ) -> Iterator[list[ScoredRow]]:  # fmt: skip
     """Groups of rows as soon as they are read or, with `worst`, one group of the least likely.
 
@@ -148,7 +151,7 @@ def score_rows(
         texts = [row.text or "" for row in rows]
         labels = [row.label or label for row in rows]
         by_model = [
-            score_each(models[n], texts, labels, caches[n], backend, threads) for n in models
+            score_each(models[n], texts, labels, caches[n], backend, threads, precision) for n in models
         ]
         for row, *scores in zip(rows, *by_model, strict=True):
             name, best = min(zip(models, scores, strict=True), key=lambda pair: pair[1].nats)

@@ -24,6 +24,7 @@ class Backend(abc.ABC):
 
     name: str
     dtype: np.dtype[Any] = np.dtype(np.float32)
+    precision = "float32"  # of the products
     seconds_compiling = 0.0
 
     @abc.abstractmethod
@@ -45,6 +46,12 @@ class Backend(abc.ABC):
         Overflow is silent: callers test their results for finiteness instead.
         """
 
+    def in_float32(self) -> "Backend":
+        return self
+
+    def spin(self, word: Array, value: int) -> None:  # noqa: B027
+        """May keep this thread awake for a moment, while word[0] has this value."""
+
     def zeros(self, *shape: int) -> Array:
         return aligned_zeros(shape, self.dtype)
 
@@ -53,22 +60,25 @@ class Backend(abc.ABC):
         np.matmul(a, b, out=out)
 
     def sum_rows(self, x: Array, out: Array) -> None:
-        np.matmul(np.ones(len(x), x.dtype), x, out=out)  # BLAS is faster than x.sum(axis=0).
+        np.matmul(np.ones(x.shape[-2], x.dtype), x, out=out)  # BLAS is faster than x.sum(-2).
 
     def sum_squares(self, x: Array) -> float:
         return float(x @ x)
 
-    def softmax(self, x: Array, scale: Array | None = None) -> Array:
-        """Returns ln Σ eˣ for each row, and overwrites x.
+    def cross_entropy(self, logits: Array, targets: Array, scale: Array | None = None) -> Array:
+        """Returns −ln softmax(logits)[target] for each row, and overwrites the logits.
 
-        Given a scale for each row, x is left holding scale × softmax(x).
+        Given a scale for each row, they are left holding scale × (softmax − one-hot target), which
+        is the gradient of scale × loss.
         """
-        largest = x.max(axis=1)
-        x -= largest[:, None]  # so that eˣ cannot overflow
-        totals = np.exp(x, out=x).sum(axis=1)
+        places = np.arange(len(logits)), targets
+        logits -= logits.max(axis=1)[:, None]  # so that eˣ cannot overflow
+        chosen = logits[places]
+        totals = np.exp(logits, out=logits).sum(axis=1)
         if scale is not None:
-            x *= (scale / totals)[:, None]
-        return largest.astype(float) + np.log(totals)
+            logits *= (scale / totals)[:, None]
+            logits[places] -= scale
+        return np.log(totals).astype(float) - chosen
 
     def dropout_mask(self, out: Array, rate: float, key: tuple[int, ...], first: int = 0) -> None:
         """Set out (..., rows, hidden) to 0 with probability `rate`, else to 1 / (1 − rate).

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from charrnn.system.arrays import Array
+from charrnn.system.arrays import CACHE_LINE, Array
 
 Names = TypeVar("Names")
 NORM_EPSILON = 1e-5
@@ -102,11 +102,25 @@ def look_up_sum(table: Array, lists: Array, ids: Array, out: Array) -> None:
     out[:, : table.shape[1]] += table.take(rows, axis=0).sum(axis=1, where=rows[..., None] > 0)
 
 
-def update_rows(table: Array, ids: Array, kept: Array, steps: Array, x: Array, at: Array) -> None:
-    """table[ids] *= kept, then table[ids] += steps × x[at], as often as an id occurs."""
-    rows, places = np.unique(ids, return_inverse=True)
-    factors = np.ones(len(rows), table.dtype)
-    np.multiply.at(factors, places, kept)
-    table[rows] *= factors[:, None]
-    cells = ids.astype(np.intp)[:, None] * table.shape[1] + np.arange(table.shape[1])
-    np.add.at(table.reshape(-1), cells.ravel(), (steps[:, None] * x[at]).ravel())
+def list_rows(lists: Array, ids: Array, part: int, parts: int, rows: Array, at: Array) -> int:
+    """Write each row that lists[ids[i]] names into `rows`, and its i into `at`. Returns how many.
+
+    Only those of one part are listed. Parts share no cache line, so each may have a thread.
+    """
+    named = lists.take(ids, axis=0)
+    found = np.flatnonzero((named > 0) & (named // CACHE_LINE % parts == part))
+    rows[: len(found)], at[: len(found)] = named.take(found), found // lists.shape[1]
+    return len(found)
+
+
+def shrink_rows(table: Array, rows: Array, decays: Array, rate: float) -> None:
+    """Multiply table[row] by e^(−rate × decays[row]), as often as the row is listed."""
+    rows, times = np.unique(rows, return_counts=True)
+    table[rows] *= np.exp(-rate * times * decays[rows]).astype(table.dtype)[:, None]
+
+
+def adagrad_rows(table: Array, rows: Array, at: Array, x: Array, sums: Array, rate: float) -> None:
+    """For each row listed, sums[row] += |x[at]|². Then table[row] −= rate × x[at] / √sums[row]."""
+    np.add.at(sums, rows, np.square(x).sum(axis=1)[at])
+    cells = rows[:, None] * table.shape[1] + np.arange(table.shape[1])
+    np.add.at(table.reshape(-1), cells.ravel(), (-rate * x[at] / np.sqrt(sums[rows, None])).ravel())

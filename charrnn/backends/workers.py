@@ -2,10 +2,13 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
-from typing import Self, TypeVar
+from functools import partial
+from queue import SimpleQueue
+from threading import Event, Thread
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -37,13 +40,40 @@ def single_threaded() -> Iterator[None]:
         PROCESS_LIMIT.leave()
 
 
+class _Mailbox:
+    """A queue for one writer and one reader, who spins for a moment before it sleeps."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._queue = backend, SimpleQueue[Any]()
+        self._sent, self._taken = np.zeros(1, np.int64), 0
+
+    def put(self, item: object) -> None:
+        self._queue.put(item)
+        self._sent[0] += 1
+
+    def get(self) -> Any:
+        if self._queue.empty():
+            self._backend.spin(self._sent, self._taken)
+        self._taken += 1
+        return self._queue.get()
+
+
+def _help(jobs: _Mailbox) -> None:
+    while job := jobs.get():
+        work, answers = job
+        try:
+            answers.put((work(), None))
+        except BaseException as error:
+            answers.put((None, error))
+
+
 class Workers:
     """A pool of threads for one backend. Inside `with`, BLAS starts no threads of its own."""
 
     def __init__(self, backend: Backend, count: int, stop: Event | None = None) -> None:
         self.backend, self.count = backend, count
         self.stop = stop or Event()
-        self._closed = False
+        self._closed, self._helpers = False, list[_Mailbox]()
 
     def __enter__(self) -> Self:
         PROCESS_LIMIT.enter()
@@ -52,6 +82,8 @@ class Workers:
 
     def __exit__(self, *exception: object) -> None:
         self._closed = True
+        for jobs in self._helpers:
+            jobs.put(None)
         self._pool.shutdown(wait=False, cancel_futures=True)
         PROCESS_LIMIT.leave()
 
@@ -72,11 +104,14 @@ class Workers:
         """Whether nobody waits for results any more. Long work should ask now and then."""
         return self._closed or self.stop.is_set()
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item], seconds: float = math.inf) -> list[Result]:
         """`work` on every item at once, while this thread watches `stop`.
 
         However long the work takes, it may be abandoned, so it must change nothing lasting.
+        If it is expected to take few `seconds`, this thread joins in, which spares waking one.
         """
+        if seconds < POLL_SECONDS and not self.stop.is_set():
+            return self.complete(work, items)
         futures = [self._pool.submit(self._run, work, item) for item in items]
         results: list[Result] = []
         while len(results) < len(futures):
@@ -89,5 +124,15 @@ class Workers:
     def complete(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """As `map`, for brief work that must not be left half done. This thread joins in."""
         first, *others = items
-        futures = [self._pool.submit(self._run, work, item) for item in others]
-        return [self._run(work, first), *(future.result() for future in futures)]
+        while len(self._helpers) < len(others):
+            self._helpers.append(_Mailbox(self.backend))
+            Thread(target=_help, args=self._helpers[-1:], name="charrnn", daemon=True).start()
+        answers = [_Mailbox(self.backend) for _ in others]
+        for jobs, item, answer in zip(self._helpers, others, answers, strict=False):
+            jobs.put((partial(self._run, work, item), answer))
+        results = [self._run(work, first)]
+        for result, error in [answer.get() for answer in answers]:
+            if error:
+                raise error
+            results.append(result)
+        return results

@@ -16,7 +16,7 @@ GROUPS = {
     "N-gram tables": "ngram_order ngram_rows ngram_width ngram_lr ngram_decay",
     "Optimiser": "steps patience batch seq_len optimizer lr warmup schedule weight_decay clip",
     "Settings and output": "preset config csv html force json val_every save_every",
-    "Hardware": "backend threads mpi",
+    "Hardware": "backend precision threads mpi",
 }
 READING_GROUPS = ("Tables and labels", "Reading files")
 

@@ -47,9 +47,8 @@ class Decoder:
         self._network, backend, weights = network, network.backend, network.weights
         self._decode = backend.compile(decoding_loop(network.cell))
         self._table = network.table(np.arange(network.config.vocab_size), Scratch(backend))
-        output = backend.packed_zeros(1, network.config.hidden, network.config.vocab_size)
-        backend.pack(weights["output.W"].T[None], output)
-        self._weights = network.packed.W, network.packed.U, weights.layer_biases(), output[0]
+        packed = network.packed
+        self._weights = packed.W, packed.U, weights.layer_biases(), packed.output[0]
         ngrams, rows = network.tables
         self._ngrams = ngrams.keys, ngrams.firsts, rows, ngrams.suffixes
 

@@ -61,11 +61,14 @@ def mixed(nats_by_label: Array, prior: Array) -> Array:
 
 
 class Scorer:
-    def __init__(self, weights: Parameters, tokenizer: Tokenizer, workers: Workers) -> None:
+    def __init__(
+        self, weights: Parameters, tokenizer: Tokenizer, workers: Workers, in_float32: bool = False
+    ) -> None:
+        backend = workers.backend.in_float32() if in_float32 else workers.backend
         self._options, self._encode = tokenizer.options, tokenizer.vocabulary.encode
         self._tokenizer = tokenizer
-        self._workers, self._network = workers, Network(weights, workers.backend)
-        self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
+        self._workers, self._network = workers, Network(weights, backend)
+        self._scratch = [Scratch(backend) for _ in range(workers.count)]
 
     def text(self, chunks: Iterable[str], window: int | None = None) -> Score:
         """One whole file of running text, as `Reader.chunks` gives it, in constant memory."""

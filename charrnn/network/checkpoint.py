@@ -22,7 +22,6 @@ from charrnn.system.limits import require_memory
 from charrnn.text.tokenizer import Tokenizer
 
 FORMAT = 3
-FORMAT_WITHOUT_TABLES = 2  # Releases that read only this can still open such a model.
 KEY = "charrnn"
 FOLDER = Path("checkpoints")
 SUFFIX = ".safetensors"
@@ -49,7 +48,7 @@ def serialize(checkpoint: Checkpoint) -> bytes:
     tensors = _tensors(checkpoint.weights)
     tensors |= {STATE + name: values for name, values in (checkpoint.state or {}).items()}
     metadata: dict[str, Any] = {
-        "format": FORMAT if checkpoint.weights.tables else FORMAT_WITHOUT_TABLES,
+        "format": FORMAT,
         "written_by": __version__,
         "model": checkpoint.weights.config.to_json(),
         **checkpoint.tokenizer.to_json(),

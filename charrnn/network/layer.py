@@ -84,7 +84,8 @@ def recurrent_gradient(backend: Backend, cell: Cell, tape: Array, d_tape: Array,
         if matrix not in unset:  # The equations use it more than once.
             dU[matrix] += out
         unset.discard(matrix)
-    dU[list(unset)] = 0
+    for matrix in unset:
+        dU[matrix] = 0
 
 
 def input_gradients(

@@ -19,34 +19,30 @@ def cross_entropy(backend: Backend, logits: Array, batch: Batch) -> tuple[float,
     """
     real = batch.real.ravel()  # Padding has no loss and no gradient.
     scale = real * backend.dtype.type(1 / batch.divisor)
-    targets = np.arange(len(logits)), batch.targets.ravel()
-    target_logits = logits[targets]
-    losses = backend.softmax(logits, scale) - target_logits
-    logits[targets] -= scale
+    losses = backend.cross_entropy(logits, batch.targets.ravel(), scale)
     if batch.log_priors is None or batch.own_weights is None:
         return float(losses.sum(where=real)), logits
 
     time = len(batch.inputs)
     nats = (losses * real).reshape(time, *batch.log_priors.shape).sum(axis=0)
-    weights = _row_weights(backend, nats, batch.log_priors, batch.own_weights)
+    weights = _row_weights(nats, batch.log_priors, batch.own_weights)
     logits *= np.tile(weights.ravel().astype(backend.dtype), time)[:, None]
     return float(nats[:, 0].sum()), logits
 
 
-def _row_weights(backend: Backend, nats: Array, log_priors: Array, own_weights: Array) -> Array:
+def _row_weights(nats: Array, log_priors: Array, own_weights: Array) -> Array:
     """Adds a discriminative term to the loss: DISCRIMINATIVE × −ln P(true label | text).
 
     nats: (example, copy), under the true label and then under wrong ones. Returns the derivative of
     the whole loss by each. So the text becomes likelier under its own label, and less likely under
     each wrong one, by as much as Bayes' rule now believes in that one.
     """
-    weights, slope = log_priors - nats / SOFTENING, DISCRIMINATIVE / SOFTENING
-    backend.softmax(weights, scale=np.repeat(-slope, len(nats)))
+    scores, slope = log_priors - nats / SOFTENING, DISCRIMINATIVE / SOFTENING
+    weights = -slope * np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
     weights[:, 0] += own_weights + slope
     return weights
 
 
 def surprise(backend: Backend, logits: Array, targets: Array) -> Array:
     """The loss at each position, with a fixed cost for an unknown character. Overwrites logits."""
-    target_logits = logits[np.arange(len(logits)), targets]
-    return np.where(targets == UNKNOWN, UNKNOWN_COST, backend.softmax(logits) - target_logits)
+    return np.where(targets == UNKNOWN, UNKNOWN_COST, backend.cross_entropy(logits, targets))

@@ -16,6 +16,8 @@ from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
 from charrnn.system.errors import DivergenceError
 
+NONE = np.arange(0)
+
 
 class Distinct(NamedTuple):
     """The first layer's Wx is computed once for each distinct input, then looked up."""
@@ -26,9 +28,11 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, ids: Array | None, times: int = 1) -> "Distinct":
         """np.unique(ids, return_inverse=True), without its sort. The ids repeat `times` times."""
-        ids = np.arange(0) if ids is None else ids.ravel()
-        present = np.bincount(ids) > 0
-        return cls(present.nonzero()[0], np.tile((present.cumsum() - 1)[ids], times))
+        if ids is None:
+            return cls(NONE, NONE)
+        present = np.bincount(ids.ravel()) > 0
+        lookup = (present.cumsum() - 1).take(ids.ravel())
+        return cls(present.nonzero()[0], np.tile(lookup, times) if times > 1 else lookup)
 
 
 class Activations(NamedTuple):
@@ -106,7 +110,7 @@ def layer_stack(cell: Cell) -> Callable[..., None]:
 
 
 class Packed:
-    """Copies of every W and U, or of their transposes, in the layout of the backend's products."""
+    """Copies of every matrix, or of their transposes, in the layout of the backend's products."""
 
     def __init__(self, weights: Parameters, backend: Backend, transposed: bool) -> None:
         self._weights, self._backend = weights, backend
@@ -116,6 +120,8 @@ class Packed:
         self.W = backend.packed_zeros(layers - 1, len(W), *U.shape[1:])  # of the upper layers
         if weights.config.embed:  # A one-hot input needs no product.
             self.first_W = backend.packed_zeros(*W.transpose(self._axes).shape)
+        self._output = weights["output.W"].T[None].transpose(self._axes)
+        self.output = backend.packed_zeros(*self._output.shape)
         for index in range(layers):
             self.pack(index)
 
@@ -127,6 +133,8 @@ class Packed:
         if index or self._weights.config.embed:
             out = self.W[index - 1] if index else self.first_W
             self._backend.pack(W.transpose(self._axes), out)
+        if index == 0:
+            self._backend.pack(self._output, self.output)
 
 
 class Network:
@@ -168,7 +176,7 @@ class Network:
 
     def contexts(self, state: Array) -> Array:
         """(rows,): the longest n-gram that each row has just read. Empty with no tables."""
-        return (state[0, -1, :, 0] if self.weights.tables else np.zeros(0)).astype(np.intp)
+        return state[0, -1, :, 0].astype(np.intp) if self.weights.tables else NONE
 
     def store(self, slabs: Array, contexts: Array, state: Array) -> Array:
         """Write a step of the tapes, and the contexts after it, into `state`."""
@@ -225,12 +233,11 @@ class Network:
         dropout = outputs[:0] if masks is None else masks
         self._stack(*inputs, *layers, tapes, slabs, dropout, outputs)
 
-        # With the vocabulary as the slow axis in memory, the softmax sums whole vectors.
-        logits = scratch.array("logits", self.config.vocab_size, ids.size)
-        self.backend.matmul(self.weights["output.W"], outputs[-1].T, logits)
-        logits += self.weights["output.b"][:, None]
+        logits = scratch.array("logits", ids.size, self.config.vocab_size)
+        bias = self.weights["output.b"][None]
+        self.backend.compile(project)(outputs[-1], self.packed.output, bias, logits[None])
         state = self.store(tapes[:, :, -1], last, np.zeros_like(state, tapes.dtype))
-        return Activations(logits.T, state, symbols, row_labels, tapes, outputs, masks, contexts)
+        return Activations(logits, state, symbols, row_labels, tapes, outputs, masks, contexts)
 
     def backward(
         self, forward: Activations, d_logits: Array, gradients: Parameters, scratch: Scratch
@@ -238,12 +245,12 @@ class Network:
         """Set all of `gradients`. The result lives in `scratch`."""
         backend, cell, transposed = self.backend, self.cell, self.transposed
         backend.matmul(d_logits.T, forward.outputs[-1], gradients["output.W"])
-        d_logits.sum(axis=0, out=gradients["output.b"])
+        backend.sum_rows(d_logits, gradients["output.b"])
 
         # One tape of gradients serves every layer, which leaves its dx there as the next one's dh.
         d_tape = scratch.array("d_tape", *forward.tapes[0].shape)
         d_sums, dh = by_position(d_tape)[: cell.filled], by_position(d_tape)[cell.index("h")]
-        backend.matmul(d_logits, self.weights["output.W"], dh)
+        backend.compile(layer.project_backward)(d_logits[None], transposed.output, dh)
         d_state = scratch.array("d_state", *forward.state[:, : len(self.carried)].shape)
         for index, tape in reversed(list(enumerate(forward.tapes))):
             dW, dU, db = gradients.layer(index)
@@ -272,7 +279,7 @@ class Network:
         d_table = scratch.array("d_table", len(d_sums), len(symbols), self.config.hidden)
         self.backend.compile(look_up_backward)(d_sums, forward.symbols.lookup, d_table)
         if self.cell.biases:
-            d_table.sum(axis=1, out=db)
+            self.backend.sum_rows(d_table, db)
         if self.config.embed:
             x = self.weights["embedding"][symbols]
             dx = scratch.array("d_embedding", *x.shape)

@@ -6,7 +6,7 @@ docs/training.md states the rule in words, with the experiments behind it.
 import math
 from collections.abc import Callable
 
-from charrnn.backends.choice import backend_for, threads_for
+from charrnn.backends.choice import backend_for, precision_for, threads_for
 from charrnn.network.config import ModelConfig
 from charrnn.settings.cell_files import cell_name
 from charrnn.settings.options import flag
@@ -21,8 +21,8 @@ NEGATIVES = 3
 LABELLED = 0.4  # A classifier has the width and the epochs for this fraction of its text.
 STEPPING_FRACTION = 0.9  # of a timed run
 
-# The characters a second at which a model trains on these batches, backend and threads.
-MeasureSpeed = Callable[[ModelConfig, Batches, str, int], float]
+# The characters a second at which a model trains on these batches, backend, precision and threads.
+MeasureSpeed = Callable[[ModelConfig, Batches, str, str, int], float]
 
 
 def complete(
@@ -51,9 +51,10 @@ def complete(
         )
 
     if seconds := chosen.get("time"):
-        chosen["backend"] = backend_for(chosen["backend"], TYPICAL_SPEED * seconds / 8, 0)
+        chosen["backend"] = _backend(chosen, TYPICAL_SPEED * seconds / 8, 0)
         trial = sized(TYPICAL_SPEED * min(seconds, 60), characters)
-        speed = measure(trial, batches, chosen["backend"], _threads(chosen, trial, batches))
+        hardware = chosen["backend"], _precision(chosen, trial), _threads(chosen, trial, batches)
+        speed = measure(trial, batches, *hardware)
         work = _cost(trial) * speed * seconds * STEPPING_FRACTION
         config = sized(work, 2 * characters)
         steps = math.ceil(work / _cost(config) / batches.characters_per_step)
@@ -78,9 +79,8 @@ def complete(
             raise UsageError(f"--ngram-width can be at most --hidden, which is {config.hidden}.")
     chosen.setdefault("val_every", _validation_interval(steps, corpus, batches))
     time_steps = 3 * config.layers * seen / chosen["batch"]
-    chosen["backend"] = backend_for(
-        chosen["backend"], seen * _cost(config) * (1 + negatives), time_steps
-    )
+    chosen["backend"] = _backend(chosen, seen * _cost(config) * (1 + negatives), time_steps)
+    chosen["precision"] = _precision(chosen, config)
     chosen["threads"] = _threads(chosen, config, batches)
     return Recipe(**chosen), batches
 
@@ -177,6 +177,14 @@ def _validation_interval(steps: int, corpus: Corpus, batches: Batches) -> int:
     """Twenty validations a run, but never so many that they take a tenth of it."""
     cheap_enough = math.ceil(8 * corpus.held_out_characters / batches.characters_per_step)
     return max(1, cheap_enough, min(steps // 20, 2000))
+
+
+def _backend(chosen: Settings, multiply_adds: float, time_steps: float) -> str:
+    return backend_for(chosen["backend"], multiply_adds, time_steps, chosen["precision"])
+
+
+def _precision(chosen: Settings, config: ModelConfig) -> str:
+    return precision_for(chosen["precision"], chosen["backend"], config.hidden)
 
 
 def _threads(chosen: Settings, config: ModelConfig, batches: Batches) -> int:

@@ -144,6 +144,9 @@ class Recipe:
     backend: str = option(
         "NAME", OneOf(("auto", "numpy", "compiled")),
         "numpy, compiled, or auto, which compiles when the job is large enough to gain.", "auto")
+    precision: str = option(
+        "NAME", OneOf(("auto", "float32", "mixed")),
+        "mixed multiplies in 16 bits. auto picks it for training, where it is faster.", "auto")
     threads: int = option(
         "N", whole(1, 1024), "Threads. Otherwise as many cores as the job can keep busy.")
     val_every: int = option("N", whole(1), "Steps between validations.")

@@ -6,14 +6,16 @@ to the same over a pass however rare it is. By then it holds mostly what other p
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from charrnn.backends.backend import Backend
-from charrnn.backends.primitives import update_rows
+from charrnn.backends.primitives import adagrad_rows, list_rows, shrink_rows
+from charrnn.backends.workers import Workers
 from charrnn.network.ngrams import Tables
 from charrnn.system.arrays import Array
+from charrnn.text.spans import Batch
 
 FIRST_SUM = 0.2  # of squared gradients, which keeps a row's first steps from being the largest
 # A frequent n-gram owes little to any one place. Beyond this count, it shrinks less in a pass.
@@ -21,47 +23,44 @@ FREQUENT, POWER = 10, 0.3
 
 
 class RowGradient(NamedTuple):
-    """One thread's part of the tables' gradient. A *use* is one row at one position."""
+    """One thread's part of the tables' gradient."""
 
-    values: Array  # (positions, width): of the summed loss, for every row used there
-    rows: Array  # (uses,)
-    positions: Array  # (uses,)
-    squares: Array  # (uses,): the squared norm of the gradient
+    contexts: Array  # (positions,)
+    values: Array  # (positions, width): of the summed loss, for each row of that context
 
     @classmethod
-    def of(cls, tables: Tables, contexts: Array, d_rows: Array, divisor: float) -> Self:
-        values = d_rows * d_rows.dtype.type(divisor)
-        squares = np.einsum("ij,ij->i", values, values)
-        suffixes = tables.ngrams.suffixes.take(contexts * (squares != 0), axis=0)  # Not padding.
-        uses = np.flatnonzero(suffixes)
-        positions = uses // suffixes.shape[1]
-        return cls(values, suffixes.take(uses), positions, squares.take(positions))
+    def of(cls, contexts: Array, d_rows: Array, batch: Batch) -> Self:
+        return cls(contexts * batch.real.ravel(), d_rows * d_rows.dtype.type(batch.divisor))
 
 
-def _update(table: Array, ids: Array, kept: Array, steps: Array, x: Array, at: Array) -> None:
-    update_rows(table, ids, kept, steps, x, at)
+def update_rows(
+    table: Array, sums: Array, decays: Array, suffixes: Array, contexts: Array, values: Array,
+    rate: float, decay: float, part: int, parts: int, room: Array,
+) -> None:  # fmt: skip
+    count = list_rows(suffixes, contexts, part, parts, room[0], room[1])
+    rows, positions = room[0, :count], room[1, :count]
+    shrink_rows(table, rows, decays, decay)
+    adagrad_rows(table, rows, positions, values, sums, rate)
 
 
 class Adagrad:
     def __init__(
-        self, tables: Tables, backend: Backend, sums: Array, rate: float, decay: float = 0.0
+        self, tables: Tables, workers: Workers, sums: Array, rate: float, decay: float = 0.0
     ) -> None:
         """`rate` and `decay` are multiples of the net's rate. `sums` (ngrams,) change in place."""
-        self._rows, self._sums, self._rate = tables.rows, sums, rate
-        counts = tables.ngrams.counts
-        self._decays = decay / counts * np.minimum(1, FREQUENT / counts) ** POWER
-        self._kernel = backend.compile(_update)
-        self.update([RowGradient.of(tables, np.arange(0), tables.rows[:0], 1)], 0.0)  # Compile now.
+        self._workers, self._rate, self._decay = workers, rate, decay
+        _, counts, _, self._suffixes = tables.ngrams
+        decays = np.minimum(1, FREQUENT / counts) ** POWER / counts
+        kernel = workers.backend.compile(update_rows)
+        self._kernel = partial(kernel, tables.rows, sums, decays, self._suffixes)
+        self._rooms = np.empty((workers.count, 2, 0), np.intp)
+        self._kernel(np.arange(0), tables.rows[:0], 0.0, 0.0, 0, 1, self._rooms[0])  # Compile now.
 
-    def update(self, parts: Sequence[RowGradient], rate: float) -> None:
-        """But for rounding, it does not matter how the batch was divided into parts."""
-        first_positions = np.cumsum([0, *(len(part.values) for part in parts)])
-        parts = [
-            part._replace(positions=part.positions + first)
-            for part, first in zip(parts, first_positions, strict=False)
-        ]
-        values, rows, positions, squares = map(np.concatenate, zip(*parts, strict=True))
-        np.add.at(self._sums, rows, squares)
-        steps = -rate * self._rate / np.sqrt(FIRST_SUM + self._sums.take(rows))
-        kept = np.exp(-rate * self._decays.take(rows))
-        self._kernel(self._rows, rows, kept, steps, values, positions)
+    def update(self, shards: Sequence[RowGradient], rate: float) -> None:
+        """Each thread updates its own rows of the tables, from every shard."""
+        contexts, values = map(np.concatenate, zip(*shards, strict=True))
+        parts, uses = self._workers.count, len(contexts) * self._suffixes.shape[1]
+        if self._rooms.shape[2] < uses:
+            self._rooms = np.empty((parts, 2, uses), np.intp)
+        update = partial(self._kernel, contexts, values, rate * self._rate, rate * self._decay)
+        self._workers.complete(lambda part: update(part, parts, self._rooms[part]), range(parts))

@@ -150,11 +150,11 @@ class Job:
         return Run(state, corpus, batches, parallel)
 
     def measure_speed(
-        self, config: ModelConfig, batches: Batches, backend_name: str, threads: int
+        self, config: ModelConfig, batches: Batches, backend_name: str, precision: str, threads: int
     ) -> float:
         """Characters a second, from the first few steps of a throwaway model."""
         self.require_memory(config, batches, threads)
-        backend = load_backend(backend_name, self.reader.note)
+        backend = load_backend(backend_name, self.reader.note, precision)
         parallel = replace(self, stop=Event()).parallel(config, backend, threads)
         weights = initial_parameters(config, seed=0).copy(backend)
         speeds, spent = list[float](), 0.0

@@ -89,11 +89,12 @@ def _trainer(run: Run) -> Trainer:
     network = Network(state.weights, backend)
     optimizer = Optimizer(recipe.optimizer, network, recipe.weight_decay, state.moments)
     dropout = Dropout(recipe.dropout, recipe.weight_dropout, recipe.seed)
-    rates = (
-        (recipe.ngram_lr or 0) / recipe.lr,
-        (recipe.ngram_decay or 0) / recipe.lr / recipe.copies,
-    )
-    adagrad = state.weights.tables and Adagrad(state.weights.tables, backend, state.sums, *rates)
+    adagrad = None
+    if tables := state.weights.tables:
+        rate, decay = recipe.ngram_lr or 0, (recipe.ngram_decay or 0) / recipe.copies
+        adagrad = Adagrad(
+            tables, run.parallel.workers, state.sums, rate / recipe.lr, decay / recipe.lr
+        )
     return Trainer(network, optimizer, run.parallel, dropout, recipe.clip, adagrad)
 
 
@@ -135,7 +136,7 @@ def _validate(run: Run) -> bool:
 def _calibrate(run: Run) -> None:
     state, recipe = run.state, run.state.log.recipe
     if state.best and not state.calibration:
-        scorer = Scorer(state.best, state.tokenizer, run.parallel.workers)
+        scorer = Scorer(state.best, state.tokenizer, run.parallel.workers, in_float32=True)
         by_line = not (recipe.column or recipe.field or recipe.record_separator)
         calibration = calibrate(scorer, run.corpus, state.best.config.count(), by_line)
         state.calibration = calibration._asdict()

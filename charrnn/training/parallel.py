@@ -7,6 +7,7 @@ the weights. Ranks divide the rows first, add their gradients too, and all make 
 
 import contextlib
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -61,6 +62,7 @@ class Parallel:
         self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
         size = config.count()
         self._slices = split(size, min(workers.count, size // PARAMETERS_WORTH_A_THREAD))
+        self._seconds_a_position = math.inf
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -104,7 +106,9 @@ class Parallel:
             return self._backend.sum_squares(total)
 
         if ours.start < ours.stop:
-            results = self.workers.map(lambda shard: work(shard, step), shards)
+            seconds, began = self._seconds_a_position * batch.inputs.size, time.perf_counter()
+            results = self.workers.map(lambda shard: work(shard, step), shards, seconds)
+            self._seconds_a_position = (time.perf_counter() - began) / batch.inputs.size
         else:  # The batch has fewer rows than the job has ranks.
             flat[:], results = 0, []
         squares = sum(self.by_slice(add))
@@ -119,7 +123,7 @@ class Parallel:
 
     def validate(self, weights: Parameters, corpus: Corpus) -> float:
         """The loss on the held-out text, which is not finite if the state overflows."""
-        scorer = Scorer(weights, corpus.tokenizer, self.workers)
+        scorer = Scorer(weights, corpus.tokenizer, self.workers, in_float32=True)
         try:
             ours = scorer.held_out(corpus, self._ranks.rank, self._ranks.size)
         except DivergenceError:

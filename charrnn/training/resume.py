@@ -4,11 +4,11 @@ import contextlib
 import math
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from charrnn.backends.choice import load_backend
+from charrnn.backends.choice import backend_for, load_backend
 from charrnn.network import checkpoint
 from charrnn.settings.cell_files import require_same_cell
 from charrnn.settings.options import flag
@@ -24,7 +24,7 @@ from charrnn.training.state import RunLog, TrainingState
 
 # These say how long, where and from which bytes a run goes on, not what it learns.
 FREE_ON_RESUME = (
-    *BUDGETS, "patience", "backend", "threads", "save_every", "val_file",
+    *BUDGETS, "patience", "backend", "precision", "threads", "save_every", "val_file",
     *(key for key in (*READING, *LABELLING) if key != "record_separator"),
 )  # fmt: skip
 
@@ -45,8 +45,8 @@ def resumed_run(job: Job, path: Path) -> Iterator[Run]:
             )
         log = RunLog.from_json(saved.training, path)
         require_same_cell("--resume", asked, saved.weights.config)
-        settings = _continued(log, asked)
-        backend = load_backend(settings["backend"], job.reader.note)
+        settings = _continued(log, asked, job.reader.note)
+        backend = load_backend(settings["backend"], job.reader.note, settings["precision"])
         state = TrainingState.resumed(log, saved, path, backend)
         del saved  # It is as large as the state.
 
@@ -88,7 +88,7 @@ def resumed_run(job: Job, path: Path) -> Iterator[Run]:
         yield run
 
 
-def _continued(log: RunLog, asked: Settings) -> Settings:
+def _continued(log: RunLog, asked: Settings, note: Callable[[str], None]) -> Settings:
     stored = log.recipe.settings()
     if asked.get("init_from") == UNSAVED:
         raise UsageError("A run goes on from its own weights. Leave out --init-from or --resume.")
@@ -102,9 +102,15 @@ def _continued(log: RunLog, asked: Settings) -> Settings:
                 f"{value}. Leave it out, or use --init-from to start a new run from these weights."
             )
     changes = {key: asked[key] for key in FREE_ON_RESUME if key in asked}
-    if changes.get("backend") == "auto":
-        del changes["backend"]
+    for key in ("backend", "precision"):
+        if changes.get(key) == "auto":
+            del changes[key]
     settings = overridden(stored, changes)
+    if changes.get("precision") == "mixed":
+        settings["backend"] = backend_for(changes.get("backend", "auto"), 0, 0, "mixed")
+    elif (settings["backend"], settings["precision"]) == ("numpy", "mixed"):
+        note("The run goes on in float32, since the numpy backend has no mixed precision.")
+        settings["precision"] = "float32"
     total = Recipe(**settings).total_steps(log.steps_per_epoch)
     if (total or math.inf) < log.step or asked.get("time", math.inf) < log.seconds:
         raise UsageError(

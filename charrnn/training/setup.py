@@ -117,7 +117,7 @@ class Setup:
         weights.tables = tables
         text = list(map(str, job.files)), working_folder(), self._digest, len(corpus.train)
         log = RunLog(recipe, asked, *text, batches.steps_per_epoch)
-        backend = load_backend(recipe.backend, job.reader.note)
+        backend = load_backend(recipe.backend, job.reader.note, recipe.precision)
         state = TrainingState(log, weights, corpus.tokenizer, backend)
         return job.run(state, corpus, batches, backend)
 

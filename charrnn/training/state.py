@@ -21,6 +21,7 @@ from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.text.splitting import SPLIT
 from charrnn.text.tokenizer import Tokenizer
+from charrnn.training.adagrad import FIRST_SUM
 from charrnn.training.history import History, stored_number
 from charrnn.training.optimizers import MOMENTS
 
@@ -85,7 +86,8 @@ class RunLog:
         try:
             numbers = [f for f in dataclasses.fields(cls) if f.type in (int, float)]
             parts: dict[str, Any] = {f.name: stored_number(f.type, data[f.name]) for f in numbers}
-            parts["recipe"] = Recipe(**read_settings(dict(data["recipe"]), "its recipe"))
+            recipe = {"precision": "float32"} | data["recipe"]  # Formats 1 and 2 have no other.
+            parts["recipe"] = Recipe(**read_settings(recipe, "its recipe"))
             parts["asked"] = read_settings(dict(data["asked"]), "its recipe")
             parts["history"] = History.from_json(data["history"])
             log = cls(**data | parts)
@@ -95,7 +97,7 @@ class RunLog:
                 and all(isinstance(t, str) and "\0" not in t for t in (*log.files, log.folder))
                 and isinstance(log.digest, str)
                 and any(getattr(log.recipe, budget) for budget in BUDGETS)
-                and log.recipe.backend != "auto"
+                and "auto" not in (log.recipe.backend, log.recipe.precision)
             ):
                 raise ValueError("its training log holds an impossible value")
         except (KeyError, TypeError, ValueError, OverflowError, UsageError) as error:
@@ -109,6 +111,7 @@ class RunLog:
         stepping = self.seconds_stepping
         return {
             "backend": self.recipe.backend,
+            "precision": self.recipe.precision,
             "seed": self.recipe.seed,
             "steps": self.step,
             "seconds": self.seconds,
@@ -129,7 +132,7 @@ class TrainingState:
         self.best: Parameters | None = None  # None until a validation
         self.calibration: dict[str, Any] | None = None  # of `best`, once a run has ended with it
         self.moments = backend.zeros(MOMENTS[log.recipe.optimizer], config.count())
-        self.sums = backend.zeros(config.ngram_rows)  # of each n-gram's squared gradients
+        self.sums = backend.zeros(config.ngram_rows) + FIRST_SUM  # of n-grams' squared gradients
         # The recurrent state after the last batch.
         self.carry = backend.zeros(*config.state_shape(log.recipe.batch * log.recipe.copies))
 
@@ -168,7 +171,7 @@ class TrainingState:
         finite = all(np.isfinite(values).all() for values in (self.moments, self.carry))
         if rows := len(self.sums):
             contexts = self.carry[0, -1, :, 0]
-            finite &= bool(self.sums.min() >= 0 and 0 <= contexts.min() <= contexts.max() < rows)
+            finite &= bool(self.sums.min() > 0 and 0 <= contexts.min() <= contexts.max() < rows)
         return finite and self.weights.are_sound()
 
     def _arrays(self) -> dict[str, Array]:

@@ -28,8 +28,7 @@ class Trainer(NamedTuple):
         forward = network.forward(batch.inputs, state, scratch, masks, batch.labels)  # 1. forward
         nats, d_logits = cross_entropy(network.backend, forward.logits, batch)  # 2. loss
         d_rows = network.backward(forward, d_logits, gradients, scratch).d_rows  # 3. backward
-        tables = network.weights.tables
-        rows = tables and RowGradient.of(tables, forward.contexts, d_rows, batch.divisor)
+        rows = network.weights.tables and RowGradient.of(forward.contexts, d_rows, batch)
         return Outcome(nats, forward.state, rows)
 
     def step(self, batch: Batch, carry: Array, rate: float, step: int) -> Gradient:
@@ -44,8 +43,7 @@ class Trainer(NamedTuple):
         scale = self.clip / gradient.norm if 0 < self.clip < gradient.norm else 1.0  # 4. clip
         self.parallel.by_slice(self.optimizer.update, gradient.flat, scale, rate, step)  # 5. update
         if self.adagrad:
-            with self.network.backend.arithmetic():
-                self.adagrad.update(gradient.rows, rate)
+            self.adagrad.update(gradient.rows, rate)
 
         carry[:, :, :rows] = gradient.state
         return gradient

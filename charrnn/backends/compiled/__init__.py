@@ -6,9 +6,11 @@
     vector.py    a vector register that behaves like a NumPy array
     each.py      `each`: a rule run on vectors
     products.py  `matmul` and `matmul_add`, on packed weights
+    mixed.py     the same in 16 bits, with the arithmetic of bfloat16.py
     tile.py      their inner loop: a block of the product held in registers
     host.py      the size of that block on this processor
     views.py     the primitives that select or copy rows
+    softmax.py   the softmax; norms.py and tables.py are the other primitives
     denormals.py switches off the processor's slow path for tiny numbers
 
 LLVM IR is a typed assembly language with as many registers as one likes. Code here that takes a

@@ -2,25 +2,27 @@
 
 import contextlib
 import functools
+import importlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from threading import Lock
+from threading import Lock, local
 from typing import Any, cast
 
 import numpy as np
 
 from charrnn.backends.backend import Backend, Kernel
-from charrnn.backends.compiled import denormals, each, kernels, norms, products, tables, views  # noqa: F401
+from charrnn.backends.compiled import denormals, kernels, mixed, products, softmax, spinning
+from charrnn.backends.compiled.host import HAS_BFLOAT16 as HAS_BFLOAT16
+from charrnn.backends.compiled.host import IS_BFLOAT16_FASTER as IS_BFLOAT16_FASTER
 from charrnn.system.arrays import Array
 
-# Importing each, norms, products, tables and views is what teaches Numba the primitives.
+for module in ("each", "norms", "tables", "views"):  # They teach Numba the other primitives.
+    importlib.import_module(f"{__package__}.{module}")
 
 _built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whichever backend asked.
 _building = Lock()
-if hasattr(
-    os, "register_at_fork"
-):  # Or a child could inherit the lock from a thread that it lacks.
+if hasattr(os, "register_at_fork"):  # Or a child could inherit the lock, and not its holder.
     os.register_at_fork(
         before=_building.acquire,
         after_in_parent=_building.release,
@@ -32,26 +34,30 @@ class CompiledBackend(Backend):
     """float32 only. A kernel is built at its first call, for the types that it is given then."""
 
     name = "compiled"
+    _products: Any = ((products.tiled_matmul_add, "float32", "float32"),)  # Kernels call these.
 
     def __init__(self, on_compile: Callable[[bool], None]) -> None:
         self._announce = functools.cache(on_compile)
 
     def compile(self, kernel: Kernel) -> Kernel:
+        key = kernel, self.precision
+
         def run(*arguments: Any) -> None:
-            if kernel not in _built:
-                self._build(kernel, arguments)
-            _built[kernel](*arguments)
+            if key not in _built:
+                self._build(key, arguments)
+            _built[key](spinning.IN_PYTHON, arguments)
 
         return cast(Kernel, run)
 
-    def _build(self, kernel: Any, arguments: tuple[Any, ...]) -> None:
+    def _build(self, key: tuple[Any, str], arguments: tuple[Any, ...]) -> None:
         with _building:
-            if kernel not in _built:
+            if key not in _built:
                 start = time.perf_counter()
-                if not _built:
-                    _built[products.tiled_matmul_add] = products.link(self._announce)
-                signature = kernels.signature_of(arguments)
-                _built[kernel] = kernels.build(kernel, signature, self._announce)
+                for body, x, weight in self._products:
+                    if (x, weight) not in _built:
+                        _built[x, weight] = products.link(body, x, weight, self._announce)
+                signature = kernels.signature_of((spinning.IN_PYTHON, arguments))
+                _built[key] = kernels.build(spinning.taking_turns(key[0]), signature, self._announce)
                 self.seconds_compiling += time.perf_counter() - start
 
     def packed_zeros(self, *shape: int) -> Array:
@@ -60,6 +66,19 @@ class CompiledBackend(Backend):
 
     def pack(self, weights: Array, out: Array) -> None:
         self.compile(products.pack)(weights, out)
+
+    def matmul(self, a: Array, b: Array, out: Array) -> None:
+        spinning.IN_PYTHON[0] = 0
+        super().matmul(a, b, out)
+
+    def spin(self, word: Array, value: int) -> None:
+        self.compile(spinning.wait_for_change)(word, value)
+
+    def cross_entropy(self, logits: Array, targets: Array, scale: Array | None = None) -> Array:
+        chosen, totals = np.empty((2, len(logits)), self.dtype)
+        scale = totals[:0] if scale is None else scale
+        self.compile(softmax.cross_entropy)(logits, targets, scale, chosen, totals)
+        return np.log(totals).astype(float) - chosen
 
     @contextlib.contextmanager
     def arithmetic(self) -> Iterator[None]:
@@ -71,3 +90,33 @@ class CompiledBackend(Backend):
                 yield
         finally:
             swap(bits)
+
+
+class MixedBackend(CompiledBackend):
+    """Its products round their operands to bfloat16. All else stays float32."""
+
+    precision = "mixed"
+    _products = (
+        (products.tiled_matmul_add, "uint32", "uint32"),
+        (mixed.mixed_matmul_add, "float32", "uint32"),
+    )
+
+    def __init__(self, on_compile: Callable[[bool], None]) -> None:
+        super().__init__(on_compile)
+        self._float32, self._thread = CompiledBackend(self._announce), local()
+
+    def in_float32(self) -> Backend:
+        return self._float32
+
+    def packed_zeros(self, *shape: int) -> Array:
+        *stack, depth, columns = shape
+        return super().packed_zeros(*stack, -(-depth // 2), columns).view(np.uint32)
+
+    def pack(self, weights: Array, out: Array) -> None:
+        self.compile(mixed.pack)(weights, out)
+
+    def matmul(self, a: Array, b: Array, out: Array) -> None:
+        rooms = vars(self._thread)
+        if out.shape not in rooms:
+            rooms[out.shape] = [self.packed_zeros(2 * mixed.LARGE_PAIRS, n) for n in out.shape]
+        self.compile(mixed.large_product)(a, b, out, *rooms[out.shape])

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
@@ -18,9 +19,8 @@ def _accept(context: Any) -> Any:
     def result(rule: Any, inputs: Any, outputs: Any) -> Any:
         arrays = [kind for kind in inputs if not isinstance(kind, types.Number)] + list(outputs)
         ranks = {kind.ndim for kind in arrays}
-        if all(kind.dtype == types.float32 for kind in arrays) and (
-            len(ranks) == 1 or ranks == {1, 2}
-        ):
+        fit = all(kind.dtype in (types.float32, types.uint32) for kind in arrays)  # uint32: pairs
+        if fit and (len(ranks) == 1 or ranks == {1, 2}):
             return types.void
         return None
 
@@ -61,25 +61,33 @@ def total(rule: Callable[..., Any], inputs: tuple[Any, ...]) -> float:
     raise NotImplementedError
 
 
-@type_callable(total)
-def _accept_total(context: Any) -> Any:
-    return lambda rule, inputs: types.float32
+def largest(rule: Callable[..., Any], inputs: tuple[Any, ...]) -> float:
+    """As `total`, for their maximum."""
+    raise NotImplementedError
 
 
-@lower_builtin(total, types.Function, types.BaseTuple)
-def _write_total(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _write_reduction(
+    join: Any, neutral: float, context: Any, builder: Any, signature: Any, arguments: Any
+) -> Any:
     inputs = _operands(context, builder, signature.args[1], arguments[1])
     arrays = [x for x in inputs if not isinstance(x, Vector)]
     _require_alike(context, builder, arrays[0], arrays)
-    sums = cgutils.alloca_once_value(builder, Vector.of(builder, 0).register)
+    so_far = cgutils.alloca_once_value(builder, Vector.of(builder, neutral).register)
 
     def add(start: Any, count: Any) -> None:
         vectors = (_load(builder, x, lambda a: builder.gep(a.data, [start]), count) for x in inputs)
-        value = signature.args[0].typing_key(*vectors).first(count)
-        builder.store((Vector(builder, builder.load(sums)) + value).register, sums)
+        value = signature.args[0].typing_key(*vectors).first(count, neutral)
+        builder.store(join(Vector(builder, builder.load(so_far)), value).register, so_far)
 
     _by_vectors(builder, arrays[0].nitems, add)
-    return Vector(builder, builder.load(sums)).sum()
+    return Vector(builder, builder.load(so_far)).reduced(join)
+
+
+for _name, _join, _neutral in ((total, np.add, 0.0), (largest, np.maximum, -np.inf)):
+    type_callable(_name)(lambda context: lambda rule, inputs: types.float32)
+    lower_builtin(_name, types.Function, types.BaseTuple)(
+        functools.partial(_write_reduction, _join, _neutral)
+    )
 
 
 def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:

@@ -63,5 +63,8 @@ def _renamed(function: Any, digest: str) -> Any:
 
 def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """One kernel serves every layout of array; the primitives check strides as they run."""
-    kinds = map(numba.typeof, arguments)
+    kinds = [
+        types.Tuple(signature_of(value)) if isinstance(value, tuple) else numba.typeof(value)
+        for value in arguments
+    ]
     return tuple(kind.copy(layout="A") if isinstance(kind, types.Array) else kind for kind in kinds)

@@ -77,23 +77,31 @@ def tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
 
 # Numba would copy the tiles into every caller and optimise them again, which triples the time to
 # compile. So they are built once, and other kernels call them by name, as they would a C function.
-SYMBOL = "charrnn_matmul_add"
-SIGNATURE = (types.float32[:, :], types.float32[:, :, :], types.float32[:, :])
+KINDS = ("float32", "float32"), ("uint32", "uint32"), ("float32", "uint32")  # of x and the weight
 
 
-def link(on_compile: Callable[[bool], None]) -> Any:
-    """Must run before any other kernel is built or loaded, and its result must be kept."""
-    dispatcher = kernels.build(tiled_matmul_add, SIGNATURE, on_compile)
+def _signature(x: str, weight: str) -> tuple[Any, ...]:
+    return getattr(types, x)[:, :], getattr(types, weight)[:, :, :], types.float32[:, :]
+
+
+def _symbol(signature: tuple[Any, ...]) -> str:
+    return f"charrnn_matmul_add_{signature[0].dtype}_{signature[1].dtype}"
+
+
+def link(kernel: Any, x: str, weight: str, on_compile: Callable[[bool], None]) -> Any:
+    """Make `kernel` the body of `matmul_add` for these types. Keep the result."""
+    dispatcher = kernels.build(kernel, signature := _signature(x, weight), on_compile)
     [built] = dispatcher.overloads.values()
-    binding.add_symbol(SYMBOL, built.library.get_pointer_to_function(built.fndesc.llvm_func_name))
+    address = built.library.get_pointer_to_function(built.fndesc.llvm_func_name)
+    binding.add_symbol(_symbol(signature), address)
     return dispatcher
 
 
 @type_callable(primitives.matmul_add)
 def _accept(context: Any) -> Any:
     def result(x: Any, weight: Any, out: Any) -> Any:
-        fits = tuple(kind.copy(layout="A") for kind in (x, weight, out)) == SIGNATURE
-        return types.void(*SIGNATURE) if fits else None
+        given = tuple(kind.copy(layout="A") for kind in (x, weight, out))
+        return types.void(*given) if given in [_signature(*kinds) for kinds in KINDS] else None
 
     return result
 
@@ -101,9 +109,9 @@ def _accept(context: Any) -> Any:
 @lower_builtin(primitives.matmul_add, types.Array, types.Array, types.Array)
 def _call_by_name(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     convention = context.call_conv
-    kind = convention.get_function_type(types.void, SIGNATURE)
-    function = cgutils.get_or_insert_function(builder.module, kind, SYMBOL)
-    status, _ = convention.call_function(builder, function, types.void, SIGNATURE, arguments)
+    kind = convention.get_function_type(types.void, signature.args)
+    function = cgutils.get_or_insert_function(builder.module, kind, _symbol(signature.args))
+    status, _ = convention.call_function(builder, function, types.void, signature.args, arguments)
     with cgutils.if_unlikely(builder, status.is_error):
         convention.return_status_propagate(builder, status)
     return context.get_dummy_value()

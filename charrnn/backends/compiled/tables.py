@@ -2,17 +2,40 @@
 
 from typing import Any
 
-from numba.extending import overload, register_jitable
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload, register_jitable
 
 from charrnn.backends import primitives
+from charrnn.backends.compiled.each import total
 from charrnn.backends.compiled.kernels import OPTIONS
 from charrnn.backends.primitives import SYMBOL_BITS, each
-from charrnn.system.arrays import Array
+from charrnn.system.arrays import CACHE_LINE, Array
+
+AHEAD = 12  # The tables are far larger than a cache, so a row is asked for this long before its use.
+
+
+@intrinsic
+def _fetch(typing: Any, row: Any) -> Any:
+    """Start to bring a row into the cache, and do not wait for it."""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, word = context.make_array(row)(context, builder, arguments[0]), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        size, start = builder.mul(array.nitems, array.itemsize), array.data
+        with cgutils.for_range_slice(builder, size.type(0), size, size.type(CACHE_LINE)) as (at, _):
+            address = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [at])
+            builder.call(prefetch, [address, word(0), word(3), word(1)])
+
+    return types.void(row), write
 
 
 @register_jitable
-def _plus_times(total: Array, factor: float, x: Array) -> Array:
-    return total + factor * x
+def _plus_times(sums: Array, factor: float, x: Array) -> Array:
+    return sums + factor * x
 
 
 @register_jitable
@@ -26,6 +49,9 @@ def _follow(keys: Any, firsts: Any, suffixes: Any, ids: Any, contexts: Any) -> A
         for row in range(len(ids)):
             if not 0 <= contexts[row] < len(keys):
                 raise IndexError("follow was given a context that is out of range")
+            for suffix in suffixes[contexts[row], :2]:
+                _fetch(keys[firsts[suffix] : firsts[suffix] + 1])
+        for row in range(len(ids)):
             found = 0
             for column in range(suffixes.shape[1]):
                 suffix = int(suffixes[contexts[row], column])
@@ -39,6 +65,8 @@ def _follow(keys: Any, firsts: Any, suffixes: Any, ids: Any, contexts: Any) -> A
                 if found or not suffix:
                     break
             contexts[row] = found
+            _fetch(suffixes[found])
+            _fetch(firsts[found : found + 1])
 
     return search
 
@@ -46,22 +74,60 @@ def _follow(keys: Any, firsts: Any, suffixes: Any, ids: Any, contexts: Any) -> A
 @overload(primitives.look_up_sum, jit_options=OPTIONS, strict=False)
 def _look_up_sum(table: Any, lists: Any, ids: Any, out: Any) -> Any:
     def gather(table: Array, lists: Array, ids: Array, out: Array) -> None:
-        for place in range(len(ids)):
-            total = out[place, : table.shape[1]]
-            for row in lists[ids[place]]:
-                if not row:
-                    break
-                each(_plus_times, (total, 1.0, table[row]), (total,))
+        for place in range(-4, len(ids)):
+            _fetch(lists[ids[min(place + AHEAD, len(ids) - 1)]])
+            if place + 4 < len(ids):
+                for row in lists[ids[place + 4]]:
+                    _fetch(table[row])
+            if place >= 0:
+                sums = out[place, : table.shape[1]]
+                for row in lists[ids[place]]:
+                    if not row:
+                        break
+                    each(_plus_times, (sums, 1.0, table[row]), (sums,))
 
     return gather
 
 
-@overload(primitives.update_rows, jit_options=OPTIONS, strict=False)
-def _update_rows(table: Any, ids: Any, kept: Any, steps: Any, x: Any, at: Any) -> Any:
-    def scatter(table: Array, ids: Array, kept: Array, steps: Array, x: Array, at: Array) -> None:
-        for n in range(len(ids)):
-            each(_times, (kept[n], table[ids[n]]), (table[ids[n]],))
-        for n in range(len(ids)):
-            each(_plus_times, (table[ids[n]], steps[n], x[at[n]]), (table[ids[n]],))
+@overload(primitives.list_rows, jit_options=OPTIONS, strict=False)
+def _list_rows(lists: Any, ids: Any, part: Any, parts: Any, rows: Any, at: Any) -> Any:
+    def select(lists: Array, ids: Array, part: int, parts: int, rows: Array, at: Array) -> int:
+        if min(len(rows), len(at)) < len(ids) * lists.shape[1]:
+            raise ValueError("list_rows has too little room")
+        count = 0
+        for place in range(len(ids)):
+            _fetch(lists[ids[min(place + AHEAD, len(ids) - 1)]])
+            for row in lists[ids[place]]:
+                rows[count], at[count] = row, place
+                count += (row > 0) & (np.uint32(row // CACHE_LINE) % np.uint32(parts) == part)
+        return count
+
+    return select
+
+
+@overload(primitives.shrink_rows, jit_options=OPTIONS, strict=False)
+def _shrink_rows(table: Any, rows: Any, decays: Any, rate: Any) -> Any:
+    def shrink(table: Array, rows: Array, decays: Array, rate: float) -> None:
+        for n in range(len(rows)):
+            later, row = rows[min(n + AHEAD, len(rows) - 1)], table[rows[n]]
+            _fetch(table[later])
+            _fetch(decays[later : later + 1])
+            each(_times, (np.exp(np.float32(-rate * decays[rows[n]])), row), (row,))
+
+    return shrink
+
+
+@overload(primitives.adagrad_rows, jit_options=OPTIONS, strict=False)
+def _adagrad_rows(table: Any, rows: Any, at: Any, x: Any, sums: Any, rate: Any) -> Any:
+    def scatter(table: Array, rows: Array, at: Array, x: Array, sums: Array, rate: float) -> None:
+        square = np.float32(0)
+        for n in range(len(rows)):
+            if n == 0 or at[n] != at[n - 1]:
+                square = total(_times, (x[at[n]], x[at[n]]))
+            sums[rows[n]] += square
+        for n in range(len(rows)):
+            _fetch(table[rows[min(n + AHEAD, len(rows) - 1)]])
+            row, step = table[rows[n]], np.float32(-rate) / np.sqrt(sums[rows[n]])
+            each(_plus_times, (row, step, x[at[n]]), (row,))
 
     return scatter

@@ -6,6 +6,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from charrnn.backends.compiled.bfloat16 import plus_products
 from charrnn.backends.compiled.host import TILE
 from charrnn.backends.compiled.vector import FLOATS, Vector
 
@@ -15,6 +16,7 @@ def add_tile(typing: Any, x: Any, panel: Any, out: Any, row: Any, height: Any, c
     """out[row : row + height, column : column + TILE.width] += x[row : row + height] @ panel
 
     `panel` is contiguous, (depth, TILE.width). Columns past the end of `out` are not touched.
+    `x` and `panel` both hold float32, or both pairs of bfloat16.
     """
     return types.void(x, panel, out, types.intp, types.intp, types.intp), _write
 
@@ -42,7 +44,7 @@ def _write_shape(
     builder: Any, arrays: list[Any], row: Any, column: Any, columns_left: Any, rows: int, width: int
 ) -> None:
     x, panel, out = arrays
-    number = row.type
+    number, is_paired = row.type, x.data.type != out.data.type
 
     def address(array: Any, i: Any, j: Any) -> Any:
         down, across = cgutils.unpack_tuple(builder, array.strides)
@@ -67,9 +69,13 @@ def _write_shape(
         weights = {j: Vector.load(builder, along(line, j)) for j in offsets}
         for i in range(rows):
             value = builder.load(address(x, builder.add(row, number(i)), k))
-            factor = Vector.filled(builder, value)
+            factor = Vector.filled(builder, builder.bitcast(value, FLOATS.element))
             for j in offsets:
-                total = Vector(builder, builder.load(sums[i, j])) + factor * weights[j]
+                total = Vector(builder, builder.load(sums[i, j]))
+                if is_paired:
+                    total = plus_products(total, factor, weights[j])
+                else:
+                    total = total + factor * weights[j]
                 builder.store(total.register, sums[i, j])
 
     depth, stride = builder.extract_value(x.shape, 1), number(len(sets))

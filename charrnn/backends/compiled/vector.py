@@ -53,19 +53,20 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
             arguments = [self.register, address, ir.IntType(32)(4), _first_lanes(builder, count)]
             _call(builder, "masked.store", ir.VoidType(), arguments, ".p0")
 
-    def first(self, count: Any) -> "Vector":
-        """With zeros after `count` lanes, unless that is None."""
+    def first(self, count: Any, rest: float) -> "Vector":
+        """With `rest` after `count` lanes, unless that is None."""
         if count is None:
             return self
         lanes = _first_lanes(self.builder, count)
-        return Vector(self.builder, self.builder.select(lanes, self.register, _register(0)))
+        return Vector(self.builder, self.builder.select(lanes, self.register, _register(rest)))
 
-    def sum(self) -> Any:
-        """A register with the sum of all lanes, added pairwise."""
+    def reduced(self, join: Any) -> Any:
+        """A register with all lanes joined pairwise, as by `np.add`."""
         total, builder, half = self, self.builder, TILE.lanes
         while half := half // 2:
-            swapped = INTEGERS([lane ^ half for lane in range(TILE.lanes)])
-            total = total + Vector(builder, builder.shuffle_vector(*[total.register] * 2, swapped))
+            order = INTEGERS([lane ^ half for lane in range(TILE.lanes)])
+            swapped = builder.shuffle_vector(total.register, total.register, order)
+            total = join(total, Vector(builder, swapped))
         return builder.extract_element(total.register, ir.IntType(32)(0))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
@@ -120,8 +121,8 @@ def _exponential(y: Vector) -> tuple[Vector, Vector]:
     rounder = 1.5 * 2**23  # Adding this rounds to a whole number and leaves it in the lowest bits.
     shifted = y * (1 / math.log(2)) + rounder
     r = y - (shifted - rounder) * math.log(2)
-    exponent = builder.add(builder.bitcast(shifted.register, INTEGERS), _integers(127))
-    power = Vector(builder, builder.bitcast(builder.shl(exponent, _integers(23)), FLOATS))
+    exponent = builder.add(builder.bitcast(shifted.register, INTEGERS), integers(127))
+    power = Vector(builder, builder.bitcast(builder.shl(exponent, integers(23)), FLOATS))
 
     series: Any = 1 / math.factorial(6)
     for term in range(5, 0, -1):
@@ -135,13 +136,13 @@ def _register(operand: Vector | float) -> Any:
     return FLOATS([float(operand)] * TILE.lanes)
 
 
-def _integers(value: int) -> Any:
+def integers(value: int) -> Any:
     return INTEGERS([value] * TILE.lanes)
 
 
 def _spread(builder: Any, number: Any, kind: Any) -> Any:
     first = builder.insert_element(kind(None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _integers(0))
+    return builder.shuffle_vector(first, first, integers(0))
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:

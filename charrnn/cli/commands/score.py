@@ -14,7 +14,7 @@ from charrnn.cli.flags import argument, with_flags
 from charrnn.settings.options import LABELLING, READING
 from charrnn.system.errors import UsageError
 
-KEYS = ("label", "window", "adapt", "worst", "above", "below", "backend", "threads")
+KEYS = ("label", "window", "adapt", "worst", "above", "below", "backend", "precision", "threads")
 
 
 @with_flags(*KEYS, *READING, *LABELLING, repeated=["model"])

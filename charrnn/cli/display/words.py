@@ -46,8 +46,9 @@ def method(log: RunLog, steps: int | None) -> list[str]:
     penalties = f"decay {r.weight_decay:g}, dropout {r.dropout:g}"
     penalties += f", weight dropout {r.weight_dropout:g}" if r.weight_dropout else ""
     negatives = f", {counted(r.negatives, 'negative label')}" if r.negatives else ""
+    mixed = "mixed precision, " * (r.precision == "mixed")
     return [
         f"{length}, batch {r.batch} × {r.seq_len}{negatives}",
         f"{r.optimizer}, rate {r.lr:g}, {penalties}, clip {r.clip:g}",
-        f"{r.backend} backend, {counted(r.threads, 'thread')}, seed {r.seed}",
+        f"{r.backend} backend, {mixed}{counted(r.threads, 'thread')}, seed {r.seed}",
     ]

@@ -22,4 +22,5 @@ warmup: 0
 schedule: constant
 weight-decay: 0
 clip: 1
+precision: float32
 val-every: 10
