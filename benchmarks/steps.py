@@ -36,7 +36,10 @@ class Shape(NamedTuple):
 
 
 def charrnn_step(
-    shape: Shape, backend_name: str = "compiled", from_file: bool = False, precision: str = "float32"
+    shape: Shape,
+    backend_name: str = "compiled",
+    from_file: bool = False,
+    precision: str = "float32",
 ) -> Step:
     """`from_file` takes a hand-written cell from its equations instead."""
     from charrnn.backends.choice import load_backend, threads_for

@@ -77,6 +77,7 @@ def recipe_for(config, **changes):
         "seed": 0,
     }
     rest |= {"batch": 64, "seq_len": 8, "threads": 1, "val_every": 5, "backend": "numpy"}
+    rest |= {"precision": "float32"}
     return Recipe(**sizes | rest | changes)
 
 

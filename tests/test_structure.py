@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import ROOT
 
-ORDER = "system text backends cells network inference settings training analysis export api cli"
+ORDER = "system web text backends cells network inference settings training analysis export api cli"
 FOLDERS = ORDER.split()
 PACKAGE = ROOT / "charrnn"
 
@@ -49,6 +49,7 @@ def test_a_folder_imports_only_from_those_before_it(folder):
 
 def test_commands_reach_the_rest_only_through_the_api():
     doors = ("charrnn.api", "charrnn.cli", "charrnn.system.errors", "charrnn.settings.options")
+    doors += ("charrnn.web", "charrnn.system.escaping")  # These only show what they are given.
     for path, module, name in imports("cli/**/*.py"):
         if module == "charrnn":
             assert name in (*importlib.import_module(module).__all__, "__version__"), path
@@ -79,6 +80,8 @@ def test_the_engine_leaves_products_and_allocation_to_the_backend():
     banned = {"matmul", "dot", "vdot", "einsum", "tensordot", "exp"}
     banned |= {f + like for f in ("zeros", "ones", "empty", "full") for like in ("", "_like")}
     for path, node in nodes(*files):
+        if path == "network/ngrams.py":  # Its arrays hold the numbers of n-grams.
+            continue
         assert not isinstance(node, ast.MatMult), path
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "np":
             assert node.attr not in banned, (path, node.attr)

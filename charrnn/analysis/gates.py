@@ -16,6 +16,7 @@ from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.system.limits import require_memory
 from charrnn.text.tokenizer import Tokenizer
+from charrnn.web.strips import strips
 
 SHUT, OPEN = 0.1, 0.9  # A gate beyond these is saturated (Karpathy, Johnson and Li, 2015).
 
@@ -37,6 +38,15 @@ class Gates:
         slabs = ", ".join(self.layers[0])
         shape = f"{len(self.layers)} × {next(iter(self.layers[0].values())).shape[1]} units"
         return f"<charrnn.Gates: {slabs} of {shape}, over {len(self.text):,} characters>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        rows = {
+            f"layer {number}, mean |{name}|": np.abs(values).mean(axis=1)
+            for number, slabs in enumerate(self.layers, 1)
+            for name, values in slabs.items()
+        }
+        return strips(self.text, self.surprise, most_surprise(self.next.shape[1]), rows)
 
 
 class ExactPass(NamedTuple):
@@ -88,11 +98,16 @@ def read_gates(
 ) -> Gates:
     network, ids, _, tapes, logits = exact_pass(weights, tokenizer, text, label)
     cell = network.cell
-    names = dict.fromkeys(filter(None, [*cell.gates, cell.candidate, *reversed(cell.carried)]))
+    names = cell.titles()
     layers = [{name: tape[cell.index(name), -len(text) :, 0] for name in names} for tape in tapes]
     before = np.vstack([first_logits(network, tokenizer), logits[:-1]])
     nats = surprise(network.backend, before, ids)[-len(text) :]
     return Gates(text, layers, nats, probabilities(logits[-len(text) :]))
+
+
+def most_surprise(symbols: int) -> int:
+    """The nats at the top of a scale: somewhat worse than a uniform guess."""
+    return math.ceil(1.4 * math.log(symbols))
 
 
 def saturation(gate: Array) -> tuple[float, float]:

@@ -65,6 +65,12 @@ class Comparison(Sequence[Any]):
         words = f"; best {best.name}, val_loss {best.figures['val_loss']:.3f}" if best else ""
         return f"<charrnn.compare: {len(self)} runs{words}>"
 
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        from charrnn.api.tabulating import as_html
+
+        return as_html(self)
+
 
 def compare(
     files: PathLike | Iterable[PathLike] = (),

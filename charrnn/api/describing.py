@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from charrnn.api.model import Model
+from charrnn.api.words import sizes
 from charrnn.cells import BUILT_IN
 from charrnn.network.config import ModelConfig as ModelConfig  # The commands show these two.
 from charrnn.settings.cell_files import cell_name, equations_of
@@ -11,6 +12,8 @@ from charrnn.settings.yaml_files import dump_config
 from charrnn.system.errors import CheckpointError
 from charrnn.text.tokenizer import TextOptions
 from charrnn.training.state import RunLog as RunLog
+from charrnn.web import pages
+from charrnn.web.chart import Chart, Line
 
 EXAMPLE: dict[str, Any] = {"vocab_size": 66, "hidden": 256, "layers": 1, "embed": 64}
 
@@ -28,6 +31,20 @@ def describe(model: Model) -> Description:
     document = shape_document(model._config) | {"checkpoint": path} | model._tokenizer.to_json()
     document |= {"labels": model.labels, "training": model.training}
     return Description(path, model._config, model._options, model._log(), document)
+
+
+def as_html(model: Model) -> str:
+    """Its parts, and the curves of its run."""
+    config, curves = model._config, model.history
+    parts = [(name, how, f"{n:,}") for name, how, n in parameter_counts(config) if name[0] != " "]
+    sections = [pages.paragraph(f"{config.cell}, {sizes(config)}")]
+    sections.append(pages.table([("part", "size", "parameters"), *parts]))
+    if curves and curves["step"]:
+        lines = [Line("training", curves["step"], curves["train_loss"], 0)]
+        if curves["val_step"]:
+            lines.append(Line("validation", curves["val_step"], curves["val_loss"], 1))
+        sections.append(pages.figure(Chart("Loss in nats", "step", lines)))
+    return "\n".join(sections)
 
 
 def text_options(model: Model) -> TextOptions:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from charrnn.analysis.gates import OPEN, SHUT, Gates, half_lives, saturation
+from charrnn.analysis.gates import OPEN, SHUT, Gates, half_lives, most_surprise, saturation
 from charrnn.analysis.gradient_flow import GradientFlow, gradient_flow
 from charrnn.api.files import Note, Outputs, several
 from charrnn.api.loading import open_model
@@ -48,6 +48,10 @@ class GatesReport(NamedTuple):
     gates: Gates
     layers: list[LayerGates]  # those asked for
     unit: int | None
+
+    @property
+    def most_surprise(self) -> int:
+        return most_surprise(len(self.tokenizer.vocabulary))
 
     def series(self, values: Array) -> Array:
         """(time,): the unit asked for, or the mean of all."""

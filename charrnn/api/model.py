@@ -12,8 +12,6 @@ from charrnn.api import classifying, sampling, scoring
 from charrnn.api.files import Note, Outputs, PathLike, path_of, reader_for, several, sources
 from charrnn.backends.choice import backend_for, load_backend
 from charrnn.backends.workers import Workers, single_threaded
-from charrnn.export.to_onnx import to_onnx
-from charrnn.export.to_torch import to_torch
 from charrnn.inference import generation
 from charrnn.inference.calibration import Calibration
 from charrnn.inference.generation import Piece
@@ -38,12 +36,6 @@ from charrnn.text.reading import ignore
 from charrnn.text.tables import Row
 from charrnn.training.state import RunLog
 
-EXPORTS = {
-    "onnx": to_onnx,
-    "torch": to_torch,
-    "weights": lambda saved: serialize(saved._replace(state=None)),
-}
-
 
 class Model:
     """Comes from `train` or `load`. It never changes, so any number of threads may use it."""
@@ -62,6 +54,12 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<charrnn.Model: {self.cell}, {self.parameters:,} parameters>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        from charrnn.api.describing import as_html
+
+        return as_html(self)
 
     @property
     def cell(self) -> str:
@@ -112,10 +110,12 @@ class Model:
             save(self._saved)
 
     def export(self, path: PathLike, format: str, *, force: bool = False) -> None:
-        """Write it as "onnx", "torch" (a state dict) or "weights" (no training state)."""
+        """Write it as "js", "html", "onnx", "torch" or "weights" (with no training state)."""
+        from charrnn.api.exporting import EXPORTS
+
         content = EXPORTS[read_option("format", format)]
         with Outputs([(path_of(path), content)], force).claimed([self._path]) as save:
-            save(self._saved)
+            save(self)
 
     def sample(self, prefix: str = "", **options: Any) -> str:
         """One sample, prefix included. The options are those of `stream`."""
@@ -157,7 +157,9 @@ class Model:
         )
         constraints = sampling.constraints_for(self, steering, request, reading)
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
-        return sampling.stream(self, request, count, sampler, constraints, backend, threads, precision)
+        return sampling.stream(
+            self, request, count, sampler, constraints, backend, threads, precision
+        )
 
     @checked
     def complete(

@@ -151,7 +151,8 @@ def score_rows(
         texts = [row.text or "" for row in rows]
         labels = [row.label or label for row in rows]
         by_model = [
-            score_each(models[n], texts, labels, caches[n], backend, threads, precision) for n in models
+            score_each(models[n], texts, labels, caches[n], backend, threads, precision)
+            for n in models
         ]
         for row, *scores in zip(rows, *by_model, strict=True):
             name, best = min(zip(models, scores, strict=True), key=lambda pair: pair[1].nats)

@@ -104,7 +104,9 @@ class Workers:
         """Whether nobody waits for results any more. Long work should ask now and then."""
         return self._closed or self.stop.is_set()
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item], seconds: float = math.inf) -> list[Result]:
+    def map(
+        self, work: Callable[[Item], Result], items: Iterable[Item], seconds: float = math.inf
+    ) -> list[Result]:
         """`work` on every item at once, while this thread watches `stop`.
 
         However long the work takes, it may be abandoned, so it must change nothing lasting.

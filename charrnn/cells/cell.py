@@ -85,6 +85,16 @@ class Cell:
         )
         return W, U, b
 
+    def titles(self) -> dict[str, str]:
+        """The slabs that are worth looking at, each with its letter and what it is."""
+        titles = {name: f"{name} {kind}" for name, kind in self.gates.items()}
+        if self.keep:
+            titles[self.keep] += " (1 - keep)" if self.is_keep_inverted else " (keep)"
+        for name in filter(None, [self.candidate, *reversed(self.carried)]):
+            kind = "candidate" if name not in self.carried else "memory" if name == "c" else "state"
+            titles.setdefault(name, f"{name} {kind}")
+        return titles
+
     def warnings(self) -> list[str]:
         """Of what is allowed in its equations, but is likely to be a mistake."""
         return []

@@ -12,7 +12,7 @@ GROUPS = {
     "Tables and labels": "column field label_column label_by_file negatives delimiter no_header",
     "Reading files": "record_separator include gutenberg encoding encoding_errors",
     "Text": "lower letters_only val_fraction val_file train_windows val_windows",
-    "Model": "hidden layers embed dropout weight_dropout keep_bias init_std",
+    "Model": "hidden layers embed dropout weight_dropout imitation keep_bias init_std",
     "N-gram tables": "ngram_order ngram_rows ngram_width ngram_lr ngram_decay",
     "Optimiser": "steps patience batch seq_len optimizer lr warmup schedule weight_decay clip",
     "Settings and output": "preset config csv html force json val_every save_every",

@@ -7,9 +7,9 @@ from threading import Event
 from typing import Any
 
 from charrnn.api.monitor import Monitor, Plan
+from charrnn.api.words import counted, method, sizes
 from charrnn.cli.display import terminal
 from charrnn.cli.display.progress import ProgressDisplay
-from charrnn.cli.display.words import counted, method, sizes
 
 
 @contextlib.contextmanager

@@ -23,11 +23,11 @@ def family_of(config: ModelConfig, program: str) -> str:
     cell = config.cell
     if config.ngram_rows:
         raise UsageError(
-            f"{program} has no layer for n-gram tables. Use --format weights, or train without "
-            "--ngrams."
+            f"{program} has no layer for n-gram tables. Use --format js or weights, or train "
+            "without --ngrams."
         )
     if cell not in FAMILIES:
-        raise UsageError(f"{program} has no layer for the cell {cell}. Use --format weights.")
+        raise UsageError(f"{program} has no layer for the cell {cell}. Use --format js or weights.")
     return FAMILIES[cell]
 
 

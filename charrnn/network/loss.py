@@ -25,21 +25,22 @@ def cross_entropy(backend: Backend, logits: Array, batch: Batch) -> tuple[float,
 
     time = len(batch.inputs)
     nats = (losses * real).reshape(time, *batch.log_priors.shape).sum(axis=0)
-    weights = _row_weights(nats, batch.log_priors, batch.own_weights)
+    weights = _row_weights(backend, nats, batch.log_priors, batch.own_weights)
     logits *= np.tile(weights.ravel().astype(backend.dtype), time)[:, None]
     return float(nats[:, 0].sum()), logits
 
 
-def _row_weights(nats: Array, log_priors: Array, own_weights: Array) -> Array:
+def _row_weights(backend: Backend, nats: Array, log_priors: Array, own_weights: Array) -> Array:
     """Adds a discriminative term to the loss: DISCRIMINATIVE × −ln P(true label | text).
 
     nats: (example, copy), under the true label and then under wrong ones. Returns the derivative of
     the whole loss by each. So the text becomes likelier under its own label, and less likely under
     each wrong one, by as much as Bayes' rule now believes in that one.
     """
-    scores, slope = log_priors - nats / SOFTENING, DISCRIMINATIVE / SOFTENING
-    weights = -slope * np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
-    weights[:, 0] += own_weights + slope
+    weights = (log_priors - nats / SOFTENING).astype(backend.dtype)
+    scale = np.repeat(backend.dtype.type(-DISCRIMINATIVE / SOFTENING), len(nats))
+    backend.cross_entropy(weights, np.repeat(0, len(nats)), scale)  # The true label is first.
+    weights[:, 0] += own_weights
     return weights
 
 

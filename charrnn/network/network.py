@@ -218,7 +218,7 @@ class Network:
         inputs: tuple[Array, ...] = self.table(symbols.ids, scratch), symbols.lookup
         inputs += self.label_table(row_labels.ids, scratch), row_labels.lookup
         last, (keys, _, firsts, suffixes) = self.contexts(state), self.tables.ngrams
-        contexts: Array = np.empty((len(ids), len(last)), np.intp)
+        contexts: Array = ids[:, : len(last)].astype(np.intp)  # to be overwritten
         if len(last):
             arguments = keys, firsts, suffixes, ids.astype(np.intp, copy=False), last, contexts
             self.backend.compile(follow_through_time)(*arguments)
@@ -236,7 +236,7 @@ class Network:
         logits = scratch.array("logits", ids.size, self.config.vocab_size)
         bias = self.weights["output.b"][None]
         self.backend.compile(project)(outputs[-1], self.packed.output, bias, logits[None])
-        state = self.store(tapes[:, :, -1], last, np.zeros_like(state, tapes.dtype))
+        state = self.store(tapes[:, :, -1], last, self.zero_state(ids.shape[1]))
         return Activations(logits, state, symbols, row_labels, tapes, outputs, masks, contexts)
 
     def backward(

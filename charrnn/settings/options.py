@@ -75,8 +75,9 @@ OPTIONS: dict[str, Option] = {
     "vocab_size": Option(
         "N", whole(2, MAX_VOCAB), "Symbols: the distinct characters, and one for unknown ones."),
     "format": Option(
-        "NAME", OneOf(("onnx", "torch", "weights")),
-        "onnx; torch, a state dict in safetensors; or weights, a checkpoint that cannot resume."),
+        "NAME", OneOf(("js", "html", "onnx", "torch", "weights")),
+        "js, one ES module; html, a page to play in; onnx; torch, a state dict in safetensors; or "
+        "weights, a checkpoint that cannot resume."),
     "vocab": Option("FILE", str, "A JSON list of the characters by index."),
 
     "seeds": Option("N", whole(1), "Runs of each, from --seed up.", 1),

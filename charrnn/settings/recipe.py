@@ -54,6 +54,10 @@ class Recipe:
         "P", number(0, 1, ends="[)"), "Fraction of each layer's outputs dropped in training.")
     weight_dropout: float = option(
         "P", number(0, 1, ends="[)"), "Fraction of the recurrent weights dropped in each step.")
+    imitation: float | None = option(
+        "P", number(0, 1, ends="[]"),
+        "Fraction of the training text that an n-gram model writes. It helps a few pages of prose.",
+        None)
     keep_bias: float = option(
         "X", number(-100, 100),
         "Initial bias of the keep gate (LSTM's f, GRU's z); 3 starts out remembering.", 0.0)

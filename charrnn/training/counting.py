@@ -19,11 +19,8 @@ def new_tables(
     corpus: Corpus, most: int, order: int, width: int, base: Tables | None = None
 ) -> Tables:
     """Zero rows for the `most` commonest n-grams, added to those of a model to fine-tune."""
-    ids, size = corpus.train, min(PLACE, max(LEAST_COUNTED, COUNTED_FOR_A_ROW * most))
-    if len(ids) > size:
-        starts = np.linspace(0, len(ids) - size // BLOCKS, BLOCKS).astype(int)
-        ids = np.concatenate([ids[start : start + size // BLOCKS] for start in starts])
-    ngrams = count_ngrams(ids, most, order, corpus.tokenizer.boundary_id)
+    ids = evenly_cut(corpus.train, min(PLACE, max(LEAST_COUNTED, COUNTED_FOR_A_ROW * most)))
+    ngrams = count_ngrams(ids, most, order, LEAST, corpus.tokenizer.boundary_id)
     ngrams = ngrams._replace(counts=ngrams.counts * np.float32(len(corpus.train) / len(ids)))
     if base:
         ngrams, places = _union(base.ngrams, ngrams)
@@ -33,14 +30,24 @@ def new_tables(
     return Tables(ngrams, rows)
 
 
-def count_ngrams(ids: Array, most: int, order: int, boundary: int | None = None) -> Ngrams:
+def evenly_cut(ids: Array, most: int) -> Array:
+    """All of them, or evenly spaced blocks that add up to no more than `most`."""
+    if len(ids) <= most:
+        return ids
+    starts = np.linspace(0, len(ids) - most // BLOCKS, BLOCKS).astype(int)
+    return np.concatenate([ids[start : start + most // BLOCKS] for start in starts])
+
+
+def count_ngrams(
+    ids: Array, most: int, order: int, least: int, boundary: int | None = None
+) -> Ngrams:
     """One length at a time, since only a frequent n-gram can begin a longer frequent one.
 
     A boundary may only begin an n-gram, so that none reaches from one example into the next.
     """
     places, numbers = np.arange(len(ids)), np.zeros(len(ids), np.int64)
     ids = np.append(ids, np.full(order, UNKNOWN, ids.dtype))
-    keys, counts, least = EMPTY.keys, np.array([len(places)]), LEAST
+    keys, counts = EMPTY.keys, np.array([len(places)])
     for offset in range(order):
         # Sorting values is several times faster than argsort, so each carries its place along.
         numbers <<= SYMBOL_BITS

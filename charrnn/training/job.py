@@ -27,6 +27,7 @@ from charrnn.text.reading import Reader
 from charrnn.text.sources import STDIN, expand
 from charrnn.text.splitting import SPLIT
 from charrnn.text.tokenizer import Tokenizer
+from charrnn.training.imitation import ImitatingBatches
 from charrnn.training.loop import Run
 from charrnn.training.optimizers import Optimizer
 from charrnn.training.parallel import Parallel
@@ -147,6 +148,8 @@ class Job:
         log = state.log
         self.ranks.require_same("checkpoint", (log.step, log.seconds, log.digest))
         parallel = self.parallel(state.weights.config, backend, log.recipe.threads)
+        if log.recipe.imitation:
+            batches = ImitatingBatches(batches, corpus.train, log.recipe.imitation, log.recipe.seed)
         return Run(state, corpus, batches, parallel)
 
     def measure_speed(

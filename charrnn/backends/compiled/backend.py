@@ -57,7 +57,9 @@ class CompiledBackend(Backend):
                     if (x, weight) not in _built:
                         _built[x, weight] = products.link(body, x, weight, self._announce)
                 signature = kernels.signature_of((spinning.IN_PYTHON, arguments))
-                _built[key] = kernels.build(spinning.taking_turns(key[0]), signature, self._announce)
+                _built[key] = kernels.build(
+                    spinning.taking_turns(key[0]), signature, self._announce
+                )
                 self.seconds_compiling += time.perf_counter() - start
 
     def packed_zeros(self, *shape: int) -> Array:
@@ -116,7 +118,7 @@ class MixedBackend(CompiledBackend):
         self.compile(mixed.pack)(weights, out)
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
-        rooms = vars(self._thread)
+        rooms = vars(self._thread).setdefault("rooms", {})
         if out.shape not in rooms:
             rooms[out.shape] = [self.packed_zeros(2 * mixed.LARGE_PAIRS, n) for n in out.shape]
         self.compile(mixed.large_product)(a, b, out, *rooms[out.shape])

@@ -18,7 +18,7 @@ UPPER = -1 << 16
 
 @register_jitable
 def paired(low: Any, high: Any) -> Any:
-    """A rule for `each`. It rounds to the nearest, by adding half of the last place that is kept."""
+    """A rule for `each`. It rounds to the nearest, by adding half of the last place kept."""
     builder = low.builder
     low, high = (builder.add(_bits(Vector.of(builder, x)), integers(1 << 15)) for x in (low, high))
     pairs = builder.or_(builder.lshr(low, integers(16)), builder.and_(high, integers(UPPER)))

@@ -54,7 +54,7 @@ def _pair_rows(x: Array, first: int, out: Array) -> None:
 
 
 def mixed_matmul_add(x: Array, weight: Array, out: Array) -> None:
-    half, room = (x.shape[1] + 1) // 2, _on_stack()  # type: ignore[call-arg]
+    half, room = (x.shape[1] + 1) // 2, _on_stack()
     if weight.shape[1] != half or len(out) != len(x):
         raise ValueError("matmul was given shapes that do not fit")
     for top in range(0, len(x), BLOCK):
@@ -68,7 +68,7 @@ def mixed_matmul_add(x: Array, weight: Array, out: Array) -> None:
 @register_jitable(**OPTIONS)
 def _pack_matrix(matrix: Array, out: Array) -> None:
     """(depth, columns) to (panel, half the depth, WIDTH), leaving the padding as it is."""
-    (depth, columns), room = matrix.shape, _on_stack()  # type: ignore[call-arg]
+    (depth, columns), room = matrix.shape, _on_stack()
     half = (depth + 1) // 2
     if matrix.strides[1] == 4 or columns == 1:
         for k in range(half):

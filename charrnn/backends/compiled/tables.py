@@ -14,7 +14,9 @@ from charrnn.backends.compiled.kernels import OPTIONS
 from charrnn.backends.primitives import SYMBOL_BITS, each
 from charrnn.system.arrays import CACHE_LINE, Array
 
-AHEAD = 12  # The tables are far larger than a cache, so a row is asked for this long before its use.
+AHEAD = (
+    12  # The tables are far larger than a cache, so a row is asked for this long before its use.
+)
 
 
 @intrinsic
@@ -120,7 +122,7 @@ def _shrink_rows(table: Any, rows: Any, decays: Any, rate: Any) -> Any:
 @overload(primitives.adagrad_rows, jit_options=OPTIONS, strict=False)
 def _adagrad_rows(table: Any, rows: Any, at: Any, x: Any, sums: Any, rate: Any) -> Any:
     def scatter(table: Array, rows: Array, at: Array, x: Array, sums: Array, rate: float) -> None:
-        square = np.float32(0)
+        square: Any = np.float32(0)
         for n in range(len(rows)):
             if n == 0 or at[n] != at[n - 1]:
                 square = total(_times, (x[at[n]], x[at[n]]))

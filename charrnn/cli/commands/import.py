@@ -4,8 +4,8 @@ from typing import Annotated
 
 from charrnn.api.describing import describe
 from charrnn.api.loading import import_file
+from charrnn.api.words import sizes
 from charrnn.cli.display import terminal
-from charrnn.cli.display.words import sizes
 from charrnn.cli.flags import argument, with_flags
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from charrnn.api import describing
 from charrnn.api.describing import Description, ModelConfig, RunLog
 from charrnn.api.loading import find_model, open_model
+from charrnn.api.words import clock, loss_in_words, method, sizes
 from charrnn.cli.display import terminal
-from charrnn.cli.display.words import clock, loss_in_words, method, sizes
 from charrnn.cli.flags import with_flags
 from charrnn.settings.options import flag
 from charrnn.system.errors import UsageError

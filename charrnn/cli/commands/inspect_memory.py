@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from charrnn.api.inspecting import SHAPE, MemoryReport, inspect_memory
-from charrnn.cli.display import pages, terminal, text_chart
-from charrnn.cli.display.chart import Chart, Line
+from charrnn.cli.display import terminal, text_chart
 from charrnn.cli.display.pictures import charts_picture
 from charrnn.cli.flags import outputs, with_flags
+from charrnn.web import pages
+from charrnn.web.chart import Chart, Line
 
 KEYS = ("label", "text", "file", "span", "plot", "html", "force", "encoding", "seed", *SHAPE)
 HELPS = {

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from charrnn.api.inspecting import inspect_training
-from charrnn.cli.display import pages, pictures, spreadsheets, terminal, text_chart
-from charrnn.cli.display.chart import Chart, Line
+from charrnn.cli.display import pictures, spreadsheets, terminal, text_chart
 from charrnn.cli.flags import outputs, with_flags
+from charrnn.web import pages
+from charrnn.web.chart import Chart, Line
 
 COLUMNS = ("train_loss", "rate", "gradient_norm", "gradient_norm_max", "clipped_fraction")
 

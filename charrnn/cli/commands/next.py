@@ -5,8 +5,9 @@ from typing import Any
 from charrnn import Model
 from charrnn.api.describing import text_options
 from charrnn.api.loading import open_model
-from charrnn.cli.display import characters, terminal
+from charrnn.cli.display import terminal
 from charrnn.cli.flags import keywords, with_flags
+from charrnn.system.escaping import character_name
 
 BAR = 40
 
@@ -20,7 +21,7 @@ def command(*, model: str | None = None, top: int = 10, json: bool = False, **op
         entries = [{"char": c, "probability": p, "end": c == end} for c, p in likeliest]
         terminal.write(terminal.to_json({"next": entries}))
     else:
-        rows = [(characters.name(c, end), f"{p:.1%}", _bar(p)) for c, p in likeliest]
+        rows = [(character_name(c, end), f"{p:.1%}", _bar(p)) for c, p in likeliest]
         terminal.write(terminal.columns(rows, "<><"))
 
 

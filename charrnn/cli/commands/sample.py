@@ -9,8 +9,8 @@ from charrnn import Model, Piece
 from charrnn.api.describing import text_options
 from charrnn.api.loading import open_model
 from charrnn.api.sampling import TRIES_PER_SAMPLE
+from charrnn.api.words import counted
 from charrnn.cli.display import terminal
-from charrnn.cli.display.words import counted
 from charrnn.cli.flags import keywords, with_flags
 from charrnn.settings.options import LENGTHS, READING, draw_seed
 from charrnn.system.errors import CharRNNError

@@ -8,8 +8,8 @@ from charrnn.api.describing import text_options
 from charrnn.api.files import require_files
 from charrnn.api.loading import open_models
 from charrnn.api.scoring import ScoredRow, score_files, score_rows
+from charrnn.api.words import counted, loss_in_words, loss_keys
 from charrnn.cli.display import terminal
-from charrnn.cli.display.words import counted, loss_in_words, loss_keys
 from charrnn.cli.flags import argument, with_flags
 from charrnn.settings.options import LABELLING, READING
 from charrnn.system.errors import UsageError

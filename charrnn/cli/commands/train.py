@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from charrnn.api.training import Result, run_training
+from charrnn.api.words import BASELINES, clock, counted, loss_in_words
 from charrnn.cli.display import terminal
-from charrnn.cli.display.words import BASELINES, clock, counted, loss_in_words
 from charrnn.cli.flags import argument, with_flags
 from charrnn.settings.options import SETTINGS
 from charrnn.system.errors import ResourceError

@@ -1,6 +1,7 @@
 """The result of `charrnn inspect gates`: as text, JSON, a picture or a page."""
 
 import math
+import os
 import shutil
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from charrnn.api.inspecting import SATURATED, GatesReport
-from charrnn.cli.display import characters, pages, pictures, terminal
+from charrnn.cli.display import pictures, terminal
 from charrnn.system.errors import UsageError
+from charrnn.system.escaping import sign
+from charrnn.web import pages
 
 LEVELS = "▁▂▃▄▅▆▇█"
 MAX_PAGE_VALUES = 10_000_000
@@ -17,7 +20,7 @@ MAX_PAGE_VALUES = 10_000_000
 
 def as_text(report: GatesReport) -> str:
     """The text in lines that fit the terminal, each with every row beneath it. Then the tables."""
-    signs, rows = list(map(characters.sign, report.gates.text)), _rows(report)
+    signs, rows = list(map(sign, report.gates.text)), _rows(report)
     margin, widths = max(map(len, rows)) + 2, list(map(terminal.width, signs))
     count = max(20, shutil.get_terminal_size((100, 24)).columns - margin) // max(widths)
     lines = [f"{_heading(report)}, from {LEVELS[0]} to {LEVELS[-1]}", ""]
@@ -49,7 +52,7 @@ def as_json(report: GatesReport) -> str:
 
 
 def as_picture(report: GatesReport, kind: str) -> bytes:
-    signs, rows = list(map(characters.sign, report.gates.text)), _rows(report)
+    signs, rows = list(map(sign, report.gates.text)), _rows(report)
     return pictures.heat_map(_heading(report), signs, list(rows), np.array([*rows.values()]), kind)
 
 
@@ -59,33 +62,29 @@ def as_page(report: GatesReport) -> bytes:
     if size > MAX_PAGE_VALUES:
         most = math.floor(len(gates.text) * MAX_PAGE_VALUES / size)
         raise UsageError(f"A page holds {most:,} characters of this model. Shorten --text.")
-    boundary = tokenizer.options.boundary
-    symbols = ["", *(characters.name(c, boundary) for c in tokenizer.vocabulary.characters)]
-
-    def slab(name: str, values: NDArray[Any]) -> dict[str, Any]:
-        return {
-            "name": _title(report, name),
-            "hundredths": (100 * values).round().astype(int).tolist(),
-            "unbounded": bool(np.abs(values).max() > 1),
-        }
-
-    data = {
+    symbols = ["", *tokenizer.vocabulary.characters]
+    shown = [(layer.number, *slab) for layer in report.layers for slab in layer.slabs.items()]
+    view = {
+        "slabs": [{"layer": number, "name": _title(report, name)} for number, name, _ in shown],
         "hidden": report.layers[0].slabs["h"].shape[1],
-        "characters": [characters.sign(c) + "\n" * (c == "\n") for c in gates.text],
-        "names": [characters.name(char) for char in gates.text],
-        "surprise": gates.surprise.round(3).tolist(),
-        "next": [
-            [(symbols[i], round(p[i], 4)) for i in 1 + np.argsort(-p[1:])[:8]] for p in gates.next
-        ],
-        "most_surprise": _most_surprise(report),
+        "boundary": tokenizer.options.boundary,
+        "mostSurprise": report.most_surprise,
         "unit": report.unit,
-        "layers": [
-            {"number": number, "slabs": [slab(name, values) for name, values in slabs.items()]}
-            for number, slabs, *_ in report.layers
-        ],
     }
+    steps = [
+        {
+            "char": char,
+            "surprise": round(gates.surprise[t], 3),
+            "next": [(symbols[i], round(p[i], 4)) for i in 1 + np.argsort(-p[1:])[:8]],
+            "values": [values[t].round(2).tolist() for _, _, values in shown],
+        }
+        for t, (char, p) in enumerate(zip(gates.text, gates.next, strict=True))
+    ]
+    start = f"gateView({pages.literal(view)})({pages.literal(steps)}, 0);\n"
+    viewer = pages.source("gates.html"), pages.script(pages.source("gates.js"), start)
     below = (f"<p>{pages.table(table)}" for table in _tables(report))
-    return pages.page(f"Gates of {report.name}", pages.stepper(data), *below)
+    title = f"Gates of {os.path.basename(report.name)}"
+    return pages.page(title, *viewer, *below, styles=["gates.css"])
 
 
 def _heading(report: GatesReport) -> str:
@@ -94,18 +93,7 @@ def _heading(report: GatesReport) -> str:
 
 
 def _title(report: GatesReport, slab: str) -> str:
-    cell = report.cell
-    if slab in cell.gates:
-        mark = " (1 - keep)" if cell.is_keep_inverted else " (keep)"
-        return f"{slab} {cell.gates[slab]}" + (mark if slab == cell.keep else "")
-    if slab in cell.carried:
-        return f"{slab} " + ("memory" if slab == "c" else "state")
-    return f"{slab} candidate"
-
-
-def _most_surprise(report: GatesReport) -> int:
-    """The nats at the top of the scale: somewhat worse than a uniform guess."""
-    return math.ceil(1.4 * math.log(len(report.tokenizer.vocabulary)))
+    return report.cell.titles()[slab]
 
 
 def _rows(report: GatesReport) -> dict[str, NDArray[Any]]:
@@ -124,7 +112,7 @@ def _rows(report: GatesReport) -> dict[str, NDArray[Any]]:
                 rows[f"{name} size, 0 to {top}"] = series / top
             else:
                 rows[f"{name}, -{top} to {top}"] = (1 + series / top) / 2
-    top = _most_surprise(report)
+    top = report.most_surprise
     return rows | {f"surprise, 0 to {top} nats": report.gates.surprise / top}
 
 

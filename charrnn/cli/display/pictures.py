@@ -11,8 +11,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from charrnn.cli.display import terminal
-from charrnn.cli.display.chart import COLOURS, Chart
 from charrnn.system.errors import UsageError, missing_extra
+from charrnn.web.chart import COLOURS, Chart
 
 MAX_LABELS = 160  # characters under a heat map
 

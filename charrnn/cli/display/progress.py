@@ -14,8 +14,8 @@ from rich.text import Text
 
 from charrnn import Progress
 from charrnn.api.monitor import Plan
+from charrnn.api.words import clock, loss_keys
 from charrnn.cli.display import terminal
-from charrnn.cli.display.words import clock, loss_keys
 
 REFRESH_SECONDS = 0.25
 QUIETEST_SECONDS = 60  # A log gets a line at least this often.

@@ -18,11 +18,8 @@ from typing import Any, TextIO
 import typer
 
 from charrnn.system.errors import ResourceError, reason
+from charrnn.system.escaping import escaped as escaped
 
-# Control characters, line and paragraph separators, and those that reorder what follows them.
-_UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069"
-_UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}]")
-_UNSAFE_IN_LINE = re.compile(rf"[\t\n{_UNSAFE}]")
 _UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -33,11 +30,6 @@ def use_utf8() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")
-
-
-def escaped(text: str, one_line: bool = False) -> str:
-    unsafe = _UNSAFE_IN_LINE if one_line else _UNSAFE_IN_TEXT
-    return unsafe.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def write(text: str) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from charrnn.cli.display import terminal
-from charrnn.cli.display.chart import Chart
+from charrnn.web.chart import Chart
 
 WIDTH, HEIGHT = 64, 12
 MARKS = ("●○", "▲△", "■□", "◆◇", "★☆", "▼▽", "x+")  # for a solid line, and a dashed one

@@ -1,13 +1,23 @@
-"""Single characters, made visible."""
+"""Making users' text safe to show."""
 
+import re
 import unicodedata
 
 END = "\r"  # Texts are read with LF line ends, so this can only be the end of a record.
 SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥", END: "∎"}
 NAMES = {" ": "space", "\n": "newline", "\t": "tab"}
+# Control characters, line and paragraph separators, and those that reorder what follows them.
+_UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069"
+_UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}]")
+_UNSAFE_IN_LINE = re.compile(rf"[\t\n{_UNSAFE}]")
 
 
-def name(char: str, boundary: str | None = None) -> str:
+def escaped(text: str, one_line: bool = False) -> str:
+    unsafe = _UNSAFE_IN_LINE if one_line else _UNSAFE_IN_TEXT
+    return unsafe.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def character_name(char: str, boundary: str | None = None) -> str:
     """For a table's row."""
     if char in (boundary, END):
         return "∎ end"

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from charrnn import Score
-from charrnn.api.describing import ModelConfig, RunLog
+from charrnn.inference.scoring import Score
+from charrnn.network.config import ModelConfig
+from charrnn.training.state import RunLog
 
 BASELINES = {"unigram": "character frequencies", "ngram": "6-gram model"}
 
@@ -45,6 +46,7 @@ def method(log: RunLog, steps: int | None) -> list[str]:
         length = f"{counted(steps, 'step')} ({steps / log.steps_per_epoch:,.1f} epochs)"
     penalties = f"decay {r.weight_decay:g}, dropout {r.dropout:g}"
     penalties += f", weight dropout {r.weight_dropout:g}" if r.weight_dropout else ""
+    penalties += f", {r.imitation:.0%} imitation" if r.imitation else ""
     negatives = f", {counted(r.negatives, 'negative label')}" if r.negatives else ""
     mixed = "mixed precision, " * (r.precision == "mixed")
     return [

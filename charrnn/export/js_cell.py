@@ -1,0 +1,85 @@
+"""A cell's forward step as JavaScript, by calling the cell's own functions on stand-ins.
+
+Here the primitives compute nothing, and write a line of code instead. `compiled/vector.py` gets
+machine code in the same way.
+"""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from charrnn.cells.cell import Cell
+
+OPERATORS = {np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/"}
+FUNCTIONS = {np.tanh: "tanh", np.exp: "exp", np.sqrt: "sqrt", np.sign: "sign", np.maximum: "max"}
+LONGEST = 60  # characters in an expression that stands inside another
+
+
+class Value(np.lib.mixins.NDArrayOperatorsMixin):
+    """One unit's value in a rule. `code` has a {} for each operand."""
+
+    def __init__(self, trace: list["Value"], code: str, *operands: "Value", level: int = 2) -> None:
+        """An operand at a lower `level` needs brackets: 0 for a sum, and 1 for a product."""
+        self.trace, self.code, self.operands, self.level, self.uses = (
+            trace,
+            code,
+            operands,
+            level,
+            0,
+        )
+        trace.append(self)
+        for operand in operands:
+            operand.uses += 1
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> "Value":
+        operands = [_value(self.trace, x) for x in inputs]
+        if ufunc in FUNCTIONS:
+            arguments = ", ".join("{}" for _ in operands)
+            return Value(self.trace, f"Math.{FUNCTIONS[ufunc]}({arguments})", *operands)
+        if ufunc is np.negative:
+            return Value(self.trace, "-({})", self)
+        level = int(ufunc in (np.multiply, np.divide))
+        left, right = operands[0].level < level, operands[1].level <= level
+        sides = ("({})" if is_bracketed else "{}" for is_bracketed in (left, right))
+        return Value(self.trace, f" {OPERATORS[ufunc]} ".join(sides), *operands, level=level)
+
+
+def _value(trace: list[Value], x: Value | float) -> Value:
+    return x if isinstance(x, Value) else Value(trace, repr(float(x)).removesuffix(".0"))
+
+
+def _loop(rule: Callable[..., Any], inputs: tuple[str, ...], outputs: tuple[str, ...]) -> list[str]:
+    """Every input is read before any output is written, as `each` promises."""
+    trace = list[Value]()
+    results = rule(*(Value(trace, f"{slab}[i]") for slab in inputs))
+    results = [_value(trace, x) for x in (results if len(outputs) > 1 else [results])]
+    lines, codes = list[str](), dict[int, str]()
+    for value in trace:
+        code = value.code.format(*(codes[id(operand)] for operand in value.operands))
+        is_shared = value.operands and (value.uses > 1 or len(code) > LONGEST)
+        if is_shared or any(value is result for result in results):
+            lines.append(f"const v{len(lines)} = {code};")
+            code = f"v{len(lines) - 1}"
+        codes[id(value)] = code
+    lines += [f"{slab}[i] = {codes[id(x)]};" for slab, x in zip(outputs, results, strict=True)]
+    return ["for (let i = 0; i < HIDDEN; i++) {", *(f"  {line}" for line in lines), "}"]
+
+
+def step_function(cell: Cell) -> str:
+    """No name or text of a cell's equations is in it: their slabs are called s0, s1 and so on."""
+    lines = list[str]()
+    primitives = {
+        "matmul": lambda x, U, out: lines.append(f"multiplyAdd({x}, {U}, {out}.fill(0));"),
+        "matmul_add": lambda x, U, out: lines.append(f"multiplyAdd({x}, {U}, {out});"),
+        "normalize": lambda x, out: lines.append(f"normalize({x}, {out});"),
+        "each": lambda *arguments: lines.extend(_loop(*arguments)),
+    }
+    forward = FunctionType(cell.forward.__code__, cell.forward.__globals__ | primitives)
+    U = [f"U[{n}]" for n in range(len(cell.recurrent))]
+    b = [[f"b[{n}]" for n in range(len(cell.vectors))]] if not cell.biases else []
+    steps = ([f"{when}.{slab}" for slab in cell.slabs._fields] for when in ("now", "before"))
+    forward(U, *b, *map(cell.slabs._make, steps))
+    body = "".join(f"  {line}\n" for line in lines)
+    return f"function step(U, b, now, before) {{\n{body}}}\n"

@@ -1,0 +1,131 @@
+"""A model as one ES module, and as a page that is built on it. Neither holds a path or its run."""
+
+import base64
+
+import numpy as np
+
+from charrnn.analysis.gates import most_surprise
+from charrnn.backends.primitives import NORM_EPSILON, SYMBOL_BITS
+from charrnn.export.js_cell import step_function
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.ngrams import SYMBOL
+from charrnn.settings.options import LENGTHS, TEMPERATURE
+from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
+from charrnn.text.decoding import JOINERS
+from charrnn.text.vocabulary import UNKNOWN_COST
+from charrnn.web import pages
+
+BLOCK = 64  # weights that share a scale
+MOST_IN_A_MODULE, MOST_IN_A_PAGE = 100_000_000, 20_000_000  # parameters
+MOST_WORK_IN_A_PAGE = (
+    10_000_000  # multiply-adds for a character, during which a page cannot respond
+)
+HEADER = """\
+// A character language model, exported by charrnn. It needs nothing but this file.
+//
+//   import { sample, next, score, classify, labels } from "./this-file.mjs";
+//   sample({ prefix, length, temperature, topK, topP, stop, label, seed });
+//
+// Those five are described near the end, just before the weights.
+"""
+
+
+def to_js(saved: Checkpoint, label_temperature: float) -> bytes:
+    if (count := saved.weights.config.parameters) > MOST_IN_A_MODULE:
+        raise UsageError(
+            f"This model has {count:,} parameters, and a module holds {MOST_IN_A_MODULE:,}. "
+            "Train a smaller one, or use --format weights."
+        )
+    return _module(saved, label_temperature).encode()
+
+
+def to_html(saved: Checkpoint, label_temperature: float, title: str, subtitle: str) -> bytes:
+    config = saved.weights.config
+    if config.parameters > MOST_IN_A_PAGE or config.count() > MOST_WORK_IN_A_PAGE:
+        raise UsageError(
+            f"This model is too large for a page: it has {config.parameters:,} parameters, and a "
+            f"page holds {MOST_WORK_IN_A_PAGE:,}, or {MOST_IN_A_PAGE:,} with n-gram tables. "
+            "Train a smaller one, or use `export --format js`."
+        )
+    cell = config.definition
+    slabs = [
+        {"layer": layer + 1, "name": title, "slab": cell.slabs._fields[cell.index(name)]}
+        for layer in range(config.layers)
+        for name, title in cell.titles().items()
+    ]
+    view = {"slabs": slabs, "mostSurprise": most_surprise(config.vocab_size)}
+    script = pages.script(
+        _module(saved, label_temperature),
+        f"const VIEW = {pages.literal(view)};",
+        *map(pages.source, ("gates.js", "play.js")),
+    )
+    markup = map(pages.source, ("play.html", "gates.html"))
+    lead = f'<p class="hint">{pages.text(subtitle)}</p>'
+    return pages.page(title, lead, *markup, script, styles=("gates.css", "play.css"))
+
+
+def _module(saved: Checkpoint, label_temperature: float) -> str:
+    weights, tokenizer = saved.weights, saved.tokenizer
+    config, options, cell = weights.config, tokenizer.options, weights.config.definition
+    # A matrix gets a row for each of its outputs.
+    tensors = {name: x.swapaxes(1, 2) if x.ndim == 3 else x for name, x in weights.named.items()}
+    keys = b""
+    if tables := weights.tables:
+        tensors["ngrams.rows"] = tables.rows
+        prefixes, symbols = tables.ngrams.keys >> SYMBOL_BITS, tables.ngrams.keys & SYMBOL
+        keys = _seven_bits_a_byte(np.diff(prefixes * config.vocab_size + symbols))
+    facts = {
+        "characters": tokenizer.vocabulary.characters,
+        "labels": list(tokenizer.labels),
+        "prior": tokenizer.prior.tolist(),
+        "labelTemperature": label_temperature,
+        "mode": options.mode,
+        "boundary": options.boundary,
+        "opening": tokenizer.opening,
+        "separator": options.record_separator,
+        "lower": options.lower,
+        "lettersOnly": options.letters_only,
+        "wholeWords": options.whole_words,
+        "joiners": JOINERS,
+        "length": LENGTHS[options.mode],
+        "temperature": TEMPERATURE,
+        "unknownCost": UNKNOWN_COST,
+        "hidden": config.hidden,
+        "layers": config.layers,
+        "slabs": cell.slabs._fields,
+        "biases": len(cell.biases),
+        "candidate": cell.candidate_input(),
+        "output": cell.slabs._fields[cell.index("h")],
+        "normEpsilon": NORM_EPSILON,
+        "shapes": {name: values.shape for name, values in tensors.items()},
+        "block": BLOCK,
+    }
+    lines = "".join(f"  {key}: {pages.literal(value)},\n" for key, value in facts.items())
+    packed = base64.b64encode(b"".join([*map(_blocks, tensors.values()), keys])).decode()
+    return "\n".join(
+        [
+            HEADER,
+            f"const MODEL = {{\n{lines}}};\n",
+            "// One time step of the cell. On entry, the first slabs of `now` hold Wx + b.",
+            step_function(cell),
+            *map(pages.source, ("network.js", "text.js", "model.js")),
+            f'function packed() {{\n  return "{packed}";\n}}\n',
+        ]
+    )
+
+
+def _blocks(tensor: Array) -> bytes:
+    """Each is a scale, then 16-bit multiples of it, which are more exact than float16."""
+    spare = -tensor.size % BLOCK
+    values = np.append(tensor, np.zeros(spare, np.float32)).reshape(-1, BLOCK)
+    blocks = np.zeros(len(values), [("scale", "<f4"), ("multiples", "<i2", BLOCK)])
+    blocks["scale"] = np.maximum(np.abs(values).max(axis=1) / 32_767, np.finfo(np.float32).tiny)
+    blocks["multiples"] = np.rint(values / blocks["scale"][:, None])
+    return blocks.tobytes()[: blocks.nbytes - 2 * spare]
+
+
+def _seven_bits_a_byte(numbers: Array) -> bytes:
+    """Lowest first. The eighth bit says that more follow."""
+    rests = numbers[:, None] >> np.arange(0, 42, 7)
+    return (rests & 127 | (rests > 127) << 7)[rests > 0].astype(np.uint8).tobytes()

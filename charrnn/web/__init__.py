@@ -1,0 +1,1 @@
+"""Pages and scripts for a browser, from plain data."""

@@ -1,0 +1,165 @@
+// What can be done with the model. Each job is a generator that pauses after every character, so
+// that a page can stay responsive. The exported functions run it to its end.
+
+function finish(job) {
+  for (;;) {
+    const { done, value } = job.next();
+    if (done) return value;
+  }
+}
+
+function requireOnly(others, what) {
+  const [name] = Object.keys(others);
+  if (name !== undefined) throw new TypeError(`${what} has no option ${name}.`);
+}
+
+/** The ids of the labels to read a text under: all of them if none is given, or just null. */
+function labelIds(label) {
+  if (label === undefined || label === null) return labels.length ? MODEL.labels.map((_, id) => id) : [null];
+  const id = MODEL.labels.indexOf(String(label).normalize("NFC"));
+  if (id < 0) throw new RangeError(`This model has no label ${label}.`);
+  return [id];
+}
+
+const logPrior = id => id === null ? 0 : Math.log(MODEL.prior[id]);
+
+/** Reads the last example of a prefix. With `isScored`, the reading adds up its `nats`. */
+function* readPrefix(prefix, label, isScored = false) {
+  const reading = new Reading(label);
+  if (BOUNDARY || !prefix) reading.read(MODEL.opening);
+  for (const char of BOUNDARY ? prefix.split(BOUNDARY).at(-1) : prefix) {
+    if (isScored) reading.nats += reading.surprise(char);
+    reading.read(char);
+    yield;
+  }
+  return reading;
+}
+
+function* exampleNats(example, ids) {
+  const nats = [];
+  for (const id of ids) {
+    const reading = yield* readPrefix(example, id, true);
+    nats.push(reading.nats + reading.surprise(BOUNDARY));
+  }
+  return nats;
+}
+
+/** Numbers from 0 to 1: a counter, mixed as in MurmurHash3. */
+function randomFrom(seed) {
+  if (seed === undefined || seed === null) return Math.random;
+  if (!Number.isSafeInteger(seed)) throw new RangeError("seed must be a whole number.");
+  const mix = x => {
+    x = Math.imul(x ^ x >>> 16, 0x85ebca6b);
+    x = Math.imul(x ^ x >>> 13, 0xc2b2ae35);
+    return (x ^ x >>> 16) >>> 0;
+  };
+  let counter = mix(seed ^ mix(seed / 2 ** 32 + 1));
+  return () => mix(counter = counter + 0x9e3779b9 | 0) / 2 ** 32;
+}
+
+/** A place in `shares`, as likely as its share. */
+function draw(shares, random) {
+  let left = random() * shares.reduce((a, b) => a + b);
+  const place = shares.findIndex(share => (left -= share) < 0);
+  return place < 0 ? shares.findIndex(share => share > 0) : place;
+}
+
+/** Sets to 0 all but the `topK` likeliest, and of those all but the fewest that add up to `topP`. */
+function truncated(p, topK, topP) {
+  const order = [...p.keys()].sort((a, b) => p[b] - p[a]).slice(0, topK), kept = p.map(() => 0);
+  let left = topP * order.reduce((sum, id) => sum + p[id], 0);
+  for (const id of order) {
+    kept[id] = p[id];
+    if ((left -= p[id]) <= 0) break;
+  }
+  return kept;
+}
+
+/** Yields each new character once it is drawn, and returns the whole sample. */
+function* sampling({ prefix = "", length, temperature, topK, topP, stop, label, seed, ...others }) {
+  requireOnly(others, "sample");
+  [length, temperature, topK, topP] = [length ?? MODEL.length, temperature ?? MODEL.temperature, topK ?? IDS.size, topP ?? 1];
+  if (!(Number.isInteger(length) && length >= 0)) throw new RangeError("length must be a whole number, from 0.");
+  if (!(Number.isFinite(temperature) && temperature >= 0)) throw new RangeError("temperature must be a number, from 0.");
+  if (!(Number.isInteger(topK) && topK >= 1)) throw new RangeError("topK must be a whole number, from 1.");
+  if (!(Number.isFinite(topP) && topP > 0 && topP <= 1)) throw new RangeError("topP must be above 0, and at most 1.");
+  const stops = [stop ?? []].flat().map(text => applyOptions(clean(text, "stop")));
+  if (!stops.every(Boolean)) throw new RangeError("stop needs some text to stop at.");
+  const random = randomFrom(seed), ids = labelIds(label), start = asPrefix(prefix);
+  const reading = yield* readPrefix(start, ids.length > 1 ? draw(MODEL.prior, random) : ids[0]);
+  const reach = Math.max(0, ...stops.map(text => text.length));
+  let written = "", tail = "";
+  for (let count = 0; count < length; count++) {
+    const p = reading.probabilities(temperature);
+    const char = SYMBOLS[1 + draw(topK < IDS.size || topP < 1 ? truncated(p, topK, topP) : p, random)];
+    if (char === BOUNDARY) break;
+    [written, tail] = [written + char, (tail + char).slice(-reach - 1)];
+    const cut = Math.max(0, ...stops.map(text => tail.endsWith(text) ? text.length : 0));
+    if (cut) return asShown(start) + written.slice(0, -cut);
+    yield char;
+    reading.read(char);
+  }
+  return asShown(start) + written;
+}
+
+function* predicting(prefix, label) {
+  const ids = labelIds(label), start = asPrefix(prefix), readings = [];
+  for (const id of ids) readings.push(yield* readPrefix(start, id, ids.length > 1));
+  // Each label counts by its probability, given the prefix.
+  const scores = readings.map(({ label, nats }) => logPrior(label) - nats), total = logSumExp(scores);
+  const p = new Float64Array(SYMBOLS.length - 1);
+  readings.forEach((reading, n) => addInto(p, reading.probabilities().map(x => x * Math.exp(scores[n] - total))));
+  const all = Array.from(p, (probability, n) => ({ char: SYMBOLS[n + 1], probability, end: SYMBOLS[n + 1] === BOUNDARY }));
+  return all.sort((a, b) => b.probability - a.probability);
+}
+
+function* classifying(text) {
+  if (!labels.length) throw new TypeError("This model has no labels to choose among.");
+  const example = asExample(clean(text, "The text")), softening = MODEL.labelTemperature;
+  if (!example) return [];
+  const nats = yield* exampleNats(example, labelIds());
+  const scores = nats.map((loss, id) => logPrior(id) / Math.sqrt(softening) - loss / softening), total = logSumExp(scores);
+  const all = scores.map((x, id) => ({ label: labels[id], probability: Math.exp(x - total) }));
+  return all.sort((a, b) => b.probability - a.probability);
+}
+
+/** The names of the model's labels. It is empty if there are none. */
+export const labels = Object.freeze([...MODEL.labels]);
+
+/** A string, prefix included. Every option may be left out. `stop` is a string or a list of them. */
+export function sample(options = {}) {
+  if (typeof options !== "object") throw new TypeError('sample takes its options as an object, such as { prefix: "it has" }.');
+  return finish(sampling(options));
+}
+
+/** [{ char, probability, end }], likeliest first. `end` marks the end of a line or record. */
+export function next(prefix = "", { label, ...others } = {}) {
+  requireOnly(others, "next");
+  return finish(predicting(prefix, label));
+}
+
+/** { characters, unknown, loss }, in nats a character. The loss is null if there are none. */
+export function score(text, { label, ...others } = {}) {
+  requireOnly(others, "score");
+  const ids = labelIds(label), whole = clean(text, "The text").replace(/^\ufeff/, "");
+  let characters = 0, unknown = 0, nats = 0;
+  for (const part of (BOUNDARY ? split(`${whole}\n`).map(asExample) : [applyOptions(whole)]).filter(Boolean)) {
+    const chars = [...part];
+    characters += chars.length + (BOUNDARY ? 1 : 0);
+    unknown += chars.filter(char => !IDS.has(char)).length;
+    if (BOUNDARY) {
+      const losses = finish(exampleNats(part, ids));
+      nats += ids.length > 1 ? -logSumExp(losses.map((loss, id) => logPrior(id) - loss)) : losses[0];
+    } else {
+      const reading = new Reading(null);
+      nats += new Reading(null).read(MODEL.opening).surprise(chars[0]);
+      for (let t = 1; t < chars.length; t++) nats += reading.read(chars[t - 1]).surprise(chars[t]);
+    }
+  }
+  return { characters, unknown, loss: characters ? nats / characters : null };
+}
+
+/** [{ label, probability }], likeliest first. It is empty for an empty text. */
+export function classify(text) {
+  return finish(classifying(text));
+}

@@ -1,0 +1,142 @@
+// The network. MODEL says what it is, `step` is its cell, and `packed` holds its weights.
+
+const { hidden: HIDDEN, boundary: BOUNDARY } = MODEL;
+const SYMBOLS = [null, ...MODEL.characters];  // by id. Id 0 stands for every unknown character.
+const IDS = new Map(SYMBOLS.map((char, id) => [char, id]));
+const idOf = char => IDS.get(char) ?? 0;
+
+/** A block of weights is a float32 scale, and then up to MODEL.block 16-bit multiples of it. */
+function unpack(base64) {
+  const text = atob(base64), bytes = new Uint8Array(text.length), view = new DataView(bytes.buffer);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  let at = 0;
+  const weights = {};
+  for (const [name, shape] of Object.entries(MODEL.shapes)) {
+    const values = new Float32Array(shape.reduce((a, b) => a * b)), size = values.length / shape[0];
+    for (let i = 0, scale; i < values.length; i++, at += 2) {
+      if (i % MODEL.block === 0) [scale, at] = [view.getFloat32(at, true), at + 4];
+      values[i] = scale * view.getInt16(at, true);
+    }
+    weights[name] = Object.assign(i => values.subarray(i * size, (i + 1) * size), { values });
+  }
+  // An n-gram's key is the number of all but its last symbol, times the vocabulary, plus that symbol.
+  // They rise, and each is stored as its distance from the last, seven bits to a byte.
+  const keys = new Float64Array(MODEL.shapes["ngrams.rows"]?.[0] ?? 0);
+  for (let n = 1; n < keys.length; n++) {
+    keys[n] = keys[n - 1];
+    for (let worth = 1, more = true; more; worth *= 128, more = bytes[at++] > 127) keys[n] += worth * (bytes[at] & 127);
+  }
+  return [weights, keys];
+}
+
+const [WEIGHTS, NGRAMS] = unpack(packed());  // WEIGHTS[name](i) is entry i of that parameter.
+const entries = name => Array.from({ length: MODEL.shapes[name][0] }, (_, i) => WEIGHTS[name](i));
+const LAYERS = Array.from({ length: MODEL.layers }, (_, n) => ["W", "U", "b"].map(p => entries(`layers.${n}.${p}`)));
+
+/** out += matrix × x. The matrix has a row for each value of `out`. */
+function multiplyAdd(x, matrix, out) {
+  const size = x.length;
+  for (let row = 0, at = 0; row < out.length; row++, at += size) {
+    let a = 0, b = 0, c = 0, d = 0, k = 0;  // Four sums, so that none waits for another.
+    for (; k + 3 < size; k += 4) {
+      a += x[k] * matrix[at + k];
+      b += x[k + 1] * matrix[at + k + 1];
+      c += x[k + 2] * matrix[at + k + 2];
+      d += x[k + 3] * matrix[at + k + 3];
+    }
+    for (; k < size; k++) a += x[k] * matrix[at + k];
+    out[row] += a + b + c + d;
+  }
+}
+
+function normalize(x, out) {
+  const mean = x.reduce((sum, value) => sum + value, 0) / HIDDEN;
+  const variance = x.reduce((sum, value) => sum + (value - mean) ** 2, 0) / HIDDEN;
+  x.forEach((value, i) => { out[i] = (value - mean) / Math.sqrt(variance + MODEL.normEpsilon); });
+}
+
+function addInto(out, values) {
+  for (let i = 0; i < values.length; i++) out[i] += values[i];
+}
+
+function logSumExp(values) {
+  let top = -Infinity, total = 0;
+  for (const value of values) top = Math.max(top, value);
+  for (const value of values) total += Math.exp(value - top);
+  return top + Math.log(total);
+}
+
+/** The number of the n-gram that is this one and then the symbol, or 0. */
+function longer(ngram, id) {
+  const key = ngram * SYMBOLS.length + id;
+  let low = 0, high = NGRAMS.length;
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (NGRAMS[middle] <= key) low = middle; else high = middle;
+  }
+  return NGRAMS[low] === key ? low : 0;
+}
+
+const products = new Map();
+
+/** The first layer's Wx for a row of an embedding, computed once. With no embedding, x is one-hot. */
+function firstProducts(embedding, id) {
+  const key = `${embedding} ${id}`;
+  if (!products.has(key)) {
+    const x = WEIGHTS[embedding]?.(id) ?? Float32Array.from(SYMBOLS, (_, other) => other === id);
+    products.set(key, LAYERS[0][0].map(W => {
+      const sums = new Float32Array(HIDDEN);
+      multiplyAdd(x, W, sums);
+      return sums;
+    }));
+  }
+  return products.get(key);
+}
+
+/** One text being read, from the zero state, under one label's id or null. */
+class Reading {
+  constructor(label) {
+    const slabs = () => Object.fromEntries(MODEL.slabs.map(name => [name, new Float32Array(HIDDEN)]));
+    [this.now, this.before] = [LAYERS.map(slabs), LAYERS.map(slabs)];
+    this.logits = new Float32Array(SYMBOLS.length);
+    Object.assign(this, { label, ngrams: [], nats: 0 });
+  }
+
+  read(char) {
+    const id = idOf(char);
+    [this.now, this.before] = [this.before, this.now];
+    this.ngrams = [0, ...this.ngrams].map(ngram => longer(ngram, id)).filter(Boolean);
+    let x;
+    LAYERS.forEach(([W, U, b], layer) => {
+      const now = this.now[layer], sums = Object.values(now);
+      for (let slab = 0; slab < Math.max(W.length, MODEL.biases); slab++) {
+        if (slab < MODEL.biases) sums[slab].set(b[slab]); else sums[slab].fill(0);
+      }
+      W.forEach((matrix, slab) => {
+        if (layer > 0) return multiplyAdd(x, matrix, sums[slab]);
+        addInto(sums[slab], firstProducts("embedding", id)[slab]);
+        if (this.label !== null) addInto(sums[slab], firstProducts("label_embedding", this.label)[slab]);
+      });
+      if (layer === 0) for (const n of this.ngrams) addInto(sums[MODEL.candidate], WEIGHTS["ngrams.rows"](n));
+      step(U, b, now, this.before[layer]);
+      x = now[MODEL.output];
+    });
+    this.logits.set(WEIGHTS["output.b"].values);
+    multiplyAdd(x, WEIGHTS["output.W"].values, this.logits);
+    if (!this.logits.every(Number.isFinite)) throw new RangeError("The cell's values have overflowed on this text.");
+    return this;
+  }
+
+  /** The loss in nats, if this character comes next. */
+  surprise(char) {
+    return IDS.has(char) ? logSumExp(this.logits) - this.logits[idOf(char)] : MODEL.unknownCost;
+  }
+
+  /** For each of MODEL.characters. */
+  probabilities(temperature = 1) {
+    const top = this.logits.subarray(1).reduce((a, b) => Math.max(a, b));
+    const shares = Float64Array.from(this.logits.subarray(1)).map(x => x === top ? 1 : Math.exp((x - top) / temperature));
+    const total = shares.reduce((a, b) => a + b);
+    return shares.map(share => share / total);
+  }
+}
