@@ -1,95 +1,96 @@
-"""One stream of text from a GRU of 256 units, beside ONNX Runtime stepping the same model."""
+"""A GRU of 256 units beside ONNX Runtime: one stream of text, and scores of many lines."""
 
+import statistics
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+import measure
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
 from charrnn import Model
+from charrnn.export.to_onnx import to_onnx
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
-from charrnn.network.parameters import Parameters, initial_parameters
-from charrnn.text.tokenizer import Tokenizer
+from charrnn.network.parameters import initial_parameters
+from charrnn.text.tokenizer import TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
-CONFIG = ModelConfig("gru", vocab_size=66, hidden=256, layers=1, embed=64)
-VOCABULARY = Vocabulary("".join(map(chr, range(48, 113))))
-LENGTH, ROUNDS = 10_000, 7
-Sample = Callable[[int, float], str]  # length and temperature to text
+STORIES = (Path(__file__).parent.parent / "corpora" / "stories.txt").read_text("utf-8")
+LINES = [word for word in STORIES.split() if len(word) > 3]
+VOCABULARY = Vocabulary("".join(sorted(set(STORIES))))
+CONFIG = ModelConfig("gru", len(VOCABULARY), hidden=256, layers=1, embed=64)
+LENGTH, ROUNDS, BATCH = 20_000, 7, 512
 
 
-def as_onnx(weights: Parameters) -> bytes:
-    W, U, b = weights.layer(0)
-    constants = {
-        "embedding": weights["embedding"],
-        "W": np.concatenate(W, axis=1).T[None],
-        "R": np.concatenate(U, axis=1).T[None],
-        "B": np.concatenate([b, 0 * b]).reshape(1, -1),
-        "output": weights["output.W"].T,
-        "bias": weights["output.b"],
-    }
-    nodes = [
-        helper.make_node("Gather", ["embedding", "ids"], ["x"]),
-        helper.make_node("GRU", ["x", "W", "R", "B", "", "h0"], ["", "h"], hidden_size=len(U[0])),
-        helper.make_node("MatMul", ["h", "output"], ["product"]),
-        helper.make_node("Add", ["product", "bias"], ["logits"]),
-    ]
-    value, state = helper.make_tensor_value_info, [1, 1, CONFIG.hidden]
-    graph = helper.make_graph(
-        nodes,
-        "gru",
-        [value("ids", TensorProto.INT64, [1, 1]), value("h0", TensorProto.FLOAT, state)],
-        [value("logits", TensorProto.FLOAT, None), value("h", TensorProto.FLOAT, state)],
-        [numpy_helper.from_array(np.ascontiguousarray(v), name) for name, v in constants.items()],
-    )
-    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
-    return model.SerializeToString()
-
-
-def onnx_sampler(weights: Parameters, threads: int) -> Sample:
-    """It too gets its random numbers ahead of time, and so does as little in Python as it can."""
+def session(saved: Checkpoint, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(as_onnx(weights), options)
-
-    def sample(length: int, temperature: float) -> str:
-        noise = temperature * np.random.default_rng(0).gumbel(size=(length, CONFIG.vocab_size))
-        noise[:, 0] = -np.inf
-        ids, h = np.ones((length + 1, 1, 1), np.int64), np.zeros((1, 1, CONFIG.hidden), "f4")
-        for t in range(length):
-            logits, h = session.run(None, {"ids": ids[t], "h0": h})
-            ids[t + 1] = (logits + noise[t]).argmax()
-        return VOCABULARY.decode(ids.ravel())
-
-    return sample
+    return onnxruntime.InferenceSession(to_onnx(saved), options)
 
 
-def charrnn_sampler(weights: Parameters) -> Sample:
-    model = Model(Checkpoint(weights, Tokenizer(VOCABULARY)), None, print)
-    return lambda length, temperature: model.sample(
-        VOCABULARY.characters[0], length=length, temperature=temperature, backend="compiled"
-    )
+def onnx_sample(runtime: Any, length: int, temperature: float) -> str:
+    """It too gets its random numbers ahead of time, and so does as little in Python as it can."""
+    noise = temperature * np.random.default_rng(0).gumbel(size=(length, CONFIG.vocab_size))
+    noise[:, 0] = -np.inf
+    ids, h = np.ones((length + 1, 1, 1), np.int64), np.zeros((1, 1, CONFIG.hidden), "f4")
+    for t in range(length):
+        logits, h = runtime.run(None, {"ids": ids[t], "h0": h})
+        ids[t + 1] = (logits + noise[t]).argmax()
+    return VOCABULARY.decode(ids.ravel())
+
+
+def onnx_scores(runtime: Any) -> np.ndarray:
+    """The nats of each line. A batch has lines of one length, so that none is padded."""
+    ids = VOCABULARY.encode("\n".join(["", *LINES, ""])).astype(np.int64)
+    marks, nats = np.flatnonzero(ids == ids[0]), np.zeros(len(LINES))
+    for length in np.unique(lengths := np.diff(marks)):
+        alike = np.flatnonzero(lengths == length)
+        for rows in np.array_split(alike, -(-len(alike) // BATCH)):
+            batch = ids[marks[rows] + np.arange(length + 1)[:, None]]
+            h = np.zeros((1, len(rows), CONFIG.hidden), "f4")
+            [logits] = runtime.run(["logits"], {"ids": batch[:-1], "h0": h})
+            logits -= logits.max(axis=2, keepdims=True)
+            chosen = np.take_along_axis(logits, batch[1:, :, None], axis=2)[..., 0]
+            nats[rows] = (np.log(np.exp(logits).sum(axis=2)) - chosen).sum(axis=0)
+    return nats
+
+
+def race(title: str, characters: int, ours: dict[str, Any], peers: list[Callable[[], Any]]) -> None:
+    jobs = ours | {f"ONNX Runtime, {n} thread(s)": job for n, job in enumerate(peers, 1)}
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(ROUNDS):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            seconds[name].append(time.perf_counter() - start)
+            time.sleep(0.1)
+    rates = {name: characters / statistics.median(times) for name, times in seconds.items()}
+    peer = max(rate for name, rate in rates.items() if name not in ours)
+    measure.heading(title, "characters a second", "ratio")
+    for name, rate in rates.items():
+        measure.row(name, f"{rate:,.0f}", f"{rate / peer:.2f}")
 
 
 def main() -> None:
     weights = initial_parameters(CONFIG, seed=0)
-    samplers = {"charrnn": charrnn_sampler(weights)}
-    samplers |= {f"ONNX Runtime, {n} thread(s)": onnx_sampler(weights, n) for n in (1, 2)}
-    if len({sample(50, 0.0) for sample in samplers.values()}) != 1:
+    saved = Checkpoint(weights, Tokenizer(VOCABULARY))
+    runtimes = [session(saved, threads) for threads in (1, 2)]
+    sample = partial(Model(saved, None, print).sample, "\n", backend="compiled")
+    listed = Checkpoint(weights, Tokenizer(VOCABULARY, TextOptions("lines")))
+    score = partial(Model(listed, None, print).score_lines, LINES, backend="compiled")
+    if sample(length=50, temperature=0) != onnx_sample(runtimes[0], 50, 0):
         raise SystemExit("The greedy samples differ, so these are not the same model.")
-    seconds: dict[str, list[float]] = {name: [] for name in samplers}
-    for _ in range(ROUNDS):
-        for name, sample in samplers.items():
-            start = time.perf_counter()
-            sample(LENGTH, 1.0)
-            seconds[name].append(time.perf_counter() - start)
-            time.sleep(0.1)
-    ours, *theirs = rates = [LENGTH / np.median(times) for times in seconds.values()]
-    for name, rate in zip(samplers, rates, strict=True):
-        print(f"{name:28} {rate:8,.0f} characters a second")
-    print(f"ratio to the faster peer: {ours / max(theirs):.2f}")
+    np.testing.assert_allclose([line.nats for line in score()], onnx_scores(runtimes[0]), 1e-4)
+
+    ours = {p: partial(sample, length=LENGTH, precision=p) for p in ("float32", "mixed")}
+    race("one stream", LENGTH, ours, [partial(onnx_sample, r, LENGTH, 1.0) for r in runtimes])
+    ours = {p: partial(score, precision=p) for p in ours}
+    characters = sum(map(len, LINES)) + len(LINES)
+    race("each line", characters, ours, [partial(onnx_scores, r) for r in runtimes])
 
 
 if __name__ == "__main__":

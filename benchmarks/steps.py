@@ -1,4 +1,4 @@
-"""One whole float32 training step in each framework: forward, loss, backward, clip and AdamW.
+"""One whole training step in each framework: forward, loss, backward, clip and AdamW.
 
 Each function builds a model, and returns a function that takes one step and waits for its end.
 """
@@ -39,10 +39,10 @@ def charrnn_step(
     shape: Shape,
     backend_name: str = "compiled",
     from_file: bool = False,
-    precision: str = "float32",
+    precision: str = "auto",
 ) -> Step:
     """`from_file` takes a hand-written cell from its equations instead."""
-    from charrnn.backends.choice import load_backend, threads_for
+    from charrnn.backends.choice import load_backend, precision_for, threads_for
     from charrnn.backends.workers import Workers
     from charrnn.network.config import ModelConfig
     from charrnn.network.network import Network
@@ -57,6 +57,7 @@ def charrnn_step(
     name = shape.cell + ".cell" * from_file
     config = ModelConfig(name, shape.vocab, shape.hidden, shape.layers, EMBED, 0, equations)
     threads = threads_for(backend_name, config.count(), shape.batch, shape.time)
+    precision = precision_for(precision, backend_name, shape.hidden)
     workers = Workers(load_backend(backend_name, precision=precision), threads).__enter__()
     network = Network(initial_parameters(config, 0), workers.backend)
     optimizer = Optimizer("adamw", network, DECAY)
@@ -108,7 +109,7 @@ def pytorch_loop(shape: Shape) -> Any:
     return Loop(shape.hidden)
 
 
-def pytorch_step(shape: Shape) -> Step:
+def pytorch_step(shape: Shape, in_bfloat16: bool = False) -> Step:
     import torch
 
     torch.set_flush_denormal(True)
@@ -122,9 +123,10 @@ def pytorch_step(shape: Shape) -> Step:
 
     def step() -> None:
         nonlocal state
-        h, state = rnn(embedding(ids[:-1]), state)
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16):
+            h, state = rnn(embedding(ids[:-1]), state)
+            loss = torch.nn.functional.cross_entropy(output(h).flatten(0, 1), ids[1:].flatten())
         state = tuple(s.detach() for s in state) if "lstm" in shape.cell else state.detach()
-        loss = torch.nn.functional.cross_entropy(output(h).flatten(0, 1), ids[1:].flatten())
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
@@ -224,9 +226,11 @@ def sgemm_step(shape: Shape) -> Step:
 
 STEPS: dict[str, Callable[[Shape], Step]] = {
     "charrnn": charrnn_step,
+    "float32": functools.partial(charrnn_step, precision="float32"),
     "numpy": numpy_step,
     "equations": equations_step,
     "PyTorch": pytorch_step,
+    "PyTorch bfloat16": functools.partial(pytorch_step, in_bfloat16=True),
     "JAX": jax_step,
     "sgemm": sgemm_step,
 }

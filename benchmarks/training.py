@@ -26,7 +26,7 @@ SIZES = [
     (1, 256, 32, 64, 3966),
 ]
 YARDSTICK = Shape("rnn", 1, 2048, 1, 1)
-PEERS = {"PyTorch": "torch", "JAX": "jax"}
+PEERS = {"PyTorch": "torch", "PyTorch bfloat16": "torch", "JAX": "jax"}
 
 
 @functools.lru_cache(1)
@@ -63,7 +63,7 @@ def chart(ratios: dict[Shape, float], path: str) -> None:
         axes.bar_label(bars, fmt="%.1f×", padding=3, fontsize=8)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_yticks(range(len(labels)), labels)
-    axes.set(xlabel="training speed over the faster of PyTorch and JAX")
+    axes.set(xlabel="training speed over the fastest of PyTorch, PyTorch in bfloat16 and JAX")
     axes.set(ylabel="layers × hidden, batch × steps")
     axes.spines[["top", "right"]].set_visible(False)
     axes.invert_yaxis()
@@ -77,6 +77,7 @@ def main() -> None:
     parser.add_argument("--hidden", nargs="+", type=int, help="only the rows with these sizes")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.5, help="for each turn")
+    parser.add_argument("--numpy", action="store_true", help="time the plain backend too")
     parser.add_argument("--chart", metavar="FILE")
     options = parser.parse_args()
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # They can force a slower kernel.
@@ -85,7 +86,7 @@ def main() -> None:
     peers = [name for name, package in PEERS.items() if importlib.util.find_spec(package)]
     if not peers:
         parser.error('there is no peer to compare with: pip install ".[bench]"')
-    names = ["charrnn", "numpy", *peers]
+    names = ["charrnn", "float32", *["numpy"] * options.numpy, *peers]
     shapes = [Shape(cell, *size) for size in SIZES for cell in options.cell]
     ratios, gigaflops = {}, 0.0
     print("| layers × hidden, batch × steps | cell |", " | ".join(names), "| ratio | of sgemm |")

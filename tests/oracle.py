@@ -87,6 +87,23 @@ def equations_layer(text, W, U, b, x, state):
     return equations_step(text, given)
 
 
+CANDIDATES = {"rnn": 0, "gru": 2, "gru-reset-after": 2, "gru-reset-only": 1, "gru-update-only": 1}
+CANDIDATES |= {"lstm": 2, "lstm-peephole": 2, "lstm-layer-norm": 2, "mingru": 1}
+
+
+def spelled(ngrams):
+    """Each n-gram as a tuple of ids, in the order of their rows."""
+    grams = [()]
+    for key in ngrams.keys[1:].tolist():
+        grams.append((*grams[key // 65536], key % 65536))
+    return grams
+
+
+def ngram_sum(tables, ids):
+    ends = {tuple(map(int, ids[start:])) for start in range(len(ids))}
+    return tables.rows[[gram in ends for gram in spelled(tables.ngrams)]].sum(axis=0)
+
+
 def run(weights, ids, state=None, label=None):
     """Logits (time, vocab) for one row of ids, and its last state (layer, h or c, hidden)."""
     config, p = weights.config, {k: v.astype("f8") for k, v in weights.named.items()}
@@ -94,11 +111,15 @@ def run(weights, ids, state=None, label=None):
     both = np.zeros((config.layers, 2, config.hidden))
     both[:, :carried] = 0 if state is None else state
     logits, states = [], [{} for _ in range(config.layers)]
-    for symbol in ids:
+    for t, symbol in enumerate(ids):
         x = p["embedding"][symbol] if config.embed else np.eye(config.vocab_size)[symbol]
         x = x if label is None else x + p["label_embedding"][label]
         for layer in range(config.layers):
             W, U, b = (p[f"layers.{layer}.{name}"] for name in "WUb")
+            if layer == 0 and weights.tables:  # As one more input, which is always 1.
+                W, x = np.insert(W, len(x), 0, axis=1), np.append(x, 1)
+                candidate = CANDIDATES[config.cell]
+                W[candidate, -1, : config.ngram_width] = ngram_sum(weights.tables, ids[: t + 1])
             if config.equations:
                 states[layer] = equations_layer(config.equations, W, U, b, x, states[layer])
                 both[layer, 0] = states[layer]["h"]

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,11 +17,14 @@ from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
 from charrnn.network.dropout import Dropout
 from charrnn.network.network import Network
+from charrnn.network.ngrams import Tables
 from charrnn.network.parameters import Parameters
+from charrnn.settings.cell_files import equations_of
 from charrnn.settings.recipe import Recipe
 from charrnn.text.spans import Batch
 from charrnn.text.tokenizer import TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
+from charrnn.training.counting import count_ngrams
 from charrnn.training.optimizers import Optimizer
 from charrnn.training.parallel import Parallel
 from charrnn.training.step import Trainer
@@ -34,7 +38,8 @@ SMALL = {"hidden": 16, "embed": 8, "batch": 4, "seq_len": 16, "dropout": 0, "see
 def random_weights(cell="gru", vocab=7, hidden=5, layers=2, embed=3, dtype="f8", seed=0, labels=0):
     """Biases are random too, so that a test notices one in the wrong place."""
     weights = Parameters(
-        ModelConfig(cell, vocab, hidden, layers, embed, labels), NumpyBackend(dtype)
+        ModelConfig(cell, vocab, hidden, layers, embed, labels, equations_of(cell)),
+        NumpyBackend(dtype),
     )
     weights.flat[:] = np.random.default_rng(seed).normal(0, hidden**-0.5, weights.flat.shape)
     return weights
@@ -54,6 +59,18 @@ class Parts(NamedTuple):
 def random_model(characters="\n abcd", text=None, labels=(), **shape):
     weights = random_weights(vocab=len(characters) + 1, labels=len(labels), **shape)
     return Parts(weights, Tokenizer(Vocabulary(characters), text or TextOptions(), dict(labels)))
+
+
+def with_tables(parts, width=3, order=4):
+    """Random rows for the commonest n-grams of a random text."""
+    weights, random = parts.weights, np.random.default_rng(1)
+    ids = random.integers(1, weights.config.vocab_size, 3000)
+    ngrams = count_ngrams(ids, 600, order, 1, parts.tokenizer.boundary_id)
+    config = replace(weights.config, ngram_rows=len(ngrams.keys), ngram_width=width)
+    rows = random.normal(0, 0.5, (len(ngrams.keys), width)).astype(weights.flat.dtype)
+    new = Parameters(config, NumpyBackend(rows.dtype), Tables(ngrams, rows))
+    new.flat[:] = weights.flat
+    return Parts(new, parts.tokenizer)
 
 
 def as_model(parts):

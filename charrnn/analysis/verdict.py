@@ -11,18 +11,34 @@ from charrnn.training.state import RunLog
 RISE = 0.005  # nats from the best validation to the last that count as getting worse
 GAP = 0.8  # A training loss below this fraction of the validation loss shows memorising.
 NEAR_ZERO = 0.02  # nats
+SMALL = 100_000  # characters
 BLOCKS, MIN_BLOCK, MAX_BLOCK = 40, 200, 5000
 UNLIKE_RATIO, UNLIKE_NATS = 1.25, 0.5  # A held-out loss must pass both to count as unlike.
 ADVICE = "If it is a licence or an index, cut that out. Or use a --val-file or --val-fraction 0."
 
 
 def verdict(log: RunLog, corpus: Corpus, ngram: float) -> str:
-    best, recent = log.history.best, log.history.recent()
-    assert best and recent
-    if best.loss < NEAR_ZERO:
+    assert log.history.best
+    if log.history.best.loss < NEAR_ZERO:
         return "The text is predicted almost perfectly, so there is nothing more to learn."
     if held_out_is_unlike(corpus):
         return "None, since the held-out text is unlike the rest. " + ADVICE
+    words = _trend(log, ngram)
+    if log.train_characters < SMALL and not log.recipe.init_from:
+        words += " With so little text, it helps to start from a larger text's model: --init-from."
+    elif _tables_would_help(log, corpus):
+        words += " --ngrams should give a lower loss in the same time."
+    return words
+
+
+def _tables_would_help(log: RunLog, corpus: Corpus) -> bool:
+    is_plain = not (log.recipe.ngrams or log.recipe.init_from or corpus.window)
+    return is_plain and not corpus.tokenizer.options.boundary and log.train_characters >= SMALL
+
+
+def _trend(log: RunLog, ngram: float) -> str:
+    best, recent = log.history.best, log.history.recent()
+    assert best and recent
     if log.history.validations[-1].loss > best.loss + RISE:
         if recent.loss > best.loss or log.step <= log.steps_per_epoch:  # Nothing was seen twice.
             return "Unsteady: the loss rose again, so the best weights are kept. Try a lower --lr."

@@ -21,14 +21,9 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
     """One unit's value in a rule. `code` has a {} for each operand."""
 
     def __init__(self, trace: list["Value"], code: str, *operands: "Value", level: int = 2) -> None:
-        """An operand at a lower `level` needs brackets: 0 for a sum, and 1 for a product."""
-        self.trace, self.code, self.operands, self.level, self.uses = (
-            trace,
-            code,
-            operands,
-            level,
-            0,
-        )
+        """`level` says how tightly it binds: 0 for a sum, 1 for a product, and 2 for all else."""
+        self.trace, self.code, self.operands, self.level = trace, code, operands, level
+        self.uses = 0
         trace.append(self)
         for operand in operands:
             operand.uses += 1
@@ -41,9 +36,15 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         if ufunc is np.negative:
             return Value(self.trace, "-({})", self)
         level = int(ufunc in (np.multiply, np.divide))
-        left, right = operands[0].level < level, operands[1].level <= level
-        sides = ("({})" if is_bracketed else "{}" for is_bracketed in (left, right))
-        return Value(self.trace, f" {OPERATORS[ufunc]} ".join(sides), *operands, level=level)
+        return Value(self.trace, f"{{}} {OPERATORS[ufunc]} {{}}", *operands, level=level)
+
+    def write_operands(self) -> None:
+        """Theirs must have been written."""
+        codes = (
+            f"({x.code})" if self.level < 2 and x.level < self.level + side else x.code
+            for side, x in enumerate(self.operands)
+        )
+        self.code = self.code.format(*codes)
 
 
 def _value(trace: list[Value], x: Value | float) -> Value:
@@ -55,15 +56,14 @@ def _loop(rule: Callable[..., Any], inputs: tuple[str, ...], outputs: tuple[str,
     trace = list[Value]()
     results = rule(*(Value(trace, f"{slab}[i]") for slab in inputs))
     results = [_value(trace, x) for x in (results if len(outputs) > 1 else [results])]
-    lines, codes = list[str](), dict[int, str]()
+    lines = list[str]()
     for value in trace:
-        code = value.code.format(*(codes[id(operand)] for operand in value.operands))
-        is_shared = value.operands and (value.uses > 1 or len(code) > LONGEST)
+        value.write_operands()
+        is_shared = value.operands and (value.uses > 1 or len(value.code) > LONGEST)
         if is_shared or any(value is result for result in results):
-            lines.append(f"const v{len(lines)} = {code};")
-            code = f"v{len(lines) - 1}"
-        codes[id(value)] = code
-    lines += [f"{slab}[i] = {codes[id(x)]};" for slab, x in zip(outputs, results, strict=True)]
+            lines.append(f"const v{len(lines)} = {value.code};")
+            value.code, value.level = f"v{len(lines) - 1}", 2
+    lines += [f"{slab}[i] = {x.code};" for slab, x in zip(outputs, results, strict=True)]
     return ["for (let i = 0; i < HIDDEN; i++) {", *(f"  {line}" for line in lines), "}"]
 
 

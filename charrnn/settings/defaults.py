@@ -1,4 +1,4 @@
-"""The settings that the user left open, chosen from the corpus's length and alphabet alone.
+"""The settings that the user left open, chosen from the corpus's length and alphabet.
 
 docs/training.md states the rule in words, with the experiments behind it.
 """
@@ -20,6 +20,9 @@ TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been meas
 NEGATIVES = 3
 LABELLED = 0.4  # A classifier has the width and the epochs for this fraction of its text.
 STEPPING_FRACTION = 0.9  # of a timed run
+IMITATED = range(1000, 100_000)  # the lengths of running text that imitation helps
+ROW_WIDTH, MOST_ROWS = 32, 600_000
+TABLES_COST = 30_000  # multiply-adds that take as long as a character's look-ups and updates
 
 # The characters a second at which a model trains on these batches, backend, precision and threads.
 MeasureSpeed = Callable[[ModelConfig, Batches, str, str, int], float]
@@ -30,7 +33,10 @@ def complete(
     equations: str | None = None,
 ) -> tuple[Recipe, Batches]:  # fmt: skip
     """`asked` must hold a seed. `measure` is called only if the budget is a time."""
-    chosen = DEFAULTS | asked | _batch_shape(asked, corpus, note)
+    if asked.get("imitation") and (corpus.tokenizer.options.boundary or corpus.window):
+        raise UsageError("--imitation is for running text, with no --train-windows. Leave it out.")
+    imitates = _should_imitate(asked, corpus)
+    chosen = DEFAULTS | asked | _batch_shape(asked, corpus, note, 512 if imitates else 256)
     characters, symbols = len(corpus.train) - 1, len(corpus.tokenizer.vocabulary)
     if labels := len(corpus.tokenizer.labels):
         chosen["negatives"] = min(asked.get("negatives", NEGATIVES), labels - 1)
@@ -43,8 +49,14 @@ def complete(
     most_work = DEFAULT_WORK / (1 + negatives)  # Each negative repeats the work.
     fraction, wide_input = (LABELLED, {"embed": 128}) if negatives else (1, {})
 
+    useful = _useful_epochs(fraction * characters, "init_from" in chosen)
+
+    def cost(config: ModelConfig) -> int:
+        return _cost(config) + TABLES_COST * has_tables
+
     def sized(work: float, characters: float) -> ModelConfig:
-        sizes = _sizes(fraction * characters, symbols, work, has_tables) | wide_input | asked
+        sizes = _sizes(fraction * characters, symbols, work, has_tables, imitates)
+        sizes |= wide_input | asked
         hidden, layers, embed = (sizes[key] for key in ("hidden", "layers", "embed"))
         return ModelConfig(
             cell_name(chosen["cell"]), symbols, hidden, layers, embed, labels, equations
@@ -57,27 +69,26 @@ def complete(
         speed = measure(trial, batches, *hardware)
         work = _cost(trial) * speed * seconds * STEPPING_FRACTION
         config = sized(work, 2 * characters)
-        steps = math.ceil(work / _cost(config) / batches.characters_per_step)
+        steps = math.ceil(work / cost(config) / batches.characters_per_step)
     else:
         config = sized(most_work, characters)
         if not any(map(chosen.get, BUDGETS)):
-            seen = characters * _useful_epochs(fraction * characters, "init_from" in chosen)
-            seen = min(seen, most_work / _cost(config))
+            epochs = useful * ((150_000 / characters) ** 0.42 if imitates else 1)
+            seen = min(characters * epochs, most_work / cost(config))
             chosen["steps"] = math.ceil(seen / batches.characters_per_step)
         steps = chosen.get("steps") or math.ceil(chosen["epochs"] * batches.steps_per_epoch)
 
     seen = steps * batches.characters_per_step
     chosen |= {"hidden": config.hidden, "layers": config.layers, "embed": config.embed}
-    chosen = (
-        _rates(chosen, config, steps, characters)
-        | _dropouts(chosen, config, seen, characters)
-        | chosen
-    )
+    if imitates and seen > useful * characters:
+        chosen["imitation"] = round(min(0.9, 1 - (useful * characters / seen) ** 0.57), 2)
     if has_tables:
-        chosen = _tables(config, seen, characters) | chosen
+        chosen = _tables(chosen, config, seen, characters) | chosen
         if chosen["ngram_width"] > config.hidden:
             raise UsageError(f"--ngram-width can be at most --hidden, which is {config.hidden}.")
-    chosen.setdefault("val_every", _validation_interval(steps, corpus, batches))
+    dropouts = _dropouts(chosen, config, seen, characters)
+    chosen = _rates(chosen, config, steps, characters) | dropouts | chosen
+    chosen.setdefault("val_every", _validation_interval(steps, corpus, batches, has_tables))
     time_steps = 3 * config.layers * seen / chosen["batch"]
     chosen["backend"] = _backend(chosen, seen * _cost(config) * (1 + negatives), time_steps)
     chosen["precision"] = _precision(chosen, config)
@@ -85,10 +96,30 @@ def complete(
     return Recipe(**chosen), batches
 
 
-def _batch_shape(asked: Settings, corpus: Corpus, note: Callable[[str], None]) -> Settings:
+def _should_imitate(asked: Settings, corpus: Corpus) -> bool:
+    """Not for whoever sets the epochs or a dropout, since they may mean to see overfitting."""
+    own = {
+        "imitation",
+        "epochs",
+        "steps",
+        "dropout",
+        "weight_dropout",
+        "init_from",
+        "train_windows",
+    }
+    if own & asked.keys() or corpus.tokenizer.options.boundary or len(corpus.train) not in IMITATED:
+        return False
+    # In a text that keeps repeating itself, n-grams would blur what a net can learn exactly.
+    text = corpus.tokenizer.vocabulary.decode(corpus.train)
+    return len({text[start : start + 6] for start in range(len(text))}) > len(text) / 4
+
+
+def _batch_shape(
+    asked: Settings, corpus: Corpus, note: Callable[[str], None], least: int
+) -> Settings:
     """A step holds about 2.5 √n characters: a small text needs more, smaller steps."""
     characters = len(corpus.train) - 1
-    per_step = min(2048, max(256, 2 ** round(math.log2(2.5 * characters**0.5))))
+    per_step = min(2048, max(least, 2 ** round(math.log2(2.5 * characters**0.5))))
     if corpus.window:
         seq_len, batch = corpus.window, max(8, per_step // corpus.window)
         most_rows = len(corpus.train) - seq_len
@@ -106,22 +137,26 @@ def _batch_shape(asked: Settings, corpus: Corpus, note: Callable[[str], None]) -
     return fitted
 
 
-def _sizes(characters: float, symbols: int, work: float, has_tables: bool) -> Settings:
+def _sizes(
+    characters: float, symbols: int, work: float, has_tables: bool, imitates: bool
+) -> Settings:
     """The width is the smaller of two limits: one from the text's length, one from the budget."""
-    width = min(4.5 * characters ** (1 / 3), (0.12 if has_tables else 0.2) * work**0.25)
+    for_text, for_budget = 4.5 * characters ** (1 / 3), 0.2 * work**0.25
+    if has_tables:  # The more text there is to see, the more a narrow and quick net gains.
+        narrowing = min(2, max(0.55, (1e6 / characters) ** 0.27))
+        for_text, for_budget = 0.8 * for_text, min(for_budget, 0.012 * work ** (1 / 3) * narrowing)
+    width = min(max(for_text, 128 * imitates), for_budget)
     layers = 1 if width < 560 else 2  # Two layers of 0.6 the width cost about the same.
     hidden = 32 * max(1, round(width * (1 if layers == 1 else 0.6) / 32))
     return {"hidden": hidden, "layers": layers, "embed": 64 if symbols < 500 else 128}
 
 
-def _tables(config: ModelConfig, seen: float, characters: int) -> Settings:
-    width = min(48, config.hidden)
-    rows = int(3.6 * min(characters, seen, 4e6) / 48) + 1
+def _tables(chosen: Settings, config: ModelConfig, seen: float, characters: int) -> Settings:
     return {
         "ngram_order": 8,
-        "ngram_rows": rows,
-        "ngram_width": width,
-        "ngram_lr": 1.0,
+        "ngram_rows": math.ceil(min(characters / 9, seen / 20, MOST_ROWS)),
+        "ngram_width": min(ROW_WIDTH, config.hidden),
+        "ngram_lr": 0.25 if "init_from" in chosen else 1.0,
         "ngram_decay": 3.5,
     }
 
@@ -150,6 +185,8 @@ def _rates(chosen: Settings, config: ModelConfig, steps: int, characters: int) -
     if not config.definition.keep:  # With no keep gate, a high rate makes training unstable.
         lr *= 0.6
     decay = min(0.5, 0.1 * (1e6 / characters) ** 0.25)
+    if chosen.get("imitation"):
+        decay = min(decay, 5 / (lr * steps))
     if "init_from" in chosen:
         lr, decay = lr / 4, decay / 4
     return {"lr": float(f"{lr:.2g}"), "warmup": warmup, "weight_decay": float(f"{decay:.2g}")}
@@ -157,14 +194,21 @@ def _rates(chosen: Settings, config: ModelConfig, steps: int, characters: int) -
 
 def _dropouts(chosen: Settings, config: ModelConfig, seen: float, characters: int) -> Settings:
     """The risk of memorising grows with the epochs, and with the parameters for each character."""
-    epochs = seen / characters
-    risk = math.log2(epochs * min(epochs, config.count() / characters))
+    epochs = seen / characters * max(0.01, 1 - chosen.get("imitation", 0))
+    tables = min(chosen.get("ngram_rows", 0), characters / 9) * chosen.get("ngram_width", 0)
+    risk = math.log2(epochs * min(epochs, (config.count() + tables / 4) / characters))
     # A model that is trained already, or has no keep gate, is more hurt by dropped weights.
     slope = 0.1 if config.definition.keep and "init_from" not in chosen else 0.03
     on_outputs = min(0.05 * risk, 0.1 if risk < 5 else 0.15 if risk < 9 else 0.3)
     on_weights = slope * (risk - 2.5)
+    if (
+        tables and risk < 2.5
+    ):  # A narrow net would spend more time on its masks than they are worth.
+        on_outputs = 0.0
     if chosen.get("negatives"):  # A label is easier to memorise than a text.
         on_outputs, on_weights = min(2 * on_outputs, 0.3), on_weights + slope
+    if chosen.get("imitation"):
+        on_outputs, on_weights = 0.5 * on_outputs, 0.6 * min(on_weights, 0.6)
     # Whoever asks for --dropout 0 means none of either kind.
     on_weights = 0.0 if chosen.get("dropout") == 0 else min(on_weights, 0.5)
     return {
@@ -173,9 +217,10 @@ def _dropouts(chosen: Settings, config: ModelConfig, seen: float, characters: in
     }
 
 
-def _validation_interval(steps: int, corpus: Corpus, batches: Batches) -> int:
+def _validation_interval(steps: int, corpus: Corpus, batches: Batches, has_tables: bool) -> int:
     """Twenty validations a run, but never so many that they take a tenth of it."""
-    cheap_enough = math.ceil(8 * corpus.held_out_characters / batches.characters_per_step)
+    between = (16 if has_tables else 8) * corpus.held_out_characters
+    cheap_enough = math.ceil(between / batches.characters_per_step)
     return max(1, cheap_enough, min(steps // 20, 2000))
 
 

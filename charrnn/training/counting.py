@@ -9,7 +9,7 @@ from charrnn.text.corpus import Corpus
 from charrnn.text.vocabulary import UNKNOWN
 
 LEAST = 5  # occurrences. The row of a rarer n-gram would only memorise.
-COUNTED_FOR_A_ROW = 16  # characters. Of a longer text, evenly spaced blocks are counted.
+COUNTED_FOR_A_ROW = 10  # characters. Of a longer text, evenly spaced blocks are counted.
 LEAST_COUNTED, BLOCKS = 500_000, 1024
 PLACE_BITS = 23  # With a key, a place in the counted text fits 63 bits.
 PLACE = (1 << PLACE_BITS) - 1

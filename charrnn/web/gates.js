@@ -106,7 +106,7 @@ function gateView({ slabs, hidden, boundary, mostSurprise, unit = null }) {
       Object.assign(pen, { strokeStyle: getComputedStyle(caption).color, lineWidth: 4 });
       pen.strokeRect(...square(chosen.unit));
     }
-    caption.textContent = `${slabs[slab].name}, mean ${hundredth(values.reduce((a, b) => a + b) / hidden)}`;
+    caption.textContent = `${slabs[slab].name}\nmean ${hundredth(values.reduce((a, b) => a + b) / hidden)}`;
   }
 
   function moveTo(t) {

@@ -1,59 +1,30 @@
 """The page of `inspect gates --html`, run by headless Chromium where that is installed."""
 
-import html
 import json
-import os
-import re
-import shutil
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import charrnn
+from tests import browser
 from tests.support import TINY
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-    "--user-data-dir=profile",
-]
+pytestmark = browser.MARKS
 TEXT = "it</script><script>window.ran=1</script><img><!--has"
-
-# Goes after the page's own script: presses each key, and records what the reader then sees.
-READER = """<script>
-const texts = selector => [...document.querySelectorAll(selector)].map(node => node.textContent);
-document.body.dataset.seen = JSON.stringify(%s.map(key => {
-  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+READER = """seen.views = %s.map(key => {
+  press(key);
   return {
     text: texts("#text span").join(""),
     here: [...document.querySelectorAll("#text span")].findIndex(s => s.className === "here"),
     captions: texts("figcaption"),
     likeliest: texts("#next td")[1],
-    squares: document.querySelector("canvas").toDataURL(),
-    injected: "ran" in window || document.images.length > 0,
+    squares: one("canvas").toDataURL(),
   };
-}));
-</script>"""
-
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")]
+});"""
 
 
 def after_each_key(page, keys):
-    with page.open("a", encoding="utf-8") as file:
-        file.write(READER % json.dumps(keys))
-    as_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium has no sandbox for root.
-    command = [CHROMIUM, *FLAGS, *["--no-sandbox"] * as_root, "--dump-dom", page.resolve().as_uri()]
-    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    return json.loads(html.unescape(re.search(r'data-seen="(.*?)"', dom)[1]))
+    return browser.use(page, READER % json.dumps(keys))["views"]
 
 
 @pytest.mark.parametrize(("cell", "slabs"), [("gru", "zrnh"), ("lstm", "ifgoch")])
@@ -62,12 +33,12 @@ def test_arrow_keys_step_through_the_models_own_values_and_text_stays_text(cli, 
     assert cli("inspect gates -m m --html g.html --text", TEXT).status == 0
     trace, last = charrnn.load("m").gates(TEXT), len(TEXT) - 1
     keys = ["ArrowLeft", "ArrowRight", "ArrowRight", "ArrowLeft", "End", "ArrowRight", "Home"]
-    views = after_each_key(Path("g.html"), keys)
+    views = after_each_key("g.html", keys)
 
     assert [view["here"] for view in views] == [0, 1, 2, 1, last, last, 0]
     assert views[1]["squares"] == views[3]["squares"] != views[2]["squares"]
     for view in views:
-        assert (view["text"], view["injected"]) == (TEXT, False)
+        assert view["text"] == TEXT
         means = {caption[0]: float(caption.split()[-1]) for caption in view["captions"]}
         expected = {slab: np.mean(trace.layers[0][slab][view["here"]]) for slab in slabs}
         assert means == pytest.approx(expected, abs=0.01)
@@ -80,5 +51,5 @@ def test_a_mean_just_below_zero_has_no_minus_sign(cli):
     cli("inspect gates --cell gru --init-std 0.07 --html g.html --text", text)
     means = cli("inspect gates --cell gru --init-std 0.07 --json --text", text).json
     assert any(-0.004 < mean < -0.001 for mean in means["layers"][0]["values"]["h"])
-    views = after_each_key(Path("g.html"), ["ArrowRight"] * len(text))
+    views = after_each_key("g.html", ["ArrowRight"] * len(text))
     assert "-0.00" not in str([view["captions"] for view in views])

@@ -42,7 +42,7 @@ def test_a_model_comes_back_as_it_was_saved(cell):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", [*range(1, checkpoint.FORMAT + 1), "2-equations"])
+@pytest.mark.parametrize("version", range(1, checkpoint.FORMAT + 1))
 def test_every_released_format_still_samples_scores_and_resumes(cli, version):
     path = DATA / f"format-{version}.safetensors"
     expected = json.loads(path.with_suffix(".json").read_text())

@@ -12,7 +12,9 @@ from tests.support import CORPORA
 
 
 def test_the_d2l_preset_never_changes():
-    settings = repr(sorted(read_config(str(PRESETS / "d2l.yaml")).items()))
+    preset = read_config(str(PRESETS / "d2l.yaml"))
+    assert preset.pop("precision") == "float32"
+    settings = repr(sorted(preset.items()))
     assert hashlib.sha256(settings.encode()).hexdigest()[:12] == "e4c4a30b111e"
 
 

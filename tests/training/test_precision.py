@@ -1,0 +1,55 @@
+"""--precision, from the choice of it to resuming."""
+
+import numpy as np
+import pytest
+
+import charrnn
+from charrnn.backends.backend import NumpyBackend
+from charrnn.backends.choice import load_backend, precision_for
+from charrnn.backends.workers import Workers
+from tests.support import SMALL, TINY, random_batch, random_weights, same_tensors, trainer_for
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm", "mingru"])
+def test_the_gradient_is_that_of_float64_to_a_few_parts_in_a_thousand(cell):
+    batch = random_batch(9, 6, 7)._replace(labels=np.arange(6) % 2)
+    gradients = []
+    for backend in (NumpyBackend("f8"), load_backend("compiled", precision="mixed")):
+        weights = random_weights(cell, hidden=37, labels=2).copy(backend)
+        with Workers(backend, 2) as workers:
+            trainer = trainer_for(weights, workers, dropout=(0.2, 0.2, 1))
+            gradients.append(trainer.step(batch, trainer.network.zero_state(6), 0.0, 0).flat)
+    error = np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0])
+    assert 1e-4 < error < 1e-2
+
+
+@pytest.mark.parametrize("is_faster", [False, True])
+def test_auto_goes_by_the_processor_the_backend_and_the_width(monkeypatch, is_faster):
+    monkeypatch.setattr("charrnn.backends.compiled.backend.IS_BFLOAT16_FASTER", is_faster)
+    assert precision_for("auto", "compiled", 256) == ("mixed" if is_faster else "float32")
+    assert precision_for("auto", "compiled", 8) == precision_for("auto", "numpy", 256) == "float32"
+
+
+def test_a_mixed_run_resumes_bit_for_bit_and_validates_in_float32(cli, story):
+    options = SMALL | {"steps": 40, "threads": 2, "lines": True, "val_file": "story.txt"}
+    whole = charrnn.train("story.txt", out="whole", precision="mixed", **options)
+    charrnn.train("story.txt", out="other", backend="compiled", **options)
+    options["on_progress"] = lambda p: p.step == 7 and p.stop()
+    charrnn.train("story.txt", out="m", precision="mixed", **options)
+    outcome = cli("train --resume m --backend numpy --out plain --json")
+    assert outcome.json["precision"] == "float32" and "float32" in outcome.err
+    assert cli("train --resume m --precision auto --json").json["precision"] == "mixed"
+    assert same_tensors("whole", "m") and not same_tensors("whole", "other")
+
+    exact, rough = (whole.score(story, backend="compiled", precision=p) for p in ("auto", "mixed"))
+    assert exact.loss == pytest.approx(whole.training["val_loss"], abs=1e-6)
+    assert 0 < abs(rough.loss - exact.loss) < 0.005
+    assert cli("sample -m m --precision mixed --length 3 --temperature 0").status == 0
+
+
+def test_divergence_is_caught_and_numpy_refuses(cli, story):
+    command = f"train story.txt {TINY} --precision mixed --steps 50"
+    assert cli(f"{command} --optimizer sgd --lr 1e30 --clip 0").refused(1, "diverged")
+    assert cli(f"{command} --backend numpy").refused(2, "--precision mixed", "compiled")
