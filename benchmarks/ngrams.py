@@ -87,12 +87,17 @@ class Tables(Bench):
         heading("text", "6-gram", "--imitation 0", "defaults")
         for name in ("timemachine.txt", "tinyshakespeare.txt", "turgenev.txt"):
             for file in (self.cut(name, 3_000), self.cut(name, 30_000)):
-                (without, ngram), (default, _) = (self.losses(file, o) for o in ("--imitation 0", ""))
+                (without, ngram), (default, _) = (
+                    self.losses(file, o) for o in ("--imitation 0", "")
+                )
                 row(file.name, f"{ngram:.3f}", summary(without), summary(default))
 
     def costs(self) -> None:
         heading("text", "options", "peak MB", "checkpoint MB", "weights MB", "sampling", "copied")
-        books = "".join((self.corpora / n).read_text("utf-8-sig") for n in ("tinyshakespeare.txt", "quijote.txt"))
+        books = "".join(
+            (self.corpora / n).read_text("utf-8-sig")
+            for n in ("tinyshakespeare.txt", "quijote.txt")
+        )
         (large := self.scratch / "3-MB.txt").write_text(books[:3_000_000], "utf-8")
         for file in (self.cut("quijote.txt", 200_000), large):
             for options in ("--hidden 128", "--hidden 128 --ngrams"):

@@ -30,7 +30,9 @@ def main() -> None:
             for seed in range(1, options.seeds + 1):
                 runs = []
                 for precision in ("float32", "mixed", "mixed"):
-                    speed = runs[1]["chars_per_second"] / runs[0]["chars_per_second"] if runs[1:] else 1
+                    speed = (
+                        runs[1]["chars_per_second"] / runs[0]["chars_per_second"] if runs[1:] else 1
+                    )
                     steps = round(options.steps * speed)
                     model = charrnn.train(
                         options.folder / name, precision=precision, steps=steps, seed=seed, **fixed

@@ -10,7 +10,7 @@ import numpy as np
 
 from charrnn.api.files import reader_for
 from charrnn.inference.calibration import ENOUGH_LINES, FEWEST_LINES, Percentiles
-from charrnn.inference.scoring import MAX_ROWS, Score, Scorer
+from charrnn.inference.scoring import MAX_ROWS, Score, Scorer, scores_in
 from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, TextError, UsageError
 from charrnn.text.reading import Reader
@@ -95,12 +95,16 @@ def score_each(
         sides = [[i for i in filled if (labels[i] is None) == side] for side in (False, True)]
         for part in itertools.chain(*(in_parts(side, model) for side in sides)):
             ids = _label_ids(model, [labels[i] for i in part])
-            for i, score in zip(part, scorer.examples([texts[i] for i in part], ids), strict=True):
-                if labels[i] not in percentiles:
-                    label = model._tokenizer.label_id(labels[i])
-                    percentiles[labels[i]] = Percentiles(model._calibration(), label)
-                percentile = percentiles[labels[i]].of(score.characters, score.loss or 0)
-                scores[i] = replace(score, percentile=percentile)
+            table = scorer.table([texts[i] for i in part], ids)
+            ranks = np.zeros(len(part))
+            for label in dict.fromkeys(own := [labels[i] for i in part]):
+                if label not in percentiles:
+                    number = model._tokenizer.label_id(label)
+                    percentiles[label] = Percentiles(model._calibration(), number)
+                lengths, _, nats = table[chosen := np.array(own, object) == label].T
+                ranks[chosen] = percentiles[label].of(lengths, nats / lengths)
+            for i, score in zip(part, scores_in(table, ranks), strict=True):
+                scores[i] = score
     return scores
 
 

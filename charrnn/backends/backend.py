@@ -46,9 +46,6 @@ class Backend(abc.ABC):
         Overflow is silent: callers test their results for finiteness instead.
         """
 
-    def in_float32(self) -> "Backend":
-        return self
-
     def spin(self, word: Array, value: int) -> None:  # noqa: B027
         """May keep this thread awake for a moment, while word[0] has this value."""
 

@@ -121,11 +121,15 @@ class Percentiles:
         self._longest = self._lengths.max(initial=0)
         self._comparable = functools.lru_cache(1000)(self._losses_at)
 
-    def of(self, length: int, loss: float) -> float | None:
-        if self.count < FEWEST_LINES:
-            return None
-        losses, ranks = self._comparable(min(max(length, self._shortest), self._longest))
-        return float(np.interp(loss, losses, ranks, left=0, right=100))
+    def of(self, lengths: Array, losses: Array) -> Array:
+        """All are NaN if there are too few held-out lines."""
+        percentiles = np.full(len(losses), np.nan)
+        if self.count >= FEWEST_LINES:
+            lengths = lengths.clip(self._shortest, self._longest)
+            for length in np.unique(lengths).tolist():
+                alike = lengths == length
+                percentiles[alike] = np.interp(losses[alike], *self._comparable(length), 0, 100)
+        return percentiles
 
     def _losses_at(self, length: int) -> tuple[Array, Array]:
         """The losses of the lines nearest in length, as if they had this length, in order.

@@ -61,23 +61,24 @@ def mixed(nats_by_label: Array, prior: Array) -> Array:
 
 
 class Scorer:
-    def __init__(
-        self, weights: Parameters, tokenizer: Tokenizer, workers: Workers, in_float32: bool = False
-    ) -> None:
-        backend = workers.backend.in_float32() if in_float32 else workers.backend
+    def __init__(self, weights: Parameters, tokenizer: Tokenizer, workers: Workers) -> None:
         self._options, self._encode = tokenizer.options, tokenizer.vocabulary.encode
         self._tokenizer = tokenizer
-        self._workers, self._network = workers, Network(weights, backend)
-        self._scratch = [Scratch(backend) for _ in range(workers.count)]
+        self._workers, self._network = workers, Network(weights, workers.backend)
+        self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
 
     def text(self, chunks: Iterable[str], window: int | None = None) -> Score:
         """One whole file of running text, as `Reader.chunks` gives it, in constant memory."""
         return self._running(map(self._encode, self._options.running(chunks)), window)
 
     def examples(self, texts: list[str], labels: Array | None = None) -> list[Score]:
-        """Each text as if it were a file of its own. They have been through the text options.
+        return scores_in(self.table(texts, labels), np.full(len(texts), np.nan))
 
-        Without `labels`, a model that has them takes the average probability over all.
+    def table(self, texts: list[str], labels: Array | None = None) -> Array:
+        """(characters, unknown, nats) for each text, as if it were a file of its own.
+
+        The texts have been through the text options. Without `labels`, a model that has them takes
+        the average probability over all.
         """
         if not self._options.boundary:
             spans = Spans.of(list(map(self._encode, texts)))
@@ -88,7 +89,7 @@ class Scorer:
             table[:, 2] = mixed(tables[:, :, 2], self._tokenizer.prior)
         else:
             table = self._spans(self._examples(texts, labels))
-        return [_score(*row) for row in table.tolist()]
+        return table
 
     def nats_by_label(self, texts: list[str]) -> Array:
         """(text, label): −ln P(text | label)."""
@@ -185,9 +186,12 @@ class Scorer:
         return np.stack([np.sum(c, axis=0, where=batch.real) for c in columns], axis=1), state
 
 
-def _score(characters: float, unknown: float, nats: float) -> Score:
-    return Score(int(characters), int(unknown), float(nats))
+def scores_in(table: Array, percentiles: Array) -> list[Score]:
+    """One for each row. A percentile that does not exist is NaN."""
+    ranks = [None if math.isnan(rank) else rank for rank in percentiles.tolist()]
+    return list(map(Score, *table[:, :2].T.astype(int).tolist(), table[:, 2].tolist(), ranks))
 
 
 def _total(table: Array) -> Score:
-    return _score(*table.sum(axis=0))
+    characters, unknown, nats = table.sum(axis=0)
+    return Score(int(characters), int(unknown), float(nats))

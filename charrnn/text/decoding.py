@@ -61,6 +61,8 @@ def clean(text: str, what: str) -> str:
     """A string from the command line, as it would be had it come from a file."""
     if not isinstance(text, str):
         raise UsageError(f"{what} must be a string, not {text!r:.60}.")
+    if text.isascii() and "\r" not in text:  # A long list has many to clean.
+        return str(text)
     try:
         text = text.encode(errors="surrogateescape").decode()  # As an ASCII locale leaves UTF-8.
     except UnicodeError as error:

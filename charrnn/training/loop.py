@@ -136,7 +136,7 @@ def _validate(run: Run) -> bool:
 def _calibrate(run: Run) -> None:
     state, recipe = run.state, run.state.log.recipe
     if state.best and not state.calibration:
-        scorer = Scorer(state.best, state.tokenizer, run.parallel.workers, in_float32=True)
+        scorer = Scorer(state.best, state.tokenizer, run.parallel.workers)
         by_line = not (recipe.column or recipe.field or recipe.record_separator)
         calibration = calibrate(scorer, run.corpus, state.best.config.count(), by_line)
         state.calibration = calibration._asdict()

@@ -123,7 +123,7 @@ class Parallel:
 
     def validate(self, weights: Parameters, corpus: Corpus) -> float:
         """The loss on the held-out text, which is not finite if the state overflows."""
-        scorer = Scorer(weights, corpus.tokenizer, self.workers, in_float32=True)
+        scorer = Scorer(weights, corpus.tokenizer, self.workers)
         try:
             ours = scorer.held_out(corpus, self._ranks.rank, self._ranks.size)
         except DivergenceError:

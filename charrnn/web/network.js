@@ -36,16 +36,25 @@ const LAYERS = Array.from({ length: MODEL.layers }, (_, n) => ["W", "U", "b"].ma
 /** out += matrix × x. The matrix has a row for each value of `out`. */
 function multiplyAdd(x, matrix, out) {
   const size = x.length;
-  for (let row = 0, at = 0; row < out.length; row++, at += size) {
-    let a = 0, b = 0, c = 0, d = 0, k = 0;  // Four sums, so that none waits for another.
-    for (; k + 3 < size; k += 4) {
-      a += x[k] * matrix[at + k];
-      b += x[k + 1] * matrix[at + k + 1];
-      c += x[k + 2] * matrix[at + k + 2];
-      d += x[k + 3] * matrix[at + k + 3];
+  let row = 0;
+  for (; row + 3 < out.length; row += 4) {  // Four rows at a time share each read of x.
+    let a = 0, b = 0, c = 0, d = 0;
+    for (let k = 0, at = row * size | 0; k < size; k++, at = at + 1 | 0) {
+      const value = x[k];
+      a += value * matrix[at];
+      b += value * matrix[at + size | 0];
+      c += value * matrix[at + 2 * size | 0];
+      d += value * matrix[at + 3 * size | 0];
     }
-    for (; k < size; k++) a += x[k] * matrix[at + k];
-    out[row] += a + b + c + d;
+    out[row] += a;
+    out[row + 1] += b;
+    out[row + 2] += c;
+    out[row + 3] += d;
+  }
+  for (; row < out.length; row++) {
+    let sum = 0;
+    for (let k = 0; k < size; k++) sum += x[k] * matrix[row * size + k];
+    out[row] += sum;
   }
 }
 

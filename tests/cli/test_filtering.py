@@ -29,8 +29,8 @@ def test_about_one_line_in_a_hundred_is_above_99_at_every_length():
         return lengths.tolist(), (1 + (3 + random.gamma(2 * lengths)) / lengths).tolist()
 
     percentiles = Percentiles(Calibration(*lines(3000, 0), [], []), None)
-    lengths, losses = lines(30_000, 1)
-    found, lengths = np.array(list(map(percentiles.of, lengths, losses))), np.array(lengths)
+    lengths, losses = map(np.array, lines(30_000, 1))
+    found = percentiles.of(lengths, losses)
     assert 0.005 < (found > 99).mean() < 0.015
     for group in (lengths <= 3, lengths == 12, lengths > 35):
         assert 0.02 < (found[group] > 95).mean() < 0.08

@@ -32,7 +32,7 @@ def test_auto_goes_by_the_processor_the_backend_and_the_width(monkeypatch, is_fa
     assert precision_for("auto", "compiled", 8) == precision_for("auto", "numpy", 256) == "float32"
 
 
-def test_a_mixed_run_resumes_bit_for_bit_and_validates_in_float32(cli, story):
+def test_a_mixed_run_resumes_bit_for_bit_and_is_scored_in_float32_unless_asked(cli, story):
     options = SMALL | {"steps": 40, "threads": 2, "lines": True, "val_file": "story.txt"}
     whole = charrnn.train("story.txt", out="whole", precision="mixed", **options)
     charrnn.train("story.txt", out="other", backend="compiled", **options)
@@ -44,8 +44,8 @@ def test_a_mixed_run_resumes_bit_for_bit_and_validates_in_float32(cli, story):
     assert same_tensors("whole", "m") and not same_tensors("whole", "other")
 
     exact, rough = (whole.score(story, backend="compiled", precision=p) for p in ("auto", "mixed"))
-    assert exact.loss == pytest.approx(whole.training["val_loss"], abs=1e-6)
-    assert 0 < abs(rough.loss - exact.loss) < 0.005
+    assert rough.loss == pytest.approx(whole.training["val_loss"], abs=1e-6)
+    assert 0 < abs(rough.loss - exact.loss) < 0.001
     assert cli("sample -m m --precision mixed --length 3 --temperature 0").status == 0
 
 

@@ -2,6 +2,8 @@
 
     backend.py   the backend itself
     kernels.py   hands a function and all that it calls to Numba
+    linking.py   lets kernels share the products' machine code
+    spinning.py  lets threads wait for each other without sleeping
     cache.py     keeps the machine code on disk
     vector.py    a vector register that behaves like a NumPy array
     each.py      `each`: a rule run on vectors

@@ -34,7 +34,7 @@ class CompiledBackend(Backend):
     """float32 only. A kernel is built at its first call, for the types that it is given then."""
 
     name = "compiled"
-    _products: Any = ((products.tiled_matmul_add, "float32", "float32"),)  # Kernels call these.
+    _bodies = products.BODIES
 
     def __init__(self, on_compile: Callable[[bool], None]) -> None:
         self._announce = functools.cache(on_compile)
@@ -45,7 +45,7 @@ class CompiledBackend(Backend):
         def run(*arguments: Any) -> None:
             if key not in _built:
                 self._build(key, arguments)
-            _built[key](spinning.IN_PYTHON, arguments)
+            _built[key](*arguments)
 
         return cast(Kernel, run)
 
@@ -53,13 +53,11 @@ class CompiledBackend(Backend):
         with _building:
             if key not in _built:
                 start = time.perf_counter()
-                for body, x, weight in self._products:
-                    if (x, weight) not in _built:
-                        _built[x, weight] = products.link(body, x, weight, self._announce)
-                signature = kernels.signature_of((spinning.IN_PYTHON, arguments))
-                _built[key] = kernels.build(
-                    spinning.taking_turns(key[0]), signature, self._announce
-                )
+                for body in self._bodies:
+                    if body not in _built:
+                        _built[body] = body.link(self._announce)
+                signature, turns = kernels.signature_of(arguments), spinning.TakingTurns
+                _built[key] = kernels.build(key[0], signature, self._announce, pipeline_class=turns)
                 self.seconds_compiling += time.perf_counter() - start
 
     def packed_zeros(self, *shape: int) -> Array:
@@ -98,17 +96,11 @@ class MixedBackend(CompiledBackend):
     """Its products round their operands to bfloat16. All else stays float32."""
 
     precision = "mixed"
-    _products = (
-        (products.tiled_matmul_add, "uint32", "uint32"),
-        (mixed.mixed_matmul_add, "float32", "uint32"),
-    )
+    _bodies = mixed.BODIES
 
     def __init__(self, on_compile: Callable[[bool], None]) -> None:
         super().__init__(on_compile)
-        self._float32, self._thread = CompiledBackend(self._announce), local()
-
-    def in_float32(self) -> Backend:
-        return self._float32
+        self._thread = local()
 
     def packed_zeros(self, *shape: int) -> Array:
         *stack, depth, columns = shape

@@ -17,10 +17,12 @@ from charrnn.backends.compiled import cache
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def build(kernel: Any, signature: tuple[Any, ...], on_compile: Callable[[bool], None]) -> Any:
+def build(
+    kernel: Any, signature: tuple[Any, ...], on_compile: Callable[[bool], None], **more: Any
+) -> Any:
     """Machine code for `kernel` on arguments of these types, from the cache if it is there.
 
-    Otherwise `on_compile` is called, with whether the code will be kept.
+    Otherwise `on_compile` is called, with whether the code will be kept. `more` are options of Numba.
     """
     for value in cache.reached(kernel)[1:]:
         if inspect.isfunction(value) and cache.is_ours(value):
@@ -30,7 +32,7 @@ def build(kernel: Any, signature: tuple[Any, ...], on_compile: Callable[[bool], 
     entry = _renamed(kernel, digest)
     try:
         with cache.directed_to(digest):
-            dispatcher = numba.njit(nogil=True, cache=True, **OPTIONS)(entry)
+            dispatcher = numba.njit(nogil=True, cache=True, **OPTIONS, **more)(entry)
         checksum = cache.Checksum(dispatcher.stats.cache_path)
         if not (intact := checksum.is_intact()):
             on_compile(True)
@@ -41,7 +43,7 @@ def build(kernel: Any, signature: tuple[Any, ...], on_compile: Callable[[bool], 
             cache.prune()
     except (RuntimeError, OSError):  # The folder cannot be written, or the disk is full.
         on_compile(False)
-        dispatcher = numba.njit(nogil=True, **OPTIONS)(entry)
+        dispatcher = numba.njit(nogil=True, **OPTIONS, **more)(entry)
         dispatcher.compile(signature)
     dispatcher.disable_compile()  # From here on, a wrong dtype is a TypeError.
     return dispatcher
@@ -63,8 +65,5 @@ def _renamed(function: Any, digest: str) -> Any:
 
 def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """One kernel serves every layout of array; the primitives check strides as they run."""
-    kinds = [
-        types.Tuple(signature_of(value)) if isinstance(value, tuple) else numba.typeof(value)
-        for value in arguments
-    ]
+    kinds = map(numba.typeof, arguments)
     return tuple(kind.copy(layout="A") if isinstance(kind, types.Array) else kind for kind in kinds)

@@ -8,13 +8,13 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from charrnn.backends import primitives
 from charrnn.backends.compiled.bfloat16 import paired
-from charrnn.backends.compiled.kernels import OPTIONS
-from charrnn.backends.compiled.products import BLOCK, LINE, WIDTH, clear
+from charrnn.backends.compiled.linking import body
+from charrnn.backends.compiled.products import BLOCK, LINE, MATRIX, WIDTH, clear, tiled_matmul_add
 from charrnn.backends.primitives import each
 from charrnn.system.arrays import Array
 
@@ -41,16 +41,19 @@ def _on_stack(typing: Any) -> Any:
     return kind(), write
 
 
-@register_jitable(**OPTIONS)
-def _pair_rows(x: Array, first: int, out: Array) -> None:
-    """Fill each row of `out` with the pairs of that row of x, from pair number `first`."""
-    count, second = out.shape[1], first + (x.shape[1] + 1) // 2
-    whole = min(count, x.shape[1] - second)
-    for row in range(len(x)):
-        low, high = x[row, first : first + whole], x[row, second : second + whole]
-        each(paired, (low, high), (out[row, :whole],))
-    for row in range(len(x) if whole < count else 0):  # An odd depth ends with a zero.
-        each(paired, (x[row, first + whole], 0.0), (out[row, whole:],))
+def pair_rows(low: Array, high: Array, out: Array) -> None:
+    """It exists only inside compiled code, where it is `_pair_rows`."""
+    raise NotImplementedError
+
+
+def _pair_rows(low: Array, high: Array, out: Array) -> None:
+    """out = the pairs of `low` and `high`. If `high` lacks the last row or column, that is 0."""
+    whole = high.shape[1]
+    for row in range(len(high)):
+        each(paired, (low[row, :whole], high[row]), (out[row, :whole],))
+    for row in range(0 if whole < low.shape[1] else len(high), len(low)):
+        first = whole if row < len(high) else 0
+        each(paired, (low[row, first:], 0.0), (out[row, first : low.shape[1]],))
 
 
 def mixed_matmul_add(x: Array, weight: Array, out: Array) -> None:
@@ -58,41 +61,40 @@ def mixed_matmul_add(x: Array, weight: Array, out: Array) -> None:
     if weight.shape[1] != half or len(out) != len(x):
         raise ValueError("matmul was given shapes that do not fit")
     for top in range(0, len(x), BLOCK):
-        rows = x[top : top + BLOCK]
         for first in range(0, half, PAIRS):
-            pairs = room[: len(rows), : half - first]
-            _pair_rows(rows, first, pairs)
-            primitives.matmul_add(pairs, weight[:, first : first + PAIRS], out[top : top + BLOCK])
+            rows, last = x[top : top + BLOCK], min(half, first + PAIRS)
+            pairs = room[: len(rows), : last - first]
+            pair_rows(rows[:, first:last], rows[:, half + first : half + last], pairs)
+            primitives.matmul_add(pairs, weight[:, first:last], out[top : top + BLOCK])
 
 
-@register_jitable(**OPTIONS)
+def pack_matrix(matrix: Array, out: Array) -> None:
+    """It exists only inside compiled code, where it is `_pack_matrix`."""
+    raise NotImplementedError
+
+
 def _pack_matrix(matrix: Array, out: Array) -> None:
     """(depth, columns) to (panel, half the depth, WIDTH), leaving the padding as it is."""
-    (depth, columns), room = matrix.shape, _on_stack()
-    half = (depth + 1) // 2
-    if matrix.strides[1] == 4 or columns == 1:
-        for k in range(half):
-            for panel in range(len(out)):
-                left, right = panel * WIDTH, min(columns, (panel + 1) * WIDTH)
-                low, pairs = matrix[k, left:right], out[panel, k, : right - left]
-                if k + half < depth:
-                    each(paired, (low, matrix[k + half, left:right]), (pairs,))
-                else:
-                    each(paired, (low, 0.0), (pairs,))
-        return
-    for panel in range(len(out)):  # A transposed view.
-        rows = matrix[:, panel * WIDTH : (panel + 1) * WIDTH].T
-        for first in range(0, half, PAIRS):
-            pairs = room[: len(rows), : half - first]
-            _pair_rows(rows, first, pairs)
-            for k in range(pairs.shape[1]):
-                for column in range(len(rows)):
-                    out[panel, first + k, column] = pairs[column, k]
+    half, room = (len(matrix) + 1) // 2, _on_stack()
+    # A few rows at a time, so that the matrix is read in the order in which it lies in memory.
+    count = LINE if matrix.strides[1] == 4 or matrix.shape[1] == 1 else PAIRS
+    for first in range(0, half, count):
+        last = min(half, first + count)
+        for panel in range(len(out)):
+            columns = matrix[:, panel * WIDTH : (panel + 1) * WIDTH]
+            low, high = columns[first:last], columns[half + first : half + last]
+            if count == LINE:
+                pair_rows(low, high, out[panel, first:last])
+                continue
+            pair_rows(low.T, high.T, room)  # The matrix is a transposed view.
+            for k in range(last - first):
+                for column in range(low.shape[1]):
+                    out[panel, first + k, column] = room[column, k]
 
 
 def pack(weights: Array, out: Array) -> None:
     for matrix in range(len(weights)):
-        _pack_matrix(weights[matrix], out[matrix])
+        pack_matrix(weights[matrix], out[matrix])
 
 
 def large_product(a: Array, b: Array, out: Array, a_room: Array, b_room: Array) -> None:
@@ -103,8 +105,17 @@ def large_product(a: Array, b: Array, out: Array, a_room: Array, b_room: Array) 
     for first in range(0, len(b), 2 * LARGE_PAIRS):
         last = min(len(b), first + 2 * LARGE_PAIRS)
         half = (last - first + 1) // 2
-        _pack_matrix(a[:, first:last].T, a_room)
-        _pack_matrix(b[first:last], b_room)
+        pack_matrix(a[:, first:last].T, a_room)
+        pack_matrix(b[first:last], b_room)
         for panel in range(len(a_room)):
             sums = out[panel * WIDTH : (panel + 1) * WIDTH]
             primitives.matmul_add(a_room[panel, :half, : len(sums)].T, b_room[:, :half], sums)
+
+
+PAIRED, PANELS = types.uint32[:, :], types.uint32[:, :, :]
+BODIES = [  # Each may call those before it.
+    body(pair_rows, (MATRIX, MATRIX, PAIRED), _pair_rows),
+    body(pack_matrix, (MATRIX, PANELS), _pack_matrix),
+    body(primitives.matmul_add, (PAIRED, PANELS, MATRIX), tiled_matmul_add),
+    body(primitives.matmul_add, (MATRIX, PANELS, MATRIX), mixed_matmul_add),
+]

@@ -5,18 +5,15 @@ product of one time step. Here the weights are copied once a training step, by `
 as wide as a tile.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding
 from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, overload, register_jitable, type_callable
+from numba.extending import overload, register_jitable
 
 from charrnn.backends import primitives
-from charrnn.backends.compiled import kernels
 from charrnn.backends.compiled.host import TILE
 from charrnn.backends.compiled.kernels import OPTIONS
+from charrnn.backends.compiled.linking import body
 from charrnn.backends.compiled.tile import add_tile
 from charrnn.backends.primitives import each
 from charrnn.system.arrays import CACHE_LINE, Array
@@ -75,46 +72,8 @@ def tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
                 row, tiles = row + height, tiles - 1
 
 
-# Numba would copy the tiles into every caller and optimise them again, which triples the time to
-# compile. So they are built once, and other kernels call them by name, as they would a C function.
-KINDS = ("float32", "float32"), ("uint32", "uint32"), ("float32", "uint32")  # of x and the weight
-
-
-def _signature(x: str, weight: str) -> tuple[Any, ...]:
-    return getattr(types, x)[:, :], getattr(types, weight)[:, :, :], types.float32[:, :]
-
-
-def _symbol(signature: tuple[Any, ...]) -> str:
-    return f"charrnn_matmul_add_{signature[0].dtype}_{signature[1].dtype}"
-
-
-def link(kernel: Any, x: str, weight: str, on_compile: Callable[[bool], None]) -> Any:
-    """Make `kernel` the body of `matmul_add` for these types. Keep the result."""
-    dispatcher = kernels.build(kernel, signature := _signature(x, weight), on_compile)
-    [built] = dispatcher.overloads.values()
-    address = built.library.get_pointer_to_function(built.fndesc.llvm_func_name)
-    binding.add_symbol(_symbol(signature), address)
-    return dispatcher
-
-
-@type_callable(primitives.matmul_add)
-def _accept(context: Any) -> Any:
-    def result(x: Any, weight: Any, out: Any) -> Any:
-        given = tuple(kind.copy(layout="A") for kind in (x, weight, out))
-        return types.void(*given) if given in [_signature(*kinds) for kinds in KINDS] else None
-
-    return result
-
-
-@lower_builtin(primitives.matmul_add, types.Array, types.Array, types.Array)
-def _call_by_name(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    convention = context.call_conv
-    kind = convention.get_function_type(types.void, signature.args)
-    function = cgutils.get_or_insert_function(builder.module, kind, _symbol(signature.args))
-    status, _ = convention.call_function(builder, function, types.void, signature.args, arguments)
-    with cgutils.if_unlikely(builder, status.is_error):
-        convention.return_status_propagate(builder, status)
-    return context.get_dummy_value()
+MATRIX, PANELS = types.float32[:, :], types.float32[:, :, :]
+BODIES = [body(primitives.matmul_add, (MATRIX, PANELS, MATRIX), tiled_matmul_add)]
 
 
 @overload(primitives.matmul, jit_options=OPTIONS, strict=False)

@@ -7,44 +7,69 @@ advice: no result depends on it, and every spin ends.
 
 import ctypes
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import types
-from numba.extending import register_jitable
+from numba.core import cgutils, compiler, lowering, typed_passes
+from numba.core.compiler_machinery import register_pass
+from numba.core.ir import Return
 
 from charrnn.system.arrays import Array
 
-IN_PYTHON = np.zeros(1, np.int64)  # 1 while a thread is between two kernels
-TRIES_FOR_PYTHON, TRIES_FOR_WORK = 300, 3000  # Each takes about half a microsecond.
+IN_PYTHON = np.zeros(1, np.int32)  # 1 while a thread is between two kernels
+TRIES_FOR_PYTHON, TRIES_FOR_WORK = 300, 3000  # Each takes under a microsecond.
 
+# Each try offers the core to any other thread that needs it.
 if sys.platform == "win32":
     _function = ctypes.windll.kernel32.SwitchToThread
 else:
     _function = ctypes.CDLL(None).sched_yield
 binding.add_symbol("charrnn_yield", ctypes.cast(_function, ctypes.c_void_p).value)
-_yield = types.ExternalFunction("charrnn_yield", types.void())  # to any thread that needs the core
-
-
-@register_jitable(_nrt=False)
-def _while_equal(word: Array, value: int, tries: int) -> None:
-    while word[0] == value and (tries := tries - 1):
-        _yield()
+binding.add_symbol("charrnn_in_python", IN_PYTHON.ctypes.data)
+_yield = types.ExternalFunction("charrnn_yield", types.void())
 
 
 def wait_for_change(word: Array, value: int) -> None:
-    _while_equal(word, value, TRIES_FOR_WORK)
+    for _ in range(TRIES_FOR_WORK):
+        if word[0] != value:
+            break
+        _yield()
 
 
-def taking_turns(kernel: Any) -> Callable[..., None]:
-    """The kernel, with IN_PYTHON as its first argument and its own as a tuple."""
+class _Lower(lowering.Lower):
+    """Adds to the start and the end of a kernel. Wrapping it instead would compile it twice."""
 
-    def entry(in_python: Array, arguments: Any) -> None:
-        in_python[0] = 0
-        kernel(*arguments)
-        _while_equal(in_python, 1, TRIES_FOR_PYTHON)
-        in_python[0] = 1
+    def extract_function_arguments(self) -> Any:
+        self._in_python = ir.GlobalVariable(self.module, cgutils.int32_t, "charrnn_in_python")
+        self.builder.store_atomic(cgutils.int32_t(0), self._in_python, "monotonic", 4)
+        return super().extract_function_arguments()
 
-    return entry
+    def lower_inst(self, instruction: Any) -> None:
+        if isinstance(instruction, Return):
+            builder, kind = self.builder, ir.FunctionType(ir.VoidType(), [])
+            with cgutils.for_range(builder, cgutils.intp_t(TRIES_FOR_PYTHON)) as loop:
+                is_free = cgutils.is_null(
+                    builder, builder.load_atomic(self._in_python, "monotonic", 4)
+                )
+                with builder.if_then(is_free):
+                    loop.do_break()
+                builder.call(cgutils.get_or_insert_function(self.module, kind, "charrnn_yield"), [])
+            builder.store_atomic(cgutils.int32_t(1), self._in_python, "monotonic", 4)
+        super().lower_inst(instruction)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name, lowering_class = "charrnn_lowering", _Lower
+
+
+class TakingTurns(compiler.CompilerBase):
+    """Numba's compiler, for a kernel that Python calls."""
+
+    def define_pipelines(self) -> list[Any]:
+        steps = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        swapped = {typed_passes.NativeLowering: _Lowering}
+        steps.passes = [(swapped.get(step, step), words) for step, words in steps.passes]
+        return [steps]
