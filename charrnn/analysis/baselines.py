@@ -51,12 +51,13 @@ def _kneser_ney(ids: Array, opens: Array, counted: int, scored: Array, symbols: 
     since they matter only where the longer context is new.
     """
     probabilities = np.full(len(scored), 1 / (symbols - 1))
-    grams, contexts = _number(np.zeros(len(ids), np.int64), ids, symbols)
+    grams, contexts, places = _number(np.zeros(len(ids), np.int32), ids, np.arange(len(ids)))
     for order in range(1, ORDER + 1):
-        longer = grams, contexts
+        longer = grams, contexts, places
         if order < ORDER:
-            before = np.where(opens, 0, np.roll(grams, 1) + np.int64(1))
-            longer = _number(before, ids, symbols)
+            before = np.where(opens, 0, np.roll(grams, 1) + 1)
+            following = places[~np.roll(opens, -1).take(places)] + 1
+            longer = _number(before, ids, np.append(np.flatnonzero(opens), following))
             shortened = np.full(len(longer[1]), -1)
             shortened[longer[0][:counted]] = grams[:counted]
             counts = np.bincount(shortened[shortened >= 0], minlength=len(contexts))
@@ -69,16 +70,19 @@ def _kneser_ney(ids: Array, opens: Array, counted: int, scored: Array, symbols: 
         total, kinds = (np.bincount(contexts, weights)[here] for weights in (counts, counts > 0))
         mixed = np.maximum(counts[grams[scored]] - discount, 0) + discount * kinds * probabilities
         np.divide(mixed, total, out=probabilities, where=total > 0)
-        grams, contexts = longer
+        grams, contexts, places = longer
     return probabilities
 
 
-def _number(before: Array, ids: Array, symbols: int) -> tuple[Array, Array]:
-    """A number for the n-gram that ends at each position, and the context of each number."""
-    # This is np.unique(…, return_inverse=True) with no argsort, which is several times slower.
-    bits = len(ids).bit_length()
-    both = np.sort((before * symbols + ids) << bits | np.arange(len(ids)))
-    grams, places = both >> bits, both & (1 << bits) - 1
-    is_new, numbers = np.append(True, grams[1:] != grams[:-1]), np.empty(len(ids), np.int32)
+def _number(before: Array, ids: Array, places: Array) -> tuple[Array, Array, Array]:
+    """A number for the n-gram that ends at each position, and the context of each number.
+
+    In `places`, equal values of `before` stand together. Those returned do so for equal n-grams,
+    after a sort that takes only linear time.
+    """
+    places = places.take(ids.take(places).argsort(kind="stable"))
+    contexts, symbols = before.take(places), ids.take(places)
+    is_new = np.append(True, (contexts[1:] != contexts[:-1]) | (symbols[1:] != symbols[:-1]))
+    numbers = np.empty(len(ids), np.int32)
     numbers[places] = is_new.cumsum(dtype=np.int32) - 1
-    return numbers, grams[is_new] // symbols
+    return numbers, contexts[is_new], places

@@ -11,15 +11,13 @@ from charrnn.text.vocabulary import UNKNOWN
 LEAST = 5  # occurrences. The row of a rarer n-gram would only memorise.
 COUNTED_FOR_A_ROW = 10  # characters. Of a longer text, evenly spaced blocks are counted.
 LEAST_COUNTED, BLOCKS = 500_000, 1024
-PLACE_BITS = 23  # With a key, a place in the counted text fits 63 bits.
-PLACE = (1 << PLACE_BITS) - 1
 
 
 def new_tables(
     corpus: Corpus, most: int, order: int, width: int, base: Tables | None = None
 ) -> Tables:
     """Zero rows for the `most` commonest n-grams, added to those of a model to fine-tune."""
-    ids = evenly_cut(corpus.train, min(PLACE, max(LEAST_COUNTED, COUNTED_FOR_A_ROW * most)))
+    ids = evenly_cut(corpus.train, max(LEAST_COUNTED, COUNTED_FOR_A_ROW * most))
     ngrams = count_ngrams(ids, most, order, LEAST, corpus.tokenizer.boundary_id)
     ngrams = ngrams._replace(counts=ngrams.counts * np.float32(len(corpus.train) / len(ids)))
     if base:
@@ -45,19 +43,19 @@ def count_ngrams(
 
     A boundary may only begin an n-gram, so that none reaches from one example into the next.
     """
-    places, numbers = np.arange(len(ids)), np.zeros(len(ids), np.int64)
+    places, numbers = np.arange(len(ids)), np.zeros(len(ids), np.int32)
     ids = np.append(ids, np.full(order, UNKNOWN, ids.dtype))
     keys, counts = EMPTY.keys, np.array([len(places)])
     for offset in range(order):
-        # Sorting values is several times faster than argsort, so each carries its place along.
-        numbers <<= SYMBOL_BITS
-        numbers |= ids[offset:].take(places)
-        numbers <<= PLACE_BITS
-        numbers |= places
-        numbers.sort()
-        grams = numbers >> PLACE_BITS
-        starts = np.flatnonzero(np.append(len(grams) > 0, grams[1:] != grams[:-1]))
-        found, times = grams[starts], np.diff(starts, append=len(grams))
+        # Places with one prefix stand together. A stable sort of small numbers keeps them so, and
+        # takes linear time.
+        symbols = ids[offset:].take(places)
+        by_symbol = symbols.argsort(kind="stable")
+        places, numbers, symbols = (x.take(by_symbol) for x in (places, numbers, symbols))
+        is_new = (numbers[1:] != numbers[:-1]) | (symbols[1:] != symbols[:-1])
+        starts = np.flatnonzero(np.append(len(places) > 0, is_new))
+        found = numbers[starts].astype(np.int64) << SYMBOL_BITS | symbols[starts]
+        times = np.diff(starts, append=len(places))
         kept = (times >= least) & (found & SYMBOL != UNKNOWN)
         if offset and boundary is not None:
             kept &= found & SYMBOL != boundary
@@ -65,9 +63,10 @@ def count_ngrams(
         if len(pool) > most:
             least = max(least, np.partition(pool, -most - 1)[-most - 1] + 1)
             kept &= times >= least
-        places = numbers[kept.repeat(times)] & PLACE
-        numbers = (len(keys) + np.arange(kept.sum())).repeat(times[kept])
-        keys, counts = np.append(keys, found[kept]), np.append(counts, times[kept])
+        places, found, times = places[kept.repeat(times)], found[kept], times[kept]
+        rising = found.argsort()
+        numbers = (len(keys) + rising.argsort()).astype(np.int32).repeat(times)
+        keys, counts = np.append(keys, found[rising]), np.append(counts, times[rising])
     kept = counts >= least
     kept[0] = True
     return Ngrams.of(_renumbered(keys[kept], kept.cumsum() - 1), counts[kept])

@@ -22,7 +22,7 @@ def build(
 ) -> Any:
     """Machine code for `kernel` on arguments of these types, from the cache if it is there.
 
-    Otherwise `on_compile` is called, with whether the code will be kept. `more` are options of Numba.
+    Otherwise `on_compile` is called, with whether the code will be kept. `more` is for Numba.
     """
     for value in cache.reached(kernel)[1:]:
         if inspect.isfunction(value) and cache.is_ours(value):
