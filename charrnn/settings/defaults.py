@@ -20,6 +20,7 @@ TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been meas
 NEGATIVES = 3
 LABELLED = 0.4  # A classifier has the width and the epochs for this fraction of its text.
 STEPPING_FRACTION = 0.9  # of a timed run
+FEWEST_STEPS = 800  # A timed run that would take fewer gets smaller batches.
 IMITATED = range(1000, 100_000)  # the lengths of running text that imitation helps
 ROW_WIDTH, MOST_ROWS = 32, 600_000
 TABLES_COST = 30_000  # multiply-adds that take as long as a character's look-ups and updates
@@ -45,23 +46,26 @@ def complete(
     negatives, has_tables = chosen.get("negatives", 0), bool(chosen.get("ngrams"))
     if not has_tables and (given := [key for key in TABLES if key in asked]):
         raise UsageError(f"{flag(given[0])} goes with --ngrams. Add that, or leave it out.")
-    batches = make_batches(corpus, chosen["batch"], chosen["seq_len"], chosen["seed"], negatives)
     most_work = DEFAULT_WORK / (1 + negatives)  # Each negative repeats the work.
     fraction, wide_input = (LABELLED, {"embed": 128}) if negatives else (1, {})
 
     useful = _useful_epochs(fraction * characters, "init_from" in chosen)
 
+    def cut() -> Batches:
+        return make_batches(corpus, chosen["batch"], chosen["seq_len"], chosen["seed"], negatives)
+
     def cost(config: ModelConfig) -> int:
         return _cost(config) + TABLES_COST * has_tables
 
     def sized(work: float, characters: float) -> ModelConfig:
-        sizes = _sizes(fraction * characters, symbols, work, has_tables, imitates)
+        sizes = _sizes(corpus, fraction * characters, work, has_tables, imitates)
         sizes |= wide_input | asked
         hidden, layers, embed = (sizes[key] for key in ("hidden", "layers", "embed"))
         return ModelConfig(
             cell_name(chosen["cell"]), symbols, hidden, layers, embed, labels, equations
         )
 
+    batches = cut()
     if seconds := chosen.get("time"):
         chosen["backend"] = _backend(chosen, TYPICAL_SPEED * seconds / 8, 0)
         trial = sized(TYPICAL_SPEED * min(seconds, 60), characters)
@@ -70,6 +74,10 @@ def complete(
         work = _cost(trial) * speed * seconds * STEPPING_FRACTION
         config = sized(work, 2 * characters)
         steps = math.ceil(work / cost(config) / batches.characters_per_step)
+        if steps < FEWEST_STEPS and "batch" not in asked and chosen["batch"] > 8:
+            chosen["batch"] = max(8, chosen["batch"] >> round(math.log2(FEWEST_STEPS / steps)))
+            batches = cut()
+            steps = math.ceil(work / cost(config) / batches.characters_per_step)
     else:
         config = sized(most_work, characters)
         if not any(map(chosen.get, BUDGETS)):
@@ -138,11 +146,14 @@ def _batch_shape(
 
 
 def _sizes(
-    characters: float, symbols: int, work: float, has_tables: bool, imitates: bool
+    corpus: Corpus, characters: float, work: float, has_tables: bool, imitates: bool
 ) -> Settings:
     """The width is the smaller of two limits: one from the text's length, one from the budget."""
     for_text, for_budget = 4.5 * characters ** (1 / 3), 0.2 * work**0.25
-    if has_tables:  # The more text there is to see, the more a narrow and quick net gains.
+    symbols = len(corpus.tokenizer.vocabulary)
+    if has_tables and (corpus.tokenizer.options.boundary or symbols >= 500):
+        for_text, for_budget = 0.8 * for_text, 0.8 * for_budget  # A narrower net gains little here.
+    elif has_tables:  # The more text there is to see, the more a narrow and quick net gains.
         narrowing = min(2, max(0.55, (1e6 / characters) ** 0.27))
         for_text, for_budget = 0.8 * for_text, min(for_budget, 0.012 * work ** (1 / 3) * narrowing)
     width = min(max(for_text, 128 * imitates), for_budget)
@@ -157,7 +168,7 @@ def _tables(chosen: Settings, config: ModelConfig, seen: float, characters: int)
         "ngram_rows": math.ceil(min(characters / 9, seen / 20, MOST_ROWS)),
         "ngram_width": min(ROW_WIDTH, config.hidden),
         "ngram_lr": 0.25 if "init_from" in chosen else 1.0,
-        "ngram_decay": 3.5,
+        "ngram_decay": round(3.5 * (1 - chosen.get("imitation", 0)), 1),
     }
 
 

@@ -43,7 +43,8 @@ def count_ngrams(
 
     A boundary may only begin an n-gram, so that none reaches from one example into the next.
     """
-    places, numbers = np.arange(len(ids)), np.zeros(len(ids), np.int32)
+    places: Array = np.arange(len(ids))
+    numbers: Array = np.zeros(len(ids), np.int32)
     ids = np.append(ids, np.full(order, UNKNOWN, ids.dtype))
     keys, counts = EMPTY.keys, np.array([len(places)])
     for offset in range(order):
