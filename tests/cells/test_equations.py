@@ -59,7 +59,7 @@ def test_every_gradient_matches_finite_differences(cell, embed, dropout):
     _, d_logits = cross_entropy(EXACT, trace.logits, batch)
     gradients = Parameters(weights.config, EXACT)
     gradients.flat[:] = np.nan  # The backward pass must set every one.
-    d_state = network.backward(trace, d_logits, gradients, Scratch(EXACT))
+    d_state = network.backward(trace, d_logits, gradients, Scratch(EXACT)).d_state
 
     for values, claimed in ((weights.flat, gradients.flat), (state.reshape(-1), d_state.ravel())):
         measured = np.empty_like(claimed)

@@ -78,15 +78,15 @@ def test_a_stop_does_not_wait_for_a_kernel_to_compile(story, monkeypatch, kernel
     build, release, finished = kernels.build, threading.Event(), threading.Event()
     monitor = Monitor(signals=[])
 
-    def slowly(function, *arguments):
+    def slowly(function, *arguments, **options):
         if function.__name__ == kernel:
             monitor.stop.set()
             release.wait(20)
             finished.set()
-        return build(function, *arguments)
+        return build(function, *arguments, **options)
 
     charrnn.train(text=story, steps=1, backend="compiled", **SMALL)
-    built = {k: v for k, v in compiled_backend._built.items() if k.__name__ != kernel}
+    built = {k: v for k, v in compiled_backend._built.items() if k[0].__name__ != kernel}
     monkeypatch.setattr(compiled_backend, "_built", built)
     monkeypatch.setattr(kernels, "build", slowly)
     result = run_training(["story.txt"], SMALL | {"backend": "compiled"}, monitor)

@@ -82,11 +82,11 @@ def test_pages_and_pictures_stand_alone_and_keep_text_as_text(cli, story):
     assert outcome.status == 0
     assert "\x1b" not in outcome.out
     page = Path("g.html").read_text(encoding="utf-8")
-    assert page.count("</script>") == 2
+    assert page.count("</script>") == 1
     assert "a&lt;m" not in page and "a&amp;lt;m" in page
     assert not re.search(r"https?:|src=|innerHTML", page)
-    data = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])
-    assert "".join(data["characters"]) == HOSTILE[:-1] + "�"
+    steps = json.loads(re.search(r"\)\((\[.*\]), 0\);", page)[1])
+    assert "".join(step["char"] for step in steps) == HOSTILE
     ElementTree.parse("g.svg")
 
 
@@ -101,7 +101,7 @@ def test_training_draws_the_history_in_the_checkpoint(cli, story, options):
     assert curves["step"][-1] == result["steps"]
     assert min(curves["val_loss"], default=None) == result["val_loss"]
     assert Path("t.png").read_bytes().startswith(PNG)
-    assert Path("t.html").read_text(encoding="utf-8").count('class="chart"') == 3
+    assert Path("t.html").read_text(encoding="utf-8").count('role="img"') == 3
     assert ("clip threshold" in cli("inspect training").out) == (curves["clip"] == 1)
 
 

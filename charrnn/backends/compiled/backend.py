@@ -77,6 +77,7 @@ class CompiledBackend(Backend):
     def cross_entropy(self, logits: Array, targets: Array, scale: Array | None = None) -> Array:
         chosen, totals = np.empty((2, len(logits)), self.dtype)
         scale = totals[:0] if scale is None else scale
+        targets = targets.astype(np.intp, copy=False)
         self.compile(softmax.cross_entropy)(logits, targets, scale, chosen, totals)
         return np.log(totals).astype(float) - chosen
 
