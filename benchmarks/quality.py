@@ -1,6 +1,6 @@
 """The losses of docs/training.md, from the public corpora that corpora/README.md lists.
 
-python benchmarks/quality.py FOLDER [defaults] [cells] [timed] [d2l]
+python benchmarks/quality.py FOLDER [defaults] [cells] [d2l]
 """
 
 import argparse
@@ -77,8 +77,7 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", default=["defaults", "cells", "timed", "d2l"])
-    parser.add_argument("--times", nargs="+", default=["90s", "2m", "3m"])
+    parser.add_argument("parts", nargs="*", default=["defaults", "cells", "d2l"])
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -86,7 +85,6 @@ def main() -> None:
         parts = {
             "defaults": bench.defaults,
             "cells": lambda: bench.shakespeare([f"--cell {cell}" for cell in D2L]),
-            "timed": lambda: bench.shakespeare([f"--time {time}" for time in options.times]),
             "d2l": bench.d2l,
         }
         if unknown := set(options.parts) - parts.keys():

@@ -60,6 +60,7 @@ def as_html(grid: Comparison) -> str:
             chart = Chart(f"{title} loss in nats, of one seed", "step", lines, top=top or 10)
             if y == "val_loss":
                 level = [grid.baselines["ngram"]] * 2
+                chart = chart._replace(top=max(chart.top, *level))
                 lines.append(Line(BASELINES["ngram"], chart.x_range(), level, 6, dashed=True))
             charts.append(pages.figure(chart))
     notes = map(pages.paragraph, caveats(grid))

@@ -34,7 +34,7 @@ def sizes(config: ModelConfig) -> str:
     source = f"embedding {config.embed}" if config.embed else "one-hot input"
     labels = f", {counted(config.label_count, 'label')}" if config.label_count else ""
     layers = f"{counted(config.layers, 'layer')} of {counted(config.hidden, 'unit')}"
-    tables = f", {config.ngram_rows - 1:,} n-grams" if config.ngram_rows else ""
+    tables = f", {counted(config.ngram_rows - 1, 'n-gram')}" if config.ngram_rows else ""
     return f"{layers}, {source}, {config.vocab_size:,} symbols{labels}{tables}"
 
 

@@ -35,7 +35,8 @@ def complete(
 ) -> tuple[Recipe, Batches]:  # fmt: skip
     """`asked` must hold a seed. `measure` is called only if the budget is a time."""
     if asked.get("imitation") and (corpus.tokenizer.options.boundary or corpus.window):
-        raise UsageError("--imitation is for running text, with no --train-windows. Leave it out.")
+        other = "--train-windows" if corpus.window else corpus.tokenizer.options.mode
+        raise UsageError(f"--imitation is for running text, not {other}. Leave --imitation out.")
     imitates = _should_imitate(asked, corpus)
     chosen = DEFAULTS | asked | _batch_shape(asked, corpus, note, 512 if imitates else 256)
     characters, symbols = len(corpus.train) - 1, len(corpus.tokenizer.vocabulary)
@@ -59,6 +60,7 @@ def complete(
 
     def sized(work: float, characters: float) -> ModelConfig:
         sizes = _sizes(corpus, fraction * characters, work, has_tables, imitates)
+        sizes["hidden"] = max(sizes["hidden"], asked.get("ngram_width", 0))
         sizes |= wide_input | asked
         hidden, layers, embed = (sizes[key] for key in ("hidden", "layers", "embed"))
         return ModelConfig(
@@ -88,7 +90,7 @@ def complete(
 
     seen = steps * batches.characters_per_step
     chosen |= {"hidden": config.hidden, "layers": config.layers, "embed": config.embed}
-    if imitates and seen > useful * characters:
+    if imitates and "imitation" not in asked and seen > useful * characters:
         chosen["imitation"] = round(min(0.9, 1 - (useful * characters / seen) ** 0.57), 2)
     if has_tables:
         chosen = _tables(chosen, config, seen, characters) | chosen
@@ -106,15 +108,9 @@ def complete(
 
 def _should_imitate(asked: Settings, corpus: Corpus) -> bool:
     """Not for whoever sets the epochs or a dropout, since they may mean to see overfitting."""
-    own = {
-        "imitation",
-        "epochs",
-        "steps",
-        "dropout",
-        "weight_dropout",
-        "init_from",
-        "train_windows",
-    }
+    if "imitation" in asked:
+        return asked["imitation"] > 0 and len(corpus.train) in IMITATED
+    own = {"epochs", "steps", "dropout", "weight_dropout", "init_from", "train_windows"}
     if own & asked.keys() or corpus.tokenizer.options.boundary or len(corpus.train) not in IMITATED:
         return False
     # In a text that keeps repeating itself, n-grams would blur what a net can learn exactly.
@@ -163,12 +159,13 @@ def _sizes(
 
 
 def _tables(chosen: Settings, config: ModelConfig, seen: float, characters: int) -> Settings:
+    rate, decay = (0.1, 1.0) if "init_from" in chosen else (1.0, 3.5)
     return {
         "ngram_order": 8,
         "ngram_rows": math.ceil(min(characters / 9, seen / 20, MOST_ROWS)),
         "ngram_width": min(ROW_WIDTH, config.hidden),
-        "ngram_lr": 0.25 if "init_from" in chosen else 1.0,
-        "ngram_decay": round(3.5 * (1 - chosen.get("imitation", 0)), 1),
+        "ngram_lr": rate,
+        "ngram_decay": round(decay * (1 - chosen.get("imitation", 0)), 1),
     }
 
 

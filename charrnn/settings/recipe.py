@@ -197,6 +197,17 @@ def overridden(earlier: Settings, later: Settings) -> Settings:
     return {key: value for key, value in earlier.items() if key not in replaced} | later
 
 
+def layered(earlier: Settings, later: Settings) -> Settings:
+    """`overridden`, for a file's settings and then flags. What cannot go with those gives way."""
+    if later.get("ngrams") is False:
+        earlier = {key: value for key, value in earlier.items() if key not in TABLES}
+    if (later.get("backend"), earlier.get("precision")) == ("numpy", "mixed"):
+        earlier = earlier | {"precision": "float32"}
+    if (earlier.get("backend"), later.get("precision")) == ("numpy", "mixed"):
+        earlier = earlier | {"backend": "compiled"}
+    return overridden(earlier, later)
+
+
 def text_options(settings: Settings) -> TextOptions:
     mode = next((mode for mode in MODES if settings.get(mode)), "text")
     letters_only = settings.get("letters_only", False)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from charrnn.settings.options import read_option, read_settings
-from charrnn.settings.recipe import Settings, overridden
+from charrnn.settings.recipe import Settings, layered
 from charrnn.system.errors import UsageError
 from charrnn.text.reading import Reader
 from charrnn.text.sources import shown_name
@@ -38,7 +38,7 @@ def read_asked(preset: str | None = None, config: str | None = None, **options: 
     settings: Settings = {}
     for source, values in layers:
         kept = {key: value for key, value in settings.items() if key not in values}
-        settings = overridden(kept, read_settings(values, source, DESTINATIONS))
+        settings = layered(kept, read_settings(values, source, DESTINATIONS))
     destination = {key: settings.pop(key) for key in DESTINATIONS if key in settings}
     return Asked(settings, configs, **destination)
 

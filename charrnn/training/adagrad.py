@@ -33,6 +33,11 @@ class RowGradient(NamedTuple):
         return cls(contexts * batch.real.ravel(), d_rows * d_rows.dtype.type(batch.divisor))
 
 
+def trained_sums(tables: Tables) -> Array:
+    """For going on from a model without its run. A frequent n-gram has learnt more already."""
+    return FIRST_SUM + 0.5 * tables.ngrams.counts
+
+
 def update_rows(
     table: Array, sums: Array, decays: Array, suffixes: Array, contexts: Array, values: Array,
     rate: float, decay: float, part: int, parts: int, room: Array,

@@ -10,14 +10,14 @@ from charrnn.system.arrays import Array
 from charrnn.text.spans import Batch, Spans
 from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
-from charrnn.training.adagrad import FIRST_SUM, Adagrad
+from charrnn.training.adagrad import Adagrad, trained_sums
 from charrnn.training.optimizers import Optimizer
 from charrnn.training.parallel import Parallel
 from charrnn.training.step import Trainer
 
 EVERY = 32  # characters between updates
 RATE = 3e-4
-ROW_RATE, SUM_A_COUNT = 0.3, 0.02  # for n-gram tables
+ROW_RATE = 0.05  # for n-gram tables
 
 
 class AdaptingScorer:
@@ -29,9 +29,8 @@ class AdaptingScorer:
         network = Network(self._weights, backend)
         parallel = Parallel(weights.config, workers)
         adagrad = None
-        if tables := self._weights.tables:  # A frequent n-gram has learnt more already.
-            sums = FIRST_SUM + SUM_A_COUNT * tables.ngrams.counts
-            adagrad = Adagrad(tables, workers, sums, ROW_RATE / RATE)
+        if tables := self._weights.tables:
+            adagrad = Adagrad(tables, workers, trained_sums(tables), ROW_RATE / RATE)
         self._trainer = Trainer(network, Optimizer("rmsprop", network), parallel, adagrad=adagrad)
         self._state, self._steps = network.zero_state(1), 0
 

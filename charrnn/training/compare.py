@@ -27,7 +27,7 @@ def axes_of(options: Mapping[str, Any]) -> Axes:
     for key, values in options.items():
         is_list = isinstance(values, Iterable) and not isinstance(values, str)
         if is_list and key in SETTINGS and key not in REPEATABLE:
-            if key in HELD_OUT or key not in LISTABLE:
+            if key in HELD_OUT or key not in (*LISTABLE, "ngrams"):
                 shared = "held-out text" if key in HELD_OUT else "text and first model"
                 raise UsageError(f"Runs must share their {shared}. Give {flag(key)} one value.")
             axes[key] = list(dict.fromkeys(read_option(key, value) for value in values))

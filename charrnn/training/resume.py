@@ -12,7 +12,7 @@ from charrnn.backends.choice import backend_for, load_backend
 from charrnn.network import checkpoint
 from charrnn.settings.cell_files import require_same_cell
 from charrnn.settings.options import flag
-from charrnn.settings.recipe import BUDGETS, LABELLING, READING, Recipe, Settings, overridden
+from charrnn.settings.recipe import BUDGETS, LABELLING, READING, Recipe, Settings, layered
 from charrnn.system.errors import CheckpointError, TextError, UsageError, working_folder
 from charrnn.system.outputs import claim
 from charrnn.text.batches import make_batches
@@ -105,12 +105,10 @@ def _continued(log: RunLog, asked: Settings, note: Callable[[str], None]) -> Set
     for key in ("backend", "precision"):
         if changes.get(key) == "auto":
             del changes[key]
-    settings = overridden(stored, changes)
-    if changes.get("precision") == "mixed":
-        settings["backend"] = backend_for(changes.get("backend", "auto"), 0, 0, "mixed")
-    elif (settings["backend"], settings["precision"]) == ("numpy", "mixed"):
+    settings = layered(stored, changes)
+    backend_for(settings["backend"], 0, 0, settings["precision"])  # It refuses a conflict.
+    if settings["precision"] != stored["precision"] and "precision" not in changes:
         note("The run goes on in float32, since the numpy backend has no mixed precision.")
-        settings["precision"] = "float32"
     total = Recipe(**settings).total_steps(log.steps_per_epoch)
     if (total or math.inf) < log.step or asked.get("time", math.inf) < log.seconds:
         raise UsageError(

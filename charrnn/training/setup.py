@@ -19,6 +19,7 @@ from charrnn.system.errors import UsageError, working_folder
 from charrnn.system.outputs import claim_numbered
 from charrnn.text.batches import Batches
 from charrnn.text.sources import STDIN
+from charrnn.training.adagrad import trained_sums
 from charrnn.training.autosave import Autosave
 from charrnn.training.counting import new_tables
 from charrnn.training.job import UNSAVED, Job
@@ -110,6 +111,8 @@ class Setup:
             sizes = config.ngram_rows, recipe.ngram_order or 1, config.ngram_width
             tables = new_tables(corpus, *sizes, base)
             config = replace(config, ngram_rows=len(tables.rows))
+            if len(tables.rows) == 1:
+                job.reader.note("The n-gram tables are empty. Use more text, or more --ngram-rows.")
         if self._base:
             weights = grown(self._base.weights, config, recipe.seed)
         else:
@@ -119,6 +122,8 @@ class Setup:
         log = RunLog(recipe, asked, *text, batches.steps_per_epoch)
         backend = load_backend(recipe.backend, job.reader.note, recipe.precision)
         state = TrainingState(log, weights, corpus.tokenizer, backend)
+        if tables and base:
+            state.sums[...] = trained_sums(tables)
         return job.run(state, corpus, batches, backend)
 
 

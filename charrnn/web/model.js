@@ -102,13 +102,19 @@ function* sampling({ prefix = "", length, temperature, topK, topP, stop, label, 
   return asShown(start) + written;
 }
 
-function* predicting(prefix, label) {
-  const ids = labelIds(label), start = asPrefix(prefix), readings = [];
-  for (const id of ids) readings.push(yield* readPrefix(start, id, ids.length > 1));
-  // Each label counts by its probability, given the prefix.
+/** [{ reading, share }] for each label, where the share is its probability given the prefix. */
+function* readUnderEach(prefix, label) {
+  const ids = labelIds(label), readings = [];
+  for (const id of ids) readings.push(yield* readPrefix(prefix, id, ids.length > 1));
   const scores = readings.map(({ label, nats }) => logPrior(label) - nats), total = logSumExp(scores);
+  return readings.map((reading, n) => ({ reading, share: Math.exp(scores[n] - total) }));
+}
+
+function* predicting(prefix, label) {
   const p = new Float64Array(SYMBOLS.length - 1);
-  readings.forEach((reading, n) => addInto(p, reading.probabilities().map(x => x * Math.exp(scores[n] - total))));
+  for (const { reading, share } of yield* readUnderEach(asPrefix(prefix), label)) {
+    addInto(p, reading.probabilities().map(x => x * share));
+  }
   const all = Array.from(p, (probability, n) => ({ char: SYMBOLS[n + 1], probability, end: SYMBOLS[n + 1] === BOUNDARY }));
   return all.sort((a, b) => b.probability - a.probability);
 }

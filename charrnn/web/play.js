@@ -4,9 +4,11 @@ const IS_LIST = MODEL.mode === "lines";
 const COUNT = { text: 1, lines: 20, records: 3 }[MODEL.mode];  // samples at a time
 const PACE = MODEL.mode === "records" ? 400 : 150;  // characters a second, so that one can watch
 const MOST_INSPECTED = Math.min(1000, Math.ceil(5e6 / (HIDDEN * VIEW.slabs.length)));  // characters
+const MOST_READ = 1000;  // characters at the end of a prompt of running text
 const SLICE = 8;  // milliseconds of work, before the browser has its turn
 const [promptBox, written] = [byId("prompt"), byId("written")];
 const chosenLabel = () => byId("label").value === "" ? null : labels[byId("label").value];
+const typedText = () => BOUNDARY ? promptBox.value : [...promptBox.value].slice(-MOST_READ).join("");
 const setEnabled = (id, isOn) => byId(id).setAttribute("aria-disabled", !isOn);  // It keeps its focus.
 const running = new Map();
 
@@ -56,7 +58,8 @@ function* inspecting(text, label) {
 function* suggesting(text) {
   const unknown = [...new Set(asPrefix(text))].filter(char => !IDS.has(char));
   byId("warning").textContent = unknown.length
-    ? `The model has never seen ${unknown.slice(0, 10).map(char => nameOf(char)).join(", ")}, and reads that as unknown.` : "";
+    ? `The model has never seen ${unknown.slice(0, 10).map(char => nameOf(char)).join(", ")}, and reads that as unknown.`
+    : text === promptBox.value ? "" : `The model reads only the last ${MOST_READ} characters here.`;
   const likeliest = (yield* predicting(text, chosenLabel())).slice(0, 8), choices = byId("choices");
   const hadFocus = choices.contains(document.activeElement);
   choices.replaceChildren();
@@ -67,7 +70,10 @@ function* suggesting(text) {
     button.title = nameOf(char, BOUNDARY);
     button.setAttribute("aria-label", `${button.title}, ${percent(probability)}`);
     button.style.setProperty("--share", `${100 * probability}%`);
-    button.onclick = () => setPrompt(promptBox.value + asShown(char));
+    button.onclick = event => {
+      if (event.pointerType === "mouse") promptBox.focus();
+      extendPrompt(asShown(char));
+    };
   }
   if (hadFocus) choices.firstChild.focus();
   if (labels.length) {
@@ -77,20 +83,21 @@ function* suggesting(text) {
   }
 }
 
-let current = null;  // { prefix, text, label } of the sample to inspect and to keep
+let current = null;  // { prefix, text, label, box } of the sample to inspect and to keep
 
 function select(sample) {
   current = sample;
-  setEnabled("keep", true);
+  for (const box of written.querySelectorAll("button")) box.setAttribute("aria-pressed", box === sample.box);
   run("inspecting", inspecting(sample.prefix + sample.text, sample.label));
 }
 
 function* writing(typed) {
   const prefix = BOUNDARY ? asPrefix(typed).split(BOUNDARY).at(-1) : asPrefix(typed);
+  const weighed = yield* readUnderEach(prefix, chosenLabel());  // So samples agree with the suggestions.
   let due = performance.now();
   for (let n = 0; n < COUNT; n++) {
-    const label = chosenLabel() ?? (labels.length ? labels[draw(MODEL.prior, Math.random)] : null);
-    const sample = { typed, prefix, label, text: "" }, box = add(written, BOUNDARY ? "button" : "div");
+    const label = labels[weighed[draw(weighed.map(({ share }) => share), Math.random)].reading.label] ?? null;
+    const box = add(written, BOUNDARY ? "button" : "div"), sample = { prefix, label, text: "", box };
     add(box, "span", prefix).className = "given";
     const own = add(box, "span");
     if (BOUNDARY) Object.assign(box, { title: label ?? "", onclick: () => select(sample) });
@@ -112,8 +119,10 @@ function startWriting() {
   written.replaceChildren();
   written.setAttribute("aria-busy", true);
   byId("write").textContent = BOUNDARY ? "Draw again" : "Try again";
-  setEnabled("stop", true);
-  run("writing", writing(promptBox.value));
+  written.scrollIntoView({ block: "nearest" });
+  current = null;
+  for (const id of ["stop", "keep"]) setEnabled(id, true);
+  run("writing", writing(typedText()));
 }
 
 function stopWriting() {
@@ -126,12 +135,13 @@ function stopWriting() {
 function onPrompt() {
   stopWriting();
   byId("write").textContent = BOUNDARY ? `Draw ${COUNT}` : "Write";
-  run("suggesting", suggesting(promptBox.value));
-  run("inspecting", inspecting(asPrefix(promptBox.value), chosenLabel()));
+  setEnabled("keep", false);
+  run("suggesting", suggesting(typedText()));
+  run("inspecting", inspecting(asPrefix(typedText()), chosenLabel()));
 }
 
-function setPrompt(text) {
-  promptBox.value = text;
+function extendPrompt(text) {
+  promptBox.value += text;
   promptBox.scrollTop = promptBox.scrollHeight;
   onPrompt();
 }
@@ -141,13 +151,14 @@ byId("write").onclick = startWriting;
 byId("stop").onclick = stopWriting;
 byId("keep").onclick = () => {
   stopWriting();
-  if (current) setPrompt(current.typed + current.text);
+  if (current && byId("keep").getAttribute("aria-disabled") === "false") extendPrompt(current.text);
 };
 byId("temperature").value = MODEL.temperature;
 byId("temperature").oninput = () => { byId("degrees").value = byId("temperature").valueAsNumber.toFixed(2); };
 document.addEventListener("keydown", event => {
   const isPlainEnough = IS_LIST && event.target === promptBox && !event.shiftKey;
   if (event.isComposing) return;
+  if (/^\S$/u.test(event.key) && byId("choices").contains(event.target)) promptBox.focus();
   if (event.key === "Escape") stopWriting();
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey || isPlainEnough)) {
     event.preventDefault();

@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import charrnn
+from charrnn.cells.equations.equation_cell import equation_cell
 from tests import oracle
 from tests.support import CORPORA, SMALL, TINY, same_tensors
 
@@ -55,9 +56,27 @@ def test_mistakes(cli, story, trained):
     assert cli("train --resume plain --no-ngrams --steps 3 --json").json["steps"] == 3
 
 
+def test_flags_override_a_config_that_has_tables_and_a_precision(cli, story):
+    Path("c.yaml").write_text("ngrams: true\nngram-order: 3\nprecision: mixed\nsteps: 1\n")
+    figures = cli(f"train story.txt {TINY} --config c.yaml --no-ngrams --backend numpy --json").json
+    assert figures["precision"] == "float32" and "ngram_rows" not in cli("info --json").json
+
+
+def test_the_net_is_as_wide_as_the_rows_asked_for_and_tables_compare_with_none(story):
+    model = charrnn.train("story.txt", ngrams=True, ngram_width=150, steps=1)
+    assert model.training["settings"]["hidden"] == 150
+    plain, tables = charrnn.compare("story.txt", ngrams=[False, True], steps=1, **SMALL)
+    assert plain["parameters"] < tables["parameters"]
+
+
+def test_with_no_candidate_the_tables_feed_no_gate():
+    lines = "n = tanh(Wn @ x + U @ h_prev)", "z = sigmoid(Wz @ x)", "h = z * n"
+    assert equation_cell("\n".join(lines)).candidate_input() == 0
+
+
 def test_a_text_with_no_frequent_ngram_still_trains(cli):
     Path("tiny.txt").write_text("abc")
-    cli("train tiny.txt --ngrams --steps 3 --val-fraction 0 --out m")
+    assert "empty" in cli("train tiny.txt --ngrams --steps 3 --val-fraction 0 --out m").err
     assert len(cli("sample -m m --length 5 --json").json["samples"][0]) == 5
 
 

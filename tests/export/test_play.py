@@ -49,7 +49,10 @@ class TestInABrowser:
             await wait(10000);
             seen.again = texts("#written")[0];
             one("#keep").click();
-            seen.kept = one("#prompt").value;""",
+            seen.kept = one("#prompt").value;
+            await set("#prompt", "newer");
+            one("#keep").click();
+            seen.newer = one("#prompt").value;""",
         )
         model = charrnn.load("m")
         likeliest = model.next("it ha")
@@ -67,7 +70,7 @@ class TestInABrowser:
         assert seen["stopped"][:10] == model.sample("it has", length=4, temperature=0)
         assert seen["inspected"].replace("↵", "") == seen["stopped"]
         assert len(seen["again"]) == 506 and not seen["again"].startswith(seen["stopped"])
-        assert seen["kept"] == seen["again"]
+        assert (seen["kept"], seen["newer"]) == (seen["again"], "newer")
 
     def test_a_list_with_labels_where_all_text_stays_text(self, cli):
         characters, labels = "".join(dict.fromkeys("\n😀" + MARKUP)), {MARKUP: 5, "__proto__": 3}

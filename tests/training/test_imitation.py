@@ -49,6 +49,15 @@ def test_it_is_a_default_only_for_a_little_varied_prose_with_nothing_else_asked(
     assert not chosen(STORIES[:300] * 10) and not chosen(STORIES)
 
 
+def test_asking_for_the_default_fraction_changes_nothing():
+    def settings(**options):
+        model = charrnn.train(text=STORIES[:3000], on_progress=lambda p: p.stop(), **options)
+        return model.training["settings"]
+
+    usual = settings(seed=1, backend="numpy")
+    assert settings(seed=1, backend="numpy", imitation=usual["imitation"]) == usual
+
+
 def test_it_is_refused_for_a_list_and_the_verdict_on_a_small_text_names_init_from(cli, story):
     assert cli("train story.txt --lines --imitation 0.5").refused(2, "--imitation")
     outcome = cli(f"train story.txt {TINY} --steps 5 --imitation 0.5")

@@ -50,19 +50,19 @@ class EquationCell(Cell):
         return None
 
     def candidate_input(self) -> int:
-        """The last Wx that the candidate uses, or else the last of all."""
-        used = [W for W, _ in self._candidate_products() if W is not None]
+        """The last Wx that the candidate or else h uses, other than through a gate, if any does."""
+        used = [W for W, _ in self._products_in(self.candidate or "h") if W is not None]
         return max(used, default=len(self.inputs) - 1)
 
     def candidate_matrix(self) -> int | None:
-        used = [U for _, matrices in self._candidate_products() for U in matrices]
+        used = [U for _, matrices in self._products_in(self.candidate) for U in matrices]
         return used[-1] if used else None
 
-    def _candidate_products(self) -> list[tuple[int | None, tuple[int, ...]]]:
-        """The W and each U of every sum that the candidate uses, other than through a gate."""
+    def _products_in(self, name: str | None) -> list[tuple[int | None, tuple[int, ...]]]:
+        """The W and each U of every sum that this value uses, other than through a gate."""
         graph, values = self.equations.graph, self.equations.values
         gates = {values[gate] for gate in self.gates}
-        nodes = graph.reached([values[self.candidate]], gates) if self.candidate else []
+        nodes = graph.reached([values[name]], gates) if name else []
         return [graph[n].detail for n in nodes if graph[n].kind == "products"]
 
     def warnings(self) -> list[str]:
