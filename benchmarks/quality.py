@@ -36,12 +36,8 @@ class Bench:
 
     def defaults(self) -> None:
         heading("text", "model", "seconds", "MB", "validation", "6-gram")
-        book = (self.corpora / "timemachine.txt").read_text("utf-8")
-        files = {}
-        for size in (3_000, 30_000):
-            files[cut := self.scratch / f"timemachine-{size}.txt"] = ""
-            cut.write_text(book[:size], "utf-8")
-        for file, options in (files | {self.corpora / n: o for n, o in CORPORA.items()}).items():
+        for name, options in CORPORA.items():
+            file = self.corpora / name
             run = self.train(file, options)
             losses = run.json["val_loss"], run.json["baselines"]["ngram"]
             costs = f"{run.seconds:.1f}", f"{run.megabytes:.0f}"

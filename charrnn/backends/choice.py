@@ -18,13 +18,13 @@ STEPS_WORTH_COMPILING = 20_000
 # for it the unit of work is one time step; compiled code takes it a few times a sequence.
 WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6}
 
-WIDTH_WORTH_MIXING = 48  # In a narrower layer, the products are too small a part of a step.
+WIDTH_WORTH_MIXING = 32  # In a narrower layer, the products are a small part of a step.
 
 # The address space that Numba and its libraries need. With less, they may hang rather than fail.
 NUMBA_ADDRESSES = 600_000_000
 
 COMPILING = {  # by whether the result is kept
-    True: "Compiling for this processor. That takes a few seconds, and is kept for later.",
+    True: "Compiling for this processor. That takes about ten seconds, and is kept for later.",
     False: "Compiling for this processor, as every run must: the cache folder cannot be written. "
     "Set NUMBA_CACHE_DIR to one that can.",
 }

@@ -151,7 +151,9 @@ def _sizes(
         for_text, for_budget = 0.8 * for_text, 0.8 * for_budget  # A narrower net gains little here.
     elif has_tables:  # The more text there is to see, the more a narrow and quick net gains.
         narrowing = min(2, max(0.55, (1e6 / characters) ** 0.27))
-        for_text, for_budget = 0.8 * for_text, min(for_budget, 0.012 * work ** (1 / 3) * narrowing)
+        # But beyond some nine epochs, width helps more than another pass.
+        quick, roomy = 0.012 * work ** (1 / 3) * narrowing, (work / len(corpus.train)) ** 0.5 / 9
+        for_text, for_budget = 0.8 * for_text, min(for_budget, max(quick, roomy))
     width = min(max(for_text, 128 * imitates), for_budget)
     layers = 1 if width < 560 else 2  # Two layers of 0.6 the width cost about the same.
     hidden = 32 * max(1, round(width * (1 if layers == 1 else 0.6) / 32))

@@ -49,6 +49,6 @@ def tile_name() -> str:
 
 TILE = TILES[tile_name()]
 HAS_BFLOAT16 = "+avx512bf16" in FEATURES.split(",") and TILES["avx512"] == TILE
-# On AMD's processors, which alone have SSE4a, that doubles the rate of a product. On Intel's, the
-# instruction takes as long as the two multiply-adds that it replaces.
+# On AMD's processors, which alone have SSE4a, that doubles the rate of a product. No gain has been
+# measured on Intel's.
 IS_BFLOAT16_FASTER = HAS_BFLOAT16 and "+sse4a" in FEATURES.split(",")
