@@ -1,4 +1,4 @@
-"""The figures for n-gram tables and imitation in docs/training.md.
+"""The figures for n-gram tables and imitation in docs/ngrams.md and docs/training.md.
 
 python benchmarks/ngrams.py FOLDER [quarter] [longer] [equal] [small] [costs] [trials]
 

@@ -8,12 +8,19 @@ from charrnn.backends.backend import NumpyBackend
 from charrnn.backends.choice import load_backend
 from charrnn.backends.workers import Workers
 from charrnn.cli.main import run
+from charrnn.system.limits import core_count
 from tests.support import CORPORA
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the tests that send it would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """For `-n auto`, which would otherwise count the cores that a container may not use."""
+    return min(core_count(), 6)
 
 
 class Outcome:

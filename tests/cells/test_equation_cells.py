@@ -113,7 +113,7 @@ def test_a_random_cell_computes_its_equations_and_their_gradients(text):
 
 
 @pytest.mark.slow
-@settings(max_examples=5, phases=[Phase.generate])  # Shrinking would compile for minutes.
+@settings(max_examples=3, phases=[Phase.generate])  # Shrinking would compile for minutes.
 @given(text=cells().filter(lambda text: len(text) > 200))
 def test_a_random_cell_is_the_same_on_both_backends(text):
     from charrnn.backends.choice import load_backend

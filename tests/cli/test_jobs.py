@@ -71,7 +71,7 @@ def test_several_models_tell_the_language_of_each_line(cli):
     for language, name in (("en", "stories.txt"), ("es", "cuentos.txt")):
         text = (CORPORA / name).read_text(encoding="utf-8")
         Path("train.txt").write_text(text[:6000], encoding="utf-8")
-        cli(f"train train.txt --seed 1 --out {language}")
+        cli(f"train train.txt --hidden 48 --steps 250 --seed 1 --out {language}")
         unseen += [(line, language) for line in text[6000:8800].split("\n") if len(line) >= 40]
     Path("mixed.txt").write_text("\n".join(line for line, _ in unseen), encoding="utf-8")
     rows = cli("score mixed.txt --per-line -m en -m es --json").json_lines

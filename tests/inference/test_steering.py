@@ -96,8 +96,9 @@ def test_a_search_keeps_the_lengths_and_labels_that_throwing_away_does(searching
     parts = random_model("\nabcdef", LINES, labels={"x": 9, "y": 1})
     parts.weights["label_embedding"][:] *= 6
     model = as_model(parts)
-    plain = [s for s in model.samples(80_000, seed=1) if s.endswith("fa")]
-    drawn = model.samples(4000, match=".*fa", seed=2)
+    plain = [s for s in model.samples(80_000, length=14, seed=1) if s.endswith("fa")]
+    plain = [s for s in plain if s.ending == "stop"]
+    drawn = model.samples(4000, length=14, match=".*fa", seed=2)
     for key in (lambda s: min(len(s) // 2, 8), lambda s: s.label):
         assert distance(list(map(key, drawn)), Counter(map(key, plain))) < 0.05
     assert {s.label for s in model.samples(50, match=".*fa", label="y", seed=1)} == {"y"}
