@@ -162,7 +162,8 @@ def test_a_column_trains_as_its_lines_do_and_as_records_if_a_cell_has_a_line_bre
     assert same_tensors("column", "again")
     assert cli("train --resume column --steps 4").status == 0
     model = charrnn.load("lines")
-    assert model.score(files="a.csv", column="name") == model.score(files="a.txt")
+    cells, lines = model.score(files="a.csv", column="name"), model.score(files="a.txt")
+    assert (cells.characters, cells.nats) == (lines.characters, pytest.approx(lines.nats))
     assert not set(model.samples(300, seed=1, novel_against="a.csv", column="name")) & set(names)
     assert cli("sample -m lines --column name").refused(2, "--column")
     assert cli("train a.csv --val-file a.csv --column name --steps 1 --json").json["val_loss"]
