@@ -79,9 +79,9 @@ def main() -> None:
     weights = initial_parameters(CONFIG, seed=0)
     saved = Checkpoint(weights, Tokenizer(VOCABULARY))
     runtimes = [session(saved, threads) for threads in (1, 2)]
-    sample = partial(Model(saved, None, print).sample, "\n", backend="compiled")
+    sample = partial(Model(saved, print).sample, "\n", backend="compiled")
     listed = Checkpoint(weights, Tokenizer(VOCABULARY, TextOptions("lines")))
-    score = partial(Model(listed, None, print).score_lines, LINES, backend="compiled")
+    score = partial(Model(listed, print).score_lines, LINES, backend="compiled")
     if sample(length=50, temperature=0) != onnx_sample(runtimes[0], 50, 0):
         raise SystemExit("The greedy samples differ, so these are not the same model.")
     np.testing.assert_allclose([line.nats for line in score()], onnx_scores(runtimes[0]), 1e-4)

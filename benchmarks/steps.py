@@ -42,27 +42,23 @@ def charrnn_step(
     precision: str = "auto",
 ) -> Step:
     """`from_file` takes a hand-written cell from its equations instead."""
-    from charrnn.backends.choice import load_backend, precision_for, threads_for
+    from charrnn.backends.backend import NUMPY
+    from charrnn.backends.hardware import compiled_backend, threads_for
     from charrnn.backends.workers import Workers
     from charrnn.network.config import ModelConfig
-    from charrnn.network.network import Network
     from charrnn.network.parameters import initial_parameters
     from charrnn.settings.cell_files import equations_of, read_equations
     from charrnn.text.spans import Batch
-    from charrnn.training.optimizers import Optimizer
-    from charrnn.training.parallel import Parallel
     from charrnn.training.step import Trainer
 
     equations = (read_equations if from_file else equations_of)(shape.cell)
     name = shape.cell + ".cell" * from_file
     config = ModelConfig(name, shape.vocab, shape.hidden, shape.layers, EMBED, 0, equations)
     threads = threads_for(backend_name, config.count(), shape.batch, shape.time)
-    precision = precision_for(precision, backend_name, shape.hidden)
-    workers = Workers(load_backend(backend_name, precision=precision), threads).__enter__()
-    network = Network(initial_parameters(config, 0), workers.backend)
-    optimizer = Optimizer("adamw", network, DECAY)
-    trainer = Trainer(network, optimizer, Parallel(config, workers), clip=1.0)
-    ids, carry, counter = shape.ids(), network.zero_state(shape.batch), itertools.count()
+    backend = NUMPY if backend_name == "numpy" else compiled_backend(precision)
+    workers = Workers(backend, threads).__enter__()
+    trainer = Trainer(initial_parameters(config, 0), workers, weight_decay=DECAY, clip=1.0)
+    ids, carry, counter = shape.ids(), trainer.network.zero_state(shape.batch), itertools.count()
     batch = Batch(ids[:-1], ids[1:], np.ones(ids[1:].shape, bool), ids[1:].size)
     return lambda: trainer.step(batch, carry, RATE, next(counter))
 

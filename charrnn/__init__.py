@@ -26,10 +26,10 @@ if TYPE_CHECKING:
     from charrnn.api.comparing import compare
     from charrnn.api.loading import from_torch, load
     from charrnn.api.model import Model
+    from charrnn.api.monitor import Progress
     from charrnn.api.training import Interrupted, train
     from charrnn.inference.generation import Piece
     from charrnn.inference.scoring import Score
-    from charrnn.training.progress import Progress
 else:
 
     def __getattr__(name: str) -> object:  # Imports on first use, so `import charrnn` is instant.

@@ -4,8 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
-from charrnn.backends.backend import NumpyBackend
-from charrnn.backends.choice import load_backend
+from charrnn.backends.backend import Backend
+from charrnn.backends.hardware import compiled_backend
 from charrnn.backends.workers import Workers
 from charrnn.cli.main import run
 from charrnn.system.limits import core_count
@@ -83,11 +83,11 @@ def story(tmp_path):
 
 @pytest.fixture
 def compiled():
-    return load_backend("compiled")
+    return compiled_backend()
 
 
 @pytest.fixture
 def exact():
     """Two NumPy threads in float64."""
-    with Workers(NumpyBackend("f8"), 2) as workers:
+    with Workers(Backend("f8"), 2) as workers:
         yield workers

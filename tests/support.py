@@ -12,21 +12,22 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from charrnn import Model
-from charrnn.backends.backend import NumpyBackend
+from charrnn.backends.backend import Backend
+from charrnn.backends.hardware import Hardware
+from charrnn.inference.predictor import Predictor
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
 from charrnn.network.dropout import Dropout
 from charrnn.network.network import Network
-from charrnn.network.ngrams import Tables
 from charrnn.network.parameters import Parameters
+from charrnn.network.state import State
+from charrnn.ngrams.counting import count_ngrams
+from charrnn.ngrams.tables import NgramTables
 from charrnn.settings.cell_files import equations_of
 from charrnn.settings.recipe import Recipe
 from charrnn.text.spans import Batch
 from charrnn.text.tokenizer import TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
-from charrnn.training.counting import count_ngrams
-from charrnn.training.optimizers import Optimizer
-from charrnn.training.parallel import Parallel
 from charrnn.training.step import Trainer
 
 ROOT = Path(__file__).parent.parent
@@ -39,7 +40,7 @@ def random_weights(cell="gru", vocab=7, hidden=5, layers=2, embed=3, dtype="f8",
     """Biases are random too, so that a test notices one in the wrong place."""
     weights = Parameters(
         ModelConfig(cell, vocab, hidden, layers, embed, labels, equations_of(cell)),
-        NumpyBackend(dtype),
+        Backend(dtype),
     )
     weights.flat[:] = np.random.default_rng(seed).normal(0, hidden**-0.5, weights.flat.shape)
     return weights
@@ -68,13 +69,13 @@ def with_tables(parts, width=3, order=4):
     ngrams = count_ngrams(ids, 600, order, 1, parts.tokenizer.boundary_id)
     config = replace(weights.config, ngram_rows=len(ngrams.keys), ngram_width=width)
     rows = random.normal(0, 0.5, (len(ngrams.keys), width)).astype(weights.flat.dtype)
-    new = Parameters(config, NumpyBackend(rows.dtype), Tables(ngrams, rows))
+    new = Parameters(config, Backend(rows.dtype), NgramTables(ngrams, rows))
     new.flat[:] = weights.flat
     return Parts(new, parts.tokenizer)
 
 
 def as_model(parts):
-    return Model(Checkpoint(parts.weights.copy(), parts.tokenizer), None, lambda note: None)
+    return Model(Checkpoint(parts.weights.copy(), parts.tokenizer))
 
 
 def random_batch(time, rows, vocab, seed=0):
@@ -98,10 +99,29 @@ def recipe_for(config, **changes):
     return Recipe(**sizes | rest | changes)
 
 
-def trainer_for(weights, workers, optimizer="adamw", weight_decay=0.0, clip=0.0, dropout=()):
-    network = Network(weights, workers.backend)
-    optimizer = Optimizer(optimizer, network, weight_decay)
-    return Trainer(network, optimizer, Parallel(weights.config, workers), Dropout(*dropout), clip)
+def trainer_for(weights, workers, optimizer="adamw", dropout=(), **more):
+    return Trainer(weights, workers, optimizer, dropout=Dropout(*dropout), **more)
+
+
+class Stepped(NamedTuple):
+    nats: float
+    norm: float
+    flat: np.ndarray  # the gradient
+    state: np.ndarray
+
+
+def stepped(trainer, batch, slabs=None, rate=0.0, step=0):
+    """One training step. `slabs` is the carried state, which it updates, or else zeros."""
+    carry = (
+        trainer.network.zero_state(batch.inputs.shape[1]) if slabs is None else State.start(slabs)
+    )
+    return Stepped(*trainer.step(batch, carry, rate, step), trainer.parallel.gradient, carry.slabs)
+
+
+def predictor_for(parts, workers):
+    predictor = Predictor(Checkpoint(*parts), Hardware())
+    predictor.run_on(Network(parts.weights, workers.backend), workers)
+    return predictor
 
 
 def same_tensors(first, second):

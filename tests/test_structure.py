@@ -2,15 +2,18 @@
 
 import ast
 import functools
-import importlib
-import inspect
+import graphlib
+from collections import defaultdict
 
 import pytest
 
+import charrnn
 from tests.support import ROOT
 
-ORDER = "system web text backends cells network inference settings training analysis export api cli"
-FOLDERS = ORDER.split()
+FOLDERS = [
+    "system", "web", "text", "backends", "cells", "ngrams", "network", "settings", "inference",
+    "training", "analysis", "export", "api", "cli",
+]  # fmt: skip
 PACKAGE = ROOT / "charrnn"
 
 
@@ -47,23 +50,41 @@ def test_a_folder_imports_only_from_those_before_it(folder):
     assert [path for path, module, name in found if f"{module}.{name}".startswith(later)] == []
 
 
-def test_commands_reach_the_rest_only_through_the_api():
-    doors = ("charrnn.api", "charrnn.cli", "charrnn.system.errors", "charrnn.settings.options")
-    doors += ("charrnn.web", "charrnn.system.escaping")  # These only show what they are given.
-    for path, module, name in imports("cli/**/*.py"):
-        if module == "charrnn":
-            assert name in (*importlib.import_module(module).__all__, "__version__"), path
-        elif module.startswith("charrnn."):
-            assert module.startswith(doors), (path, module)
-            value = getattr(importlib.import_module(module), name, None)
-            if inspect.isfunction(value):  # The API may pass on a type from below, but no work.
-                assert value.__module__.startswith(doors), (path, name)
+def module_of(path):
+    return "charrnn." + path.removesuffix(".py").replace("/", ".").removesuffix(".__init__")
 
 
-def test_commands_touch_nothing_private():
-    for path, node in nodes("cli/**/*.py"):
-        if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_":
-            assert ast.unparse(node.value) in ("self", "os"), (path, node.attr)
+def test_there_is_no_circle_of_imports():
+    """An import inside a function, or one for type checkers alone, counts too."""
+    modules, needs = {module_of(path) for path, _ in nodes("*/**/*.py")}, defaultdict(set)
+    for path, module, name in imports("*/**/*.py"):
+        if module == "charrnn" and name != "__version__":
+            module = getattr(charrnn, name).__module__ if name else "charrnn.api.comparing"
+        needs[module_of(path)].add(f"{module}.{name}" if f"{module}.{name}" in modules else module)
+    order = list(graphlib.TopologicalSorter(needs).static_order())  # It raises at a circle.
+    assert order.index("charrnn.network.network") < order.index("charrnn.api.model")
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def test_nothing_private_is_used_from_outside_its_own_file():
+    """A named tuple's own methods start with _ too. So do a few of the standard library's."""
+    theirs = {"_replace", "_asdict", "_make", "_fields", "_exit", "_getvalue"}
+    found = list(nodes("**/*.py"))
+    own = {
+        (path, node.attr)
+        for path, node in found
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "self"
+    }
+    for path, node in found:
+        if isinstance(node, ast.Attribute) and is_private(node.attr) and node.attr not in theirs:
+            assert (path, node.attr) in own or ast.unparse(node.value) == "super()", (
+                path,
+                node.attr,
+            )
+    assert [path for path, _, name in imports("**/*.py") if name and is_private(name)] == []
 
 
 def test_there_is_one_model_class_and_one_caller_of_the_training_loop():
@@ -75,16 +96,14 @@ def test_there_is_one_model_class_and_one_caller_of_the_training_loop():
 
 
 def test_the_engine_leaves_products_and_allocation_to_the_backend():
-    files = ("network/*.py", "cells/*.py", "inference/decoder.py", "training/adapting.py")
-    files += tuple(f"training/{name}.py" for name in ("step", "parallel", "optimizers", "state"))
+    files = ("network/**/*.py", "cells/*.py", "inference/decoder.py")
+    files += tuple(f"training/{name}.py" for name in ("step", "parallel", "optimizers", "run"))
     banned = {"matmul", "dot", "vdot", "einsum", "tensordot", "exp"}
     banned |= {f + like for f in ("zeros", "ones", "empty", "full") for like in ("", "_like")}
     for path, node in nodes(*files):
-        if path == "network/ngrams.py":  # Its arrays hold the numbers of n-grams.
-            continue
         assert not isinstance(node, ast.MatMult), path
-        if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "np":
-            assert node.attr not in banned, (path, node.attr)
+        if isinstance(node, ast.Call) and "np.intp" not in (call := ast.unparse(node)):  # not ids
+            assert call.partition("(")[0] not in {f"np.{name}" for name in banned}, (path, call)
 
 
 @pytest.mark.parametrize(

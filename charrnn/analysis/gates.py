@@ -2,21 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from charrnn.backends.backend import NumpyBackend, Scratch
-from charrnn.inference.prefixes import first_logits
+from charrnn.backends.backend import Backend, Scratch
+from charrnn.backends.workers import single_threaded
+from charrnn.cells.cell import Cell
 from charrnn.inference.sampler import probabilities
-from charrnn.network.loss import surprise
-from charrnn.network.network import Network, require_finite
-from charrnn.network.parameters import Parameters
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.loss import require_finite, surprise
+from charrnn.network.network import Network
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.system.limits import require_memory
-from charrnn.text.tokenizer import Tokenizer
-from charrnn.web.strips import strips
 
 SHUT, OPEN = 0.1, 0.9  # A gate beyond these is saturated (Karpathy, Johnson and Li, 2015).
 
@@ -41,6 +40,8 @@ class Gates:
 
     def _repr_html_(self) -> str:
         """For a notebook."""
+        from charrnn.web.notebook import strips
+
         rows = {
             f"layer {number}, mean |{name}|": np.abs(values).mean(axis=1)
             for number, slabs in enumerate(self.layers, 1)
@@ -57,29 +58,28 @@ class ExactPass(NamedTuple):
     logits: Array  # (time, vocab)
 
 
-def exact_pass(
-    weights: Parameters, tokenizer: Tokenizer, text: str, label: int | None = None
-) -> ExactPass:
+def exact_pass(saved: Checkpoint, text: str, label: int | None = None) -> ExactPass:
     """Read `text` in float64, in which neither a gate nor a gradient is lost to rounding.
 
     `text` has been through `TextOptions.prefix`. Each boundary starts from the zero state.
     """
     if not text:
         raise UsageError("There is no text to read. Give some with --text.")
+    weights, tokenizer, *_ = saved
     config, boundary = weights.config, tokenizer.options.boundary or ""
     a_step = (
-        max(16, 2 * len(config.definition.slabs._fields)) * config.layers * config.hidden
+        max(16, 2 * config.definition.slab_count) * config.layers * config.hidden
         + 4 * config.vocab_size
     )
     floats = 4 * config.count() + config.ngram_parameters + len(text) * a_step
     require_memory(8 * floats, "Inspecting this text", "Use a shorter one.")
-    backend = NumpyBackend(np.float64)
+    backend = Backend(np.float64)
     network = Network(weights.copy(backend), backend)
     labels = None if label is None else np.array([label])
     examples = text.split(boundary) if boundary else [text]
     pieces = [tokenizer.vocabulary.encode(boundary + example) for example in examples]
     passes = [
-        network.forward(ids[:, None], network.zero_state(1), Scratch(backend), None, labels)
+        network.forward(ids[:, None], network.zero_state(1, labels), Scratch(backend))
         for ids in pieces
     ]
     for forward in passes:
@@ -93,14 +93,15 @@ def exact_pass(
     )
 
 
-def read_gates(
-    weights: Parameters, tokenizer: Tokenizer, text: str, label: int | None = None
-) -> Gates:
-    network, ids, _, tapes, logits = exact_pass(weights, tokenizer, text, label)
-    cell = network.cell
+@single_threaded()
+def read_gates(saved: Checkpoint, text: str, label: int | None = None) -> Gates:
+    network, ids, _, tapes, logits = exact_pass(saved, text, label)
+    cell = network.layers.cell
     names = cell.titles()
-    layers = [{name: tape[cell.index(name), -len(text) :, 0] for name in names} for tape in tapes]
-    before = np.vstack([first_logits(network, tokenizer), logits[:-1]])
+    layers = [{name: tape[cell.slabs[name], -len(text) :, 0] for name in names} for tape in tapes]
+    opening = saved.tokenizer.vocabulary.encode(saved.tokenizer.opening)[:, None]
+    first = network.forward(opening, network.zero_state(1), Scratch(network.backend)).logits
+    before = np.vstack([first, logits[:-1]])
     nats = surprise(network.backend, before, ids)[-len(text) :]
     return Gates(text, layers, nats, probabilities(logits[-len(text) :]))
 
@@ -110,12 +111,16 @@ def most_surprise(symbols: int) -> int:
     return math.ceil(1.4 * math.log(symbols))
 
 
-def saturation(gate: Array) -> tuple[float, float]:
+def saturation(gate: Array) -> dict[str, float]:
     """The fractions of all units and characters at which a gate is shut, and open."""
-    return float((gate < SHUT).mean()), float((gate > OPEN).mean())
+    return {"shut": float((gate < SHUT).mean()), "open": float((gate > OPEN).mean())}
 
 
-def half_lives(keep: Array) -> Array:
-    """(hidden,): the characters over which each unit's keep gates let half of its state through."""
+def longest_memory(cell: Cell, slabs: dict[str, Array]) -> list[dict[str, Any]]:
+    """Five units, with the characters over which their keep gates let half of the state through."""
+    if not cell.keep:
+        return []
     with np.errstate(divide="ignore"):
-        return math.log(2) / np.abs(np.log(keep).mean(axis=0))
+        lives = math.log(2) / np.abs(np.log(cell.kept(slabs[cell.keep])).mean(axis=0))
+    longest = np.argsort(-lives, kind="stable")[:5].tolist()
+    return [{"unit": unit, "half_life": float(lives[unit])} for unit in longest]

@@ -1,10 +1,10 @@
 """The backward pass of a cell beside finite differences, on a tiny network in float64."""
 
-import dataclasses
+import itertools
 
 import numpy as np
 
-from charrnn.backends.backend import NumpyBackend, Scratch
+from charrnn.backends.backend import Backend, Scratch
 from charrnn.backends.workers import single_threaded
 from charrnn.network.config import ModelConfig
 from charrnn.network.loss import cross_entropy
@@ -12,8 +12,7 @@ from charrnn.network.network import Network
 from charrnn.network.parameters import Parameters, initial_parameters
 from charrnn.text.spans import Batch
 
-SIZES = {"vocab_size": 5, "hidden": 4, "layers": 1, "embed": 3, "label_count": 0}
-SIZES |= {"ngram_rows": 0, "ngram_width": 0}
+VOCAB, HIDDEN, EMBED = 5, 4, 3
 TIME, ROWS = 5, 2
 NUDGE = 1e-6
 SMALLEST = 1e-3  # An error is relative to at least this, since rounding alone is about 1e-9.
@@ -26,7 +25,10 @@ def gradient_errors(config: ModelConfig) -> dict[str, float]:
 
     NaN if the loss or its gradient is not a number.
     """
-    config, backend = dataclasses.replace(config, **SIZES), NumpyBackend(np.float64)  # type: ignore[arg-type]
+    config, backend = (
+        ModelConfig(config.cell, VOCAB, HIDDEN, 1, EMBED, 0, config.equations),
+        Backend(np.float64),
+    )
     random = np.random.default_rng(0)
     weights = initial_parameters(config, seed=0).copy(backend)
     weights.flat += random.normal(0, 0.2, weights.flat.shape)  # Zero biases would hide mistakes.
@@ -43,18 +45,16 @@ def gradient_errors(config: ModelConfig) -> dict[str, float]:
 
     loss(gradients := Parameters(config, backend))
     errors = {}
-    kinds = zip(
-        config.definition.parameter_names(), weights.layer(0), gradients.layer(0), strict=True
-    )
-    for kind in kinds:
-        for name, values, derived in zip(*kind, strict=True):
-            measured = np.empty(values.shape)
-            for place, value in np.ndenumerate(values):
-                values[place] = value + NUDGE
-                above = loss()
-                values[place] = value - NUDGE
-                measured[place] = (above - loss()) / (2 * NUDGE)
-                values[place] = value
-            scale = np.abs([measured, derived]).max(initial=SMALLEST)
-            errors[name] = float(np.abs(measured - derived).max() / scale)
+    cell, flat = config.definition, itertools.chain.from_iterable
+    parts = [*cell.W, *cell.U, *cell.b], flat(weights.layer(0)), flat(gradients.layer(0))
+    for name, values, derived in zip(*parts, strict=True):
+        measured = np.empty(values.shape)
+        for place, value in np.ndenumerate(values):
+            values[place] = value + NUDGE
+            above = loss()
+            values[place] = value - NUDGE
+            measured[place] = (above - loss()) / (2 * NUDGE)
+            values[place] = value
+        scale = np.abs([measured, derived]).max(initial=SMALLEST)
+        errors[name] = float(np.abs(measured - derived).max() / scale)
     return errors

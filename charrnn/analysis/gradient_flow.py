@@ -7,13 +7,11 @@ import numpy as np
 
 from charrnn.analysis.gates import exact_pass
 from charrnn.backends.workers import single_threaded
-from charrnn.network.layer import backpropagate
+from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.network import Network
-from charrnn.network.parameters import Parameters
 from charrnn.settings.options import SPAN
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
-from charrnn.text.tokenizer import Tokenizer
 
 WORK = 4e10  # Multiply-adds to spend on Jacobians: a few seconds.
 MAX_POSITIONS = 200
@@ -34,15 +32,12 @@ class GradientFlow:
 
 @single_threaded()
 def gradient_flow(
-    weights: Parameters,
-    tokenizer: Tokenizer,
-    text: str,
-    span: int | None = None,
-    label: int | None = None,
+    saved: Checkpoint, text: str, span: int | None = None, label: int | None = None
 ) -> GradientFlow:
     """Without a span, it takes SPAN, or what the text or its longer examples allow."""
-    network, _, depths, tapes, _ = exact_pass(weights, tokenizer, text, label)
-    cell, hidden, tape = network.cell, weights.config.hidden, tapes[-1]
+    network, _, depths, tapes, _ = exact_pass(saved, text, label)
+    weights, tokenizer, *_ = saved
+    cell, hidden, tape = network.layers.cell, weights.config.hidden, tapes[-1]
     reach = np.quantile(depths, 0.9) if tokenizer.options.boundary else depths.max()
     span = span or max(1, min(SPAN, int(reach)))
     ends = np.flatnonzero(depths >= span)  # Each t, as a place on the tape.
@@ -56,7 +51,7 @@ def gradient_flow(
 
     direct = None
     if cell.keep:
-        keep, through = cell.kept(tape[cell.index(cell.keep), :, 0]), np.ones((len(ends), hidden))
+        keep, through = cell.kept(tape[cell.slabs[cell.keep], :, 0]), np.ones((len(ends), hidden))
         direct = np.ones(1 + span)
         for k in range(1, 1 + span):
             through *= keep[ends - k + 1]
@@ -69,7 +64,7 @@ def gradient_flow(
 
     if not cell.candidate:
         return GradientFlow(direct, gradient, count, None, None)
-    index = cell.candidate_matrix()
+    index = cell.candidate_U
     matrices = (
         [] if index is None else [network.weights.layer(n)[1][index] for n in range(len(tapes))]
     )
@@ -85,13 +80,13 @@ def _norms(network: Network, tape: Array) -> Array:
     so the rows together make the Jacobian.
     """
     slabs, time, _, hidden = tape.shape
-    h, squares = network.cell.index("h"), np.zeros(time)
-    Ut, b = network.transposed.U[-1], network.weights.layer_biases()[-1]
+    layers, squares = network.layers, np.zeros(time)
+    h, db = layers.h, layers.b[-1].copy()
     batches = min(hidden, -(-tape.size * hidden // TAPE_FLOATS))
     for units in np.array_split(np.eye(hidden), batches):
         d_tape = network.backend.zeros(slabs, time, len(units), hidden)
         d_tape[h, -1] = units
         # The tape's one row is broadcast to all of d_tape's.
-        backpropagate(network.backend, network.cell, Ut, b, tape, d_tape, b.copy())
+        layers.through_time_backward(-1, tape, d_tape, db)
         squares += np.einsum("tij,tij->t", d_tape[h], d_tape[h])
     return np.sqrt(squares[::-1] / hidden)

@@ -1,12 +1,11 @@
 """Whether a run's validation can be trusted, what it shows, and what to try next."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from charrnn.system.arrays import Array
+from charrnn.system.errors import Note
 from charrnn.text.corpus import Corpus
-from charrnn.training.state import RunLog
+from charrnn.training.log import RunLog
 
 RISE = 0.005  # nats from the best validation to the last that count as getting worse
 GAP = 0.8  # A training loss below this fraction of the validation loss shows memorising.
@@ -53,7 +52,7 @@ def _trend(log: RunLog, ngram: float) -> str:
     return f"Still improving{behind}. Try a longer run, such as --time {time}."
 
 
-def warn_if_unlike(corpus: Corpus, note: Callable[[str], None]) -> None:
+def warn_if_unlike(corpus: Corpus, note: Note) -> None:
     if held_out_is_unlike(corpus):
         note(
             "Warning: the held-out text is unlike the rest, so validation may keep weights from "

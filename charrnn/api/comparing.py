@@ -1,44 +1,28 @@
 """Training a grid of models, and collecting the results."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from charrnn.analysis.baselines import baselines
 from charrnn.analysis.verdict import warn_if_unlike
-from charrnn.api.files import Note, Outputs, PathLike, sources
 from charrnn.api.model import Model
-from charrnn.api.monitor import Monitor, python_monitor
-from charrnn.api.training import Interrupted, drive, first_signal, open_job
-from charrnn.settings.options import flag, read_option
+from charrnn.api.monitor import Monitor, Progress, python_monitor
+from charrnn.api.training import Interrupted, drive, open_job
+from charrnn.settings.arguments import PathLike, Paths, Texts, sources
+from charrnn.settings.options import read_option
 from charrnn.settings.recipe import Settings
-from charrnn.system.errors import DivergenceError, UsageError
+from charrnn.system.errors import DivergenceError, Note, UsageError, ignore
+from charrnn.system.outputs import Outputs
+from charrnn.system.words import flag
 from charrnn.text.decoding import clean
-from charrnn.text.reading import ignore
-from charrnn.training.compare import Grid, axes_of
+from charrnn.training.grid import axes_of, plan_grid
 from charrnn.training.job import Job
-from charrnn.training.loop import Run
-from charrnn.training.progress import Progress
+from charrnn.training.start import first_step_of, recipe_for
+from charrnn.web.comparison import Trial, as_html
 
 SAMPLE_LENGTH = 60
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One run of a grid."""
-
-    varied: Settings  # the cell and the settings that vary, as they ran: a batch may have shrunk
-    point: Settings  # the settings that vary, as they were asked for
-    figures: dict[str, Any]  # an entry of `compare --json`
-    history: dict[str, Any]
-    model: Model | None
-
-    @property
-    def name(self) -> str:
-        words = {k: f"{v:g}" if isinstance(v, float) else str(v) for k, v in self.varied.items()}
-        plain = ("cell", "optimizer")
-        return ", ".join(w if key in plain else f"{flag(key)[2:]} {w}" for key, w in words.items())
 
 
 @dataclass(repr=False)
@@ -67,15 +51,13 @@ class Comparison(Sequence[Any]):
 
     def _repr_html_(self) -> str:
         """For a notebook."""
-        from charrnn.api.tabulating import as_html
-
-        return as_html(self)
+        return as_html(self.trials, self.baselines)
 
 
 def compare(
-    files: PathLike | Iterable[PathLike] = (),
+    files: Paths = (),
     *,
-    text: str | Iterable[str] | None = None,
+    text: Texts | None = None,
     seeds: int = 1,
     prefix: str = "",
     preset: str | None = None,
@@ -97,7 +79,7 @@ def compare(
 
 
 def run_grid(
-    files: Sequence[str], monitor: Monitor, outputs: Outputs[Comparison],
+    files: Sequence[str], monitor: Monitor, outputs: Outputs,
     report: Callable[[Comparison], None], mpi: bool | None, /,
     seeds: int = 1, prefix: str = "", **options: Any,
 ) -> Comparison:  # fmt: skip
@@ -105,22 +87,25 @@ def run_grid(
     axes, prefix = axes_of(options), clean(prefix, "--prefix")
     first = options | {key: values[0] for key, values in axes.items()}
     with open_job(files, first, monitor, mpi) as job:
-        if given := [key for key in ("force", "out", "resume") if getattr(job.asked, key)]:
+        if given := [key for key in ("force", "out", "resume") if getattr(job, key)]:
             raise UsageError(f"compare saves no model. Leave out {flag(given[0])}.")
         job.note_if_asked_to_save()
-        inputs = job.inputs(files, job.asked.settings)
-        with (outputs if job.saves else Outputs()).claimed(inputs) as save:
-            grid = Grid(job, axes, read_option("seeds", seeds))
-            warn_if_unlike(grid.setup.corpus, monitor.note)
-            grid.setup.corpus.tokenizer.prefix(prefix, monitor.note)  # for its warning, once
-            result = Comparison(baselines(grid.setup.corpus), len(grid), grid.seeds)
-            report(result)
+        ranks, inputs = job.ranks, job.inputs(files, job.asked)
+        with (outputs if ranks.leads else Outputs()).claimed(inputs) as save:
+            plan = plan_grid(job, axes, read_option("seeds", seeds))
+            warn_if_unlike(job.corpus, job.note)
+            job.corpus.tokenizer.prefix(prefix, job.note)  # It warns of any unknown character.
+            all_seeds = sorted({settings["seed"] for _, settings in plan})
+            report(result := Comparison(baselines(job.corpus), len(plan), all_seeds))
             try:
-                for trials in grid.map(partial(_trial, grid.setup.job, monitor, prefix)):
-                    for trial in filter(None, trials):
+                for start in range(0, len(plan), ranks.size):  # Each rank takes one run a round.
+                    mine = plan[start + ranks.rank :][:1]
+                    trials = ranks.allgather([_trial(job, monitor, prefix, *one) for one in mine])
+                    for trial in filter(None, itertools.chain(*trials)):
                         result.trials.append(trial)
-                        report(save(result))
-                    if signal := first_signal(job, monitor):
+                        save(result)
+                        report(result)
+                    if signal := monitor.first_signal(ranks):
                         return replace(result, signal=signal)
             except KeyboardInterrupt as error:
                 # Between two runs, the model is that of the last one.
@@ -133,22 +118,28 @@ def run_grid(
     return result
 
 
-def _trial(job: Job, monitor: Monitor, prefix: str, point: Settings, run: Run) -> Trial | None:
-    """None if a signal stopped it."""
-    log, model, sample, error = run.state.log, None, None, None
+def _trial(
+    job: Job, monitor: Monitor, prefix: str, point: Settings, asked: Settings
+) -> Trial | None:
+    """One run of the grid, or None if a signal stopped it."""
+    recipe, batches = recipe_for(job, asked)
+    run = first_step_of(
+        job, asked, replace(recipe, threads=job.ranks.threads(recipe.threads)), batches
+    )
+    model, sample, error = None, None, None
     try:
-        saved = drive(job, run, monitor).model._saved._replace(state=None)
+        drive(run, monitor)
         if run.ending == "stopped":
             return None
-        quiet = Model(saved, None, ignore)
-        sample = quiet.sample(prefix, length=SAMPLE_LENGTH, seed=log.recipe.seed, backend="numpy")
+        saved = run.checkpoint()._replace(state=None)
+        sample = Model(saved).sample(
+            prefix, length=SAMPLE_LENGTH, seed=recipe.seed, backend="numpy"
+        )
         if monitor.signals is None:  # The command has no use for the weights of every run.
-            model = Model(saved, None, monitor.note)
+            model = Model(saved, monitor.note)
     except DivergenceError as diverged:
         error = str(diverged)
-    settings = log.recipe.settings()
-    figures: dict[str, Any] = {"settings": settings, "checkpoint": None} | run.state.figures()
-    figures["seconds"] -= run.parallel.workers.backend.seconds_compiling  # Only first runs pay it.
+    settings = run.log.recipe.settings()
+    figures = {"settings": settings} | run.figures() | {"sample": sample, "error": error}
     varied = {key: settings[key] for key in ("cell", *point)}
-    figures |= {"sample": sample, "error": error}
-    return Trial(varied, point, figures, log.history.curves(), model)
+    return Trial(varied, point, figures, run.log.history.curves(), model)

@@ -5,37 +5,91 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any
 
-from charrnn.api.files import Note
-from charrnn.network.config import ModelConfig
-from charrnn.text.reading import ignore
-from charrnn.training.progress import Progress
-from charrnn.training.state import RunLog
+from charrnn.api.model import Model
+from charrnn.backends.ranks import Ranks
+from charrnn.system.errors import Note, UsageError, ignore
+from charrnn.training.loop import fraction_spent, require_sound
+from charrnn.training.run import Run
 
 BAR = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
 
 
-class Plan(NamedTuple):
-    """A run that is about to start."""
+@dataclass(frozen=True)
+class Progress:
+    """A run, just after a step or a validation."""
 
-    config: ModelConfig
-    log: RunLog
-    held_out_characters: int
-    processes: int
-    threads: int  # in each process
+    step: int
+    fraction: float
+    """Of the budget, from 0 to 1."""
+    seconds: float
+    train_loss: float
+    """Over the last twentieth of the run, as `gradient_norm` is."""
+    val_loss: float | None
+    """Of the latest validation, if there has been one."""
+    gradient_norm: float
+    clipped_fraction: float
+    chars_per_second: float
+    stop: Callable[[], None]
+    """Call it to end the run early. `train` then saves and returns as usual."""
+    _snapshot: Callable[[int], Model | None] = field(default=lambda _: None, compare=False)
+
+    def model(self) -> Model:
+        """A copy of the model as it is at this step. Call it before the run takes another."""
+        if not (model := self._snapshot(self.step)):
+            raise UsageError(
+                f"The weights of step {self.step:,} are gone. Call model() inside on_progress."
+            )
+        return model
+
+    def __repr__(self) -> str:
+        validation = "" if self.val_loss is None else f", val_loss {self.val_loss:.3f}"
+        position = f"step {self.step:,} ({self.fraction:.0%})"
+        return f"<charrnn.Progress: {position}, train_loss {self.train_loss:.3f}{validation}>"
+
+
+def progress_of(run: Run, note: Note) -> Progress:
+    log, history = run.log, run.log.history
+
+    def snapshot(step: int) -> Model | None:
+        if step != log.step or run.ending == "diverged":
+            return None
+        require_sound(run)
+        return Model(run.snapshot(), note)
+
+    def stop() -> None:
+        run.ending = run.ending or "asked"
+
+    recent = history.recent() or history.overall
+    return Progress(
+        log.step,
+        fraction_spent(run),
+        log.seconds,
+        recent.loss,
+        history.validations[-1].loss if history.validations else None,
+        recent.norm_sum / recent.steps,
+        history.overall.clipped / history.overall.steps,
+        history.overall.characters / (log.seconds_stepping or 1),
+        stop,
+        snapshot,
+    )
 
 
 @dataclass(frozen=True)
 class Monitor:
     note: Note = ignore
-    starting: Callable[[Plan], None] = ignore
+    starting: Callable[[Run], None] = ignore
     progress: Callable[[Progress], object] = ignore
     # Given the bytes to read, if known. Its result is then called with each number of bytes read.
     reading: Callable[[int | None], Callable[[int], None]] = lambda total: ignore
     mute: Callable[[], None] = lambda: None  # called in every MPI process but the first
     stop: Event = field(default_factory=Event)
     signals: list[int] | None = None  # those caught, if the caller turns signals into `stop`
+
+    def first_signal(self, ranks: Ranks) -> int:
+        """The number of the first signal that any rank has caught, or 0."""
+        return next((numbers[0] for numbers in ranks.allgather(self.signals) if numbers), 0)
 
 
 @contextlib.contextmanager
@@ -45,12 +99,12 @@ def python_monitor(
     """With `progress`, each run gets a bar on stderr. It is plain text, so notebooks show it."""
     bars: list[Any] = []
 
-    def starting(plan: Plan) -> None:
+    def starting(run: Run) -> None:
         from tqdm import tqdm
 
         close()
-        done = plan.log.step / (plan.log.total_steps or math.inf)
-        bars.append(tqdm(None, plan.config.cell, 1.0, initial=done, miniters=0, bar_format=BAR))
+        done = run.log.step / (run.log.total_steps or math.inf)
+        bars.append(tqdm(None, run.config.cell, 1.0, initial=done, miniters=0, bar_format=BAR))
 
     def report(latest: Progress) -> None:
         for bar in bars:

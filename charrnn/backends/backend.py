@@ -1,10 +1,9 @@
-"""What the network asks of the hardware, and the plain NumPy backend.
+"""What the network asks of the hardware, as the plain NumPy backend provides it.
 
 Every array of weights, activations or gradients is allocated here, and every matrix product is
 computed here or in `primitives`. So another precision or device needs only another backend.
 """
 
-import abc
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -19,34 +18,35 @@ Kernel = TypeVar("Kernel", bound=Callable[..., None])
 LEVELS = 1 << 16  # A dropout mask takes 16 random bits for each value.
 
 
-class Backend(abc.ABC):
-    """The methods that have a body here are shared by both CPU backends."""
+class Backend:
+    """It runs kernels as plain Python, in float32 or float64. Other backends extend it."""
 
-    name: str
-    dtype: np.dtype[Any] = np.dtype(np.float32)
+    name = "numpy"
     precision = "float32"  # of the products
-    seconds_compiling = 0.0
 
-    @abc.abstractmethod
+    def __init__(self, dtype: DTypeLike = np.float32) -> None:
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+
     def compile(self, kernel: Kernel) -> Kernel:
         """A runnable form of `kernel`, a function made of loops and `primitives`."""
+        return kernel
 
-    @abc.abstractmethod
     def packed_zeros(self, *shape: int) -> Array:
         """Memory for `pack` to fill, for matrices of this shape: (..., depth, columns)."""
+        return self.zeros(*shape)
 
-    @abc.abstractmethod
     def pack(self, weights: Array, out: Array) -> None:
         """Copy a stack of matrices into the layout that a kernel's products read."""
+        out[...] = weights
 
-    @abc.abstractmethod
     def arithmetic(self) -> AbstractContextManager[object]:
         """Sets this thread's floating-point mode for one piece of work.
 
         Overflow is silent: callers test their results for finiteness instead.
         """
+        return np.errstate(all="ignore")
 
-    def spin(self, word: Array, value: int) -> None:  # noqa: B027
+    def spin(self, word: Array, value: int) -> None:
         """May keep this thread awake for a moment, while word[0] has this value."""
 
     def zeros(self, *shape: int) -> Array:
@@ -92,28 +92,7 @@ class Backend(abc.ABC):
         np.multiply(kept.reshape(by_row.shape), out.dtype.type(1 / (1 - rate)), out=by_row)
 
 
-class NumpyBackend(Backend):
-    """Runs kernels as plain Python functions, in float32 or float64."""
-
-    name = "numpy"
-
-    def __init__(self, dtype: DTypeLike = np.float32) -> None:
-        self.dtype = np.dtype(dtype)
-
-    def compile(self, kernel: Kernel) -> Kernel:
-        return kernel
-
-    def packed_zeros(self, *shape: int) -> Array:
-        return self.zeros(*shape)
-
-    def pack(self, weights: Array, out: Array) -> None:
-        out[...] = weights
-
-    def arithmetic(self) -> AbstractContextManager[object]:
-        return np.errstate(all="ignore")
-
-
-NUMPY = NumpyBackend()
+NUMPY = Backend()
 
 
 class Scratch:

@@ -4,13 +4,12 @@ As written here, these are the `numpy` backend. `compiled/` gives each a second 
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from charrnn.system.arrays import CACHE_LINE, Array
 
-Names = TypeVar("Names")
 NORM_EPSILON = 1e-5
 SYMBOL_BITS = 16  # the low bits of an n-gram's key
 
@@ -56,24 +55,14 @@ def normalize_backward(x: Array, d_out: Array, dx: Array) -> None:
     dx[...] = (d_out - d_out.mean(axis=1, keepdims=True) - y * along_y) / deviation
 
 
-def at(names: Callable[..., Names], tape: Array, t: int) -> Names:
-    """Step `t` of a tape (slab, time, rows, hidden), as a named tuple of (rows, hidden) views."""
-    return names(*tape[:, t])
+def look_up(matrix: Array, ids: Array, out: Array) -> None:
+    """out = matrix[ids]"""
+    matrix.take(ids, axis=0, out=out, mode="clip")  # The default mode copies `out` first.
 
 
-def look_up(table: Array, ids: Array, out: Array) -> None:
-    """out = table[ids]"""
-    table.take(ids, axis=0, out=out, mode="clip")  # The default mode copies `out` first.
-
-
-def look_up_add(table: Array, ids: Array, out: Array) -> None:
-    """out += table[ids]"""
-    out += table[ids]
-
-
-def repeat_row(row: Array, out: Array) -> None:
-    """Copy `row` into every row of `out`."""
-    out[...] = row
+def look_up_add(matrix: Array, ids: Array, out: Array) -> None:
+    """out += matrix[ids]"""
+    out += matrix[ids]
 
 
 def argmax_rows(scores: Array, out: Array) -> None:
@@ -82,7 +71,7 @@ def argmax_rows(scores: Array, out: Array) -> None:
 
 
 def sum_by_id(x: Array, ids: Array, out: Array) -> None:
-    """out[i] = the sum of the rows of x whose id is i: the gradient of a table look-up."""
+    """out[i] = the sum of the rows of x whose id is i: the gradient of a look-up."""
     one_hot = np.zeros((len(ids), len(out)), x.dtype)
     one_hot[np.arange(len(ids)), ids] = 1
     np.matmul(one_hot.T, x, out=out)
@@ -96,10 +85,10 @@ def follow(keys: Array, firsts: Array, suffixes: Array, ids: Array, contexts: Ar
     found.max(axis=1, out=contexts)
 
 
-def look_up_sum(table: Array, lists: Array, ids: Array, out: Array) -> None:
-    """out[i, :width] += the rows of `table` that lists[ids[i]] names before its first 0."""
+def look_up_sum(matrix: Array, lists: Array, ids: Array, out: Array) -> None:
+    """out[i, :width] += the rows of `matrix` that lists[ids[i]] names before its first 0."""
     rows = lists.take(ids, axis=0)
-    out[:, : table.shape[1]] += table.take(rows, axis=0).sum(axis=1, where=rows[..., None] > 0)
+    out[:, : matrix.shape[1]] += matrix.take(rows, axis=0).sum(axis=1, where=rows[..., None] > 0)
 
 
 def list_rows(lists: Array, ids: Array, part: int, parts: int, rows: Array, at: Array) -> int:
@@ -113,14 +102,16 @@ def list_rows(lists: Array, ids: Array, part: int, parts: int, rows: Array, at: 
     return len(found)
 
 
-def shrink_rows(table: Array, rows: Array, decays: Array, rate: float) -> None:
-    """Multiply table[row] by e^(−rate × decays[row]), as often as the row is listed."""
+def shrink_rows(matrix: Array, rows: Array, decays: Array, rate: float) -> None:
+    """Multiply matrix[row] by e^(−rate × decays[row]), as often as the row is listed."""
     rows, times = np.unique(rows, return_counts=True)
-    table[rows] *= np.exp(-rate * times * decays[rows]).astype(table.dtype)[:, None]
+    matrix[rows] *= np.exp(-rate * times * decays[rows]).astype(matrix.dtype)[:, None]
 
 
-def adagrad_rows(table: Array, rows: Array, at: Array, x: Array, sums: Array, rate: float) -> None:
-    """For each row listed, sums[row] += |x[at]|². Then table[row] −= rate × x[at] / √sums[row]."""
+def adagrad_rows(matrix: Array, rows: Array, at: Array, x: Array, sums: Array, rate: float) -> None:
+    """For each row listed, sums[row] += |x[at]|². Then matrix[row] −= rate × x[at] / √sums[row]."""
     np.add.at(sums, rows, np.square(x).sum(axis=1)[at])
-    cells = rows[:, None] * table.shape[1] + np.arange(table.shape[1])
-    np.add.at(table.reshape(-1), cells.ravel(), (-rate * x[at] / np.sqrt(sums[rows, None])).ravel())
+    cells = rows[:, None] * matrix.shape[1] + np.arange(matrix.shape[1])
+    np.add.at(
+        matrix.reshape(-1), cells.ravel(), (-rate * x[at] / np.sqrt(sums[rows, None])).ravel()
+    )

@@ -9,12 +9,12 @@ import math
 import os
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from charrnn.system.arrays import Array
-from charrnn.system.errors import ResourceError, Stopped, UsageError, missing_extra
+from charrnn.system.errors import Note, ResourceError, Stopped, UsageError, missing_extra
 from charrnn.system.limits import core_count, usable_cores
 
 Value = TypeVar("Value")
@@ -33,7 +33,7 @@ class Ranks:
     size: int = 1
     cores: float = math.inf  # This rank's part of its host. Under 1, the host has too many ranks.
     _mpi: Any = None
-    _raised: list[Exception] = field(default_factory=list)  # by every rank already
+    raised: list[Exception] = field(default_factory=list)  # by every rank already
 
     @property
     def leads(self) -> bool:
@@ -58,9 +58,13 @@ class Ranks:
         values = self._mpi.COMM_WORLD.allgather(value)
         values[self.rank] = value  # Not its copy, which has lost any traceback.
         if failures := [value for value in values if isinstance(value, Exception)]:
-            self._raised[:] = [min(failures, key=lambda error: isinstance(error, Stopped))]
-            raise self._raised[0]
+            self.raised[:] = [min(failures, key=lambda error: isinstance(error, Stopped))]
+            raise self.raised[0]
         return values
+
+    def agreed(self, value: Value) -> Value:
+        """Rank 0's value, for a choice that clocks or rounding could make differently on each."""
+        return self.allgather(value)[0]
 
     def allreduce(self, flat: Array) -> None:
         """Replace `flat` with its sum over the ranks. Call it straight after `allgather`."""
@@ -81,7 +85,7 @@ class Ranks:
         try:
             yield
         except Exception as error:
-            if error not in self._raised:
+            if error not in self.raised:
                 self.allgather(error)
             raise
         self.allgather(None)
@@ -91,7 +95,7 @@ ALONE = Ranks()
 
 
 @contextlib.contextmanager
-def mpi_job(mpi: bool | None, note: Callable[[str], None]) -> Iterator[Ranks]:
+def mpi_job(mpi: bool | None, note: Note) -> Iterator[Ranks]:
     """`mpi` is None when neither --mpi nor --no-mpi was given. Only rank 0 raises errors."""
     size = next((name for name in LAUNCHERS if name in os.environ), None)
     # The shell of `srun --pty` has a launcher's variables, but runs each command once.
@@ -133,7 +137,7 @@ def mpi_job(mpi: bool | None, note: Callable[[str], None]) -> Iterator[Ranks]:
                 note("Open MPI has bound each rank to one core. For more, give it --bind-to none.")
             yield ranks
     except Exception as error:
-        if error in ranks._raised:
+        if error in ranks.raised:
             MPI.Finalize()
             if not ranks.leads:
                 raise SystemExit from None
@@ -141,7 +145,7 @@ def mpi_job(mpi: bool | None, note: Callable[[str], None]) -> Iterator[Ranks]:
     MPI.Finalize()
 
 
-def _object_to_copies(variable: str, note: Callable[[str], None]) -> None:
+def _object_to_copies(variable: str, note: Note) -> None:
     import psutil
 
     advice = "Add --mpi to share it, or --no-mpi if they are separate jobs."

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -96,25 +95,21 @@ class Workers:
         finally:
             PROCESS_LIMIT.enter()
 
-    def _run(self, work: Callable[[Item], Result], item: Item) -> Result:
+    @contextlib.contextmanager
+    def _arithmetic(self) -> Iterator[None]:
         with thread_limit(), self.backend.arithmetic():
-            return work(item)
+            yield
 
     def abandoned(self) -> bool:
         """Whether nobody waits for results any more. Long work should ask now and then."""
         return self._closed or self.stop.is_set()
 
-    def map(
-        self, work: Callable[[Item], Result], items: Iterable[Item], seconds: float = math.inf
-    ) -> list[Result]:
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`work` on every item at once, while this thread watches `stop`.
 
         However long the work takes, it may be abandoned, so it must change nothing lasting.
-        If it is expected to take few `seconds`, this thread joins in, which spares waking one.
         """
-        if seconds < POLL_SECONDS and not self.stop.is_set():
-            return self.complete(work, items)
-        futures = [self._pool.submit(self._run, work, item) for item in items]
+        futures = [self._pool.submit(self._arithmetic()(work), item) for item in items]
         results: list[Result] = []
         while len(results) < len(futures):
             with contextlib.suppress(TimeoutError):
@@ -131,8 +126,9 @@ class Workers:
             Thread(target=_help, args=self._helpers[-1:], name="charrnn", daemon=True).start()
         answers = [_Mailbox(self.backend) for _ in others]
         for jobs, item, answer in zip(self._helpers, others, answers, strict=False):
-            jobs.put((partial(self._run, work, item), answer))
-        results = [self._run(work, first)]
+            jobs.put((partial(self._arithmetic()(work), item), answer))
+        with self._arithmetic():
+            results = [work(first)]
         for result, error in [answer.get() for answer in answers]:
             if error:
                 raise error

@@ -1,6 +1,6 @@
 """What a cell tells the engine about itself."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,36 +18,31 @@ class Product(NamedTuple):
     sum: int  # the slab that holds the gradient of the sum
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Cell:
     """One time step of a recurrent layer, forward and backward.
 
     A *slab* is one value of the equations, such as a gate or the state, for every row of a batch:
-    an array (rows, hidden). `now` and `before` are this step's and the last step's slabs.
+    an array (rows, hidden). Every cell has these three functions:
 
+    step_of(tape, t, b)
+        Step t of a tape, in whatever form the next two take as `now` or as `before`. It is given
+        the layer's b, or for a tape of gradients db, in case the cell applies that itself.
     forward(U, now, before)
-        On entry each slab in `biases` holds its Wx + b. Fills in the rest of `now`.
+        On entry the first slabs hold each Wx, plus any of its `biases`. Fills in the rest.
     backward(Ut, now, before, d_now, d_before)
         `Ut` is U transposed, and dv stands for ∂loss/∂v. On entry `d_now` holds the gradient of
-        each carried slab. Leaves in each gate's slab the gradient of the sum *inside* its σ or
-        tanh, adds to `d_before.h`, and sets any other carried slab of `d_before`.
-
-    A generated cell has no `biases`, and applies its `vectors` itself. It gets them as `b`, after
-    `U` or `Ut`, and `backward` adds their gradients to a last argument, `db`. It takes its slabs by
-    number, from an array (slab, rows, hidden).
-
-    The engine derives the parameters, and their gradients, from the names below.
+        each carried slab. Leaves in the first slabs the gradient of the sums that they held, adds
+        to `d_before.h`, and sets any other carried slab of `d_before`.
     """
 
-    slabs: Any
-    """A NamedTuple class with a field for each slab, those of `biases` first. The output is `h`."""
-    inputs: tuple[str, ...]
-    """The slabs that have an input matrix W."""
-    biases: tuple[str, ...]
-    """The slabs that have a bias b: those of `inputs`, then any others."""
-    recurrent: Mapping[str, str]
-    """The slabs that have a recurrent matrix U, each with the slab that the matrix multiplies.
-    That is the last step's value for a carried slab, and this step's for any other."""
+    step_of: Callable[[Array, int, Array], Any]
+    forward: Callable[..., None]
+    backward: Callable[..., None]
+
+    slab_count: int
+    slabs: Mapping[str, int]
+    """The place of each slab that has a name. The output is `h`."""
     carried: tuple[str, ...]
     """The slabs that make up the state."""
     gates: Mapping[str, str]
@@ -56,34 +51,24 @@ class Cell:
     """The slab that holds the new content, after its tanh."""
     keep: str | None
     """The gate that preserves the state when it is near 1."""
-    forward: Callable[..., None]
-    backward: Callable[..., None]
-    vectors: tuple[str, ...] = ()
-    """Parameters with one number a unit. They stand in b, in place of `biases`."""
     is_keep_inverted: bool = False
     """Whether the state is preserved by 1 − `keep` instead."""
 
-    def index(self, slab: str) -> int:
-        return self.slabs._fields.index(slab)
-
-    @property
-    def filled(self) -> int:
-        """The number of slabs that hold Wx, b or both when a step begins."""
-        return max(len(self.inputs), len(self.biases))
-
-    def products(self) -> tuple[Product, ...]:
-        return tuple(
-            Product(matrix, self.index(source), source in self.carried, self.index(name))
-            for matrix, (name, source) in enumerate(self.recurrent.items())
-        )
-
-    def parameter_names(self) -> tuple[list[str], list[str], list[str]]:
-        """Those of the equations, for each entry of W, of U and of b."""
-        W, U, b = (
-            [letter + slab for slab in slabs]
-            for letter, slabs in zip("WUb", (self.inputs, self.recurrent, self.biases), strict=True)
-        )
-        return W, U, b
+    W: Sequence[str]
+    """The names of the input matrices. `U` has the recurrent ones, and `b` the vectors."""
+    U: Sequence[str]
+    b: Sequence[str]
+    biases: int
+    """How many rows of b the engine adds to Wx: all, or none if the cell uses b as it likes."""
+    products: tuple[Product, ...]
+    """Every use of a U, from which the engine computes its gradient."""
+    candidate_W: int
+    """The place of the W whose sum goes into the candidate. N-gram rows are added to it."""
+    candidate_U: int | None
+    keep_bias: tuple[int, int] | None
+    """The place in b of the keep gate's bias, and the sign that makes the gate keep more."""
+    unused: Sequence[str] = ()
+    """Names in its equations that cannot affect h, which is likely to be a mistake."""
 
     def titles(self) -> dict[str, str]:
         """The slabs that are worth looking at, each with its letter and what it is."""
@@ -95,27 +80,36 @@ class Cell:
             titles.setdefault(name, f"{name} {kind}")
         return titles
 
-    def warnings(self) -> list[str]:
-        """Of what is allowed in its equations, but is likely to be a mistake."""
-        return []
-
     def kept(self, gate: Array) -> Array:
         """The share of the state that is preserved, given the values of the slab `keep`."""
         return 1 - gate if self.is_keep_inverted else gate
 
-    def keep_bias(self) -> tuple[int, int] | None:
-        """The keep gate's place in b, and the sign of a bias that makes it keep more."""
-        return (self.biases.index(self.keep), 1) if self.keep else None
 
-    def candidate_input(self) -> int:
-        """The slab of its Wx, which n-gram tables add to."""
-        return max(slab for slab, name in enumerate(self.inputs) if name not in self.gates)
+def hand_written(slabs: tuple[str, ...], recurrent: Mapping[str, str], **fields: Any) -> Cell:
+    """A cell whose first slabs each start as Wx + Uv + b. `recurrent` names the v of each.
 
-    def candidate_matrix(self) -> int | None:
-        """Its place in U."""
-        return max(
-            (U for U, name in enumerate(self.recurrent) if name not in self.gates), default=None
-        )
+    That is the last step's value for a carried slab, and this step's for any other.
+    """
+    sums, keep = list(recurrent), fields["keep"]
+    candidate = next(place for place, name in enumerate(sums) if name not in fields["gates"])
+    products = (
+        Product(place, slabs.index(source), source in fields["carried"], place)
+        for place, source in enumerate(recurrent.values())
+    )
+    W, U, b = ([letter + name for name in sums] for letter in "WUb")
+    return Cell(
+        slab_count=len(slabs),
+        slabs={name: place for place, name in enumerate(slabs)},
+        W=W,
+        U=U,
+        b=b,
+        biases=len(sums),
+        products=tuple(products),
+        candidate_W=candidate,
+        candidate_U=candidate,
+        keep_bias=keep and (sums.index(keep), 1),
+        **fields,
+    )
 
 
 def sigmoid(x: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.primitives import each, matmul, matmul_add
-from charrnn.cells.cell import Cell, sigmoid
+from charrnn.cells.cell import hand_written, sigmoid
 from charrnn.system.arrays import Array
 
 
@@ -21,6 +21,11 @@ class Slabs(NamedTuple):
     n: Array  # candidate
     rh: Array  # r ⊙ h_prev
     h: Array  # state
+
+
+def step_of(tape: Array, t: int, b: Array) -> Slabs:
+    z, r, n, rh, h = tape[:, t]
+    return Slabs(z, r, n, rh, h)
 
 
 def reset(r: Array, h_prev: Array) -> tuple[Array, Array]:
@@ -51,7 +56,7 @@ def blend_back(dh: Array, z: Array, n: Array, h_prev: Array, dh_prev: Array) -> 
     return dz, dn, dh_prev + dh * z
 
 
-def reset_back(drh: Array, r: Array, h_prev: Array, dh_prev: Array | float) -> tuple[Array, Array]:
+def reset_back(drh: Array, r: Array, h_prev: Array, dh_prev: Array) -> tuple[Array, Array]:
     dr = drh * h_prev * r * (1 - r)
     return dr, dh_prev + drh * r
 
@@ -66,15 +71,14 @@ def backward(Ut: Array, now: Slabs, before: Slabs, d_now: Slabs, d_before: Slabs
     matmul_add(dr, Ur, d_before.h)
 
 
-CELL = Cell(
-    Slabs,
-    inputs=("z", "r", "n"),
-    biases=("z", "r", "n"),
+CELL = hand_written(
+    Slabs._fields,
     recurrent={"z": "h", "r": "h", "n": "rh"},
     carried=("h",),
     gates={"z": "update", "r": "reset"},
     candidate="n",
     keep="z",
+    step_of=step_of,
     forward=forward,
     backward=backward,
 )

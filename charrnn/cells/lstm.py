@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.primitives import each, matmul_add
-from charrnn.cells.cell import Cell, sigmoid
+from charrnn.cells.cell import hand_written, sigmoid
 from charrnn.system.arrays import Array
 
 
@@ -24,6 +24,11 @@ class Slabs(NamedTuple):
     o: Array  # output gate
     c: Array  # memory
     h: Array  # output
+
+
+def step_of(tape: Array, t: int, b: Array) -> Slabs:
+    i, f, g, o, c, h = tape[:, t]
+    return Slabs(i, f, g, o, c, h)
 
 
 def update(i: Array, f: Array, g: Array, o: Array, c_prev: Array) -> tuple[Array, ...]:
@@ -64,15 +69,14 @@ def backward(Ut: Array, now: Slabs, before: Slabs, d_now: Slabs, d_before: Slabs
         matmul_add(d_now[gate], Ut[gate], d_before.h)
 
 
-CELL = Cell(
-    Slabs,
-    inputs=("i", "f", "g", "o"),
-    biases=("i", "f", "g", "o"),
+CELL = hand_written(
+    Slabs._fields,
     recurrent={"i": "h", "f": "h", "g": "h", "o": "h"},
     carried=("h", "c"),
     gates={"i": "input", "f": "forget", "o": "output"},
     candidate="g",
     keep="f",
+    step_of=step_of,
     forward=forward,
     backward=backward,
 )

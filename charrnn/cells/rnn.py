@@ -8,13 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.primitives import each, matmul_add
-from charrnn.cells.cell import Cell
+from charrnn.cells.cell import hand_written
 from charrnn.system.arrays import Array
 
 
 class Slabs(NamedTuple):
     a: Array  # the sum inside tanh
     h: Array  # state
+
+
+def step_of(tape: Array, t: int, b: Array) -> Slabs:
+    a, h = tape[:, t]
+    return Slabs(a, h)
 
 
 def squash(a: Array) -> Array:
@@ -35,15 +40,14 @@ def backward(Ut: Array, now: Slabs, before: Slabs, d_now: Slabs, d_before: Slabs
     matmul_add(d_now.a, Ut[0], d_before.h)
 
 
-CELL = Cell(
-    Slabs,
-    inputs=("a",),
-    biases=("a",),
+CELL = hand_written(
+    Slabs._fields,
     recurrent={"a": "h"},
     carried=("h",),
     gates={},
     candidate="h",
     keep=None,
+    step_of=step_of,
     forward=forward,
     backward=backward,
 )

@@ -1,4 +1,4 @@
-"""The flags of a command, made from the table of options."""
+"""The flags of a command, made from the list of options."""
 
 import glob
 import inspect
@@ -9,9 +9,11 @@ from typing import Annotated, Any
 
 import typer
 
-from charrnn.api.files import Outputs
 from charrnn.cli.display import pictures, terminal
-from charrnn.settings.options import OPTIONS, REPEATABLE, SETTINGS, flag, read_option
+from charrnn.settings.options import OPTIONS, REPEATABLE, read_option
+from charrnn.settings.recipe import SETTINGS
+from charrnn.system.outputs import Outputs
+from charrnn.system.words import flag
 
 Command = Callable[..., None]
 PATHS = ("files", "model", "avoid_file", "novel_against")
@@ -24,7 +26,7 @@ def argument(metavar: str, help: str) -> Any:
 
 
 def keywords(function: Callable[..., object]) -> list[str]:
-    """The parameters of an API function that are in the table."""
+    """The parameters of an API function that are options."""
     return [key for key in inspect.signature(function).parameters if key in OPTIONS]
 
 
@@ -50,9 +52,8 @@ def with_flags(
                 kind["autocompletion"] = lambda incomplete: _completions(choices, incomplete)
             shown = f"{default:g}" if isinstance(default, float) else default
             help += "" if default is None else f"  [default: {shown}]"
-        elif (
-            key in SETTINGS and not key.startswith("no_")
-        ) or key == "mpi":  # --no-lower can override a config's `lower: true`.
+        elif key in (*SETTINGS, "mpi") and not key.startswith("no_"):
+            # --no-lower can override a config's `lower: true`.
             names = [f"{flag(key)}/--no-{flag(key)[2:]}"]
         value: Any = bool if not metavar else list[str] if key in (*repeated, "model") else str
         return inspect.Parameter(
@@ -90,7 +91,7 @@ def with_flags(
     return decorate
 
 
-def outputs(options: dict[str, Any], **contents: Callable[..., bytes]) -> Outputs[Any]:
+def outputs(options: dict[str, Any], **contents: Callable[..., bytes]) -> Outputs:
     """Takes --force, and the flags that name files to write, out of `options`.
 
     `contents` has a function of the result for each such flag. That of --plot also gets a format.

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from threading import Event
 from typing import Any
 
-from charrnn.api.monitor import Monitor, Plan
-from charrnn.api.words import counted, method, sizes
-from charrnn.cli.display import terminal
+from charrnn.api.monitor import Monitor
+from charrnn.cli.display import runs, terminal
 from charrnn.cli.display.progress import ProgressDisplay
+from charrnn.training.run import Run
 
 
 @contextlib.contextmanager
@@ -22,7 +22,7 @@ def terminal_monitor(one_run: bool) -> Iterator[Monitor]:
         if len(caught) == 1:
             stop.set()
 
-    def starting(plan: Plan) -> None:
+    def starting(run: Run) -> None:
         numbers = [signal.SIGINT, signal.SIGTERM]
         hangup = getattr(signal, "SIGHUP", None)
         if hangup and signal.getsignal(hangup) is not signal.SIG_IGN:  # nohup ignores it.
@@ -31,9 +31,9 @@ def terminal_monitor(one_run: bool) -> Iterator[Monitor]:
             numbers.append(signal.SIGBREAK)
         for number in numbers:
             handlers.setdefault(number, signal.signal(number, catch))
-        display.start_run(plan)
+        display.start_run(run)
         if one_run:
-            terminal.note(_plan(plan))
+            terminal.note(runs.plan(run))
 
     display = ProgressDisplay(log_lines=10 if one_run else 0)
     try:
@@ -45,17 +45,3 @@ def terminal_monitor(one_run: bool) -> Iterator[Monitor]:
         if not caught:  # Otherwise the program is about to exit, with a last line to print.
             for number, handler in handlers.items():
                 signal.signal(number, handler)
-
-
-def _plan(plan: Plan) -> str:
-    config, log, held_out, processes, threads = plan
-    rows = [
-        ("Text", f"{log.train_characters:,} characters to train on, {held_out:,} held out"),
-        ("Model", f"{config.cell}, {sizes(config)}: {config.parameters:,} parameters"),
-        *zip(("Plan", "", ""), method(log, log.total_steps), strict=True),
-    ]
-    if processes > 1:
-        rows.append(("MPI", f"{processes} ranks, {counted(threads, 'thread')} each"))
-    if log.step:
-        rows.append(("From", f"step {log.step:,}"))
-    return terminal.labelled(rows).rstrip()

@@ -3,7 +3,8 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,9 @@ from charrnn.network import checkpoint
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
 from charrnn.network.parameters import Parameters, is_sound, symbol_inputs
+from charrnn.settings.arguments import path_of
 from charrnn.system.arrays import Array
-from charrnn.system.errors import CheckpointError, UsageError
+from charrnn.system.errors import CheckpointError, Note, UsageError
 from charrnn.system.limits import require_memory
 from charrnn.text.reading import Reader
 from charrnn.text.sources import shown_name
@@ -33,7 +35,7 @@ MAX_VOCAB_FILE = 10_000_000
 EXPECTED = "Save a module with `embedding`, `rnn` (one direction) and `output`."
 
 
-def read_state_dict(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
+def _read_state_dict(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
     """The tensors and the metadata of a safetensors file."""
     with checkpoint.opened(path, "a state dict") as file:
         metadata, names = file.metadata() or {}, list(file.keys())
@@ -51,7 +53,7 @@ def read_state_dict(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
         return tensors, metadata
 
 
-def _plain_layers(tensors: dict[str, Array], note: Callable[[str], None]) -> dict[str, Array]:
+def _plain_layers(tensors: dict[str, Array], note: Note) -> dict[str, Array]:
     """Without the prefixes of DataParallel and torch.compile, and with tied weights untied."""
     tensors = {WRAPPERS.sub("", name): values for name, values in tensors.items()}
     for name in tensors:
@@ -70,16 +72,27 @@ def _plain_layers(tensors: dict[str, Array], note: Callable[[str], None]) -> dic
     return tensors
 
 
-def from_state_dict(
-    name: str,
-    tensors: dict[str, Array],
-    metadata: dict[str, str],
-    vocab_file: str | None,
-    note: Callable[[str], None],
-) -> Checkpoint:
-    """`name` is what to call the state dict in messages."""
-    if vocab_file is not None:
-        source, vocab = shown_name(vocab_file), Reader().start(vocab_file, MAX_VOCAB_FILE)
+def _as_array(name: str, tensor: Any) -> Array:
+    try:
+        is_torch = hasattr(tensor, "detach")
+        return np.asarray(tensor.detach().cpu().double().numpy() if is_torch else tensor, float)
+    except (TypeError, ValueError) as error:
+        raise CheckpointError(f"Cannot import the state dict: {name} is not a tensor.") from error
+
+
+def imported(state: Any, vocab: Any, note: Note) -> Checkpoint:
+    """The arguments are those of `charrnn.from_torch`."""
+    if isinstance(state, Mapping):
+        name, metadata = "the state dict", dict[str, str]()
+        tensors = {key: _as_array(key, tensor) for key, tensor in state.items()}
+    else:
+        tensors, metadata = _read_state_dict(Path(name := path_of(state)))
+    if isinstance(vocab, Mapping | Sequence) and not isinstance(vocab, str | bytes):
+        plain = dict(vocab) if isinstance(vocab, Mapping) else list(vocab)
+        source = name
+        vocab = json.dumps(plain, default=lambda x: int(x) if isinstance(x, Integral) else repr(x))
+    elif vocab is not None:
+        source, vocab = shown_name(path_of(vocab)), Reader().start(path_of(vocab), MAX_VOCAB_FILE)
     elif "vocab" in metadata:
         source, vocab = name, metadata["vocab"]
     else:
@@ -179,7 +192,7 @@ def _weights(tensors: dict[str, Array], symbols: list[str | None], source: str) 
     if labels:
         columns = slice(None) if embed else ids
         weights["label_embedding"][:, columns] = take("label_embedding.weight", labels, width)
-    order = [ORDERS[FAMILIES[config.cell]].index(gate) for gate in cell.inputs]
+    order = [ORDERS[FAMILIES[config.cell]].index(name[1:]) for name in cell.W]
     for layer in range(layers):
         shapes = (stacked, hidden if layer else width), (stacked, hidden), (stacked,), (stacked,)
         ih, hh, first, second = (

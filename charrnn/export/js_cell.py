@@ -68,7 +68,7 @@ def _loop(rule: Callable[..., Any], inputs: tuple[str, ...], outputs: tuple[str,
 
 
 def step_function(cell: Cell) -> str:
-    """No name or text of a cell's equations is in it: their slabs are called s0, s1 and so on."""
+    """No name or text of a cell's equations is in it: slabs go by their numbers."""
     lines = list[str]()
     primitives = {
         "matmul": lambda x, U, out: lines.append(f"multiplyAdd({x}, {U}, {out}.fill(0));"),
@@ -77,9 +77,9 @@ def step_function(cell: Cell) -> str:
         "each": lambda *arguments: lines.extend(_loop(*arguments)),
     }
     forward = FunctionType(cell.forward.__code__, cell.forward.__globals__ | primitives)
-    U = [f"U[{n}]" for n in range(len(cell.recurrent))]
-    b = [[f"b[{n}]" for n in range(len(cell.vectors))]] if not cell.biases else []
-    steps = ([f"{when}.{slab}" for slab in cell.slabs._fields] for when in ("now", "before"))
-    forward(U, *b, *map(cell.slabs._make, steps))
+    U = [f"U[{n}]" for n in range(len(cell.U))]
+    b = np.array([f"b[{n}]" for n in range(len(cell.b))])
+    tape = np.array([[f"before[{n}]", f"now[{n}]"] for n in range(cell.slab_count)])
+    forward(U, cell.step_of(tape, 1, b), cell.step_of(tape, 0, b))
     body = "".join(f"  {line}\n" for line in lines)
     return f"function step(U, b, now, before) {{\n{body}}}\n"

@@ -13,10 +13,8 @@ from charrnn.system.errors import UsageError
 
 FAMILIES = {"rnn": "RNN", "lstm": "LSTM"}
 FAMILIES |= dict.fromkeys(("gru", "gru-reset-after", "gru-reset-only", "gru-update-only"), "GRU")
-HELD = {
-    "z": -30.0,
-    "r": 30.0,
-}  # A GRU that lacks a gate gets one with a bias that fixes it at 0 or 1.
+# A GRU that lacks a gate gets one with a bias that fixes it at 0 or 1.
+HELD = {"z": -30.0, "r": 30.0}
 
 
 def family_of(config: ModelConfig, program: str) -> str:
@@ -43,18 +41,14 @@ class Standard(NamedTuple):
 def standard_layer(weights: Parameters, layer: int, order: str) -> Standard:
     """`order` spells the gates as the other program stores them."""
     cell, (W, U, b) = weights.config.definition, weights.layer(layer)
-    inputs, biases = dict(zip(cell.inputs, W, strict=True)), dict(zip(cell.biases, b, strict=True))
-    recurrent = dict(zip(cell.recurrent, U, strict=True))
-    second_biases = {}
-    if "u" in recurrent:  # Resetting after the product gives n a second bias.
-        recurrent["n"], second_biases["n"] = recurrent["u"], biases["u"]
+    named = dict(zip([*cell.W, *cell.U, *cell.b], [*W, *U, *b], strict=True))
+    if "Uu" in named:  # Resetting after the product gives n a second bias.
+        named["Un"] = named["Uu"]
     return Standard(
-        np.concatenate([inputs.get(gate, 0 * W[0]).T for gate in order]),
-        np.concatenate([recurrent.get(gate, 0 * U[0]).T for gate in order]),
-        np.concatenate(
-            [biases[gate] if gate in biases else 0 * b[0] + HELD[gate] for gate in order]
-        ),
-        np.concatenate([second_biases.get(gate, 0 * b[0]) for gate in order]),
+        np.concatenate([named.get("W" + gate, 0 * W[0]).T for gate in order]),
+        np.concatenate([named.get("U" + gate, 0 * U[0]).T for gate in order]),
+        np.concatenate([named.get("b" + gate, 0 * b[0] + HELD.get(gate, 0)) for gate in order]),
+        np.concatenate([named.get("bu", 0 * b[0]) * (gate == "n") for gate in order]),
     )
 
 

@@ -4,11 +4,13 @@ import base64
 
 import numpy as np
 
+from charrnn.analysis.description import title
 from charrnn.analysis.gates import most_surprise
 from charrnn.backends.primitives import NORM_EPSILON, SYMBOL_BITS
 from charrnn.export.js_cell import step_function
-from charrnn.network.checkpoint import Checkpoint
-from charrnn.network.ngrams import SYMBOL
+from charrnn.inference.calibration import Calibration
+from charrnn.network.checkpoint import SUFFIX, Checkpoint
+from charrnn.ngrams.numbering import SYMBOL
 from charrnn.settings.options import LENGTHS, TEMPERATURE
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
@@ -18,9 +20,7 @@ from charrnn.web import pages
 
 BLOCK = 64  # weights that share a scale
 MOST_IN_A_MODULE, MOST_IN_A_PAGE = 100_000_000, 20_000_000  # parameters
-MOST_WORK_IN_A_PAGE = (
-    10_000_000  # multiply-adds for a character, during which a page cannot respond
-)
+MOST_WORK_IN_A_PAGE = 10_000_000  # multiply-adds a character, while a page cannot respond
 HEADER = """\
 // A character language model, exported by charrnn. It needs nothing but this file.
 //
@@ -31,16 +31,16 @@ HEADER = """\
 """
 
 
-def to_js(saved: Checkpoint, label_temperature: float) -> bytes:
+def to_js(saved: Checkpoint) -> bytes:
     if (count := saved.weights.config.parameters) > MOST_IN_A_MODULE:
         raise UsageError(
             f"This model has {count:,} parameters, and a module holds {MOST_IN_A_MODULE:,}. "
             "Train a smaller one, or use --format weights."
         )
-    return _module(saved, label_temperature).encode()
+    return _module(saved).encode()
 
 
-def to_html(saved: Checkpoint, label_temperature: float, title: str, subtitle: str) -> bytes:
+def to_html(saved: Checkpoint) -> bytes:
     config = saved.weights.config
     if config.parameters > MOST_IN_A_PAGE or config.count() > MOST_WORK_IN_A_PAGE:
         raise UsageError(
@@ -50,22 +50,23 @@ def to_html(saved: Checkpoint, label_temperature: float, title: str, subtitle: s
         )
     cell = config.definition
     slabs = [
-        {"layer": layer + 1, "name": title, "slab": cell.slabs._fields[cell.index(name)]}
+        {"layer": layer + 1, "name": words, "slab": cell.slabs[name]}
         for layer in range(config.layers)
-        for name, title in cell.titles().items()
+        for name, words in cell.titles().items()
     ]
     view = {"slabs": slabs, "mostSurprise": most_surprise(config.vocab_size)}
     script = pages.script(
-        _module(saved, label_temperature),
+        _module(saved),
         f"const VIEW = {pages.literal(view)};",
         *map(pages.source, ("gates.js", "play.js")),
     )
     markup = map(pages.source, ("play.html", "gates.html"))
-    lead = f'<p class="hint">{pages.text(subtitle)}</p>'
-    return pages.page(title, lead, *markup, script, styles=("gates.css", "play.css"))
+    name = saved.path.name.removesuffix(SUFFIX) if saved.path else "A character language model"
+    lead = f'<p class="hint">{pages.text(title(config))}: {config.parameters:,} parameters</p>'
+    return pages.page(name, lead, *markup, script, styles=("gates.css", "play.css"))
 
 
-def _module(saved: Checkpoint, label_temperature: float) -> str:
+def _module(saved: Checkpoint) -> str:
     weights, tokenizer = saved.weights, saved.tokenizer
     config, options, cell = weights.config, tokenizer.options, weights.config.definition
     # A matrix gets a row for each of its outputs.
@@ -79,7 +80,7 @@ def _module(saved: Checkpoint, label_temperature: float) -> str:
         "characters": tokenizer.vocabulary.characters,
         "labels": list(tokenizer.labels),
         "prior": tokenizer.prior.tolist(),
-        "labelTemperature": label_temperature,
+        "labelTemperature": Calibration.of(saved).temperature,
         "mode": options.mode,
         "boundary": options.boundary,
         "opening": tokenizer.opening,
@@ -93,10 +94,10 @@ def _module(saved: Checkpoint, label_temperature: float) -> str:
         "unknownCost": UNKNOWN_COST,
         "hidden": config.hidden,
         "layers": config.layers,
-        "slabs": cell.slabs._fields,
-        "biases": len(cell.biases),
-        "candidate": cell.candidate_input(),
-        "output": cell.slabs._fields[cell.index("h")],
+        "slabs": cell.slab_count,
+        "biases": cell.biases,
+        "candidate": cell.candidate_W,
+        "output": cell.slabs["h"],
         "normEpsilon": NORM_EPSILON,
         "shapes": {name: values.shape for name, values in tensors.items()},
         "block": BLOCK,

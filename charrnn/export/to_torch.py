@@ -15,7 +15,7 @@ NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 def to_torch(saved: Checkpoint) -> bytes:
     config, weights = saved.weights.config, saved.weights
     order = ORDERS[family_of(config, "PyTorch")]
-    if set(config.definition.recurrent.values()) != {"h"}:
+    if not all(product.is_previous for product in config.definition.products):
         raise UsageError(
             f"PyTorch's nn.GRU resets after the recurrent product and {config.cell} before it, so "
             "it would compute something else.\n"

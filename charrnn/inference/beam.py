@@ -8,6 +8,7 @@ import numpy as np
 
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.sampler import log_sum
+from charrnn.network.state import State
 from charrnn.system.arrays import Array
 from charrnn.text.vocabulary import Vocabulary
 
@@ -45,16 +46,15 @@ class Beam(NamedTuple):
     continuation: Continuation
     distribution: Callable[[Array], Array]  # from logits to log-probabilities
     texts: list[str]  # the new characters
-    labels: Array | None  # (rows,)
-    state: Array  # (layer, carried slab, rows, hidden), after the text
+    state: State  # after the text
     next: Array  # (rows, vocab): the log-probability of each character that may follow
 
     @classmethod
-    def start(cls, c: Continuation, distribution: Callable[[Array], Array]) -> Self:
+    def start(cls, continuation: Continuation, distribution: Callable[[Array], Array]) -> Self:
         """The empty text, under each label of the continuation."""
-        state, rows = c.states.copy(), len(c.prior)
-        logits = c.logits(state, np.full(rows, c.last), c.labels)
-        return cls(c, distribution, [""] * rows, c.labels, state, distribution(logits))
+        state, rows = continuation.start.state.copy(), len(continuation.start.log_posterior)
+        logits = continuation.predictor.step(state, np.full(rows, continuation.start.last))
+        return cls(continuation, distribution, [""] * rows, state, distribution(logits))
 
     @property
     def step(self) -> int:
@@ -62,35 +62,34 @@ class Beam(NamedTuple):
 
     def grown(self, rows: Array, ids: Array) -> Self:
         """These rows, in any order and any number of times, each with one more character."""
-        c, labels = self.continuation, None if self.labels is None else self.labels[rows]
-        pairs = zip(rows.tolist(), c.vocabulary.decode(ids), strict=True)
-        texts, state = [self.texts[row] + new for row, new in pairs], self.state.take(rows, axis=2)
-        following = self.distribution(c.logits(state, ids, labels))
-        return self._replace(texts=texts, labels=labels, state=state, next=following)
+        pairs = zip(rows.tolist(), self.continuation.vocabulary.decode(ids), strict=True)
+        texts, state = [self.texts[row] + new for row, new in pairs], self.state.rows(rows)
+        following = self.distribution(self.continuation.predictor.step(state, ids))
+        return self._replace(texts=texts, state=state, next=following)
 
     def going_on(self, bans: Sequence[Ban] = ()) -> Array:
         """`next`, with −∞ for a character that would end the text or is banned."""
-        c = self.continuation
-        if self.step == c.length:
+        continuation = self.continuation
+        if self.step == continuation.length:
             return np.full(self.next.shape, -np.inf)
         scores = self.next.copy()
-        stops: Ban = Words(c.stops)
+        stops: Ban = Words(continuation.stops)
         for ban in (stops, *bans):
-            scores[_positions(ban(self.texts), c.vocabulary)] = -np.inf
+            scores[_positions(ban(self.texts), continuation.vocabulary)] = -np.inf
         return scores
 
     def stopping(self, rows: Array) -> Array:
         """For these rows, the log-probability that a stop comes next, and ends the text there."""
-        c, total = self.continuation, np.full(len(rows), -np.inf)
-        reach = max(map(len, c.stops), default=0)
-        for stop in c.stops:
-            if self.step + len(stop) > c.length and stop != c.boundary:
+        continuation, total = self.continuation, np.full(len(rows), -np.inf)
+        reach = max(map(len, continuation.stops), default=0)
+        for stop in continuation.stops:
+            if self.step + len(stop) > continuation.length and stop != continuation.boundary:
                 continue
-            first, *others = c.vocabulary.encode(stop)
+            first, *others = continuation.vocabulary.encode(stop)
             places = np.arange(len(rows))
             if reach > 1:  # Another stop may be completed before this one, or together with it.
                 tails = (self.texts[row][-reach:] for row in rows)
-                places = places[[_ends_before(stop, tail, c) for tail in tails]]
+                places = places[[_ends_before(stop, tail, continuation) for tail in tails]]
             beam, own, last = self, rows[places], first
             scores = self.next[own, first]
             for following in others:
@@ -101,14 +100,22 @@ class Beam(NamedTuple):
 
     def cut_off(self, rows: Array) -> Array:
         """For these rows, the log-probability that the length limit ends the text here."""
-        c = self.continuation
-        if self.step < c.length:
+        continuation = self.continuation
+        if self.step < continuation.length:
             return np.full(len(rows), -np.inf)
-        return log_sum(np.delete(self.next[rows], c.vocabulary.encode(c.boundary or ""), 1), axis=1)
+        return log_sum(
+            np.delete(
+                self.next[rows], continuation.vocabulary.encode(continuation.boundary or ""), 1
+            ),
+            axis=1,
+        )
 
 
-def _ends_before(stop: str, text: str, c: Continuation) -> bool:
-    return c.first_stop(text + stop) == len(text) and c.first_stop(text + stop[:-1]) is None
+def _ends_before(stop: str, text: str, continuation: Continuation) -> bool:
+    return (
+        continuation.first_stop(text + stop) == len(text)
+        and continuation.first_stop(text + stop[:-1]) is None
+    )
 
 
 def _positions(characters: Sequence[str], vocabulary: Vocabulary) -> tuple[Array, Array]:

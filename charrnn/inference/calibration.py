@@ -5,11 +5,12 @@ are right as often as they claim.
 """
 
 import functools
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from charrnn.inference.scoring import Scorer, mixed
+from charrnn.network.checkpoint import Checkpoint, checking
 from charrnn.system.arrays import Array
 from charrnn.text.corpus import Corpus
 
@@ -23,32 +24,50 @@ TEMPERATURE_PRIOR = 5.0  # How strongly a few examples are held to a temperature
 
 
 class Calibration(NamedTuple):
-    lengths: list[int]  # of each held-out line, as `Score.characters` counts it
-    losses: list[float]  # with no label given
-    labels: list[int]  # the id of each line's label, if the model has them
-    label_losses: list[float]  # given that label
+    lengths: Sequence[int] = ()  # of each held-out line, as `Score.characters` counts it
+    losses: Sequence[float] = ()  # with no label given
+    labels: Sequence[int] = ()  # the id of each line's label, if the model has them
+    label_losses: Sequence[float] = ()  # given that label
     temperature: float = 1.0
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        """Raises a ValueError or a TypeError if it is not what `_asdict` gives."""
-        self = cls(**data)
-        columns = np.array([column for column in self[:4] if column != []], float)
-        if not (np.isfinite(columns).all() and 0.1 < self.temperature < 100):
-            raise ValueError("its calibration holds an impossible number")
-        if len(self.lengths) != len(self.losses) or len(self.labels) != len(self.label_losses):
-            raise ValueError("its calibration is incomplete")
+    def of(cls, saved: Checkpoint) -> Self:
+        """It is empty if the checkpoint has none."""
+        with checking(saved.path):
+            self = cls(**saved.calibration or {})
+            columns = np.array([column for column in self[:4] if len(column)], float)
+            if not (np.isfinite(columns).all() and 0.1 < self.temperature < 100):
+                raise ValueError("its calibration holds an impossible number")
+            if len(self.lengths) != len(self.losses) or len(self.labels) != len(self.label_losses):
+                raise ValueError("its calibration is incomplete")
         return self
+
+
+def bayes(nats: Array, prior: Array, temperature: float = 1.0) -> tuple[Array, Array]:
+    """From −ln P(text | label), with the labels on the last axis: ln P(label | text), −ln P(text).
+
+    A temperature makes the answer less sure (Guo et al., 2017). It is the model that is too sure,
+    more than the prior, so that is divided by less. Leaving the prior whole is a little more
+    accurate again, but misses many more rare labels.
+    """
+    joint = np.log(prior) / np.sqrt(temperature) - nats / temperature
+    total = np.logaddexp.reduce(joint, axis=-1)
+    return joint - total[..., None], -total
 
 
 def characters_to_read(corpus: Corpus, parameters: int) -> float:
     """Each held-out character counts once for every label."""
-    whole = corpus.held_out_characters * max(1, len(corpus.tokenizer.labels))
+    whole = corpus.held_out_characters * len(corpus.tokenizer.prior)
     return min(whole, MAX_WORK / parameters)
 
 
-def calibrate(scorer: Scorer, corpus: Corpus, parameters: int, by_line: bool) -> Calibration:
-    """`by_line` says that a held-out record is scored a line at a time, as `score` reads it."""
+def calibrate(
+    tallies_of: Callable[[list[str]], Array], corpus: Corpus, parameters: int, by_line: bool
+) -> Calibration:
+    """`tallies_of` is a scorer's `under_each_label`.
+
+    `by_line` says that a held-out record is scored a line at a time, as `score` reads it.
+    """
     tokenizer, spans = corpus.tokenizer, corpus.held_out
     decode, is_example = tokenizer.vocabulary.decode, bool(tokenizer.options.boundary)
     if corpus.window:  # The windows overlap, so take the text that they cover.
@@ -63,21 +82,25 @@ def calibrate(scorer: Scorer, corpus: Corpus, parameters: int, by_line: bool) ->
         for line in (text.split("\n") if by_line else [text])
         if line.strip()
     ]
-    most = characters_to_read(corpus, parameters) / max(1, len(tokenizer.labels))
+    most = characters_to_read(corpus, parameters) / len(tokenizer.prior)
     texts, own = _some(lines, most)
-    lengths = np.array([len(text) + is_example for text in texts], int)
-    if not tokenizer.labels:
-        losses = [round(score.loss or 0, 3) for score in scorer.examples(texts)]
-        return Calibration(lengths.tolist(), losses, [], [])
-
-    nats = scorer.nats_by_label(texts)
-    both = mixed(nats, tokenizer.prior), nats[np.arange(len(own)), own]
+    tallies = tallies_of(texts)
+    lengths, nats = tallies[:, 0, 0].astype(int), tallies[:, :, 2]
+    both = bayes(nats, tokenizer.prior)[1], nats[np.arange(len(own)), own]
     losses, label_losses = ((total / lengths).round(3).tolist() for total in both)
+    if not tokenizer.labels:
+        return Calibration(lengths.tolist(), losses)
+
     true = own
     if lines != examples:  # `classify` reads a record whole.
         texts, true = _some(examples, most)
-        nats = scorer.nats_by_label(texts)
-    temperature = _best_temperature(nats, true, tokenizer.prior)
+        nats = tallies_of(texts)[:, :, 2]
+
+    def cost(temperature: float) -> float:
+        right = bayes(nats, tokenizer.prior, temperature)[0][np.arange(len(true)), true]
+        return TEMPERATURE_PRIOR * np.log(temperature) ** 2 - right.sum()
+
+    temperature = round(float(min(TEMPERATURES, key=cost)), 3)
     return Calibration(lengths.tolist(), losses, own.tolist(), label_losses, temperature)
 
 
@@ -88,32 +111,14 @@ def _some(pairs: list[tuple[str, int]], characters: float) -> tuple[list[str], A
     return [pairs[i][0] for i in order[fits]], np.array([pairs[i][1] for i in order[fits]], int)
 
 
-def log_posterior(nats_by_label: Array, prior: Array, temperature: float) -> Array:
-    """ln P(label | text) by Bayes' rule, with temperature scaling (Guo et al., 2017).
-
-    It is the model that is too sure, more than the prior, so that is divided by less. Leaving the
-    prior whole is a little more accurate again, but misses many more rare labels.
-    """
-    scores = np.log(prior) / np.sqrt(temperature) - nats_by_label / temperature
-    return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
-
-
-def _best_temperature(nats_by_label: Array, labels: Array, prior: Array) -> float:
-    def cost(temperature: float) -> float:
-        right = log_posterior(nats_by_label, prior, temperature)[np.arange(len(labels)), labels]
-        return TEMPERATURE_PRIOR * np.log(temperature) ** 2 - right.sum()
-
-    return round(float(min(TEMPERATURES, key=cost)), 3)
-
-
 class Percentiles:
     """Where a loss stands among those of the held-out lines of about the same length."""
 
-    def __init__(self, calibration: Calibration | None, label: int | None) -> None:
-        lengths, losses, labels, label_losses, _ = calibration or Calibration([], [], [], [])
-        chosen = slice(None) if label is None else np.array(labels, int) == label
-        if label is not None and labels.count(label) < LABEL_LINES:
-            chosen = slice(None)  # Then all lines count, each under its own label.
+    def __init__(self, calibration: Calibration, label: int | None) -> None:
+        lengths, losses, labels, label_losses, _ = calibration
+        # If a label has few lines, all lines count, each under its own label.
+        is_own = np.array(labels) == label
+        chosen = is_own if is_own.sum() >= LABEL_LINES else slice(None)
         self._lengths = np.array(lengths, float)[chosen]
         self._losses = np.array(losses if label is None else label_losses)[chosen]
         self.count = len(self._losses)

@@ -7,6 +7,7 @@ import numpy as np
 
 from charrnn.inference.beam import Beam
 from charrnn.inference.continuation import Continuation
+from charrnn.inference.predictor import rehearse_writing
 from charrnn.inference.sampler import Sampler, log_sum
 from charrnn.system.limits import require_memory
 from charrnn.text.decoding import JOINERS
@@ -16,24 +17,31 @@ MOST_ROWS = 16_384  # Each text takes a row for each label, so many labels narro
 ROW_BYTES = 48  # for each symbol of the vocabulary
 
 
-def completions(c: Continuation, top: int) -> dict[str, float]:
+def completions(continuation: Continuation, top: int) -> dict[str, float]:
     """Up to `top` texts, likeliest first. With no stop, the text ends where its word does.
 
     Each has the probability, given the prefix, of its new characters and then of its ending.
     """
-    labels, vocab = len(c.prior), len(c.vocabulary)
+    with continuation.predictor.start(len(continuation.prefix), 1, rehearse_writing):
+        return {
+            continuation.prefix + text: float(np.exp(p)) for p, text in _search(continuation, top)
+        }
+
+
+def _search(continuation: Continuation, top: int) -> list[tuple[float, str]]:
+    labels, vocab = len(continuation.start.log_posterior), len(continuation.vocabulary)
     width = max(2 * top, min(WIDTH, MOST_ROWS // labels))
-    row_bytes = ROW_BYTES * vocab + 2 * c.states.nbytes / labels
-    # Given the prefix, some labels are likelier than they were.
-    weights = np.log(c.prior) - c.nats
-    weights = (weights - log_sum(weights))[None]  # (text, label)
-    in_word = np.array([False, *map(is_in_word, c.vocabulary.characters)])
-    beam = Beam.start(c, Sampler(1, None, None, 0).log_probabilities)
-    has_begun = bool(c.opening) and bool(c.stops or is_in_word(c.opening[-1]))
+    row_bytes = ROW_BYTES * vocab + 2 * continuation.start.state.slabs.nbytes / labels
+    weights = continuation.start.log_posterior[None]  # (text, label)
+    in_word = np.array([False, *map(is_in_word, continuation.vocabulary.characters)])
+    beam = Beam.start(continuation, Sampler(1, None, None, 0).log_probabilities)
+    has_begun = bool(continuation.opening) and bool(
+        continuation.stops or is_in_word(continuation.opening[-1])
+    )
     best = list[tuple[float, str]]()
     while True:
         going_on = beam.going_on()
-        if c.stops:
+        if continuation.stops:
             ending = beam.stopping(np.arange(len(beam.texts)))
         else:
             ending, going_on[:, ~in_word] = log_sum(beam.next[:, ~in_word], axis=1), -np.inf
@@ -47,7 +55,7 @@ def completions(c: Continuation, top: int) -> dict[str, float]:
         # A text only loses probability as it grows, so one that is behind cannot catch up.
         ahead = (totals > (best[-1][0] if len(best) == top else -np.inf)).nonzero()[0]
         if not len(ahead):
-            return {c.prefix + text: float(np.exp(score)) for score, text in best}
+            return best
         parents, ids = np.divmod(ahead[np.argsort(-totals[ahead], kind="stable")[:width]], vocab)
         require_memory(len(ids) * labels * row_bytes, "This search", "Use a smaller --top.")
         weights = children[parents, :, ids]

@@ -1,72 +1,50 @@
-"""A prefix that the network has read, and the rules for where a text that continues it ends."""
+"""A prefix, and the rules for where a text that continues it ends."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+import functools
+from collections.abc import Sequence
 
-import numpy as np
-
-from charrnn.backends.backend import Scratch
-from charrnn.backends.workers import Workers, single_threaded, split
-from charrnn.inference.decoder import Decoder
-from charrnn.inference.prefixes import label_rows, read_prefix
-from charrnn.network.network import Network
-from charrnn.network.parameters import Parameters
-from charrnn.system.arrays import Array
-from charrnn.text.tokenizer import RECORD_MARK, Tokenizer
-
-MAX_ROWS = 1024  # in one pass through the network
+from charrnn.inference.predictor import Predictor, Prefix
+from charrnn.settings.arguments import several
+from charrnn.settings.options import LENGTHS
+from charrnn.system.errors import UsageError
+from charrnn.text.decoding import clean
+from charrnn.text.tokenizer import RECORD_MARK
 
 
 class Continuation:
-    """The prefix and the stops have been through the model's text options."""
+    """`prefix` has been through the model's text options. The rest is as the user gave it."""
 
-    @single_threaded()
     def __init__(
-        self, weights: Parameters, tokenizer: Tokenizer, workers: Workers,
-        prefix: str, length: int, stops: Sequence[str], label: int | None = None,
+        self, predictor: Predictor, prefix: str, length: int | None,
+        stop: str | Sequence[str] = (), label: str | None = None,
     ) -> None:  # fmt: skip
-        self.vocabulary, self.boundary = tokenizer.vocabulary, tokenizer.options.boundary
-        self.workers, self.length = workers, length
-        self.prefix = shown(prefix, tokenizer)
+        tokenizer, options = predictor.tokenizer, predictor.options
+        stops = [clean(text, "--stop") for text in several(stop)]
+        if not all(stops):
+            raise UsageError("--stop needs some text to stop at.")
+        as_typed = dataclasses.replace(options, lower=False)
+        if options.letters_only and stops != list(map(as_typed.apply, stops)):
+            raise UsageError("This model writes only letters and spaces. Give --stop only those.")
+
+        self.predictor, self.vocabulary = predictor, tokenizer.vocabulary
+        self.boundary = boundary = options.boundary
+        self.length = LENGTHS[options.mode] if length is None else length
+        self.stops = tuple(dict.fromkeys([*map(options.apply, stops), *(boundary or "")]))
+        self.prefix = prefix.replace(RECORD_MARK, options.between_records)  # as a sample has it
         # A prefix may hold whole examples. Only the one that a sample finishes is its own.
-        self.opening = prefix.rpartition(self.boundary)[2] if self.boundary else prefix
-        self.stops = tuple(dict.fromkeys((*stops, self.boundary) if self.boundary else stops))
-        self.cost = weights.config.count() + 100 * len(self.vocabulary) + 100_000  # of a character
+        self.opening = prefix.rpartition(boundary)[2] if boundary else prefix
+        self.label_names: list[str | None] = [*tokenizer.labels] or [None]
+        self._label = tokenizer.label_id(label)
+        # The multiply-adds that take as long as writing one character does.
+        self.cost = predictor.saved.weights.config.count() + 100 * len(self.vocabulary) + 100_000
 
-        network = Network(weights, workers.backend)
-        self.decoder = Decoder(network)
-        self.labels, self.prior = label_rows(tokenizer, label)
-        self.label_names = list(tokenizer.labels)
-        # For each of `labels`: the state before the prefix's last character, and the prefix's loss.
-        self.states, self.last, self.nats = read_prefix(network, tokenizer, prefix, self.labels)
-        self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
-
-    def in_threads(self, rows: int, least: int, work: Callable[[slice, Scratch], None]) -> None:
-        """`least` rows are worth waking a thread for."""
-        parts = split(rows, min(self.workers.count, rows // least))
-        self.workers.complete(lambda job: work(*job), zip(parts, self._scratch, strict=False))
-
-    def logits(self, state: Array, ids: Array, labels: Array | None) -> Array:
-        """(rows, vocab), after one more character in each row. `state` is updated in place."""
-        logits = np.zeros((1, len(ids), len(self.vocabulary)), self.workers.backend.dtype)
-        block = np.stack([ids, ids]).astype(np.intp)
-
-        def run(mine: slice, scratch: Scratch) -> None:
-            for rows in split(size := mine.stop - mine.start, -(-size // MAX_ROWS), mine.start):
-                own = None if labels is None else labels[rows]
-                self.decoder.decode(
-                    state[:, :, rows], block[:, rows], own, logits[:, rows], scratch
-                )
-
-        if len(ids):
-            self.in_threads(len(ids), 128, run)
-        return logits[0]
+    @functools.cached_property
+    def start(self) -> Prefix:
+        """It is read at first use, once the predictor has started."""
+        return self.predictor.read(self.opening, self._label)
 
     def first_stop(self, text: str) -> int | None:
-        """Where the stop begins that is completed first."""
+        """The place of the stop that is completed first."""
         found = [(at + len(stop), at) for stop in self.stops if (at := text.find(stop)) >= 0]
         return min(found)[1] if found else None
-
-
-def shown(prefix: str, tokenizer: Tokenizer) -> str:
-    """The prefix as a sample has it."""
-    return prefix.replace(RECORD_MARK, tokenizer.options.between_records)

@@ -1,70 +1,87 @@
 """The loop that feeds a network its own output.
 
 Training knows every input ahead, so it takes one layer at a time through all steps. Here the next
-input waits for the top layer, so the same stack of layers runs on a tape of one step, many times.
+input waits for the top layer. So one kernel runs inputs → layers → head, a step at a time.
 """
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from charrnn.backends.backend import Scratch
-from charrnn.backends.primitives import argmax_rows, follow, matmul_add
+from charrnn.backends.primitives import argmax_rows
 from charrnn.cells.cell import Cell
-from charrnn.network.network import Distinct, Network, layer_stack, require_finite
+from charrnn.network.head import HeadWeights, add_logits
+from charrnn.network.inputs.labels import LabelProjections, add_labels
+from charrnn.network.inputs.ngram_rows import add_rows
+from charrnn.network.inputs.symbols import look_up_symbols
+from charrnn.network.linear import project
+from charrnn.network.loss import require_finite
+from charrnn.network.network import Network
+from charrnn.network.state import State
+from charrnn.ngrams.tables import NgramTables
 from charrnn.system.arrays import Array
+
+
+class Weights(NamedTuple):
+    symbols: Array  # the projection of every symbol
+    W: Array  # packed, of each layer but the first
+    U: Array  # packed
+    b: Array
+    head: HeadWeights
 
 
 @functools.cache
 def decoding_loop(cell: Cell) -> Callable[..., None]:
-    forward, h = layer_stack(cell), cell.index("h")
+    step, forward, h = cell.step_of, cell.forward, cell.slabs["h"]
+    biases, candidate = cell.biases, cell.candidate_W
 
     def decode(
-        table: Array, label_table: Array, labels: Array,
-        keys: Array, firsts: Array, ngram_rows: Array, suffixes: Array, contexts: Array,
-        W: Array, U: Array, b: Array, output: Array,
-        tapes: Array, ids: Array, scores: Array,
+        weights: Weights, labels: LabelProjections | None, tables: NgramTables | None,
+        contexts: Array, tapes: Array, ids: Array, scores: Array,
     ) -> None:  # fmt: skip
         for t in range(len(scores)):
-            outputs = tapes[:, h, 1]
-            slabs, no_masks = tapes[:, :, 1], outputs[:0]
-            if len(contexts):
-                follow(keys, firsts, suffixes, ids[t], contexts)
-            forward(
-                table, ids[t], label_table, labels, ngram_rows, suffixes, contexts,
-                W, U, b, tapes, slabs, no_masks, outputs,
-            )  # fmt: skip
-            matmul_add(outputs[-1], output, scores[t])
+            before, now = t % 2, 1 - t % 2  # A tape has two steps, which swap their roles.
+            slabs = tapes[:, :, now]
+
+            look_up_symbols(weights.symbols, ids[t], slabs[0])
+            if labels is not None:
+                add_labels(labels, slabs[0])
+            if tables is not None:
+                add_rows(tables, ids[t : t + 1], contexts, contexts, slabs[0, candidate])
+
+            for layer in range(len(tapes)):
+                tape, b = tapes[layer], weights.b[layer]
+                if layer:
+                    project(slabs[layer - 1, h], weights.W[layer - 1], b[:biases], slabs[layer])
+                forward(weights.U[layer], step(tape, now, b), step(tape, before, b))
+
+            add_logits(weights.head, slabs[-1, h], scores[t])
             argmax_rows(scores[t], ids[t + 1])
-            tapes = tapes[:, :, ::-1]  # This step's state becomes the next one's incoming state.
 
     return decode
 
 
 class Decoder:
     def __init__(self, network: Network) -> None:
-        self._network, backend, weights = network, network.backend, network.weights
-        self._decode = backend.compile(decoding_loop(network.cell))
-        self._table = network.table(np.arange(network.config.vocab_size), Scratch(backend))
-        packed = network.packed
-        self._weights = packed.W, packed.U, weights.layer_biases(), packed.output[0]
-        ngrams, rows = network.tables
-        self._ngrams = ngrams.keys, ngrams.firsts, rows, ngrams.suffixes
+        self._network, backend, layers = network, network.backend, network.layers
+        self._decode = backend.compile(decoding_loop(layers.cell))
+        symbols = network.symbols.projections(
+            np.arange(network.config.vocab_size), Scratch(backend)
+        )
+        head = HeadWeights(network.head.W.forward[0, 0], network.head.b)
+        self._weights = Weights(symbols, layers.W.forward, layers.U.forward, layers.b, head)
 
-    def decode(
-        self, state: Array, ids: Array, labels: Array | None, scores: Array, scratch: Scratch
-    ) -> None:
+    def decode(self, state: State, ids: Array, scores: Array, scratch: Scratch) -> None:
         """Add the logits to `scores` (time, rows, vocab), and take the best as the next input.
 
-        ids: (1 + time, rows), of which the first are given. `state` is updated in place.
+        ids: (1 + time, rows), of which the first are given. `state` moves on in place.
         """
-        tapes = self._network.tapes(state, 1, scratch)
-        scores += self._network.weights["output.b"]
-        distinct, lookup = Distinct.of(labels)
-        label_table = self._network.label_table(distinct, scratch)
-        contexts = self._network.contexts(state)
-        inputs = self._table, label_table, lookup, *self._ngrams, contexts
-        self._decode(*inputs, *self._weights, tapes, ids, scores)
+        network, tapes = self._network, self._network.layers.tapes(state, 1, scratch)
+        labels = network.labels and network.labels.projections(state.labels, 1, scratch)
+        inputs = labels, network.weights.tables, state.contexts
+        self._decode(self._weights, *inputs, tapes, ids, scores)
         require_finite(scores[:, :, -1])
-        self._network.store(tapes[:, :, len(scores) % 2], contexts, state)
+        state.slabs[...] = tapes[:, network.layers.carried, len(scores) % 2]

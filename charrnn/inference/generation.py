@@ -6,9 +6,11 @@ from typing import Literal, Self
 import numpy as np
 
 from charrnn.backends.backend import Scratch
-from charrnn.inference.continuation import MAX_ROWS, Continuation
+from charrnn.inference.continuation import Continuation
 from charrnn.inference.novelty import Novelty
+from charrnn.inference.predictor import MAX_ROWS, Predictor
 from charrnn.inference.sampler import Sampler
+from charrnn.network.state import State
 from charrnn.system.arrays import Array
 
 MAX_WAITING = 1 << 24  # Characters that finished rows may hold while an earlier one streams.
@@ -34,89 +36,82 @@ class Piece(str):
         return self
 
 
-class Generation:
-    def __init__(self, continuation: Continuation, sampler: Sampler) -> None:
-        self.continuation, self.sampler = continuation, sampler
+def plain_pieces(continuation: Continuation, sampler: Sampler, count: int) -> Iterator[Piece]:
+    """`count` samples, one after another, each starting with the prefix."""
+    size = continuation.length + len(continuation.prefix) + len(continuation.vocabulary)
+    most = max(1, min(MAX_ROWS, MAX_WAITING // size))
+    for done in range(0, count, most):
+        yield from _batch(continuation, sampler, min(most, count - done))
 
-    def pieces(self, count: int) -> Iterator[Piece]:
-        """`count` samples, one after another, each starting with the prefix."""
-        c = self.continuation
-        most = max(1, min(MAX_ROWS, MAX_WAITING // (c.length + len(c.prefix) + len(c.vocabulary))))
-        for done in range(0, count, most):
-            yield from self._batch(min(most, count - done))
 
-    def new_samples(self, count: int, novelty: Novelty) -> Iterator[Piece]:
-        """Up to `count` whole samples that are new. Fewer, if the tries run out."""
-        c, found, tries = self.continuation, 0, TRIES_PER_SAMPLE * count
-        if self.sampler.is_greedy and len(c.prior) == 1:  # Every try would give the same text.
-            tries = 1 if novelty.unique else count
-        while tries:
-            attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))
-            tries -= attempt
-            for sample in whole_samples(self.pieces(attempt)):
-                new = sample[len(c.prefix) :]
-                if novelty.may_be_new(c.opening, [new])[0] and novelty.claim(c.opening, new):
-                    yield sample
-                    found += 1
-                    if found == count:
-                        return
+def new_samples(
+    continuation: Continuation, sampler: Sampler, novelty: Novelty, count: int
+) -> Iterator[Piece]:
+    """Up to `count` whole samples that are new. Fewer, if the tries run out."""
+    opening, found, tries = continuation.opening, 0, TRIES_PER_SAMPLE * count
+    if sampler.is_greedy and len(continuation.start.log_posterior) == 1:  # All tries are the same.
+        tries = 1 if novelty.unique else count
+    while tries:
+        attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))
+        tries -= attempt
+        for sample in whole_samples(plain_pieces(continuation, sampler, attempt)):
+            new = sample[len(continuation.prefix) :]
+            if novelty.may_be_new(opening, [new])[0] and novelty.claim(opening, new):
+                yield sample
+                found += 1
+                if found == count:
+                    return
 
-    def _batch(self, rows: int) -> Iterator[Piece]:
-        c = self.continuation
-        drawn = self.sampler.draw_labels(c.prior, rows)
-        labels = None if c.labels is None else c.labels[drawn]
-        names = [None] * rows if labels is None else [c.label_names[label] for label in labels]
-        drafts = [_Draft(c, name) for name in names]
-        live, shown = drafts, 0
-        state, ids = c.states[:, :, drawn], np.full(rows, c.last)
-        left = c.length
-        # An example of exactly the length limit is whole, so look at one symbol more.
-        extra = 1 if c.boundary else 0
-        while live:
-            # Short blocks waste little on rows that have ended; long ones spare Python's time.
-            steps = max(2, 32 // len(live), (c.length - left) // 2)
-            affordable = max(1, BLOCK_WORK // (len(live) * c.cost))
-            steps = min(steps, affordable, left + extra)
-            block = self._advance(state, ids, labels, steps)
-            text = c.vocabulary.decode(block.T)
-            for row, draft in enumerate(live):
-                new = text[row * steps : (row + 1) * steps]
-                draft.extend(new if new[left:] == c.boundary else new[:left])
-                if left + extra == steps:
-                    draft.end("length")
-            left -= steps
-            going = [row for row, draft in enumerate(live) if not draft.ending]
-            live, state, ids = [live[row] for row in going], state[:, :, going], ids[going]
-            labels = None if labels is None else labels[going]
-            with c.workers.paused():
-                while shown < rows:
-                    if (piece := drafts[shown].take()) or piece.ending:
-                        yield piece
-                    if not drafts[shown].ending:
-                        break
-                    shown += 1
 
-    def _advance(self, state: Array, ids: Array, labels: Array | None, steps: int) -> Array:
-        """Draw (steps, rows) new ids, updating `state` and the last `ids` in place."""
-        c, sampler, dtype = self.continuation, self.sampler, self.continuation.workers.backend.dtype
-        noise = sampler.noise((steps, len(ids), len(c.vocabulary)))
-        block = np.empty((1 + steps, len(ids)), np.intp)
-        block[0] = ids
+def _batch(continuation: Continuation, sampler: Sampler, rows: int) -> Iterator[Piece]:
+    start, left, boundary = continuation.start, continuation.length, continuation.boundary
+    state = start.state.rows(sampler.draw_labels(start.log_posterior, rows))
+    ids, drafts = np.full(rows, start.last), [_Draft(continuation, label) for label in state.labels]
+    live, shown = drafts, 0
+    # An example of exactly the length limit is whole, so look at one symbol more.
+    extra = 1 if boundary else 0
+    while live:
+        # Short blocks waste little on rows that have ended; long ones spare Python's time.
+        steps = max(2, 32 // len(live), (continuation.length - left) // 2)
+        affordable = max(1, BLOCK_WORK // (len(live) * continuation.cost))
+        steps = min(steps, affordable, left + extra)
+        block = _draw(continuation.predictor, sampler, state, ids, steps)
+        text = continuation.vocabulary.decode(block[1:].T)
+        for row, draft in enumerate(live):
+            new = text[row * steps : (row + 1) * steps]
+            draft.extend(new if new[left:] == boundary else new[:left])
+            if left + extra == steps:
+                draft.end("length")
+        left -= steps
+        going = np.flatnonzero([not draft.ending for draft in live])
+        live, state, ids = [live[row] for row in going], state.rows(going), block[-1, going]
+        while shown < rows:
+            if (piece := drafts[shown].take()) or piece.ending:
+                yield piece
+            if not drafts[shown].ending:
+                break
+            shown += 1
 
-        def run(rows: slice, scratch: Scratch) -> None:
-            mine, scores = state[:, :, rows], noise[:, rows].astype(dtype, copy=False)
-            own = None if labels is None else labels[rows]
-            if not sampler.truncates:
-                c.decoder.decode(mine, block[:, rows], own, scores, scratch)
-                return
-            for t in range(steps):  # Truncating takes a sort, so NumPy does it between steps.
-                logits = np.zeros_like(scores[:1])
-                c.decoder.decode(mine, block[t : t + 2, rows], own, logits, scratch)
-                block[t + 1, rows] = sampler.draw_truncated(logits[0], scores[t])
 
-        c.in_threads(len(ids), 16, run)
-        ids[:] = block[-1]
-        return block[1:]
+def _draw(predictor: Predictor, sampler: Sampler, state: State, ids: Array, steps: int) -> Array:
+    """`ids`, and then new ones: (1 + steps, rows). `state` moves on in place."""
+    noise = sampler.noise((steps, len(ids), predictor.network.config.vocab_size))
+    block = np.empty((1 + steps, len(ids)), np.intp)
+    block[0] = ids
+
+    def run(share: tuple[slice, Scratch]) -> None:
+        rows, scratch = share
+        mine, scores = state.rows(rows), noise[:, rows].astype(state.slabs.dtype, copy=False)
+        if not sampler.truncates:
+            predictor.decoder.decode(mine, block[:, rows], scores, scratch)
+            return
+        for t in range(steps):  # Truncating takes a sort, so NumPy does it between steps.
+            logits = np.zeros_like(scores[:1])
+            predictor.decoder.decode(mine, block[t : t + 2, rows], logits, scratch)
+            block[t + 1, rows] = sampler.draw_truncated(logits[0], scores[t])
+
+    predictor.workers.complete(run, predictor.in_threads(len(ids), 16))
+    return block
 
 
 def whole_samples(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -132,8 +127,8 @@ def whole_samples(pieces: Iterable[Piece]) -> Iterator[Piece]:
 class _Draft:
     """One sample being written. It holds back any text that may be the start of a stop."""
 
-    def __init__(self, continuation: Continuation, label: str | None) -> None:
-        self._label = label
+    def __init__(self, continuation: Continuation, label: int) -> None:
+        self._label = continuation.label_names[label]
         self.ending: Ending | None = None
         self._ready, self._held = [continuation.prefix], ""
         self._first_stop = continuation.first_stop

@@ -20,11 +20,12 @@ class Sampler:
         self.truncates = temperature > 0 and (top_k is not None or top_p is not None)
         self.random = np.random.default_rng(seed)
 
-    def draw_labels(self, prior: Array, rows: int) -> Array:
-        """Places in `prior`. With only one, no random number is used up."""
-        if len(prior) == 1:
+    @np.errstate(under="ignore")
+    def draw_labels(self, log_posterior: Array, rows: int) -> Array:
+        """Places in `log_posterior`. With only one, no random number is used up."""
+        if len(log_posterior) == 1:
             return np.zeros(rows, np.intp)
-        return self.random.choice(len(prior), rows, p=prior)
+        return self.random.choice(len(log_posterior), rows, p=np.exp(log_posterior))
 
     def noise(self, shape: tuple[int, ...]) -> Array:
         """Gumbel noise (..., vocab). The highest of logits + noise is a draw from their softmax.

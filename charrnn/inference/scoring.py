@@ -1,26 +1,30 @@
 """The loss of a model on a text."""
 
-import math
-from collections.abc import Iterable, Iterator
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from charrnn.backends.backend import Scratch
-from charrnn.backends.workers import Workers, split
-from charrnn.inference.prefixes import first_logits
-from charrnn.network.loss import surprise
-from charrnn.network.network import Network, require_finite
-from charrnn.network.parameters import Parameters
+from charrnn.backends.workers import Workers, single_threaded, split
+from charrnn.inference.calibration import bayes
+from charrnn.inference.predictor import POSITIONS, Predictor
+from charrnn.network.loss import require_finite, surprise
+from charrnn.network.state import State
 from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
+from charrnn.system.words import loss_keys
 from charrnn.text.corpus import Corpus
+from charrnn.text.reading import Reader
+from charrnn.text.sources import total_bytes
 from charrnn.text.spans import Batch, Spans
-from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
 
-POSITIONS = 1024  # In one forward pass: few enough for the tape to stay in cache.
 MAX_ROWS = 128
+LONG_PIPE = 16_000  # A pipe with this many characters waiting at the start is taken to be long.
 
 # Validation cuts long text into segments that run side by side. Each first reads the characters
 # just before it, unscored, which brings the loss to within about 0.001 of one unbroken pass.
@@ -48,57 +52,104 @@ class Score:
 
     @property
     def bits_per_char(self) -> float | None:
-        return None if self.loss is None else self.loss / math.log(2)
+        return loss_keys(self.loss)["bits_per_char"]
 
     @property
     def perplexity(self) -> float | None:
-        return None if self.loss is None else math.exp(self.loss) if self.loss < 700 else math.inf
-
-
-def mixed(nats_by_label: Array, prior: Array) -> Array:
-    """−ln Σ P(label) P(text | label), for each row."""
-    return -np.logaddexp.reduce(np.log(prior) - nats_by_label, axis=1)
+        return loss_keys(self.loss)["perplexity"]
 
 
 class Scorer:
-    def __init__(self, weights: Parameters, tokenizer: Tokenizer, workers: Workers) -> None:
-        self._options, self._encode = tokenizer.options, tokenizer.vocabulary.encode
-        self._tokenizer = tokenizer
-        self._workers, self._network = workers, Network(weights, workers.backend)
-        self._scratch = [Scratch(workers.backend) for _ in range(workers.count)]
+    """A *tally* is the characters, unknown characters and nats of a text, as an array of three."""
+
+    time_steps = POSITIONS  # in one pass through running text
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self._options = predictor, predictor.options
+        self._encode = predictor.tokenizer.vocabulary.encode
+
+    def start(self, characters: int, rows: int) -> Workers:
+        return self.predictor.start(characters, rows)
+
+    @single_threaded()
+    def files(
+        self, paths: list[str], reader: Reader, label: str | None, window: int | None
+    ) -> Score:
+        """All these files together. Each file, line or record starts from the zero state."""
+        predictor, files = self.predictor, reader.files(paths)
+        is_running = not (self._options.boundary or reader.is_table or reader.record_separator)
+        require_one_source_of_labels(predictor, reader, label)
+        if window and not is_running:
+            raise UsageError("--window is for running text: each line or record starts afresh.")
+        texts: list[Iterator[Any]] = [
+            reader.chunks(path) if is_running else reader.examples(path, self._options)
+            for path in files
+        ]
+        if (size := total_bytes(files)) is None:
+            first = list(itertools.islice(texts[0], 1))
+            texts[0] = itertools.chain(first, texts[0])
+            size = sum(len(part) if is_running else sum(map(len, part.texts)) for part in first)
+            size = 10**9 if size > LONG_PIPE else size
+        if label is None and not reader.is_labelled:
+            size *= len(predictor.prior)
+
+        with self.start(size, 1 if is_running and not window else MAX_ROWS):
+            if is_running:
+                return sum((self.text(chunks, window) for chunks in texts), Score())
+            tallies = (
+                self.examples(examples, labels or [label] * len(examples))
+                for examples, labels in itertools.chain(*texts)
+            )
+            return sum(map(_total, tallies), Score())
 
     def text(self, chunks: Iterable[str], window: int | None = None) -> Score:
         """One whole file of running text, as `Reader.chunks` gives it, in constant memory."""
-        return self._running(map(self._encode, self._options.running(chunks)), window)
+        predictor = self.predictor
+        total, state = Score(), predictor.network.zero_state(1)
+        ids = self._encode("")  # the last character scored, then those still to score
+        for chunk in itertools.chain(self._options.running(chunks), [""]):
+            ids = np.append(ids, self._encode(chunk))
+            if chunk and not total.characters:
+                total = _total(self._firsts(ids[:1]))
+            # Only the end of the text, "", gets a short pass. So the chunks' sizes do not matter.
+            while len(ids) > (self.time_steps if chunk else 1):
+                count = min(len(ids) - 1, self.time_steps)
+                if window and total.characters % window == 0:
+                    state = predictor.network.zero_state(1)
+                    if windows := (len(ids) - 1) // window:  # Whole ones can run side by side.
+                        starts = np.arange(windows) * window
+                        total += _total(self._spans(Spans(ids, starts, np.full(windows, window))))
+                        ids = ids[windows * window :]
+                        continue
+                if window:
+                    count = min(count, window - total.characters % window)
+                tallies, state = self._one_row(Spans.of([ids[: count + 1]]).batch(0, count), state)
+                total, ids = total + _total(tallies), ids[count:]
+        return total
 
-    def examples(self, texts: list[str], labels: Array | None = None) -> list[Score]:
-        return scores_in(self.table(texts, labels), np.full(len(texts), np.nan))
+    def examples(self, texts: Sequence[str], labels: Sequence[str | None]) -> Array:
+        """A tally for each text, which has been through the text options, under its label.
 
-    def table(self, texts: list[str], labels: Array | None = None) -> Array:
-        """(characters, unknown, nats) for each text, as if it were a file of its own.
-
-        The texts have been through the text options. Without `labels`, a model that has them takes
-        the average probability over all.
+        One with no label gets its average probability under all the model's labels.
         """
+        predictor, tallies = self.predictor, np.empty((len(texts), 3))
+        ids = {label: predictor.tokenizer.label_id(label) for label in dict.fromkeys(labels)}
+        if known := [row for row, label in enumerate(labels) if label is not None]:
+            own = np.array([ids[labels[row]] for row in known])
+            tallies[known] = self._spans(self._as_spans([texts[row] for row in known], own))
+        for part in predictor.in_parts([row for row, label in enumerate(labels) if label is None]):
+            by_label = self.under_each_label([texts[row] for row in part])
+            tallies[part] = by_label[:, 0]
+            tallies[part, 2] = bayes(by_label[:, :, 2], predictor.prior)[1]
+        return tallies
+
+    def under_each_label(self, texts: Sequence[str]) -> Array:
+        """A tally for each text and label: (text, label, 3)."""
+        spans, count = self._as_spans(texts), len(self.predictor.prior)
+        tallies = self._spans(spans.under_each(np.tile(np.arange(count), (len(texts), 1))))
         if not self._options.boundary:
-            spans = Spans.of(list(map(self._encode, texts)))
-            table = self._spans(spans) + self._firsts(spans.ids[spans.starts])
-        elif self._tokenizer.labels and labels is None:
-            tables = self._under_each_label(texts)
-            table = tables[:, 0]
-            table[:, 2] = mixed(tables[:, :, 2], self._tokenizer.prior)
-        else:
-            table = self._spans(self._examples(texts, labels))
-        return table
-
-    def nats_by_label(self, texts: list[str]) -> Array:
-        """(text, label): −ln P(text | label)."""
-        return self._under_each_label(texts)[:, :, 2]
-
-    def _under_each_label(self, texts: list[str]) -> Array:
-        count = len(self._tokenizer.labels)
-        spans = self._examples(texts).under_each(np.tile(np.arange(count), (len(texts), 1)))
-        return self._spans(spans).reshape(len(texts), count, 3)
+            tallies += self._firsts(spans.ids[spans.starts])
+        return tallies.reshape(len(texts), count, 3)
 
     def held_out(self, corpus: Corpus, part: int = 0, parts: int = 1) -> Score:
         """One of several parts of a corpus's held-out text. Their scores add up to the whole."""
@@ -116,82 +167,67 @@ class Scorer:
         rest = _total(self._spans(Spans(spans.ids, starts, lengths), skips))
         return rest + _total(self._firsts(spans.ids[spans.starts[mine]]))
 
-    def _examples(self, examples: list[str], labels: Array | None = None) -> Spans:
-        mark = self._options.boundary or ""
-        ids = self._encode(mark.join(["", *examples, ""]))
+    def _as_spans(self, texts: Sequence[str], labels: Array | None = None) -> Spans:
+        if not (mark := self._options.boundary):
+            return Spans.of(list(map(self._encode, texts)))
+        ids = self._encode(mark.join(["", *texts, ""]))
         return Spans.between(ids, ids[0], labels)
 
     def _firsts(self, ids: Array) -> Array:
-        """A row for each id as the first of a text, where `next` has no prefix to read."""
-        [logits] = self._workers.map(partial(first_logits, self._network), [self._tokenizer])
-        first = logits.astype(float)
-        nats = np.where(ids == UNKNOWN, UNKNOWN_COST, np.logaddexp.reduce(first) - first[ids])
+        """A tally for each id as the first character of a running text."""
+        logits = self.predictor.logits_after(self.predictor.read("", None))[0].astype(float)
+        nats = np.where(ids == UNKNOWN, UNKNOWN_COST, np.logaddexp.reduce(logits) - logits[ids])
         return np.stack([np.ones(len(ids)), ids == UNKNOWN, nats], axis=1)
 
-    def _running(self, chunks: Iterator[Array], window: int | None) -> Score:
-        total, state = Score(), self._network.zero_state(1)
-        ids = np.zeros(0, np.uint8)  # The last character scored, then those still to score.
-        for chunk in chunks:
-            if not len(ids):
-                total += _total(self._firsts(chunk[:1]))
-            ids = np.concatenate([ids, chunk])
-            while len(ids) > 1:
-                count = len(ids) - 1
-                if window and total.characters % window == 0:
-                    state = self._network.zero_state(1)
-                    if windows := count // window:  # Whole windows can run side by side.
-                        starts = np.arange(windows) * window
-                        total += _total(self._spans(Spans(ids, starts, np.full(windows, window))))
-                        ids = ids[windows * window :]
-                        continue
-                count = min(
-                    count, POSITIONS, window - total.characters % window if window else count
-                )
-                job = (Spans.of([ids[: count + 1]]).batch(0, count), state, self._scratch[0])
-                [(table, state)] = self._workers.map(lambda job: self._pass(*job), [job])
-                total += _total(table)
-                ids = ids[count:]
-        return total
-
     def _spans(self, spans: Spans, skips: Array | None = None) -> Array:
-        """A row (characters, unknown, nats) for each span, less its first `skips` predictions."""
-        table = np.zeros((len(spans), 3))
+        """A tally for each span, leaving out its first `skips` predictions."""
+        predictor, workers = self.predictor, self.predictor.workers
+        tallies = np.zeros((len(spans), 3))
         unscored = np.zeros(len(spans), np.intp) if skips is None else skips
         longest_first = np.argsort(-spans.lengths, kind="stable")
 
         def run(thread: int) -> None:
-            mine = longest_first[thread :: self._workers.count]
+            mine = longest_first[thread :: workers.count]
             for group in split(len(mine), -(-len(mine) // MAX_ROWS)):
                 rows, first = mine[group], 0
-                state = self._network.zero_state(len(rows))
-                while not self._workers.abandoned():
+                state = predictor.network.zero_state(len(rows), spans[rows].labels)
+                while not workers.abandoned():
                     rows = rows[spans.lengths[rows] > first]  # The shortest, at the end, drop out.
                     if not len(rows):
                         break
                     last = min(first + POSITIONS // len(rows), spans.lengths[rows[0]])
                     batch = spans[rows].batch(first, last)
                     batch.real[np.arange(first, last)[:, None] < unscored[rows]] = False
-                    part, state = self._pass(batch, state[:, :, : len(rows)], self._scratch[thread])
-                    table[rows] += part
+                    state = state.rows(slice(len(rows)))
+                    part, state = self._pass(batch, state, predictor.scratch[thread])
+                    tallies[rows] += part
                     first = last
 
-        self._workers.map(run, range(self._workers.count))
-        return table
+        workers.map(run, range(workers.count))
+        return tallies
 
-    def _pass(self, batch: Batch, state: Array, scratch: Scratch) -> tuple[Array, Array]:
-        logits, state, *_ = self._network.forward(batch.inputs, state, scratch, None, batch.labels)
-        nats = surprise(self._network.backend, logits, batch.targets.ravel())
+    def _one_row(self, batch: Batch, state: State) -> tuple[Array, State]:
+        """`_pass` on another thread, so that this one can notice Ctrl-C."""
+        workers, scratch = self.predictor.workers, self.predictor.scratch
+        return workers.map(functools.partial(self._pass, batch, state), scratch[:1])[0]
+
+    def _pass(self, batch: Batch, state: State, scratch: Scratch) -> tuple[Array, State]:
+        """A tally for each row, and the state after the batch."""
+        network = self.predictor.network
+        logits, state, *_ = network.forward(batch.inputs, state, scratch)
+        nats = surprise(network.backend, logits, batch.targets.ravel())
         require_finite(nats[batch.real.ravel()])
-        columns = (batch.real, batch.targets == UNKNOWN, nats.reshape(batch.real.shape))
-        return np.stack([np.sum(c, axis=0, where=batch.real) for c in columns], axis=1), state
+        columns = batch.real, batch.targets == UNKNOWN, nats.reshape(batch.real.shape)
+        return np.stack([np.sum(x, axis=0, where=batch.real) for x in columns], axis=1), state
 
 
-def scores_in(table: Array, percentiles: Array) -> list[Score]:
-    """One for each row. A percentile that does not exist is NaN."""
-    ranks = [None if math.isnan(rank) else rank for rank in percentiles.tolist()]
-    return list(map(Score, *table[:, :2].T.astype(int).tolist(), table[:, 2].tolist(), ranks))
+def require_one_source_of_labels(predictor: Predictor, reader: Reader, label: str | None) -> None:
+    if reader.is_labelled and not predictor.tokenizer.labels:
+        raise UsageError("This model has no labels. Leave out --label-column or --label-by-file.")
+    if predictor.tokenizer.label_id(label) is not None and reader.is_labelled:
+        raise UsageError("The rows have labels of their own. Leave out --label.")
 
 
-def _total(table: Array) -> Score:
-    characters, unknown, nats = table.sum(axis=0)
+def _total(tallies: Array) -> Score:
+    characters, unknown, nats = tallies.sum(axis=0)
     return Score(int(characters), int(unknown), float(nats))

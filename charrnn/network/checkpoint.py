@@ -12,10 +12,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from charrnn import __version__
-from charrnn.cells import CELLS
+from charrnn.cells import STANDARD
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
-from charrnn.network.ngrams import Ngrams, Tables
 from charrnn.network.parameters import Parameters
+from charrnn.ngrams.numbering import Ngrams
+from charrnn.ngrams.tables import NgramTables
 from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError, reason
 from charrnn.system.limits import require_memory
@@ -39,9 +40,10 @@ class StateDamaged(CheckpointError):
 class Checkpoint(NamedTuple):
     weights: Parameters  # the best so far
     tokenizer: Tokenizer
-    training: dict[str, Any] | None = None  # a `training.state.RunLog`, as JSON
+    training: dict[str, Any] | None = None  # a `training.log.RunLog`, as JSON
     state: dict[str, Array] | None = None  # the arrays that resuming needs
     calibration: dict[str, Any] | None = None  # an `inference.calibration.Calibration`, as JSON
+    path: Path | None = None  # of its file, if it has one
 
 
 def serialize(checkpoint: Checkpoint) -> bytes:
@@ -100,16 +102,21 @@ def opened(path: Path, kind: str) -> Iterator[Any]:
 
 
 def load(path: Path, with_state: bool = False) -> Checkpoint:
+    with checking(path), opened(path, "a checkpoint") as file:
+        return _read(file, path, with_state)
+
+
+@contextlib.contextmanager
+def checking(path: Path | None) -> Iterator[None]:
+    """Turns what goes wrong in reading any part of a checkpoint into an error that names it."""
     try:
-        with opened(path, "a checkpoint") as file:
-            return _read(file, path, with_state)
-    except (KeyError, TypeError, ValueError, RecursionError, UsageError) as error:
-        raise damaged(path, error) from error
-
-
-def damaged(path: Path, error: Exception) -> CheckpointError:
-    cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200].rstrip(".")
-    return CheckpointError(f"{path} is damaged: {cause}. Use another copy, or train it again.")
+        yield
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError, UsageError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        raise CheckpointError(
+            f"{path or 'The model'} is damaged: {cause.rstrip('.')}. "
+            "Use another copy, or train it again."
+        ) from error
 
 
 def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
@@ -130,7 +137,7 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
         )
 
     cell, has_equations = metadata["model"]["cell"], "equations" in metadata["model"]
-    if isinstance(cell, str) and cell not in CELLS and not has_equations:
+    if isinstance(cell, str) and cell not in STANDARD and not has_equations:
         raise CheckpointError(
             f"{path} uses the cell {cell!r:.60}, which this charrnn does not have. "
             "Open it with the charrnn that trained it, or upgrade."
@@ -165,7 +172,7 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
         values[...] = tensors[WEIGHTS + name]
     if config.ngram_rows:
         ngrams = Ngrams.from_tensor(tensors[WEIGHTS + "ngrams.keys"], config.vocab_size)
-        weights.tables = Tables(ngrams, tensors[WEIGHTS + "ngrams.rows"])
+        weights.tables = NgramTables(ngrams, tensors[WEIGHTS + "ngrams.rows"])
     if not weights.are_sound():
         raise ValueError("some weights are not finite, or are absurdly large")
     state = {n: file.get_tensor(n) for n in names if with_state and n.startswith(STATE)}
@@ -181,4 +188,4 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
             "The weights are whole, so --init-from can train on from them."
         )
     state = {name.removeprefix(STATE): values for name, values in state.items()}
-    return Checkpoint(weights, tokenizer, training, state, calibration)
+    return Checkpoint(weights, tokenizer, training, state, calibration, path)

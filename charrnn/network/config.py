@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from charrnn.cells import CELLS
+from charrnn.cells import STANDARD, cell_for
 from charrnn.cells.cell import Cell
-from charrnn.network.ngrams import MAX_NGRAMS
+from charrnn.ngrams.numbering import MAX_NGRAMS
 from charrnn.system.errors import UsageError
 from charrnn.text.tokenizer import MAX_LABELS
 from charrnn.text.vocabulary import MAX_CHARACTERS
@@ -26,15 +26,17 @@ class ModelConfig:
     layers: int
     embed: int  # 0 feeds the first layer one-hot vectors
     label_count: int = 0
-    equations: str | None = None  # of a cell that is not hand-written
+    equations: str | None = None  # of a cell that is not STANDARD
     ngram_rows: int = 0  # 0 with no tables
     ngram_width: int = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.cell, str) or not isinstance(self.equations, str | None):
             raise UsageError("A cell's name and its equations must be text.")
-        if (self.cell in CELLS) != (self.equations is None):
-            raise UsageError(f"The cell {self.cell!r:.60} must be hand-written or have equations.")
+        if (self.cell in STANDARD) != (self.equations is None):
+            raise UsageError(
+                f"The cell {self.cell!r:.60} must be a standard one or have equations."
+            )
         for name, low, high in (
             ("vocab_size", 2, MAX_VOCAB),
             ("hidden", 1, MAX_HIDDEN),
@@ -54,17 +56,13 @@ class ModelConfig:
 
     @property
     def definition(self) -> Cell:
-        if self.equations is None:
-            return CELLS[self.cell]
-        from charrnn.cells.equations.equation_cell import equation_cell  # Most runs never need it.
-
-        return equation_cell(self.equations)
+        return cell_for(self.cell, self.equations)
 
     def input_size(self, layer: int) -> int:
         return self.hidden if layer else self.embed or self.vocab_size
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Every parameter but the tables. A layer's matrices are stacked by gate, for x @ W."""
+        """Every parameter but n-gram rows. A layer's matrices are stacked by gate, for x @ W."""
         cell, hidden = self.definition, self.hidden
         shapes: dict[str, tuple[int, ...]] = {}
         if self.embed:
@@ -72,17 +70,15 @@ class ModelConfig:
         if self.label_count:
             shapes["label_embedding"] = (self.label_count, self.input_size(0))
         for layer in range(self.layers):
-            shapes[f"layers.{layer}.W"] = (len(cell.inputs), self.input_size(layer), hidden)
-            shapes[f"layers.{layer}.U"] = (len(cell.recurrent), hidden, hidden)
-            shapes[f"layers.{layer}.b"] = (len(cell.biases + cell.vectors), hidden)
+            shapes[f"layers.{layer}.W"] = (len(cell.W), self.input_size(layer), hidden)
+            shapes[f"layers.{layer}.U"] = (len(cell.U), hidden, hidden)
+            shapes[f"layers.{layer}.b"] = (len(cell.b), hidden)
         shapes["output.W"] = (self.vocab_size, hidden)
         shapes["output.b"] = (self.vocab_size,)
         return shapes
 
     def state_shape(self, rows: int) -> tuple[int, int, int, int]:
-        """(layer, carried slab, rows, hidden). One slab more holds the tables' context."""
-        slabs = len(self.definition.carried) + bool(self.ngram_rows)
-        return self.layers, slabs, rows, self.hidden
+        return self.layers, len(self.definition.carried), rows, self.hidden
 
     @property
     def ngram_parameters(self) -> int:

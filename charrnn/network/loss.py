@@ -4,6 +4,7 @@ import numpy as np
 
 from charrnn.backends.backend import Backend
 from charrnn.system.arrays import Array
+from charrnn.system.errors import DivergenceError
 from charrnn.text.spans import Batch
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
 
@@ -47,3 +48,12 @@ def _row_weights(backend: Backend, nats: Array, log_priors: Array, own_weights: 
 def surprise(backend: Backend, logits: Array, targets: Array) -> Array:
     """The loss at each position, with a fixed cost for an unknown character. Overwrites logits."""
     return np.where(targets == UNKNOWN, UNKNOWN_COST, backend.cross_entropy(logits, targets))
+
+
+def require_finite(values: Array) -> None:
+    """A hand-written cell cannot overflow, but one from equations may, on a text unlike its own."""
+    if not np.isfinite(values).all():
+        raise DivergenceError(
+            "The cell's values have overflowed on this text, or are not numbers. Bound its state "
+            "with tanh or norm, and keep what it divides by or takes the sqrt of above 0."
+        )

@@ -1,12 +1,16 @@
 """One flat buffer with a named view for each parameter. Gradients take the same form."""
 
+import copy
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from charrnn.backends.backend import NUMPY, Backend
 from charrnn.network.config import ModelConfig
-from charrnn.network.ngrams import Tables
+from charrnn.ngrams.numbering import EMPTY
+from charrnn.ngrams.tables import NgramTables, RowGradient
 from charrnn.system.arrays import Array
 from charrnn.text.vocabulary import UNKNOWN
 
@@ -17,11 +21,14 @@ NEW_SYMBOL_BIAS = -3.0  # in nats, from the mean output bias of the old symbols
 class Parameters:
     """Starts as zeros. `flat[:matrices]` holds the matrices, and the rest of it the biases.
 
-    N-gram tables stand apart, since a step touches few of their rows.
+    N-gram tables stand apart, since a step touches few of their rows. Weights have `tables`, and
+    gradients have `used_rows`.
     """
 
+    used_rows: RowGradient | None = None
+
     def __init__(
-        self, config: ModelConfig, backend: Backend = NUMPY, tables: Tables | None = None
+        self, config: ModelConfig, backend: Backend = NUMPY, tables: NgramTables | None = None
     ) -> None:
         self.config, self.tables = config, tables
         self.flat = backend.zeros(config.count())
@@ -33,13 +40,12 @@ class Parameters:
             if not is_bias(name):
                 self.matrices = end
 
-    def __getstate__(self) -> tuple[ModelConfig, Array, Tables | None]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """Pickling the views too would make copies of them."""
-        return self.config, self.flat, self.tables
+        return Parameters, (self.config,), (self.flat, self.tables)
 
-    def __setstate__(self, state: tuple[ModelConfig, Array, Tables | None]) -> None:
-        vars(self).update(vars(Parameters(state[0], tables=state[2])))
-        self.flat[:] = state[1]
+    def __setstate__(self, state: tuple[Array, NgramTables | None]) -> None:
+        self.flat[:], self.tables = copy.deepcopy(state)  # joblib sends read-only arrays.
 
     def __getitem__(self, name: str) -> Array:
         return self.named[name]
@@ -54,9 +60,9 @@ class Parameters:
         return biases.reshape(self.config.layers, *self["layers.0.b"].shape)
 
     def copy(self, backend: Backend = NUMPY) -> "Parameters":
-        copy = Parameters(self.config, backend, self.tables and self.tables.copy(backend))
-        copy.flat[:] = self.flat
-        return copy
+        twin = Parameters(self.config, backend, self.tables and self.tables.copy(backend))
+        twin.flat[:] = self.flat
+        return twin
 
     def are_sound(self) -> bool:
         return is_sound(self.flat) and (not self.tables or is_sound(self.tables.rows))
@@ -86,10 +92,19 @@ def initial_parameters(
             values *= _natural_std(config, name) if init_std is None else init_std
     symbol_inputs(weights)[UNKNOWN] = 0  # It is never trained, so it should have no effect.
     cell, b = config.definition, weights.layer_biases()
-    b[:, [row for row, name in enumerate(cell.vectors) if name.startswith("k")]] = 1
-    if place := cell.keep_bias():
+    b[:, [row for row, name in enumerate(cell.b) if name.startswith("k")]] = 1
+    if place := cell.keep_bias:
         b[:, place[0]] = place[1] * keep_bias
     return weights
+
+
+def miniature(config: ModelConfig, backend: Backend) -> Parameters:
+    """Zeros for the smallest network that has the same parts, and so needs the same kernels."""
+    sizes = ("hidden", "layers", "embed", "label_count", "ngram_rows", "ngram_width")
+    smallest: dict[str, Any] = {key: min(1, getattr(config, key)) for key in sizes}
+    config = replace(config, vocab_size=2, **smallest)
+    tables = NgramTables(EMPTY, backend.zeros(1, 1)) if config.ngram_rows else None
+    return Parameters(config, backend, tables)
 
 
 def grown(old: Parameters, config: ModelConfig, seed: int) -> Parameters:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from charrnn.cells import BUILT_IN, CELLS, SUFFIX, built_in_file
+from charrnn.cells import BUILT_IN, STANDARD, SUFFIX, built_in_file
 from charrnn.network.config import ModelConfig
 from charrnn.system.errors import UsageError
 from charrnn.text.reading import Reader
@@ -39,8 +39,15 @@ def read_equations(cell: str) -> str:
 
 
 def equations_of(cell: str) -> str | None:
-    """What a `ModelConfig` takes."""
-    return None if cell in CELLS else read_equations(cell)
+    """The equations that a `ModelConfig` takes. A standard cell needs none."""
+    return None if cell in STANDARD else read_equations(cell)
+
+
+def config_for(
+    cell: str, vocab_size: int = 66, hidden: int = 256, layers: int = 1, embed: int = 64
+) -> ModelConfig:
+    """The shape of a model that has not been trained, to count or to look at."""
+    return ModelConfig(cell_name(cell), vocab_size, hidden, layers, embed, 0, equations_of(cell))
 
 
 def require_same_cell(option: str, asked: Mapping[str, Any], config: ModelConfig) -> None:

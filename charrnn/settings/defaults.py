@@ -6,12 +6,12 @@ docs/training.md states the rule in words, with the experiments behind it.
 import math
 from collections.abc import Callable
 
-from charrnn.backends.choice import backend_for, precision_for, threads_for
+from charrnn.backends.hardware import hardware_in, threads_for
 from charrnn.network.config import ModelConfig
 from charrnn.settings.cell_files import cell_name
-from charrnn.settings.options import flag
 from charrnn.settings.recipe import BUDGETS, DEFAULTS, TABLES, Recipe, Settings
 from charrnn.system.errors import UsageError
+from charrnn.system.words import flag
 from charrnn.text.batches import Batches, make_batches
 from charrnn.text.corpus import Corpus
 
@@ -26,7 +26,7 @@ ROW_WIDTH, MOST_ROWS = 32, 600_000
 TABLES_COST = 30_000  # multiply-adds that take as long as a character's look-ups and updates
 
 # The characters a second at which a model trains on these batches, backend, precision and threads.
-MeasureSpeed = Callable[[ModelConfig, Batches, str, str, int], float]
+MeasureSpeed = Callable[[ModelConfig, Batches, Settings], float]
 
 
 def complete(
@@ -71,8 +71,11 @@ def complete(
     if seconds := chosen.get("time"):
         chosen["backend"] = _backend(chosen, TYPICAL_SPEED * seconds / 8, 0)
         trial = sized(TYPICAL_SPEED * min(seconds, 60), characters)
-        hardware = chosen["backend"], _precision(chosen, trial), _threads(chosen, trial, batches)
-        speed = measure(trial, batches, *hardware)
+        hardware = {
+            "precision": _precision(chosen, trial),
+            "threads": _threads(chosen, trial, batches),
+        }
+        speed = measure(trial, batches, chosen | hardware)
         work = _cost(trial) * speed * seconds * STEPPING_FRACTION
         config = sized(work, 2 * characters)
         steps = math.ceil(work / cost(config) / batches.characters_per_step)
@@ -235,11 +238,13 @@ def _validation_interval(steps: int, corpus: Corpus, batches: Batches, has_table
 
 
 def _backend(chosen: Settings, multiply_adds: float, time_steps: float) -> str:
-    return backend_for(chosen["backend"], multiply_adds, time_steps, chosen["precision"])
+    return hardware_in(chosen).backend_for(multiply_adds, time_steps)
 
 
 def _precision(chosen: Settings, config: ModelConfig) -> str:
-    return precision_for(chosen["precision"], chosen["backend"], config.hidden)
+    return (
+        "float32" if chosen["precision"] == "auto" and config.hidden < 32 else chosen["precision"]
+    )
 
 
 def _threads(chosen: Settings, config: ModelConfig, batches: Batches) -> int:

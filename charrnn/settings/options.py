@@ -1,4 +1,4 @@
-"""The table of options. Flags, YAML files, Python arguments and checkpoints are read through it."""
+"""The list of options. Flags, YAML files, Python arguments and checkpoints are read through it."""
 
 import difflib
 import functools
@@ -8,12 +8,10 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 from charrnn.network.config import MAX_VOCAB
-from charrnn.settings.recipe import BUDGETS, MODES, Settings
-from charrnn.settings.recipe import LABELLING as LABELLING
-from charrnn.settings.recipe import READING as READING
-from charrnn.settings.recipe import SETTINGS as SETTINGS
+from charrnn.settings.recipe import BUDGETS, MODES, READING, SETTINGS, Settings
 from charrnn.settings.values import OneOf, Option, name, number, read_value, switch, whole
 from charrnn.system.errors import UsageError
+from charrnn.system.words import flag
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -98,10 +96,6 @@ OPTIONS: dict[str, Option] = {
 # The settings that take a number or one of a few names, and so can be given a list.
 LISTABLE = [k for k, o in SETTINGS.items() if o.read not in (name, switch) and k not in READING]
 REPEATABLE = ("include", "stop", "avoid", "avoid_file", "novel_against")  # Their value is a list.
-
-
-def flag(key: str) -> str:
-    return "--" + key.replace("_", "-")
 
 
 def draw_seed() -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from charrnn.cells import BUILT_IN
 from charrnn.network.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, ModelConfig
-from charrnn.network.ngrams import MAX_NGRAMS, MAX_ORDER
+from charrnn.ngrams.numbering import MAX_NGRAMS, MAX_ORDER
 from charrnn.settings.cell_files import CellOption, cell_name
 from charrnn.settings.values import (
     OneOf,
@@ -115,11 +115,11 @@ class Recipe:
     gutenberg: bool | None = option(
         "", switch, "Read only what is between Project Gutenberg's START and END lines.", None)
     record_separator: str | None = option(
-        "TEXT", line, "Records are parted by a line that equals this. Implies --records.", None)
+        "TEXT", line, "Records are separated by a line that equals this. Implies --records.", None)
     column: str | None = option(
         "NAME", name, "Read a table: each cell of this column is an example.", None)
     delimiter: str | None = option(
-        "CHAR", delimiter, r"What parts the table's cells. Otherwise a comma, a semicolon or \t.",
+        "CHAR", delimiter, r"The character between cells. Otherwise a comma, a semicolon or \t.",
         None)
     no_header: bool | None = option(
         "", switch, "The table's first row is data, and its columns are named 1, 2, ...", None)

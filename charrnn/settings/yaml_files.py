@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from charrnn.settings.options import read_option, read_settings
 from charrnn.settings.recipe import Settings, layered
@@ -15,19 +15,12 @@ PRESETS = Path(__file__).with_name("presets")
 DESTINATIONS = ("out", "force", "resume")  # A config may say where a run goes, too.
 
 
-class Asked(NamedTuple):
-    """What the user asked for. `defaults.py` completes the settings into a Recipe."""
+def read_asked(
+    preset: str | None = None, config: str | None = None, **options: Any
+) -> tuple[Settings, list[str]]:
+    """What the user asked for, and the YAML files that were read for it.
 
-    settings: Settings
-    configs: list[str]  # the YAML files that were read
-    out: str | None = None
-    force: bool = False
-    resume: str | None = None
-
-
-def read_asked(preset: str | None = None, config: str | None = None, **options: Any) -> Asked:
-    """The preset, then the config, then the options, each overriding the one before.
-
+    The preset comes first, then the config, then the options. Each overrides the one before.
     A null in YAML puts a setting back to its default.
     """
     configs = [] if config is None else [config]
@@ -39,8 +32,7 @@ def read_asked(preset: str | None = None, config: str | None = None, **options: 
     for source, values in layers:
         kept = {key: value for key, value in settings.items() if key not in values}
         settings = layered(kept, read_settings(values, source, DESTINATIONS))
-    destination = {key: settings.pop(key) for key in DESTINATIONS if key in settings}
-    return Asked(settings, configs, **destination)
+    return settings, configs
 
 
 def read_config(path: str) -> dict[str, Any]:

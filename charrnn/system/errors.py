@@ -1,6 +1,13 @@
-"""Failures that a user can put right. Each message names the cause and the remedy."""
+"""Failures that a user can put right, and warnings. Each message names the cause and the remedy."""
 
 import os
+from collections.abc import Callable
+
+Note = Callable[[str], None]  # It is called with each warning.
+
+
+def ignore(_: object) -> None:
+    """It stands for a callback that the caller has no use for."""
 
 
 class CharRNNError(Exception):

@@ -8,11 +8,12 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from charrnn.system.errors import ResourceError, UsageError, reason
+from charrnn.system.errors import Note, ResourceError, UsageError, ignore, reason
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -95,7 +96,7 @@ class Output:
 
 
 @contextlib.contextmanager
-def claim(name: str, force: bool, inputs: Iterable[str] = ()) -> Iterator[Output]:
+def claim(name: str, force: bool, inputs: Iterable[object] = ()) -> Iterator[Output]:
     """Lock this path for writing. Refuses one of `inputs`, and an existing file without `force`."""
     if name.endswith(("/", os.sep)):  # Path() would drop the slash.
         raise UsageError(f"{name} is a folder. Give the output a file name.")
@@ -104,7 +105,7 @@ def claim(name: str, force: bool, inputs: Iterable[str] = ()) -> Iterator[Output
         if path.exists():
             if not path.is_file():
                 raise UsageError(f"{path} is not an ordinary file. Give the output a file name.")
-            if any(_is_read_as(path, source) for source in inputs):
+            if any(_is_read_as(path, str(source)) for source in inputs if source):
                 raise UsageError(f"{path} is also an input. Give the output another name.")
     output = Output(path)
     if not output.acquire():
@@ -131,6 +132,35 @@ def _flush_to_disk(descriptor: int) -> None:
 def _is_read_as(path: Path, name: str) -> bool:
     source = 0 if name == "-" else name  # Standard input may have been redirected from it.
     return os.path.exists(source) and os.path.samestat(path.stat(), os.stat(source))
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Files to make from a result: for each, its path and a function for its content."""
+
+    files: Sequence[tuple[str, Callable[[Any], bytes]]] = ()
+    force: bool = False
+    note: Note = ignore
+
+    @contextlib.contextmanager
+    def claimed(self, inputs: Sequence[object]) -> Iterator[Callable[[Any], None]]:
+        """Locks the paths, so that no work is wasted on a bad one. Yields the function to save."""
+        if len({Output(Path(path)).target for path, _ in self.files}) < len(self.files):
+            raise UsageError("Two outputs have the same name. Give each its own.")
+        written = {}
+        with contextlib.ExitStack() as stack:
+            outputs = [
+                stack.enter_context(claim(path, self.force, inputs)) for path, _ in self.files
+            ]
+
+            def save(result: Any) -> None:
+                for output, (path, content) in zip(outputs, self.files, strict=True):
+                    output.write(content(result))
+                    written[path] = True
+
+            yield save
+        for path in written:
+            self.note(f"Wrote {path}")
 
 
 @contextlib.contextmanager

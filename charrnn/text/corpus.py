@@ -4,14 +4,15 @@ import functools
 import hashlib
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from charrnn.system.arrays import Array
-from charrnn.system.errors import TextError
+from charrnn.system.errors import Note, TextError
 from charrnn.system.limits import require_memory
+from charrnn.system.words import first_few
 from charrnn.text.ids import MAX_CORPUS, TOO_LARGE
 from charrnn.text.reading import Reader
 from charrnn.text.sources import shown_name, total_bytes
@@ -44,9 +45,7 @@ class Corpus:
         """The lines or records to train on."""
         return Spans.between(self.train, self.tokenizer.boundary_id or 0, self.labels)
 
-    def as_windows(
-        self, window: int, train: int, held_out: int, note: Callable[[str], None]
-    ) -> "Corpus":
+    def as_windows(self, window: int, train: int, held_out: int, note: Note) -> "Corpus":
         """A window starts at every character. The first `train` train, and the next validate."""
         most = len(self.train) - window
         if most < 2:
@@ -61,6 +60,7 @@ class Corpus:
         spans = Spans(ids, np.arange(held_out), np.full(held_out, window))
         return replace(self, train=self.train[: train + window], held_out=spans, window=window)
 
+    @functools.cached_property
     def digest(self) -> str:
         characters = self.tokenizer.vocabulary.characters
         digest = hashlib.sha256(f"{len(self.train)} {characters}".encode())
@@ -95,8 +95,7 @@ def load_corpus(
             f"{subject} text to learn from. At least {MIN_CHARACTERS} characters are needed."
         )
     if empty:
-        more = f" and {len(empty) - 5:,} more" if len(empty) > 5 else ""
-        reader.note(f"Skipped, as empty: {', '.join(map(shown_name, empty[:5]))}{more}.")
+        reader.note(f"Skipped, as empty: {first_few(list(map(shown_name, empty)), 5)}.")
     if isinstance(split, ExampleSplit) and version > 1:
         split.keep_for_training(val_fraction)
         split.drop_outliers(reader.note)
@@ -141,7 +140,7 @@ def _tokenizer(split: ExampleSplit | RunningSplit, base: Tokenizer) -> Tokenizer
     return Tokenizer(vocabulary, split.options, dict(labels))
 
 
-def _note_twin_labels(labels: Iterable[str], note: Callable[[str], None]) -> None:
+def _note_twin_labels(labels: Iterable[str], note: Note) -> None:
     seen: dict[str, str] = {}
     for label in labels:
         twin = seen.setdefault(

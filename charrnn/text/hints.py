@@ -13,26 +13,23 @@ SAMPLE, SAMPLE_LINES = 30_000, 200  # from the start of a file
 SHORT_LINE, SHORT_WORDS = 55, 3
 
 
-def likely_mistakes(source: str, start: str, is_list_prose: bool) -> Iterator[tuple[str, str]]:
-    """An option that may have been forgotten, and a note, for a file that starts with this text.
+def likely_mistakes(source: str, start: str, is_list_prose: bool) -> Iterator[tuple[str, str, str]]:
+    """From the start of a file: each option that may have been forgotten, why, and some advice.
 
     `is_list_prose` says that a list of examples would be learned as running text.
     """
     lines = re.split(r"\r\n?|\n", start[:SAMPLE])[:-1][:SAMPLE_LINES]
     filled = [line for line in lines if line.strip()]
     if GUTENBERG.search("\n".join(lines)):
-        yield (
-            "gutenberg",
-            f"{source} is from Project Gutenberg. --gutenberg leaves its licence out.",
-        )
+        yield "gutenberg", "is from Project Gutenberg", "--gutenberg leaves its licence out."
     if _is_json_object(start.lstrip()[:SAMPLE].partition("\n")[0]):
-        yield "field", f"{source} looks like JSON Lines. To read one of its fields, use --field."
+        yield "field", "looks like JSON Lines", "To read one of its fields, use --field."
     elif re.search(r"\.[ct]sv(\.(gz|bz2|xz))?$", source, re.I) or _is_table(lines):
-        yield "column", f"{source} looks like a table. To read one of its columns, use --column."
+        yield "column", "looks like a table", "To read one of its columns, use --column."
     elif is_list_prose and len(filled) >= max(10, 0.9 * len(lines)):
         short = sum(len(s) <= SHORT_LINE and len(s.split()) <= SHORT_WORDS for s in filled)
         if short >= 0.9 * len(filled):
-            yield "lines", f"{source} looks like a list. To learn each line apart, add --lines."
+            yield "lines", "looks like a list", "To learn each line apart, add --lines."
 
 
 def _is_json_object(line: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from charrnn.system.errors import TextError, UsageError
+from charrnn.system.errors import Note, TextError, UsageError, ignore
 from charrnn.system.limits import require_memory
 from charrnn.text import sources
 from charrnn.text.decoding import BOM, clean, cleaned, decoded
@@ -20,10 +20,6 @@ from charrnn.text.tables import Row, json_rows, table_rows
 from charrnn.text.tokenizer import TextOptions
 
 EXAMPLE_BYTES = 30  # of memory for each example in training, besides its characters
-
-
-def ignore(_: object) -> None:
-    pass
 
 
 class Examples(NamedTuple):
@@ -46,9 +42,10 @@ class Reader:
     label_column: str | None = None
     label_by_file: bool = False
 
-    note: Callable[[str], None] = ignore  # called with each warning
+    note: Note = ignore
     advance: Callable[[int], None] = ignore  # called with the number of bytes just read
-    keeps: bool = False  # whether all that is read will be held in memory
+    in_memory: bool = False  # whether all that is read will be held in memory
+    takes_options: bool = True  # whether --column and the like would reach this reader
     learns_prose: bool = False  # whether a list of examples would be learned as running text
     _noted: set[str] = dataclasses.field(default_factory=set)
     _labelled: dict[str, str] = dataclasses.field(default_factory=dict)  # a file for each label
@@ -67,7 +64,7 @@ class Reader:
             raise UsageError("--label-column and --label-by-file cannot go together. Choose one.")
         if (self.delimiter or self.no_header) and not self.column:
             raise UsageError("--delimiter and --no-header are for a table. Name its --column.")
-        if self.record_separator and self.is_table and not self.keeps:
+        if self.record_separator and self.is_table and not self.in_memory:
             raise UsageError("A table's cells need no --record-separator. Leave it out.")
         if self.label_column and not self.is_table:
             raise UsageError("--label-column needs the text's own --column or --field too.")
@@ -120,7 +117,9 @@ class Reader:
         elif self.field:
             groups = json_rows(lines, name, wanted)
         elif records or self.record_separator:
-            blocks = split_records(lines, self.record_separator or separator, name, self._unparted)
+            blocks = split_records(
+                lines, self.record_separator or separator, name, self._note_no_separator
+            )
             groups = ([Row(n, raw, raw.strip("\r\n")) for n, raw in group] for group in blocks)
         else:
             groups = (
@@ -221,7 +220,7 @@ class Reader:
             subject = f"At its rate so far, {name} unpacks to {size / 1e9:,.1f} GB, which"
             if size > MAX_CORPUS:
                 raise TextError(f"{subject} is over the limit of {MAX_CORPUS / 1e9:g}. Use a part.")
-            if self.keeps:
+            if self.in_memory:
                 require_memory(size + EXAMPLE_BYTES * lines, subject, "Use a part of it.")
 
         blocks = sources.blocks(path, self.advance, require_space)
@@ -230,9 +229,10 @@ class Reader:
             first = first[1:]
             on_bom(BOM)
         if not self.is_table and not isinstance(path, Inline):
-            for option, words in likely_mistakes(name, first, self.learns_prose):
+            for option, words, advice in likely_mistakes(name, first, self.learns_prose):
                 if not getattr(self, option, False):
-                    self._note_once(option, words)
+                    end = f". {advice}" if self.takes_options else ", and is read as it is."
+                    self._note_once(option, f"{name} {words}{end}")
         for chunk in itertools.chain([first], chunks):
             if "\0" in chunk:
                 self._note_once(
@@ -242,7 +242,7 @@ class Reader:
                 )
             yield chunk
 
-    def _unparted(self, source: str) -> None:
+    def _note_no_separator(self, source: str) -> None:
         if self.record_separator:
             words = f"No line of {source} is {self.record_separator}, so it is one record."
             self._note_once("separator", words)

@@ -4,14 +4,15 @@ import dataclasses
 import difflib
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from charrnn.system.arrays import Array
-from charrnn.system.errors import UsageError
+from charrnn.system.errors import Note, UsageError
+from charrnn.system.words import first_few
 from charrnn.text.decoding import JOINERS, clean
 from charrnn.text.vocabulary import Vocabulary
 
@@ -116,11 +117,11 @@ class Tokenizer:
         known = (c for c in self.options.apply("\n ") if c in self.vocabulary.characters)
         return self.options.boundary or next(known, RECORD_MARK)
 
-    def prefix(self, text: str, note: Callable[[str], None]) -> str:
+    def prefix(self, text: str, note: Note) -> str:
         """The start of a text, as the model would have read it."""
         text = self.options.prefix(clean(text, "The text"))
         if unknown := sorted(set(text) - set(self.vocabulary.characters)):
-            listed = ", ".join(map(repr, unknown[:10])) + (", ..." if len(unknown) > 10 else "")
+            listed = first_few(list(map(repr, unknown)), 10)
             note(f"Warning: the model has never seen {listed}, and reads that as unknown.")
         return text
 
@@ -137,10 +138,20 @@ class Tokenizer:
         listed = f"Try {', '.join(close)}." if close else "`charrnn info` lists its labels."
         raise UsageError(f"This model has no label {name[:MAX_LABEL_LENGTH]}. {listed}")
 
+    def one_label(self, label: str | None, note: Note) -> str | None:
+        """For a job that must read under a single label, if the model has any."""
+        if label is None and self.labels:
+            label = max(self.labels, key=self.labels.__getitem__)
+            note(f"Using the commonest label, {label}. --label chooses another.")
+        return label
+
     @property
     def prior(self) -> Array:
-        """(label,): how often each occurred, as a fraction."""
-        counts = np.array(list(self.labels.values()), float)
+        """(label,): how often each occurred, as a fraction.
+
+        A model with no labels counts as having one, so that few jobs need a special case for it.
+        """
+        counts = np.array([*self.labels.values()] or [1], float)
         return counts / counts.sum()
 
     def to_json(self) -> dict[str, Any]:

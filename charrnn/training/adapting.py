@@ -1,83 +1,74 @@
 """Dynamic evaluation (Krause et al., 2018): a copy of the model learns from what it has scored."""
 
-from collections.abc import Iterable, Iterator
+import functools
+
+import numpy as np
 
 from charrnn.backends.workers import Workers
 from charrnn.inference.scoring import Score, Scorer
-from charrnn.network.network import Network
-from charrnn.network.parameters import Parameters
+from charrnn.network.state import State
 from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
+from charrnn.text.reading import Reader
 from charrnn.text.spans import Batch, Spans
-from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
-from charrnn.training.adagrad import Adagrad, trained_sums
-from charrnn.training.optimizers import Optimizer
-from charrnn.training.parallel import Parallel
-from charrnn.training.step import Trainer
+from charrnn.training.step import Trainer, rehearse_step
 
 EVERY = 32  # characters between updates
 RATE = 3e-4
-ROW_RATE = 0.05  # for n-gram tables
+ROW_RATE = 0.05 / RATE  # for n-gram tables, as a multiple of that
 
 
-class AdaptingScorer:
-    """What it learns from one text, it keeps for the next."""
+class AdaptingScorer(Scorer):
+    """What it learns from one text, it keeps for the next. So it reads them one at a time."""
 
-    def __init__(self, weights: Parameters, tokenizer: Tokenizer, workers: Workers) -> None:
-        backend = workers.backend
-        self._weights, self._tokenizer, self._workers = weights.copy(backend), tokenizer, workers
-        network = Network(self._weights, backend)
-        parallel = Parallel(weights.config, workers)
-        adagrad = None
-        if tables := self._weights.tables:
-            adagrad = Adagrad(tables, workers, trained_sums(tables), ROW_RATE / RATE)
-        self._trainer = Trainer(network, Optimizer("rmsprop", network), parallel, adagrad=adagrad)
-        self._state, self._steps = network.zero_state(1), 0
+    time_steps = EVERY
 
-    def text(self, chunks: Iterable[str], window: int | None = None) -> Score:
-        total = Score()
-        for piece in _pieces(self._tokenizer.options.running(chunks), window):
-            if not total.characters:
-                total = Scorer(self._weights, self._tokenizer, self._workers).text([piece[0]])
-                self._state[...] = 0
-            if window and total.characters % window == 0:
-                self._state[...] = 0
-            total += self._learn(piece)
-        return total
+    def files(
+        self, paths: list[str], reader: Reader, label: str | None, window: int | None
+    ) -> Score:
+        if self.predictor.tokenizer.labels and label is None and not reader.is_labelled:
+            raise UsageError(
+                "--adapt must know which label to learn. Give --label or --label-column."
+            )
+        if not self._options.boundary and (reader.is_table or reader.record_separator):
+            raise UsageError("With a model of running text, --adapt reads plain text only.")
+        return super().files(paths, reader, label, window)
 
-    def examples(self, texts: list[str], labels: Array | None = None) -> list[Score]:
-        mark, scores = self._tokenizer.options.boundary or "", []
-        for index, text in enumerate(texts):
-            self._state[...], label = 0, None if labels is None else labels[index : index + 1]
-            pieces = _pieces([mark + text + mark], None)
-            scores.append(sum((self._learn(piece, label) for piece in pieces), Score()))
-        return scores
+    def start(self, characters: int, rows: int) -> Workers:
+        predictor, rehearse = self.predictor, functools.partial(rehearse_step, "rmsprop")
+        # It goes forward and back, and packs the weights again after every few characters.
+        backend = predictor.start(6 * characters, 1, rehearse).backend
+        workers, weights = (
+            Workers(backend, predictor.hardware.threads or 1),
+            predictor.saved.weights,
+        )
+        self._trainer = Trainer(weights.copy(backend), workers, "rmsprop", row_rate=ROW_RATE)
+        if self._trainer.adagrad:
+            self._trainer.adagrad.assume_trained()
+        self._steps = 0
+        predictor.run_on(self._trainer.network, workers)
+        return workers
 
-    def _learn(self, piece: str, label: Array | None = None) -> Score:
-        """Score all but the first character, with the weights as they are. Only then update."""
-        count = len(piece) - 1
-        if not count:
-            return Score()
-        inputs, targets, *_ = Spans.of([self._tokenizer.vocabulary.encode(piece)]).batch(0, count)
-        batch = Batch(inputs, targets, real=targets != UNKNOWN, divisor=EVERY, labels=label)
-        rate = RATE * (count / EVERY) ** 0.5
-        nats = self._trainer.step(batch, self._state, rate, self._steps).nats
+    def _firsts(self, ids: Array) -> Array:
+        self._trainer.parallel.run_all(self._trainer.network.packing_jobs())
+        return super()._firsts(ids)
+
+    def _spans(self, spans: Spans, skips: Array | None = None) -> Array:
+        tallies = np.zeros((len(spans), 3))
+        for row, length in enumerate(spans.lengths):
+            state, span = self.predictor.network.zero_state(1), spans[row : row + 1]
+            for first in range(0, length, EVERY):
+                tallies[row] += self._one_row(span.batch(first, min(first + EVERY, length)), state)[
+                    0
+                ][0]
+        return tallies
+
+    def _one_row(self, batch: Batch, state: State) -> tuple[Array, State]:
+        """A step scores the batch with the weights as they are, and only then updates them."""
+        count, is_known = len(batch.targets), batch.targets != UNKNOWN
+        batch, rate = batch._replace(real=is_known, divisor=EVERY), RATE * (count / EVERY) ** 0.5
+        nats, _ = self._trainer.step(batch, state, rate, self._steps)
         self._steps += 1
-        unknown = count - int(batch.real.sum())
-        return Score(count, unknown, nats + unknown * UNKNOWN_COST)
-
-
-def _pieces(chunks: Iterable[str], window: int | None) -> Iterator[str]:
-    """Each starts with the last character of the one before, and none crosses a window's end."""
-    text, scored = "", 1
-    for chunk in chunks:
-        text, start = text + chunk, 0
-        while True:
-            count = min(EVERY, window - scored % window) if window else EVERY
-            if start + count >= len(text):
-                break
-            yield text[start : start + count + 1]
-            start, scored = start + count, scored + count
-        text = text[start:]
-    if text:
-        yield text
+        unknown = count - is_known.sum()
+        return np.array([[count, unknown, nats + unknown * UNKNOWN_COST]]), state

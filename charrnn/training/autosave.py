@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from charrnn.network.checkpoint import serialize
-from charrnn.system.errors import ResourceError
+from charrnn.network.checkpoint import Checkpoint, serialize
+from charrnn.system.errors import Note, ResourceError
 from charrnn.system.outputs import Output
-from charrnn.training.state import TrainingState
+from charrnn.training.log import RunLog
 
 HISTORY_BYTES = 400_000  # What the metadata of a checkpoint may grow by.
 # A new best is saved at once, unless the last save is fewer seconds old than this, or saving would
@@ -18,14 +18,14 @@ BEST_SAVED_AFTER, SAVING_FRACTION = 2.0, 0.01
 
 class Autosave:
     def __init__(
-        self, state: TrainingState, output: Output, note: Callable[[str], None], resumed: bool
-    ) -> None:
-        """`resumed` says that the output holds this state already."""
+        self, checkpoint: Callable[[], Checkpoint], log: RunLog, output: Output, note: Note,
+        holds_this_run: bool,
+    ) -> None:  # fmt: skip
         began = time.perf_counter()
-        output.require_space(len(serialize(state.checkpoint())) + HISTORY_BYTES)
+        output.require_space(len(serialize(checkpoint())) + HISTORY_BYTES)
         self.seconds = time.perf_counter() - began  # that a save takes
-        self.output, self._state, self._note = output, state, note
-        self.saved_step = state.log.step if resumed else None
+        self.output, self._checkpoint, self._log, self._note = output, checkpoint, log, note
+        self.saved_step = log.step if holds_this_run else None
         self._last_try, self._last_warning = time.perf_counter(), ""
 
     def is_due(self, every: float, is_best: bool) -> bool:
@@ -67,6 +67,6 @@ class Autosave:
         return f"The last good save, from step {self.saved_step:,}, stays in {self.output.path}."
 
     def _save(self) -> None:
-        if self._state.log.step:  # Untrained weights must never replace a model.
-            self.output.write(serialize(self._state.checkpoint()))
-            self.saved_step, self._last_warning = self._state.log.step, ""
+        if self._log.step:  # Untrained weights must never replace a model.
+            self.output.write(serialize(self._checkpoint()))
+            self.saved_step, self._last_warning = self._log.step, ""

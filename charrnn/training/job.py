@@ -1,58 +1,57 @@
-"""What new and resumed runs both need: their files, their text, enough memory, and threads."""
+"""One call of `train` or `compare`: what it was asked, where it runs, and how it reads its text."""
 
 import contextlib
-import statistics
-import time
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from threading import Event
 
 from charrnn.backends.backend import Backend
-from charrnn.backends.choice import load_backend
+from charrnn.backends.hardware import hardware_in
 from charrnn.backends.ranks import Ranks
-from charrnn.backends.workers import Workers
+from charrnn.network import checkpoint
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
-from charrnn.network.network import Network
-from charrnn.network.parameters import initial_parameters
-from charrnn.settings.cell_files import is_file
+from charrnn.network.parameters import miniature
+from charrnn.settings.cell_files import equations_of, is_file, require_same_cell
+from charrnn.settings.options import draw_seed
 from charrnn.settings.recipe import DEFAULTS, LABELLING, MODES, READING, Settings, text_options
-from charrnn.settings.yaml_files import Asked
 from charrnn.system.errors import UsageError
 from charrnn.system.limits import require_memory
 from charrnn.system.outputs import Output, claim
+from charrnn.system.words import flag
 from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus, load_corpus
 from charrnn.text.reading import Reader
 from charrnn.text.sources import STDIN, expand
 from charrnn.text.splitting import SPLIT
 from charrnn.text.tokenizer import Tokenizer
-from charrnn.training.imitation import ImitatingBatches
-from charrnn.training.loop import Run
-from charrnn.training.optimizers import Optimizer
-from charrnn.training.parallel import Parallel
-from charrnn.training.state import TrainingState
-from charrnn.training.step import Trainer
+from charrnn.training.step import rehearse_step
 
 WINDOW = 32  # for --train-windows without --seq-len
-MEASURING_SECONDS = 0.2
 UNSAVED = "<model>"  # what `init_from` is recorded as, if it is a Model with no file
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
-    """One call of `train` or `compare`: what it was given, and where it runs."""
-
     files: Sequence[str]
-    asked: Asked
-    base: Checkpoint | None  # the model to fine-tune, if the caller has it open already
+    asked: Settings  # the preset, the config and the options together
+    configs: list[str]  # the YAML files that were read
     reader: Reader
     stop: Event
     ranks: Ranks
+    locks: contextlib.ExitStack  # It holds the outputs until the job ends.
+    base: Checkpoint | None = None  # the model to fine-tune
+    out: str | None = None
+    force: bool = False
+    resume: str | None = None
 
-    @property
-    def saves(self) -> bool:
-        return self.ranks.leads
+    def __post_init__(self) -> None:
+        self.note = functools.cache(
+            self.reader.note
+        )  # However many runs it has, a note comes once.
+        self._equations = dict[str, str | None]()
 
     def inputs(self, files: Sequence[str], settings: Settings) -> list[str]:
         """Every file that a run reads, and so may not write. Refuses a text that is missing."""
@@ -61,23 +60,72 @@ class Job:
             raise UsageError("Standard input (-) can be read only once. Name a file for the other.")
         if STDIN in texts and self.ranks.size > 1:
             raise UsageError("Only rank 0 would get standard input (-). Name a file.")
-        expanded = expand(texts, settings.get("include", ()))
-        others = [
-            *filter(None, [settings.get("init_from")]),
-            *filter(is_file, [settings.get("cell", "")]),
-        ]
-        return [*expanded, *others, *self.asked.configs]
+        cell = settings.get("cell", "")
+        others = filter(
+            None, [settings.get("init_from"), cell if is_file(cell) else None, *self.configs]
+        )
+        return [*expand(texts, settings.get("include", ())), *others]
 
-    def claim_out(self, stack: contextlib.ExitStack, inputs: Sequence[str]) -> Output | None:
-        if self.asked.out and self.saves:
-            return stack.enter_context(claim(self.asked.out, self.asked.force, inputs))
+    def claim_out(self, inputs: Sequence[str]) -> Output | None:
+        if self.out and self.ranks.leads:
+            return self.locks.enter_context(claim(self.out, self.force, inputs))
         return None
 
     def note_if_asked_to_save(self) -> None:
-        """For a job that saves no checkpoint."""
-        if self.asked.force or "save_every" in self.asked.settings:
-            option = "--force" if self.asked.force else "--save-every"
-            self.reader.note(f"{option} has no effect, since no checkpoint is saved.")
+        """Call this in a job that saves no checkpoint."""
+        if self.force or "save_every" in self.asked:
+            option = "--force" if self.force else "--save-every"
+            self.note(f"{option} has no effect, since no checkpoint is saved.")
+
+    def read_for_new_runs(self) -> None:
+        """Read the model to fine-tune and the text, once, however many runs start from them."""
+        asked = self.asked
+        if "init_from" in asked and not self.base:
+            if asked["init_from"] == UNSAVED:
+                raise UsageError("These settings began from an unsaved model. Give --init-from.")
+            self.base = checkpoint.load(Path(asked["init_from"]))
+        self.equations(asked)  # A mistake in the cell should not wait for the text.
+        if "val_file" in asked and asked.get("val_fraction"):
+            self.note("--val-fraction has no effect, since --val-file takes its place.")
+        tokenizer = self.base.tokenizer if self.base else None
+        self.corpus = self.read_corpus(self.files, asked | self.inherited(asked), tokenizer)
+        self.ranks.require_same("text", self.corpus.digest)
+        self.ranks.require_same("model", self.base and checkpoint.digest(self.base.weights))
+        self.seed = self.ranks.agreed(asked.get("seed", draw_seed()))
+
+    def equations(self, settings: Settings) -> str | None:
+        """Each file is read once, so that all the runs of a grid have the same cell."""
+        if self.base:
+            return self.base.weights.config.equations
+        if (cell := (DEFAULTS | settings)["cell"]) not in self._equations:
+            self._equations[cell] = equations_of(cell)
+            self.ranks.require_same("cell", self._equations[cell])
+        return self._equations[cell]
+
+    def inherited(self, asked: Settings) -> Settings:
+        """The settings that the model to fine-tune fixes. Asking for others is refused."""
+        if not self.base:
+            return {}
+        config, text = self.base.weights.config, self.base.tokenizer.options
+        fixed = {key: getattr(config, key) for key in ("hidden", "layers", "embed")}
+        fixed |= {"lower": text.lower, "letters_only": text.letters_only}
+        if config.ngram_rows:
+            fixed |= {"ngrams": True, "ngram_width": config.ngram_width}
+        # Prose can go on to a list, or lines to records: that only adds a boundary.
+        is_table = asked.get("column") or asked.get("field")
+        if not any(map(asked.get, (*MODES, "record_separator"))):
+            if text.mode == "records" or (text.mode == "lines" and not is_table):
+                fixed[text.mode] = True
+            if text.record_separator:
+                fixed["record_separator"] = text.record_separator
+        require_same_cell("--init-from", asked, config)
+        for key, value in fixed.items():
+            if asked.get(key, value) != value:
+                raise UsageError(
+                    f"--init-from takes {flag(key)} from the model, where it is {value}. "
+                    f"Leave {flag(key)} out, or train from nothing."
+                )
+        return fixed | {"cell": config.cell}
 
     def read_corpus(
         self, files: Sequence[str], asked: Settings, base: Tokenizer | None, split: int = SPLIT
@@ -85,7 +133,7 @@ class Job:
         """A model that exists already, whose tokenizer is `base`, goes on reading as it did."""
         settings = DEFAULTS | asked
         reading = {key: settings[key] for key in (*READING, *LABELLING) if key in settings}
-        reader = replace(self.reader, keeps=True, **reading)
+        reader = replace(self.reader, in_memory=True, **reading)
         has_mode = any(map(settings.get, MODES))
         if reader.record_separator and settings["lines"]:
             raise UsageError("--lines and --record-separator cannot go together. Choose one.")
@@ -133,42 +181,18 @@ class Job:
         # A gradient for each thread; latest, best, two moments, two packed forms and a dropout
         # mask; and a save's two copies of four of those.
         copies = self.ranks.threads(threads) + 15
-        slabs = len(config.definition.slabs._fields)
+        slabs = config.definition.slab_count
         width = config.hidden * ((slabs + 3) * config.layers + slabs) + config.vocab_size + 32
         positions = (batches.longest + 1) * -(-batches.rows // self.ranks.size)
         size = 4 * (copies * config.count() + positions * width)
         size += 4 * 6 * config.ngram_parameters  # latest, best, and a save's two copies of both
         require_memory(size, "This run", "Lower --hidden, --layers, --batch or --seq-len.")
 
-    def parallel(self, config: ModelConfig, backend: Backend, threads: int) -> Parallel:
-        workers = Workers(backend, self.ranks.threads(threads), self.stop)
-        return Parallel(config, workers, self.ranks)
+    def load_backend(self, config: ModelConfig, settings: Settings) -> Backend:
+        """That of these settings, unless it cannot run and this job did not ask for it by name."""
 
-    def run(self, state: TrainingState, corpus: Corpus, batches: Batches, backend: Backend) -> Run:
-        log = state.log
-        self.ranks.require_same("checkpoint", (log.step, log.seconds, log.digest))
-        parallel = self.parallel(state.weights.config, backend, log.recipe.threads)
-        if log.recipe.imitation:
-            batches = ImitatingBatches(batches, corpus.train, log.recipe.imitation, log.recipe.seed)
-        return Run(state, corpus, batches, parallel)
+        def rehearse(backend: Backend) -> None:
+            rehearse_step(settings["optimizer"], miniature(config, backend), backend)
 
-    def measure_speed(
-        self, config: ModelConfig, batches: Batches, backend_name: str, precision: str, threads: int
-    ) -> float:
-        """Characters a second, from the first few steps of a throwaway model."""
-        self.require_memory(config, batches, threads)
-        backend = load_backend(backend_name, self.reader.note, precision)
-        parallel = replace(self, stop=Event()).parallel(config, backend, threads)
-        weights = initial_parameters(config, seed=0).copy(backend)
-        speeds, spent = list[float](), 0.0
-        with parallel.workers:
-            network = Network(weights, backend)
-            trainer = Trainer(network, Optimizer("adamw", network), parallel)
-            carry = network.zero_state(batches.rows)
-            while spent < MEASURING_SECONDS:
-                start, batch = time.perf_counter(), batches.at(len(speeds))
-                trainer.step(batch, carry, rate=0.0, step=0)
-                seconds = parallel.agreed(time.perf_counter() - start)
-                spent += seconds if speeds else 0  # The first step may have had to compile.
-                speeds.append(batch.characters / seconds)
-        return statistics.median(speeds[1:])
+        chosen = settings["backend"], settings["precision"]
+        return hardware_in(self.asked).load(*chosen, rehearse, self.note)

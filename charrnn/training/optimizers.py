@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from charrnn.backends.backend import Backend
 from charrnn.backends.primitives import each
-from charrnn.network.network import Network
+from charrnn.network.parameters import Parameters
 from charrnn.system.arrays import Array
 
 BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-8
@@ -61,19 +62,18 @@ MOMENTS = {"adamw": 2, "sgd": 0, "rmsprop": 1}  # running averages kept for each
 
 class Optimizer:
     def __init__(
-        self, name: str, network: Network, weight_decay: float = 0.0, moments: Array | None = None
+        self, name: str, weights: Parameters, backend: Backend, weight_decay: float
     ) -> None:
-        """`moments` are those to go on from. They are updated in place, as the weights are."""
-        self._kernel, self._weights = network.backend.compile(KERNELS[name]), network.weights
-        if moments is None:
-            moments = network.backend.zeros(MOMENTS[name], network.config.count())
-        self._weight_decay, self._moments = weight_decay, moments
-        self.update(slice(0, 0), self._weights.flat, 1.0, 0.0, 0)  # Compile now, not in an update.
+        self._kernel, self._weights = backend.compile(KERNELS[name]), weights
+        self._weight_decay, self.moments = (
+            weight_decay,
+            backend.zeros(MOMENTS[name], len(weights.flat)),
+        )
 
     def update(self, part: slice, gradient: Array, scale: float, rate: float, step: int) -> None:
         """Only matrices decay, not biases. `step` counts from 0."""
         matrices = slice(part.start, min(part.stop, self._weights.matrices))
         biases = slice(max(part.start, self._weights.matrices), part.stop)
         for own, decay in ((matrices, self._weight_decay), (biases, 0.0)):
-            buffers = self._weights.flat[own], gradient[own], self._moments[:, own]
+            buffers = self._weights.flat[own], gradient[own], self.moments[:, own]
             self._kernel(*buffers, scale, rate, decay, step + 1)

@@ -1,26 +1,24 @@
 """Going on with a saved run."""
 
-import contextlib
 import math
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from charrnn.backends.choice import backend_for, load_backend
+from charrnn.backends.hardware import hardware_in
 from charrnn.network import checkpoint
 from charrnn.settings.cell_files import require_same_cell
-from charrnn.settings.options import flag
 from charrnn.settings.recipe import BUDGETS, LABELLING, READING, Recipe, Settings, layered
-from charrnn.system.errors import CheckpointError, TextError, UsageError, working_folder
+from charrnn.system.errors import CheckpointError, Note, TextError, UsageError, working_folder
 from charrnn.system.outputs import claim
+from charrnn.system.words import first_few, flag
 from charrnn.text.batches import make_batches
 from charrnn.text.sources import INLINE, STDIN, shown_name
-from charrnn.training.autosave import Autosave
 from charrnn.training.job import UNSAVED, Job
-from charrnn.training.loop import Run
-from charrnn.training.state import RunLog, TrainingState
+from charrnn.training.log import RunLog
+from charrnn.training.run import Run
 
 # These say how long, where and from which bytes a run goes on, not what it learns.
 FREE_ON_RESUME = (
@@ -29,66 +27,67 @@ FREE_ON_RESUME = (
 )  # fmt: skip
 
 
-@contextlib.contextmanager
-def resumed_run(job: Job, path: Path) -> Iterator[Run]:
-    """Updates `path` in place, unless the job names another output."""
-    out, asked, output = job.asked.out, job.asked.settings, None
-    same = out and os.path.exists(out) and os.path.exists(path) and path.samefile(out)
-    in_place = job.saves and bool(not out or same)
-    with contextlib.ExitStack() as stack:
-        if in_place and os.path.isfile(path):  # Locked first, so that no other run updates it.
-            output = stack.enter_context(claim(str(path), force=True))
-        saved = checkpoint.load(path, with_state=True)
-        if saved.training is None or not saved.state:
-            raise CheckpointError(
-                f"{path} holds weights but no training state. Train on from it with --init-from."
-            )
-        log = RunLog.from_json(saved.training, path)
-        require_same_cell("--resume", asked, saved.weights.config)
-        settings = _continued(log, asked, job.reader.note)
-        backend = load_backend(settings["backend"], job.reader.note, settings["precision"])
-        state = TrainingState.resumed(log, saved, path, backend)
-        del saved  # It is as large as the state.
+def resumed_run(job: Job, path: Path) -> Run:
+    """It updates `path` in place, unless the job names another output."""
+    out, output = job.out, None
+    is_same = out and os.path.exists(out) and os.path.exists(path) and path.samefile(out)
+    in_place = job.ranks.leads and bool(not out or is_same)
+    if in_place and os.path.isfile(path):  # It is locked first, so that no other run updates it.
+        output = job.locks.enter_context(claim(str(path), force=True))
+    saved = checkpoint.load(path, with_state=True)
+    if not saved.state or not (log := RunLog.of(saved)):
+        raise CheckpointError(
+            f"{path} holds weights but no training state. Train on from it with --init-from."
+        )
+    config, tokenizer = saved.weights.config, saved.tokenizer
+    with checkpoint.checking(path):
+        planned = log.recipe.model_config(tokenizer, config.equations)
+        if replace(planned, ngram_rows=config.ngram_rows) != config:
+            raise ValueError("its training state disagrees with its metadata")
+    require_same_cell("--resume", job.asked, config)
+    settings = _continued(log, job.asked, job.note)
 
-        for texts, val_file in _places(log, job.files, asked):
-            settings |= {"val_file": val_file} if val_file else {}
-            inputs = job.inputs(texts, settings)
-            corpus = job.read_corpus(texts, settings, state.tokenizer, log.split)
-            # Reading the text again has counted its labels again.
-            same_labels = corpus.tokenizer.labels.keys() == state.tokenizer.labels.keys()
-            tokenizer = replace(corpus.tokenizer, labels=state.tokenizer.labels)
-            if corpus.digest() == log.digest and same_labels and tokenizer == state.tokenizer:
-                corpus = replace(corpus, tokenizer=tokenizer)
-                break
-        else:
-            raise UsageError(
-                f"{', '.join(map(shown_name, texts[:3]))} is not the text that {path} was being "
-                "trained on. Give the same files in the same order, or use --init-from for new "
-                "text."
-            )
-        output = output or job.claim_out(stack, inputs)
-        log.files, log.folder = list(map(str, texts)), working_folder()
-        rate_rises = log.change_recipe(Recipe(**settings))
-        if log.is_out_of_patience:
-            job.reader.note(
-                f"This run takes no more steps: it has used up --patience {log.recipe.patience}. "
-                "To go on, give a larger one."
-            )
-        elif rate_rises:
-            job.reader.note(
-                "The rate had fallen for the old budget. It warms up again until step "
-                f"{log.step + log.second_warmup:,}, so the loss will rise before it falls."
-            )
-        r = log.recipe
-        batches = make_batches(corpus, r.batch, r.seq_len, r.seed, r.negatives or 0)
-        job.require_memory(state.weights.config, batches, log.recipe.threads)
-        run = job.run(state, corpus, batches, backend)
-        if output:
-            run.autosave = Autosave(state, output, job.reader.note, resumed=in_place)
-        yield run
+    for texts, val_file in _places(log, job.files, job.asked):
+        settings |= {"val_file": val_file} if val_file else {}
+        inputs = job.inputs(texts, settings)
+        corpus = job.read_corpus(texts, settings, tokenizer, log.split)
+        # Reading the text again has counted its labels again, so only their names must agree.
+        found = corpus.tokenizer
+        is_alike = replace(found, labels=tokenizer.labels) == tokenizer
+        if (
+            corpus.digest == log.digest
+            and is_alike
+            and found.labels.keys() == tokenizer.labels.keys()
+        ):
+            corpus = replace(corpus, tokenizer=tokenizer)
+            break
+    else:
+        raise UsageError(
+            f"{first_few(list(map(shown_name, texts)), 3)} is not the text that {path} was being "
+            "trained on. Give the same files in the same order, or use --init-from for new text."
+        )
+    output = output or job.claim_out(inputs)
+    log.files, log.folder = list(map(str, texts)), working_folder()
+    rate_rises = log.change_recipe(recipe := Recipe(**settings))
+    if log.is_out_of_patience:
+        job.note(
+            f"This run takes no more steps: it has used up --patience {recipe.patience}. "
+            "To go on, give a larger one."
+        )
+    elif rate_rises:
+        job.note(
+            "The rate had fallen for the old budget. It warms up again until step "
+            f"{log.step + log.second_warmup:,}, so the loss will rise before it falls."
+        )
+    batches = make_batches(corpus, recipe.batch, recipe.seq_len, recipe.seed, recipe.negatives or 0)
+    job.require_memory(config, batches, recipe.threads)
+    run = Run(job, corpus, batches, log, saved)
+    if output:
+        run.save_to(output, holds_this_run=in_place)
+    return run
 
 
-def _continued(log: RunLog, asked: Settings, note: Callable[[str], None]) -> Settings:
+def _continued(log: RunLog, asked: Settings, note: Note) -> Settings:
     stored = log.recipe.settings()
     if asked.get("init_from") == UNSAVED:
         raise UsageError("A run goes on from its own weights. Leave out --init-from or --resume.")
@@ -106,7 +105,7 @@ def _continued(log: RunLog, asked: Settings, note: Callable[[str], None]) -> Set
         if changes.get(key) == "auto":
             del changes[key]
     settings = layered(stored, changes)
-    backend_for(settings["backend"], 0, 0, settings["precision"])  # It refuses a conflict.
+    settings["backend"] = hardware_in(settings).backend_for(0, 0)  # It refuses a conflict.
     if settings["precision"] != stored["precision"] and "precision" not in changes:
         note("The run goes on in float32, since the numpy backend has no mixed precision.")
     total = Recipe(**settings).total_steps(log.steps_per_epoch)

@@ -55,6 +55,17 @@ class Chart(NamedTuple):
         return ticks(low, min(high, max(self.top, low)))
 
 
+def loss_chart(curves: dict[str, Any]) -> Chart:
+    """From the curves of a run."""
+    steps, losses = curves["step"], curves["train_loss"]
+    lines = [Line("training", steps, losses, 0)]
+    if curves["val_step"]:
+        lines.insert(0, Line("validation", curves["val_step"], curves["val_loss"], 1))
+    # The first few steps start far above the rest, and would squash them.
+    top = max([*losses[len(steps) // 30 :], *curves["val_loss"]])
+    return Chart("Loss, in nats a character", "step", lines, top=top)
+
+
 def ticks(low: float, high: float) -> list[tuple[float, str]]:
     rough = (high - low) / 5 or abs(high) / 5 or 1
     stride = min(

@@ -21,7 +21,7 @@ function labelIds(label) {
   return [id];
 }
 
-const logPrior = id => id === null ? 0 : Math.log(MODEL.prior[id]);
+const logPrior = id => Math.log(MODEL.prior[id ?? 0]);
 
 /** Reads the last example of a prefix. With `isScored`, the reading adds up its `nats`. */
 function* readPrefix(prefix, label, isScored = false) {
@@ -85,8 +85,8 @@ function* sampling({ prefix = "", length, temperature, topK, topP, stop, label, 
   if (!(Number.isFinite(topP) && topP > 0 && topP <= 1)) throw new RangeError("topP must be above 0, and at most 1.");
   const stops = [stop ?? []].flat().map(text => applyOptions(clean(text, "stop")));
   if (!stops.every(Boolean)) throw new RangeError("stop needs some text to stop at.");
-  const random = randomFrom(seed), ids = labelIds(label), start = asPrefix(prefix);
-  const reading = yield* readPrefix(start, ids.length > 1 ? draw(MODEL.prior, random) : ids[0]);
+  const random = randomFrom(seed), start = asPrefix(prefix), weighed = yield* readUnderEach(start, label);
+  const { reading } = weighed[weighed.length > 1 ? draw(weighed.map(({ share }) => share), random) : 0];
   const reach = Math.max(0, ...stops.map(text => text.length));
   let written = "", tail = "";
   for (let count = 0; count < length; count++) {

@@ -105,7 +105,7 @@ function firstProducts(embedding, id) {
 /** One text being read, from the zero state, under one label's id or null. */
 class Reading {
   constructor(label) {
-    const slabs = () => Object.fromEntries(MODEL.slabs.map(name => [name, new Float32Array(HIDDEN)]));
+    const slabs = () => Array.from({ length: MODEL.slabs }, () => new Float32Array(HIDDEN));
     [this.now, this.before] = [LAYERS.map(slabs), LAYERS.map(slabs)];
     this.logits = new Float32Array(SYMBOLS.length);
     Object.assign(this, { label, ngrams: [], nats: 0 });
@@ -117,16 +117,14 @@ class Reading {
     this.ngrams = [0, ...this.ngrams].map(ngram => longer(ngram, id)).filter(Boolean);
     let x;
     LAYERS.forEach(([W, U, b], layer) => {
-      const now = this.now[layer], sums = Object.values(now);
-      for (let slab = 0; slab < Math.max(W.length, MODEL.biases); slab++) {
-        if (slab < MODEL.biases) sums[slab].set(b[slab]); else sums[slab].fill(0);
-      }
+      const now = this.now[layer];
       W.forEach((matrix, slab) => {
-        if (layer > 0) return multiplyAdd(x, matrix, sums[slab]);
-        addInto(sums[slab], firstProducts("embedding", id)[slab]);
-        if (this.label !== null) addInto(sums[slab], firstProducts("label_embedding", this.label)[slab]);
+        if (MODEL.biases) now[slab].set(b[slab]); else now[slab].fill(0);
+        if (layer > 0) return multiplyAdd(x, matrix, now[slab]);
+        addInto(now[slab], firstProducts("embedding", id)[slab]);
+        if (this.label !== null) addInto(now[slab], firstProducts("label_embedding", this.label)[slab]);
       });
-      if (layer === 0) for (const n of this.ngrams) addInto(sums[MODEL.candidate], WEIGHTS["ngrams.rows"](n));
+      if (layer === 0) for (const n of this.ngrams) addInto(now[MODEL.candidate], WEIGHTS["ngrams.rows"](n));
       step(U, b, now, this.before[layer]);
       x = now[MODEL.output];
     });

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from charrnn.analysis import gradient_flow as module
-from charrnn.analysis.gates import half_lives, read_gates, saturation
+from charrnn.analysis.gates import longest_memory, read_gates, saturation
 from charrnn.analysis.gradient_flow import gradient_flow
-from charrnn.cells import CELLS
+from charrnn.cells import STANDARD, cell_for
+from charrnn.network.checkpoint import Checkpoint
 from charrnn.text.tokenizer import TextOptions
 from tests import oracle
 from tests.support import random_model
@@ -19,7 +20,7 @@ def top_layer_steps(model, text):
     return [s[top - 1, 0] for s in states[1:]], [(s[top, 0], s[top, -1]) for s in states]
 
 
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("cell", STANDARD)
 def test_the_true_gradient_matches_finite_differences(cell, monkeypatch):
     monkeypatch.setattr(module, "TAPE_FLOATS", 100)  # So that the Jacobian comes in several parts.
     model, span = random_model(cell=cell), 4
@@ -37,15 +38,17 @@ def test_the_true_gradient_matches_finite_differences(cell, monkeypatch):
 
     ends = range(span + 1, len(TEXT) + 1)
     expected = [np.mean([norm(t, k) for t in ends]) for k in range(span + 1)]
-    np.testing.assert_allclose(gradient_flow(*model, TEXT, span).gradient, expected, rtol=1e-6)
+    np.testing.assert_allclose(
+        gradient_flow(Checkpoint(*model), TEXT, span).gradient, expected, rtol=1e-6
+    )
 
 
 def test_the_direct_path_is_the_product_of_keep_gates():
     model = random_model()
-    z = read_gates(*model, TEXT).layers[-1]["z"]
+    z = read_gates(Checkpoint(*model), TEXT).layers[-1]["z"]
     expected = [np.mean([z[t - k : t].prod(axis=0) for t in range(4, 9)]) for k in range(4)]
-    np.testing.assert_allclose(gradient_flow(*model, TEXT, 3).direct_path, expected)
-    assert gradient_flow(*random_model(cell="rnn"), TEXT, 3).direct_path is None
+    np.testing.assert_allclose(gradient_flow(Checkpoint(*model), TEXT, 3).direct_path, expected)
+    assert gradient_flow(Checkpoint(*random_model(cell="rnn")), TEXT, 3).direct_path is None
 
 
 @pytest.mark.parametrize(
@@ -54,14 +57,14 @@ def test_the_direct_path_is_the_product_of_keep_gates():
 def test_the_radius_and_singular_value_are_of_the_candidates_matrix(cell, index):
     model = random_model(cell=cell, hidden=2, layers=1)
     model.weights["layers.0.U"][index] = [[0, 4], [0.25, 0]]
-    result = gradient_flow(*model, TEXT, 1)
+    result = gradient_flow(Checkpoint(*model), TEXT, 1)
     assert result.spectral_radius + result.singular_value == pytest.approx([1, 4])
 
 
 @pytest.mark.parametrize("mode", ["text", "lines"])
 def test_gates_stand_under_their_own_characters(mode):
     model, given = random_model(text=TextOptions(mode), layers=1), "\n" * (mode == "lines")
-    trace, encode = read_gates(*model, "abca"), model.vocabulary.encode
+    trace, encode = read_gates(Checkpoint(*model), "abca"), model.vocabulary.encode
     z, n, h = (trace.layers[0][name] for name in "znh")
     np.testing.assert_allclose(h[1:], z[1:] * h[:-1] + (1 - z[1:]) * n[1:])
     logits, state = oracle.run(model.weights, encode(given + "abca"))
@@ -76,14 +79,20 @@ def test_gates_stand_under_their_own_characters(mode):
 def test_each_example_starts_from_the_zero_state(mode, between):
     options = TextOptions(mode)
     model = random_model("\n\r abcd", options)
-    both, alone = (read_gates(*model, options.prefix(t)) for t in (f"abc{between}dab", "dab"))
+    both, alone = (
+        read_gates(Checkpoint(*model), options.prefix(t)) for t in (f"abc{between}dab", "dab")
+    )
     np.testing.assert_allclose(both.surprise[-3:], alone.surprise)
     np.testing.assert_allclose(both.layers[1]["h"][-3:], alone.layers[1]["h"])
-    twice, once = (gradient_flow(*model, options.prefix(f"abcd{between}" * n), 3) for n in (2, 1))
+    twice, once = (
+        gradient_flow(Checkpoint(*model), options.prefix(f"abcd{between}" * n), 3) for n in (2, 1)
+    )
     np.testing.assert_allclose(twice.gradient, once.gradient)
 
 
 def test_saturation_and_half_lives():
     gate = np.array([[0.5, 0.05, 1.0, 0.0], [0.5, 0.95, 1.0, 0.5]])
-    assert saturation(gate) == (2 / 8, 3 / 8)
-    assert half_lives(gate)[[0, 2, 3]].tolist() == [1, np.inf, 0]
+    assert saturation(gate) == {"shut": 2 / 8, "open": 3 / 8}
+    units = longest_memory(cell_for("gru", None), {"z": gate})
+    assert [one["unit"] for one in units] == [2, 0, 1, 3]
+    assert [units[n]["half_life"] for n in (0, 1, 3)] == [np.inf, pytest.approx(1), 0]

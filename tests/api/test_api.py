@@ -12,6 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import charrnn
+from charrnn.api.model import checkpoint_of
 from tests.support import CORPORA, ROOT, SMALL, TINY, same_tensors
 
 DOCS = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
@@ -170,7 +171,7 @@ def test_mistakes_raise_the_packages_own_errors_at_once(model):
 
 
 def test_a_callers_floating_point_traps_do_not_reach_in(model):
-    model._weights["output.b"][1] = -1000
+    checkpoint_of(model).weights["output.b"][1] = -1000
     with np.errstate(all="raise"):
         assert model.score("ab").loss and model.score_lines(["ab"]) and model.gates("ab")
         assert model.next("a") and model.sample(top_k=3) and model.sample(temperature=1e-40)

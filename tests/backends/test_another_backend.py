@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from charrnn.backends.backend import NumpyBackend
+from charrnn.backends.backend import Backend
 from charrnn.backends.workers import Workers
-from tests.support import random_batch, random_weights, trainer_for
+from tests.support import random_batch, random_weights, stepped, trainer_for
 
 
 class Guarded(np.ndarray):
@@ -37,10 +37,10 @@ def opened(function):
     return call
 
 
-class GuardedBackend(NumpyBackend):
-    matmul = opened(NumpyBackend.matmul)
-    sum_rows = opened(NumpyBackend.sum_rows)
-    sum_squares = opened(NumpyBackend.sum_squares)
+class GuardedBackend(Backend):
+    matmul = opened(Backend.matmul)
+    sum_rows = opened(Backend.sum_rows)
+    sum_squares = opened(Backend.sum_squares)
 
     def zeros(self, *shape):
         return super().zeros(*shape).view(Guarded)
@@ -52,11 +52,11 @@ class GuardedBackend(NumpyBackend):
 @pytest.mark.parametrize("embed", [0, 3])
 def test_a_step_runs_on_a_backend_with_arrays_of_its_own(embed):
     results, Guarded.products = [], 0
-    for backend in (NumpyBackend(), GuardedBackend()):
+    for backend in (Backend(), GuardedBackend()):
         weights = random_weights("lstm", embed=embed).copy(backend)
         with Workers(backend, 1) as workers:
             trainer = trainer_for(weights, workers, dropout=(0.2, 0.2))
-            trainer.step(random_batch(5, 4, 7), trainer.network.zero_state(4), 0.1, 0)
+            stepped(trainer, random_batch(5, 4, 7), rate=0.1)
         results.append(np.asarray(weights.flat))
     np.testing.assert_array_equal(*results)
     assert Guarded.products > 80

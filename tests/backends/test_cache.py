@@ -10,8 +10,8 @@ import pytest
 from numba import config
 from numba.core import caching
 
-from charrnn.backends.choice import COMPILING
 from charrnn.backends.compiled import cache, kernels
+from charrnn.backends.compiled.kernels import COMPILING, COMPILING_AGAIN
 from charrnn.backends.primitives import each
 from tests.support import ROOT, TINY, finish, spawn
 
@@ -47,7 +47,7 @@ def build(compiled, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_closures_over_different_rules_never_share_code(build):
     results = [build(rule) for rule in (doubled, halved, doubled, halved)]
-    assert results == [(8, [True]), (2, [True]), (8, []), (2, [])]
+    assert results == [(8, [COMPILING]), (2, [COMPILING]), (8, []), (2, [])]
 
 
 @pytest.mark.parametrize("pattern", ["*.nbc", "*.nbi", "*.sha256"])
@@ -57,14 +57,14 @@ def test_a_damaged_cache_is_rebuilt(build, tmp_path, pattern, damage):
     build(doubled)
     [path] = tmp_path.rglob(pattern)
     path.write_bytes(damage(path.read_bytes()))
-    assert [build(doubled), build(doubled)] == [(8, [True]), (8, [])]
+    assert [build(doubled), build(doubled)] == [(8, [COMPILING]), (8, [])]
 
 
 def test_with_no_folder_to_write_to_it_says_that_nothing_is_kept(build, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path / "file"))
-    assert [build(doubled), build(doubled)] == [(8, [False]), (8, [False])]
-    assert "kept" not in COMPILING[False]
+    assert [build(doubled), build(doubled)] == [(8, [COMPILING_AGAIN]), (8, [COMPILING_AGAIN])]
+    assert "kept" not in COMPILING_AGAIN
 
 
 def test_the_cache_is_outside_the_package(compiled, monkeypatch):
@@ -108,7 +108,7 @@ def test_a_full_disk_does_not_stop_compiling(build, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(caching.IndexDataCacheFile, "save", refuse)
-    assert build(halved) == (2, [True, False])
+    assert build(halved) == (2, [COMPILING, COMPILING_AGAIN])
 
 
 @pytest.mark.parametrize("kind", [float, np.float32, np.atleast_1d])

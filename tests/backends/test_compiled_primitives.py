@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from charrnn.backends.primitives import each, look_up_add, matmul, matmul_add, repeat_row, sum_by_id
+from charrnn.backends.primitives import each, look_up_add, matmul, matmul_add, sum_by_id
 from charrnn.cells.rnn import squash
+from charrnn.network.linear import same
 
 GUARD = 12345.0
 
@@ -37,7 +38,7 @@ def scatter(x, ids, out):
 
 
 def repeat(row, out):
-    repeat_row(row, out)
+    each(same, (row,), (out,))
 
 
 def packed(backend, weights):
@@ -113,7 +114,7 @@ def test_look_up_add_adds_rows_and_refuses_an_id_past_the_table(compiled):
         compiled.compile(gather)(table, ids + 1, out)
 
 
-def test_repeat_row_fills_every_row_and_stays_in_bounds(compiled):
+def test_one_row_as_an_input_fills_every_row_and_stays_in_bounds(compiled):
     (row, _), (out, untouched) = guarded(19), guarded(6, 19)
     compiled.compile(repeat)(row, out)
     assert (out == row).all() and untouched()

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from charrnn.backends.choice import load_backend
+from charrnn.backends.hardware import compiled_backend
 from tests.backends.test_compiled_primitives import guarded, multiply_and_add, packed
 
 pytestmark = pytest.mark.slow
@@ -14,7 +14,7 @@ SIZES = [*itertools.product([1, 5, 9, 33, 70], [1, 2, 7, 64], [1, 17, 32, 66]), 
 
 @pytest.fixture(scope="module")
 def mixed():
-    return load_backend("compiled", precision="mixed")
+    return compiled_backend("mixed")
 
 
 def rounded(x):

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from charrnn import Model
-from charrnn.backends.backend import NumpyBackend
-from charrnn.backends.choice import backend_for, threads_for
+from charrnn.backends.backend import Backend
 from charrnn.backends.compiled.denormals import IS_X86
+from charrnn.backends.hardware import Hardware, threads_for
 from charrnn.backends.workers import Workers, split
+from charrnn.inference.predictor import Predictor
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.system.errors import Stopped
 from charrnn.system.limits import usable_cores
@@ -29,14 +29,14 @@ def test_a_stop_does_not_wait_for_running_work():
         release.wait(20)
         finished.set()
 
-    with Workers(NumpyBackend(), 1) as workers, pytest.raises(Stopped):
+    with Workers(Backend(), 1) as workers, pytest.raises(Stopped):
         workers.map(work, [0])
     assert not finished.is_set()
     release.set()
 
 
 def test_an_error_in_a_thread_reaches_the_caller():
-    with Workers(NumpyBackend(), 2) as workers, pytest.raises(ZeroDivisionError):
+    with Workers(Backend(), 2) as workers, pytest.raises(ZeroDivisionError):
         workers.map(lambda x: 1 / x, [1, 0])
 
 
@@ -69,13 +69,13 @@ def test_threads_respect_affinity():
 
 
 def test_a_wide_batch_stays_on_numpy_where_one_stream_would_compile():
-    model = Model(Checkpoint(*random_model(hidden=256, layers=1, embed=64)), None, print)
+    predictor = Predictor(Checkpoint(*random_model(hidden=256, layers=1, embed=64)), Hardware())
     for rows, backend in ((1024, "numpy"), (1, "compiled")):
-        assert model._workers(200_000, rows, "auto", 1).backend.name == backend
+        assert predictor.start(200_000, rows).backend.name == backend
 
 
 def test_small_jobs_get_numpy_and_one_thread():
-    assert backend_for("auto", 5e7, 200) == "numpy"
-    assert backend_for("auto", 1e12, 200) == "compiled"
-    assert backend_for("numpy", 1e12, 200) == "numpy"
+    assert Hardware().backend_for(5e7, 200) == "numpy"
+    assert Hardware().backend_for(1e12, 200) == "compiled"
+    assert Hardware("numpy").backend_for(1e12, 200) == "numpy"
     assert threads_for("compiled", 2000, 4, 16) == 1

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from charrnn.backends.backend import NumpyBackend, Scratch
-from charrnn.backends.choice import load_backend
+from charrnn.backends.backend import Backend, Scratch
+from charrnn.backends.hardware import compiled_backend
 from charrnn.backends.workers import Workers
 from charrnn.network.network import Network
-from tests.support import random_batch, random_weights, trainer_for
+from charrnn.network.state import State
+from tests.support import random_batch, random_weights, stepped, trainer_for
 
 pytestmark = pytest.mark.slow
 
@@ -58,7 +59,7 @@ def peer_of(weights):
 @pytest.mark.parametrize("cell", PEERS)
 @pytest.mark.parametrize(("backend", "tolerance"), [("float64", 1e-9), ("compiled", 2e-5)])
 def test_outputs_gradients_and_ten_clipped_adamw_steps(cell, backend, tolerance):
-    backend = NumpyBackend("f8") if backend == "float64" else load_backend(backend)
+    backend = Backend("f8") if backend == "float64" else compiled_backend()
     weights = random_weights(cell, VOCAB, HIDDEN, 2, EMBED, backend.dtype)
     peer = peer_of(weights)
     groups = [
@@ -84,8 +85,10 @@ def test_outputs_gradients_and_ten_clipped_adamw_steps(cell, backend, tolerance)
             loss.backward()
 
             network = Network(weights, backend)
-            close(network.forward(batch.inputs, state, Scratch(backend)).logits, logits)
-            gradient = trainer.step(batch, state, 0.01, step)
+            close(
+                network.forward(batch.inputs, State.start(state), Scratch(backend)).logits, logits
+            )
+            gradient = stepped(trainer, batch, state, 0.01, step)
             close(gradient.nats / (TIME * ROWS), loss)
             ours = weights.copy(backend)
             ours.flat[:] = gradient.flat

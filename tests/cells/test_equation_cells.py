@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from charrnn import UsageError
 from charrnn.analysis.gradient_check import gradient_errors
-from charrnn.backends.backend import NumpyBackend, Scratch
-from charrnn.cells import BUILT_IN, CELLS
+from charrnn.backends.backend import Backend, Scratch
+from charrnn.cells import BUILT_IN, HAND_WRITTEN
 from charrnn.cells.equations import graph
 from charrnn.cells.equations.derivatives import derivatives
 from charrnn.cells.equations.kernels import write_kernels
@@ -23,7 +23,7 @@ from charrnn.settings.cell_files import read_equations
 from tests import oracle
 from tests.support import random_batch
 
-EXACT = NumpyBackend("f8")
+EXACT = Backend("f8")
 # Each keeps its value, and its derivative, in bounds.
 FORMS = [
     "({} + {})", "({} - {})", "({} + {} - {})", "({} * tanh({}))", "({} / (2 + tanh({})))", "(-{})",
@@ -116,9 +116,9 @@ def test_a_random_cell_computes_its_equations_and_their_gradients(text):
 @settings(max_examples=3, phases=[Phase.generate])  # Shrinking would compile for minutes.
 @given(text=cells().filter(lambda text: len(text) > 200))
 def test_a_random_cell_is_the_same_on_both_backends(text):
-    from charrnn.backends.choice import load_backend
+    from charrnn.backends.hardware import compiled_backend
 
-    assert_backends_agree(text, load_backend("compiled"))
+    assert_backends_agree(text, compiled_backend())
 
 
 @pytest.mark.parametrize("text", ODD)
@@ -132,12 +132,15 @@ def test_every_function_is_the_same_on_both_backends(compiled):
     assert_backends_agree(text + "h = k * norm(sqrt(c_prev + n))", compiled)
 
 
-@pytest.mark.parametrize("name", CELLS)
+@pytest.mark.parametrize("name", HAND_WRITTEN)
 @pytest.mark.parametrize("embed", [0, 3])
 def test_the_equations_of_a_hand_written_cell_give_its_gradients(name, embed):
     written = weights_for(read_equations(name), embed=embed)
     by_hand = Parameters(ModelConfig(name, 7, 3, 2, embed), EXACT)
-    assert written.config.definition.parameter_names() == CELLS[name].parameter_names()
+    for letter in "WUb":
+        assert getattr(written.config.definition, letter) == getattr(
+            by_hand.config.definition, letter
+        )
     by_hand.flat[:] = written.flat
     np.testing.assert_allclose(
         step(written, EXACT)[2].flat, step(by_hand, EXACT)[2].flat, atol=1e-14
@@ -146,8 +149,8 @@ def test_the_equations_of_a_hand_written_cell_give_its_gradients(name, embed):
 
 @pytest.mark.parametrize("name", ["gru", "lstm"])
 def test_equations_take_no_more_slabs_than_the_hand_written_cell(name):
-    slabs = weights_for(read_equations(name)).config.definition.slabs
-    assert len(slabs._fields) == len(CELLS[name].slabs._fields)
+    written = weights_for(read_equations(name)).config.definition
+    assert written.slab_count == HAND_WRITTEN[name].slab_count
 
 
 @pytest.mark.parametrize("text", [*map(read_equations, BUILT_IN), *ODD[1:]])

@@ -1,27 +1,29 @@
 import numpy as np
 import pytest
 
-from charrnn.backends.backend import NumpyBackend, Scratch
-from charrnn.cells import CELLS
+from charrnn.backends.backend import Backend, Scratch
+from charrnn.cells import STANDARD, cell_for
 from charrnn.network.loss import cross_entropy
 from charrnn.network.network import Network
 from charrnn.network.parameters import Parameters
+from charrnn.network.state import State
 from tests import oracle
 from tests.support import random_batch, random_weights
 
-every_cell = pytest.mark.parametrize("cell", CELLS)
+every_cell = pytest.mark.parametrize("cell", STANDARD)
 both_inputs = pytest.mark.parametrize("embed", [0, 3], ids=["one-hot", "embedding"])
 
 
-EXACT = NumpyBackend("f8")
+EXACT = Backend("f8")
 
 
 def forward(weights, ids, state, masks=None, U_masks=None):
     network = Network(weights, EXACT)
-    network.U_masks = U_masks
-    for job in network.packing_jobs():
-        job()
-    return network, network.forward(ids, state, Scratch(EXACT), masks)
+    if U_masks is not None:
+        network.layers.U_masks = U_masks
+        network.layers.U.stacks = list(U_masks * network.layers.U.stacks)
+    trace = network.forward(ids, State.start(state), Scratch(EXACT), masks)
+    return network, trace._replace(state=trace.state.slabs)
 
 
 def random_state(weights, rows):
@@ -59,7 +61,7 @@ def test_every_gradient_matches_finite_differences(cell, embed, dropout):
     _, d_logits = cross_entropy(EXACT, trace.logits, batch)
     gradients = Parameters(weights.config, EXACT)
     gradients.flat[:] = np.nan  # The backward pass must set every one.
-    d_state = network.backward(trace, d_logits, gradients, Scratch(EXACT)).d_state
+    d_state = network.backward(trace, d_logits, gradients, Scratch(EXACT))
 
     for values, claimed in ((weights.flat, gradients.flat), (state.reshape(-1), d_state.ravel())):
         measured = np.empty_like(claimed)
@@ -101,11 +103,11 @@ def test_gru_resets_before_the_product_and_gru_reset_after_does_not():
     np.testing.assert_allclose(results["gru-reset-after"], [0, np.tanh(0.3)], atol=1e-12)
 
 
-@pytest.mark.parametrize("cell", [name for name, cell in CELLS.items() if cell.keep])
+@pytest.mark.parametrize("cell", [name for name in STANDARD if cell_for(name, None).keep])
 def test_a_keep_gate_at_one_keeps_the_state(cell):
     weights = random_weights(cell, layers=1)
     b = weights.layer(0)[2]
-    b[CELLS[cell].biases.index(CELLS[cell].keep)] = 100
+    b[cell_for(cell, None).keep_bias[0]] = 100
     if cell == "lstm":
         b[0] = -100  # Its input gate is separate.
     state = random_state(weights, 2)

@@ -4,11 +4,15 @@ import csv
 import io
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 import charrnn
-from charrnn.analysis.accuracy import Accuracy
+from charrnn.analysis.accuracy import measure
+from charrnn.inference.classifying import Prediction
+from charrnn.text.reading import Reader
+from charrnn.text.tables import Row
 from tests.support import CORPORA, ROOT, SMALL, TINY, same_tensors
 
 TOWNS = CORPORA / "towns.csv"
@@ -98,10 +102,13 @@ def test_measuring_counts_an_unknown_label_as_wrong(cli, trained):
 
 
 def test_the_calibration_error_is_the_mean_gap_in_ten_bins():
-    accuracy = Accuracy()
-    for predicted, probability in (("a", 0.95), ("b", 1.0), ("a", 0.55), ("a", 0.45)):
-        accuracy.add("a", predicted, probability)
-    assert accuracy.to_json()["calibration_error"] == pytest.approx((0.95 + 0.45 + 0.55) / 4)
+    answers = ("a", 0.95), ("b", 1.0), ("a", 0.55), ("a", 0.45)
+    classifier = Mock(
+        files=lambda *_: [[Prediction(Row(1, "", "x", "a"), *one) for one in answers]]
+    )
+    classifier.predictor.tokenizer.labels = {"a": 1, "b": 1}
+    figures = measure(classifier, [], Reader(label_by_file=True))
+    assert figures["calibration_error"] == pytest.approx((0.95 + 0.45 + 0.55) / 4)
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Ctrl-C at moments other than in the middle of training."""
 
+import _thread
 import os
 import signal
 import subprocess
@@ -9,8 +10,6 @@ import threading
 import pytest
 
 import charrnn
-from charrnn.api.monitor import Monitor
-from charrnn.api.training import run_training
 from charrnn.backends.compiled import backend as compiled_backend
 from charrnn.backends.compiled import kernels
 from tests.support import ROOT, SMALL, TINY, finish
@@ -66,7 +65,7 @@ def test_during_start_up_it_ends_the_program_quietly(story, module, how):
 
 def test_during_the_baselines_it_says_where_the_model_is(cli, story, monkeypatch):
     monkeypatch.setattr(
-        "charrnn.api.training.baselines", lambda _: signal.raise_signal(signal.SIGINT)
+        "charrnn.cli.commands.train.baselines", lambda _: signal.raise_signal(signal.SIGINT)
     )
     outcome = cli(f"train story.txt {TINY} --steps 2 --out m")
     assert (outcome.status, outcome.err.endswith("saved in m\n")) == (130, True)
@@ -74,13 +73,12 @@ def test_during_the_baselines_it_says_where_the_model_is(cli, story, monkeypatch
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["pack", "adamw", "backward_through_time"])
-def test_a_stop_does_not_wait_for_a_kernel_to_compile(story, monkeypatch, kernel):
+def test_it_does_not_wait_for_a_kernel_to_compile(story, monkeypatch, kernel):
     build, release, finished = kernels.build, threading.Event(), threading.Event()
-    monitor = Monitor(signals=[])
 
     def slowly(function, *arguments, **options):
         if function.__name__ == kernel:
-            monitor.stop.set()
+            _thread.interrupt_main()
             release.wait(20)
             finished.set()
         return build(function, *arguments, **options)
@@ -89,6 +87,7 @@ def test_a_stop_does_not_wait_for_a_kernel_to_compile(story, monkeypatch, kernel
     built = {k: v for k, v in compiled_backend._built.items() if k[0].__name__ != kernel}
     monkeypatch.setattr(compiled_backend, "_built", built)
     monkeypatch.setattr(kernels, "build", slowly)
-    result = run_training(["story.txt"], SMALL | {"backend": "compiled"}, monitor)
-    assert (result.ending, finished.is_set()) == ("stopped", False)
+    with pytest.raises(KeyboardInterrupt):
+        charrnn.train(text=story, steps=1, backend="compiled", **SMALL)
+    assert not finished.is_set()
     release.set()

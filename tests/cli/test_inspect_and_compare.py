@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from charrnn.cells import CELLS
+from charrnn.cells import STANDARD, cell_for
 from tests.support import TINY, finish, spawn, wait_until
 
 HOSTILE = "</script><script>alert(1)</script> $\\frac$ <!-- 三\x1b"
@@ -64,13 +64,13 @@ def test_memory_reads_a_text_a_file_or_the_models_own_writing(cli, story, option
     assert cli("inspect memory --span 9 --file short.txt").refused(2, "--span")
 
 
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("cell", STANDARD)
 def test_gates_shows_every_cell(cli, cell):
     command = f"inspect gates --cell {cell} --hidden 9 --layers 2 --text abc"
     [layer] = cli(f"{command} --layer 2 --unit 8 --json").json["layers"]
-    assert layer["saturation"].keys() == CELLS[cell].gates.keys()
+    assert layer["saturation"].keys() == cell_for(cell, None).gates.keys()
     assert all(len(values) == 3 for values in layer["values"].values())
-    assert len(layer["longest_memory"]) == (5 if CELLS[cell].keep else 0)
+    assert len(layer["longest_memory"]) == (5 if cell_for(cell, None).keep else 0)
     assert re.search(r"layer 2 h state size, 0 to 1 +[▁-█]{3}\n", cli(command).out)
 
 

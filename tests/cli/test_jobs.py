@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import charrnn
+from charrnn.api.model import checkpoint_of
 from charrnn.cli.main import run
-from charrnn.inference.generation import Generation
+from charrnn.inference import generation
 from tests.support import CORPORA, SMALL, TINY
 
 NAMES = CORPORA / "names.txt"
@@ -117,8 +118,8 @@ def test_a_second_model_is_not_dropped_without_a_word(cli, namer):
 
 
 def test_greedy_sampling_gives_up_on_unique_after_one_try(cli, namer, monkeypatch):
-    drawn, pieces = [], Generation.pieces
-    monkeypatch.setattr(Generation, "pieces", lambda self, n: drawn.append(n) or pieces(self, n))
+    drawn, pieces = [], generation.plain_pieces
+    monkeypatch.setattr(generation, "plain_pieces", lambda *a: drawn.append(a[-1]) or pieces(*a))
     outcome = cli("sample --count 500 --unique --temperature 0 -m", namer)
     assert (outcome.status, drawn, "all are the same" in outcome.err) == (1, [1], True)
 
@@ -126,7 +127,7 @@ def test_greedy_sampling_gives_up_on_unique_after_one_try(cli, namer, monkeypatc
 @pytest.mark.slow
 def test_score_next_and_gates_agree_on_every_character_even_the_first(story):
     model, text = charrnn.train(text=story, steps=200, **SMALL), "The cat"
-    model._weights["output.b"][0] = -100  # `next` leaves out the unknown symbol.
+    checkpoint_of(model).weights["output.b"][0] = -100  # `next` leaves out the unknown symbol.
     expected = [-math.log(model.next(text[:i])[c]) for i, c in enumerate(text)]
     assert model.gates(text).surprise == pytest.approx(expected, abs=1e-4)
     assert model.score(text[0]).nats == pytest.approx(expected[0], abs=1e-4)

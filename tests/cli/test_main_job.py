@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from charrnn import __version__
-from charrnn.cells import BUILT_IN, CELLS
+from charrnn.cells import BUILT_IN, STANDARD
 from charrnn.cli.main import run
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn
 
@@ -16,7 +16,7 @@ val_loss last_val_loss clipped_fraction"""
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("cell", STANDARD)
 def test_every_cell_learns_a_text_and_continues_it(cli, cell):
     Path("rhyme.txt").write_text(RHYME * 60)
     options = "--hidden 32 --steps 150 --batch 8 --seq-len 20 --lr 0.02 --dropout 0 --seed 1"

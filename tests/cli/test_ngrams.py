@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import charrnn
+from charrnn.api.model import checkpoint_of
 from charrnn.cells.equations.equation_cell import equation_cell
 from tests import oracle
 from tests.support import CORPORA, SMALL, TINY, same_tensors
@@ -71,7 +72,7 @@ def test_the_net_is_as_wide_as_the_rows_asked_for_and_tables_compare_with_none(s
 
 def test_with_no_candidate_the_tables_feed_no_gate():
     lines = "n = tanh(Wn @ x + U @ h_prev)", "z = sigmoid(Wz @ x)", "h = z * n"
-    assert equation_cell("\n".join(lines)).candidate_input() == 0
+    assert equation_cell("\n".join(lines)).candidate_W == 0
 
 
 def test_a_text_with_no_frequent_ngram_still_trains(cli):
@@ -105,7 +106,7 @@ def test_fine_tuning_keeps_the_old_rows_and_adds_the_new_texts_own(trained):
     new = charrnn.train(text=text, init_from=old, steps=1, lr=1e-9, ngram_lr=0, ngram_decay=0)
 
     def rows(model):
-        grams = oracle.spelled(model._weights.tables.ngrams)
+        grams = oracle.spelled(checkpoint_of(model).weights.tables.ngrams)
         return dict(zip(grams, model.weights["ngrams.rows"].tolist(), strict=True))
 
     assert rows(old).items() < rows(new).items()

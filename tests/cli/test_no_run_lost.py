@@ -16,6 +16,7 @@ from safetensors.numpy import load_file
 
 from charrnn.system.outputs import Output
 from charrnn.training import loop
+from charrnn.training.step import Trainer
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn, wait_until
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -28,10 +29,13 @@ def saved_steps(cli, path="m"):
 
 @contextlib.contextmanager
 def stopping_in(method, call, monkeypatch):
-    """Sets the stop event as the given call of the loop's _step or _validate begins."""
-    original, calls = getattr(loop, method), []
+    """Sets the stop event as the given call of `step` or `_validate` begins."""
+    owner = Trainer if method == "step" else loop
+    original, calls = getattr(owner, method), []
 
-    def wrapped(*arguments):
+    def wrapped(*arguments, **of_the_rehearsal):
+        if of_the_rehearsal:
+            return original(*arguments, **of_the_rehearsal)
         calls.append(1)
         if len(calls) == call:
             signal.raise_signal(signal.SIGINT)
@@ -39,7 +43,7 @@ def stopping_in(method, call, monkeypatch):
 
     handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
     with monkeypatch.context() as patch:
-        patch.setattr(loop, method, wrapped)
+        patch.setattr(owner, method, wrapped)
         yield
     for number, handler in handlers.items():
         if signal.getsignal(number) is not handler:
@@ -60,10 +64,10 @@ def stopping_in(method, call, monkeypatch):
 def test_a_run_stopped_again_and_again_ends_as_the_unbroken_one(cli, story, options, monkeypatch):
     train = f"train story.txt {TINY} --epochs 2.5 --val-every 25 {options} --json"
     whole = cli(f"{train} --out whole").json
-    with stopping_in("_step", 8, monkeypatch):
+    with stopping_in("step", 8, monkeypatch):
         assert cli(f"{train} --out m").status == 130
     assert saved_steps(cli) == 7
-    for method, call in (("_validate", 1), ("_step", 100))["fraction" in options :]:
+    for method, call in (("_validate", 1), ("step", 100))["fraction" in options :]:
         with stopping_in(method, call, monkeypatch):
             assert cli("train --resume m").status == 130
     resumed = cli("train --resume m --json").json
@@ -74,7 +78,7 @@ def test_a_run_stopped_again_and_again_ends_as_the_unbroken_one(cli, story, opti
 
 def test_untrained_weights_never_replace_a_model(cli, story, monkeypatch):
     cli(f"train story.txt {TINY} --steps 5 --out m")
-    with stopping_in("_step", 1, monkeypatch):
+    with stopping_in("step", 1, monkeypatch):
         assert cli(f"{ENDLESS} --save-every 0.000000001 --out m --force").status == 130
     assert saved_steps(cli) == 5
 

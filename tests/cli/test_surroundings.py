@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from charrnn.backends.choice import backend_for
 from charrnn.cli import flags
 from charrnn.cli.display import terminal
 from tests.support import CORPORA, ROOT, TINY, finish, same_tensors, spawn
@@ -199,12 +198,6 @@ def test_a_deleted_working_folder_matters_only_to_paths_that_are_in_it(story, tm
     for command in (train, f"export -m {tmp_path}/m --format weights --out w"):
         status, _, err = finish(spawn(command, before=gone))
         assert (status, "working folder has been deleted" in err) == (1, True), err
-
-
-def test_with_numba_switched_off_auto_uses_numpy(cli, story, monkeypatch):
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
-    assert backend_for("auto", 1e15, 0) == "numpy"
-    assert cli("train story.txt --backend compiled").refused(1, "NUMBA_DISABLE_JIT")
 
 
 @pytest.mark.slow

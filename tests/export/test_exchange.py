@@ -8,7 +8,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import charrnn
-from charrnn.cells import CELLS
+from charrnn.cells import STANDARD, cell_for
 from charrnn.network import checkpoint
 from charrnn.text.tokenizer import TextOptions
 from tests import oracle
@@ -31,7 +31,7 @@ def expected(model, ids):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("cell", STANDARD)
 @pytest.mark.parametrize(("layers", "embed"), [(1, 0), (3, 4)])
 def test_onnx_runtime_matches_whole_and_step_by_step(cli, cell, layers, embed):
     onnx, onnxruntime = map(pytest.importorskip, ("onnx", "onnxruntime"))
@@ -40,7 +40,7 @@ def test_onnx_runtime_matches_whole_and_step_by_step(cli, cell, layers, embed):
     onnx.checker.check_model("m.onnx", full_check=True)
     operators = [node.op_type for node in onnx.load("m.onnx").graph.node]
     assert sum(map(operators.count, ("RNN", "LSTM", "GRU"))) == layers
-    session, names = onnxruntime.InferenceSession("m.onnx"), CELLS[cell].carried
+    session, names = onnxruntime.InferenceSession("m.onnx"), cell_for(cell, None).carried
     assert json.loads(session.get_modelmeta().custom_metadata_map["vocab"]) == [None, *"\n abcd"]
     for rows, pieces in ((3, 1), (2, 30)):
         ids = random_batch(30, rows, 7).inputs

@@ -4,21 +4,22 @@ import numpy as np
 import pytest
 
 from charrnn.backends.workers import Workers
-from charrnn.cells import CELLS
+from charrnn.cells import STANDARD
 from charrnn.inference.continuation import Continuation
-from charrnn.inference.generation import Generation, whole_samples
+from charrnn.inference.generation import plain_pieces, whole_samples
 from charrnn.inference.sampler import Sampler
 from charrnn.text.tokenizer import TextOptions
 from tests import oracle
-from tests.support import random_model
+from tests.support import predictor_for, random_model
 
 
-def generation(model, workers, seed=0, prefix="", length=200, stops=(), sampler=(1, None, None)):
-    return Generation(Continuation(*model, workers, prefix, length, stops), Sampler(*sampler, seed))
+def pieces(model, workers, count, seed=0, prefix="", length=200, stops=(), sampler=(1, None, None)):
+    continuation = Continuation(predictor_for(model, workers), prefix, length, stops)
+    return plain_pieces(continuation, Sampler(*sampler, seed), count)
 
 
 def samples(model, workers, count=1, **options):
-    return list(whole_samples(generation(model, workers, **options).pieces(count)))
+    return list(whole_samples(pieces(model, workers, count, **options)))
 
 
 def expected_probabilities(model, prefix, temperature, top_k, top_p):
@@ -68,7 +69,7 @@ def test_each_row_of_a_batch_goes_on_from_its_own_text(exact):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("cell", STANDARD)
 @pytest.mark.parametrize("embed", [0, 3])
 def test_greedy_sampling_equals_the_oracles_on_both_backends(exact, compiled, cell, embed):
     model = random_model(cell=cell, hidden=24, embed=embed, dtype="f4")
@@ -113,6 +114,5 @@ def test_an_example_as_long_as_the_limit_is_whole_and_a_longer_one_is_cut(exact,
 
 
 def test_text_streams_before_the_sample_is_finished(exact):
-    pieces = generation(random_model(), exact, length=10**12).pieces(1)
-    first = next(piece for piece in pieces if piece)
+    first = next(filter(None, pieces(random_model(), exact, 1, length=10**12)))
     assert first.ending is None

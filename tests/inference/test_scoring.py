@@ -7,7 +7,7 @@ from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Spans
 from charrnn.text.tokenizer import TextOptions
 from tests import oracle
-from tests.support import as_model, random_model
+from tests.support import as_model, predictor_for, random_model
 
 TEXT = "".join(np.random.default_rng(0).choice(list("\n abcd?"), 120))
 CHUNKS = [TEXT[:1], TEXT[1:50], TEXT[50:53], TEXT[53:]]
@@ -16,6 +16,7 @@ CHUNKS = [TEXT[:1], TEXT[1:50], TEXT[50:53], TEXT[53:]]
 @pytest.fixture(autouse=True)
 def small_passes(monkeypatch):
     monkeypatch.setattr(scoring, "POSITIONS", 16)
+    monkeypatch.setattr(Scorer, "time_steps", 16)
     monkeypatch.setattr(scoring, "MAX_ROWS", 4)
 
 
@@ -28,13 +29,15 @@ def test_every_character_is_scored_and_a_window_is_given_one_before_it(exact, wi
         for at in range(0, len(ids), size)
     )
     for chunks in ([TEXT], CHUNKS):
-        score = Scorer(*model, exact).text(chunks, window)
+        score = Scorer(predictor_for(model, exact)).text(chunks, window)
         assert (score.characters, score.unknown) == (120, TEXT.count("?"))
         assert score.nats == pytest.approx(expected, abs=1e-9)
 
 
 def test_an_unknown_character_costs_the_same_in_every_model(exact):
-    assert Scorer(*random_model(), exact).text(["??"]).loss == pytest.approx(np.log(1_114_112))
+    assert Scorer(predictor_for(random_model(), exact)).text(["??"]).loss == pytest.approx(
+        np.log(1_114_112)
+    )
 
 
 @pytest.mark.parametrize(("mode", "mark"), [("lines", "\n"), ("records", "\r")])
@@ -62,7 +65,7 @@ def test_batched_lines_equal_single_ones_and_keep_their_order(mode):
 @pytest.mark.slow
 def test_batched_validation_equals_scoring_each_piece(exact):
     model, pieces = random_model(), [TEXT * 20, "a", TEXT]
-    scorer = Scorer(*model, exact)
+    scorer = Scorer(predictor_for(model, exact))
     spans = Spans.of([model.vocabulary.encode(piece) for piece in pieces])
     corpus = Corpus(model.tokenizer, spans.ids, spans)
     held_out = scorer.held_out(corpus, 0, 2) + scorer.held_out(corpus, 1, 2)

@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import charrnn
-from charrnn.cells import CELLS
+from charrnn.cells import STANDARD
 from charrnn.network import checkpoint
 from charrnn.system.errors import CheckpointError
 from charrnn.text.tokenizer import TextOptions
@@ -31,7 +31,7 @@ def write(metadata, tensors):
     save_file(tensors, "bad", {"charrnn": json.dumps(metadata)})
 
 
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("cell", STANDARD)
 def test_a_model_comes_back_as_it_was_saved(cell):
     text = TextOptions("records", lower=True)
     model = random_model('\0\r"é😀', text, cell=cell, dtype="f4")

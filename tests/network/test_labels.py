@@ -8,14 +8,14 @@ import pytest
 from safetensors.numpy import load_file
 
 import charrnn
-from charrnn.backends.backend import NUMPY, NumpyBackend
+from charrnn.backends.backend import NUMPY, Backend
 from charrnn.backends.workers import Workers
 from charrnn.network.loss import DISCRIMINATIVE, SOFTENING
 from charrnn.text.batches import NegativeLabels
 from charrnn.text.spans import Spans
 from charrnn.text.tokenizer import TextOptions
 from tests import oracle
-from tests.support import as_model, random_batch, random_model, trainer_for
+from tests.support import as_model, random_batch, random_model, stepped, trainer_for
 
 LABELS = {"x": 6, "y": 3, "z": 1}
 PRIOR = np.array([0.6, 0.3, 0.1])
@@ -59,9 +59,7 @@ def test_the_gradient_with_the_discriminative_term_matches_finite_differences(ex
             )
         return total
 
-    result = trainer.step(
-        batch_against_all(parts, texts, true), trainer.network.zero_state(9), 0.0, 0
-    )
+    result = stepped(trainer, batch_against_all(parts, texts, true))
     assert result.nats == pytest.approx(
         sum(nats(parts, t + "\n")[y] for t, y in zip(texts, true, strict=True))
     )
@@ -78,10 +76,10 @@ def test_the_gradient_with_the_discriminative_term_matches_finite_differences(ex
 def test_backends_and_threads_agree_on_a_labelled_step(compiled, embed):
     parts, results = labelled(hidden=19, embed=embed), []
     batch = batch_against_all(parts, ["ab", "b", "aab", "a", "bb"], [2, 0, 2, 1, 0])
-    for backend, threads in ((NumpyBackend("f8"), 1), (NUMPY, 2), (compiled, 1), (compiled, 3)):
+    for backend, threads in ((Backend("f8"), 1), (NUMPY, 2), (compiled, 1), (compiled, 3)):
         with Workers(backend, threads) as workers:
             trainer = trainer_for(parts.weights.copy(backend), workers, dropout=(0.3, 0.3))
-            results.append(trainer.step(batch, trainer.network.zero_state(15), 0.0, 0).flat)
+            results.append(stepped(trainer, batch).flat)
     for result in results[1:]:
         np.testing.assert_allclose(result, results[0], atol=1e-4)
 
@@ -115,13 +113,13 @@ def test_scores_next_and_classify_follow_from_the_probabilities_under_each_label
 
 
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("compiled", marks=pytest.mark.slow)])
-def test_samples_draw_labels_by_their_counts_and_follow_their_own(backend):
+def test_samples_draw_labels_by_their_probability_after_the_prefix(backend):
     parts, draws = labelled(), 20_000
     parts.weights["output.b"][0] = -100
     samples = as_model(parts).samples(draws, "b", length=2, temperature=1, seed=0, backend=backend)
     counts = Counter((sample.label, str(sample)) for sample in samples if sample.ending == "stop")
     for text in ("b", "ba", "bab"):
-        p = PRIOR * np.exp(nats(parts, "b") - nats(parts, text + "\n"))
+        p = PRIOR * np.exp(-nats(parts, text + "\n")) / (PRIOR @ np.exp(-nats(parts, "b")))
         for label, expected in zip("xyz", draws * p, strict=True):
             assert abs(counts[label, text] - expected) < 4.5 * expected**0.5
 

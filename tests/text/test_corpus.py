@@ -145,7 +145,7 @@ def test_a_line_far_longer_than_the_rest_is_left_out_with_a_note(fraction):
     notes, prose = [], "It was a dark night; " * 5000
     mixed = "\n".join([*NAMES[:400], prose, *NAMES[400:]])
     with_it = load(mixed, mode="lines", val_fraction=fraction, note=notes.append)
-    assert with_it.digest() == load("\n".join(NAMES), mode="lines", val_fraction=fraction).digest()
+    assert with_it.digest == load("\n".join(NAMES), mode="lines", val_fraction=fraction).digest
     assert "Left out 1 line of over 1,000" in notes[0]
 
 

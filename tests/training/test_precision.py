@@ -4,10 +4,18 @@ import numpy as np
 import pytest
 
 import charrnn
-from charrnn.backends.backend import NumpyBackend
-from charrnn.backends.choice import load_backend, precision_for
+from charrnn.backends.backend import Backend
+from charrnn.backends.hardware import compiled_backend
 from charrnn.backends.workers import Workers
-from tests.support import SMALL, TINY, random_batch, random_weights, same_tensors, trainer_for
+from tests.support import (
+    SMALL,
+    TINY,
+    random_batch,
+    random_weights,
+    same_tensors,
+    stepped,
+    trainer_for,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -16,20 +24,24 @@ pytestmark = pytest.mark.slow
 def test_the_gradient_is_that_of_float64_to_a_few_parts_in_a_thousand(cell):
     batch = random_batch(9, 6, 7)._replace(labels=np.arange(6) % 2)
     gradients = []
-    for backend in (NumpyBackend("f8"), load_backend("compiled", precision="mixed")):
+    for backend in (Backend("f8"), compiled_backend("mixed")):
         weights = random_weights(cell, hidden=37, labels=2).copy(backend)
         with Workers(backend, 2) as workers:
             trainer = trainer_for(weights, workers, dropout=(0.2, 0.2, 1))
-            gradients.append(trainer.step(batch, trainer.network.zero_state(6), 0.0, 0).flat)
+            gradients.append(stepped(trainer, batch).flat)
     error = np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0])
     assert 1e-4 < error < 1e-2
 
 
 @pytest.mark.parametrize("is_faster", [False, True])
-def test_auto_goes_by_the_processor_the_backend_and_the_width(monkeypatch, is_faster):
-    monkeypatch.setattr("charrnn.backends.compiled.backend.IS_BFLOAT16_FASTER", is_faster)
-    assert precision_for("auto", "compiled", 256) == ("mixed" if is_faster else "float32")
-    assert precision_for("auto", "compiled", 8) == precision_for("auto", "numpy", 256) == "float32"
+def test_auto_goes_by_the_processor_the_backend_and_the_width(monkeypatch, story, is_faster):
+    def precision(backend, hidden):
+        options = SMALL | {"backend": backend, "hidden": hidden}
+        return charrnn.train(text=story, steps=1, **options).training["precision"]
+
+    monkeypatch.setattr("charrnn.backends.compiled.host.IS_BFLOAT16_FASTER", is_faster)
+    assert precision("compiled", 32) == ("mixed" if is_faster else "float32")
+    assert precision("compiled", 8) == precision("numpy", 32) == "float32"
 
 
 def test_a_mixed_run_resumes_bit_for_bit_and_is_scored_in_float32_unless_asked(cli, story):

@@ -8,7 +8,7 @@ import pytest
 
 import charrnn
 from charrnn.text.batches import RunningBatches
-from charrnn.training import clock
+from charrnn.training import log
 from tests.support import SMALL, TINY, same_tensors
 
 
@@ -42,7 +42,7 @@ def test_a_pause_is_announced_and_does_not_spend_the_time(story, monkeypatch):
 
     fake = type("", (), {"perf_counter": lambda: now() + skipped[0]})
     fake.process_time = time.process_time
-    monkeypatch.setattr(clock, "time", fake)
+    monkeypatch.setattr(log, "time", fake)
     options = SMALL | {"time": 1, "backend": "numpy", "val_every": 1000}
     model = charrnn.train(text=story, on_progress=pause, on_note=notes.append, **options)
     assert notes == ["Paused for 3,600 s, which does not count towards --time."]

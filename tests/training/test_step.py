@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from charrnn.backends.backend import NumpyBackend
+from charrnn.backends.backend import Backend
 from charrnn.backends.workers import Workers
-from charrnn.cells import CELLS
+from charrnn.cells import STANDARD
 from charrnn.text.spans import Spans
 from charrnn.training import parallel
-from charrnn.training.history import MAX_INTERVALS, History, Interval, Validation
-from tests.support import random_batch, random_weights, recipe_for, trainer_for
+from charrnn.training.log import MAX_INTERVALS, History, Interval, Validation
+from tests.support import random_batch, random_weights, recipe_for, stepped, trainer_for
 
 
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("cell", STANDARD)
 def test_a_masked_batch_gives_the_gradients_of_its_examples_taken_singly(exact, cell):
     weights = random_weights(cell)
     trainer = trainer_for(weights, exact)
@@ -18,7 +18,7 @@ def test_a_masked_batch_gives_the_gradients_of_its_examples_taken_singly(exact, 
 
     def gradient(spans):
         state = np.zeros(weights.config.state_shape(len(spans)))
-        result = trainer.step(spans.batch(0, spans.lengths.max()), state, 0.0, 0)
+        result = stepped(trainer, spans.batch(0, spans.lengths.max()), state, 0.0, 0)
         return np.append(result.flat, result.nats)
 
     singly = sum(gradient(spans[row : row + 1]) for row in range(5))
@@ -35,9 +35,9 @@ def test_sgd_follows_the_clipped_gradient_and_decays_only_matrices(
     monkeypatch.setattr(parallel, "PARAMETERS_WORTH_A_THREAD", 1)
     weights = random_weights(dtype="f4")
     expected, state = weights.copy(), np.zeros(weights.config.state_shape(4), "f4")
-    with Workers(compiled if backend == "compiled" else NumpyBackend(), threads) as workers:
+    with Workers(compiled if backend == "compiled" else Backend(), threads) as workers:
         trainer = trainer_for(weights, workers, "sgd", weight_decay=0.2, clip=clip)
-        gradient = trainer.step(random_batch(5, 4, 7), state, 0.5, 0).flat
+        gradient = stepped(trainer, random_batch(5, 4, 7), state, 0.5, 0).flat
     for name, values in expected.named.items():
         values *= 1 if name.endswith(".b") else 1 - 0.5 * 0.2
     expected.flat[:] -= 0.5 * gradient * (clip / np.linalg.norm(gradient) if is_clipped else 1)
@@ -48,9 +48,9 @@ def test_a_step_carries_each_rows_state_unless_it_restarts(exact):
     weights, batch = random_weights(), random_batch(5, 2, 7)
     trainer, ones = trainer_for(weights, exact), np.ones(weights.config.state_shape(3))
     mixed, from_ones, from_zeros = ones.copy(), ones.copy(), 0 * ones
-    trainer.step(batch._replace(restart=np.array([True, False])), mixed, 0.0, 0)
+    stepped(trainer, batch._replace(restart=np.array([True, False])), mixed, 0.0, 0)
     for carry in (from_ones, from_zeros):
-        trainer.step(batch, carry, 0.0, 0)
+        stepped(trainer, batch, carry, 0.0, 0)
     assert not np.allclose(from_ones[:, :, :2], from_zeros[:, :, :2])
     expected = np.stack([from_zeros[:, :, 0], from_ones[:, :, 1], ones[:, :, 2]], axis=2)
     np.testing.assert_array_equal(mixed, expected)

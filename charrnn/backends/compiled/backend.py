@@ -4,8 +4,7 @@ import contextlib
 import functools
 import importlib
 import os
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from threading import Lock, local
 from typing import Any, cast
 
@@ -13,11 +12,10 @@ import numpy as np
 
 from charrnn.backends.backend import Backend, Kernel
 from charrnn.backends.compiled import denormals, kernels, mixed, products, softmax, spinning
-from charrnn.backends.compiled.host import HAS_BFLOAT16 as HAS_BFLOAT16
-from charrnn.backends.compiled.host import IS_BFLOAT16_FASTER as IS_BFLOAT16_FASTER
 from charrnn.system.arrays import Array
+from charrnn.system.errors import Note
 
-for module in ("each", "norms", "tables", "views"):  # They teach Numba the other primitives.
+for module in ("each", "ngram_rows", "norms", "views"):  # They teach Numba the other primitives.
     importlib.import_module(f"{__package__}.{module}")
 
 _built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whichever backend asked.
@@ -36,29 +34,27 @@ class CompiledBackend(Backend):
     name = "compiled"
     _bodies = products.BODIES
 
-    def __init__(self, on_compile: Callable[[bool], None]) -> None:
-        self._announce = functools.cache(on_compile)
+    def __init__(self, note: Note) -> None:
+        super().__init__()
+        self._note = functools.cache(note)  # Each note is given once.
 
     def compile(self, kernel: Kernel) -> Kernel:
-        key = kernel, self.precision
-
         def run(*arguments: Any) -> None:
+            key = kernel, self.precision, *map(type, arguments)  # An argument may be None.
             if key not in _built:
                 self._build(key, arguments)
             _built[key](*arguments)
 
         return cast(Kernel, run)
 
-    def _build(self, key: tuple[Any, str], arguments: tuple[Any, ...]) -> None:
+    def _build(self, key: tuple[Any, ...], arguments: tuple[Any, ...]) -> None:
         with _building:
             if key not in _built:
-                start = time.perf_counter()
                 for body in self._bodies:
                     if body not in _built:
-                        _built[body] = body.link(self._announce)
+                        _built[body] = body.link(self._note)
                 signature, turns = kernels.signature_of(arguments), spinning.TakingTurns
-                _built[key] = kernels.build(key[0], signature, self._announce, pipeline_class=turns)
-                self.seconds_compiling += time.perf_counter() - start
+                _built[key] = kernels.build(key[0], signature, self._note, pipeline_class=turns)
 
     def packed_zeros(self, *shape: int) -> Array:
         *stack, depth, columns = shape
@@ -87,7 +83,7 @@ class CompiledBackend(Backend):
         bits = np.array([denormals.FLUSH_BITS], np.uint32)
         swap(bits)
         try:
-            with np.errstate(all="ignore"):
+            with super().arithmetic():
                 yield
         finally:
             swap(bits)
@@ -99,8 +95,8 @@ class MixedBackend(CompiledBackend):
     precision = "mixed"
     _bodies = mixed.BODIES
 
-    def __init__(self, on_compile: Callable[[bool], None]) -> None:
-        super().__init__(on_compile)
+    def __init__(self, note: Note) -> None:
+        super().__init__(note)
         self._thread = local()
 
     def packed_zeros(self, *shape: int) -> Array:
@@ -111,7 +107,7 @@ class MixedBackend(CompiledBackend):
         self.compile(mixed.pack)(weights, out)
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
-        rooms = vars(self._thread).setdefault("rooms", {})
-        if out.shape not in rooms:
-            rooms[out.shape] = [self.packed_zeros(2 * mixed.LARGE_PAIRS, n) for n in out.shape]
-        self.compile(mixed.large_product)(a, b, out, *rooms[out.shape])
+        buffers = vars(self._thread).setdefault("buffers", {})
+        if out.shape not in buffers:
+            buffers[out.shape] = [self.packed_zeros(2 * mixed.LARGE_PAIRS, n) for n in out.shape]
+        self.compile(mixed.large_product)(a, b, out, *buffers[out.shape])

@@ -7,11 +7,28 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, type_callable
+from numba.extending import lower_builtin, register_jitable, type_callable
 
 from charrnn.backends import primitives
 from charrnn.backends.compiled.host import TILE
 from charrnn.backends.compiled.vector import Vector
+from charrnn.system.arrays import Array
+
+
+# These rules are shared by the compiled primitives.
+@register_jitable
+def same(x: Array) -> Array:
+    return x
+
+
+@register_jitable
+def times(factor: Any, x: Array) -> Array:
+    return factor * x
+
+
+@register_jitable
+def plus_times(sums: Array, factor: float, x: Array) -> Array:
+    return sums + factor * x
 
 
 @type_callable(primitives.each)

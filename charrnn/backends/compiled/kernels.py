@@ -12,17 +12,22 @@ from numba.extending import overload
 
 from charrnn.backends import primitives
 from charrnn.backends.compiled import cache
+from charrnn.system.errors import Note
 
 # Kernels allocate nothing, so they can do without Numba's reference counts (_nrt).
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+COMPILING = "Compiling for this processor. That takes about ten seconds, and is kept for later."
+COMPILING_AGAIN = (
+    "Compiling for this processor, as every run must: the cache folder cannot be written. "
+    "Set NUMBA_CACHE_DIR to one that can."
+)
 
-def build(
-    kernel: Any, signature: tuple[Any, ...], on_compile: Callable[[bool], None], **more: Any
-) -> Any:
+
+def build(kernel: Any, signature: tuple[Any, ...], note: Note, **more: Any) -> Any:
     """Machine code for `kernel` on arguments of these types, from the cache if it is there.
 
-    Otherwise `on_compile` is called, with whether the code will be kept. `more` is for Numba.
+    `more` has further options for Numba.
     """
     for value in cache.reached(kernel)[1:]:
         if inspect.isfunction(value) and cache.is_ours(value):
@@ -35,25 +40,30 @@ def build(
             dispatcher = numba.njit(nogil=True, cache=True, **OPTIONS, **more)(entry)
         checksum = cache.Checksum(dispatcher.stats.cache_path)
         if not (intact := checksum.is_intact()):
-            on_compile(True)
+            note(COMPILING)
             checksum.discard()
         dispatcher.compile(signature)
         if not intact or dispatcher.stats.cache_misses:
             checksum.renew()
             cache.prune()
     except (RuntimeError, OSError):  # The folder cannot be written, or the disk is full.
-        on_compile(False)
+        note(COMPILING_AGAIN)
         dispatcher = numba.njit(nogil=True, **OPTIONS, **more)(entry)
         dispatcher.compile(signature)
     dispatcher.disable_compile()  # From here on, a wrong dtype is a TypeError.
     return dispatcher
 
 
+def body_of(function: Any) -> Callable[[Any], Any]:
+    """A decorator: in compiled code, `function` has the decorated function's body."""
+    return lambda body: overload(function, jit_options=OPTIONS, strict=False)(lambda *_: body)
+
+
 @functools.cache
 def _allow(function: Any) -> None:
     if function.__module__ != primitives.__name__:  # Those have bodies of their own.
         body = _renamed(function, cache.digest(function, ())) if function.__closure__ else function
-        overload(function, jit_options=OPTIONS, strict=False)(lambda *arguments: body)
+        body_of(function)(body)
 
 
 def _renamed(function: Any, digest: str) -> Any:
@@ -64,6 +74,9 @@ def _renamed(function: Any, digest: str) -> Any:
 
 
 def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """One kernel serves every layout of array; the primitives check strides as they run."""
+    """One kernel serves every layout of array; the primitives check strides as they run.
+
+    Numba does not convert the members of a named tuple, so those must always be contiguous.
+    """
     kinds = map(numba.typeof, arguments)
     return tuple(kind.copy(layout="A") if isinstance(kind, types.Array) else kind for kind in kinds)

@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 from charrnn.backends.compiled import kernels
+from charrnn.system.errors import Note
 
 
 class Body(NamedTuple):
@@ -23,9 +24,9 @@ class Body(NamedTuple):
     signature: tuple[Any, ...]
     kernel: Callable[..., None]
 
-    def link(self, on_compile: Callable[[bool], None]) -> Any:
+    def link(self, note: Note) -> Any:
         """Must run before any caller is built or loaded, and its result must be kept."""
-        dispatcher = kernels.build(self.kernel, self.signature, on_compile, no_cpython_wrapper=True)
+        dispatcher = kernels.build(self.kernel, self.signature, note, no_cpython_wrapper=True)
         [built] = dispatcher.overloads.values()
         address = built.library.get_pointer_to_function(built.fndesc.llvm_func_name)
         binding.add_symbol(_symbol(self.function, self.signature), address)

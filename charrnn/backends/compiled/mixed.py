@@ -42,11 +42,6 @@ def _on_stack(typing: Any) -> Any:
 
 
 def pair_rows(low: Array, high: Array, out: Array) -> None:
-    """It exists only inside compiled code, where it is `_pair_rows`."""
-    raise NotImplementedError
-
-
-def _pair_rows(low: Array, high: Array, out: Array) -> None:
     """out = the pairs of `low` and `high`. If `high` lacks the last row or column, that is 0."""
     whole = high.shape[1]
     for row in range(len(high)):
@@ -57,25 +52,20 @@ def _pair_rows(low: Array, high: Array, out: Array) -> None:
 
 
 def mixed_matmul_add(x: Array, weight: Array, out: Array) -> None:
-    half, room = (x.shape[1] + 1) // 2, _on_stack()
+    half, buffer = (x.shape[1] + 1) // 2, _on_stack()
     if weight.shape[1] != half or len(out) != len(x):
         raise ValueError("matmul was given shapes that do not fit")
     for top in range(0, len(x), BLOCK):
         for first in range(0, half, PAIRS):
             rows, last = x[top : top + BLOCK], min(half, first + PAIRS)
-            pairs = room[: len(rows), : last - first]
+            pairs = buffer[: len(rows), : last - first]
             pair_rows(rows[:, first:last], rows[:, half + first : half + last], pairs)
             primitives.matmul_add(pairs, weight[:, first:last], out[top : top + BLOCK])
 
 
 def pack_matrix(matrix: Array, out: Array) -> None:
-    """It exists only inside compiled code, where it is `_pack_matrix`."""
-    raise NotImplementedError
-
-
-def _pack_matrix(matrix: Array, out: Array) -> None:
     """(depth, columns) to (panel, half the depth, WIDTH), leaving the padding as it is."""
-    half, room = (len(matrix) + 1) // 2, _on_stack()
+    half, buffer = (len(matrix) + 1) // 2, _on_stack()
     # A few rows at a time, so that the matrix is read in the order in which it lies in memory.
     count = LINE if matrix.strides[1] == 4 or matrix.shape[1] == 1 else PAIRS
     for first in range(0, half, count):
@@ -86,10 +76,10 @@ def _pack_matrix(matrix: Array, out: Array) -> None:
             if count == LINE:
                 pair_rows(low, high, out[panel, first:last])
                 continue
-            pair_rows(low.T, high.T, room)  # The matrix is a transposed view.
+            pair_rows(low.T, high.T, buffer)  # The matrix is a transposed view.
             for k in range(last - first):
                 for column in range(low.shape[1]):
-                    out[panel, first + k, column] = room[column, k]
+                    out[panel, first + k, column] = buffer[column, k]
 
 
 def pack(weights: Array, out: Array) -> None:
@@ -97,25 +87,25 @@ def pack(weights: Array, out: Array) -> None:
         pack_matrix(weights[matrix], out[matrix])
 
 
-def large_product(a: Array, b: Array, out: Array, a_room: Array, b_room: Array) -> None:
-    """out = a @ b. Each room is (panel, LARGE_PAIRS, WIDTH), for part of an operand's depth."""
+def large_product(a: Array, b: Array, out: Array, a_buffer: Array, b_buffer: Array) -> None:
+    """out = a @ b. A buffer is (panel, LARGE_PAIRS, WIDTH), for part of an operand's depth."""
     if a.shape[1] != len(b) or out.shape != (len(a), b.shape[1]):
         raise ValueError("matmul was given shapes that do not fit")
     clear(out)
     for first in range(0, len(b), 2 * LARGE_PAIRS):
         last = min(len(b), first + 2 * LARGE_PAIRS)
         half = (last - first + 1) // 2
-        pack_matrix(a[:, first:last].T, a_room)
-        pack_matrix(b[first:last], b_room)
-        for panel in range(len(a_room)):
+        pack_matrix(a[:, first:last].T, a_buffer)
+        pack_matrix(b[first:last], b_buffer)
+        for panel in range(len(a_buffer)):
             sums = out[panel * WIDTH : (panel + 1) * WIDTH]
-            primitives.matmul_add(a_room[panel, :half, : len(sums)].T, b_room[:, :half], sums)
+            primitives.matmul_add(a_buffer[panel, :half, : len(sums)].T, b_buffer[:, :half], sums)
 
 
 PAIRED, PANELS = types.uint32[:, :], types.uint32[:, :, :]
 BODIES = [  # Each may call those before it.
-    body(pair_rows, (MATRIX, MATRIX, PAIRED), _pair_rows),
-    body(pack_matrix, (MATRIX, PANELS), _pack_matrix),
+    body(pair_rows, (MATRIX, MATRIX, PAIRED), pair_rows),
+    body(pack_matrix, (MATRIX, PANELS), pack_matrix),
     body(primitives.matmul_add, (PAIRED, PANELS, MATRIX), tiled_matmul_add),
     body(primitives.matmul_add, (MATRIX, PANELS, MATRIX), mixed_matmul_add),
 ]

@@ -1,14 +1,12 @@
 """Layer normalisation, compiled. A row stays in the nearest cache for its few passes."""
 
 import math
-from typing import Any
 
-from numba.extending import overload, register_jitable
+from numba.extending import register_jitable
 
 from charrnn.backends import primitives
-from charrnn.backends.compiled.each import total
-from charrnn.backends.compiled.kernels import OPTIONS
-from charrnn.backends.compiled.products import same
+from charrnn.backends.compiled.each import same, total
+from charrnn.backends.compiled.kernels import OPTIONS, body_of
 from charrnn.backends.primitives import NORM_EPSILON, each
 from charrnn.system.arrays import Array
 
@@ -34,27 +32,21 @@ def _mean_and_scale(x: Array) -> tuple[float, float]:
     return mean, 1 / math.sqrt(total(_square, (x, mean)) / len(x) + NORM_EPSILON)
 
 
-@overload(primitives.normalize, jit_options=OPTIONS, strict=False)
-def _normalize(x: Any, out: Any) -> Any:
-    def by_row(x: Array, out: Array) -> None:
-        if len(x) != len(out):
-            raise ValueError("normalize needs arrays of one shape")
-        for row in range(len(x)):
-            mean, scale = _mean_and_scale(x[row])
-            each(_moment, (x[row], mean, scale), (out[row],))
-
-    return by_row
+@body_of(primitives.normalize)
+def _normalize(x: Array, out: Array) -> None:
+    if len(x) != len(out):
+        raise ValueError("normalize needs arrays of one shape")
+    for row in range(len(x)):
+        mean, scale = _mean_and_scale(x[row])
+        each(_moment, (x[row], mean, scale), (out[row],))
 
 
-@overload(primitives.normalize_backward, jit_options=OPTIONS, strict=False)
-def _normalize_backward(x: Any, d_out: Any, dx: Any) -> Any:
-    def by_row(x: Array, d_out: Array, dx: Array) -> None:
-        if not len(x) == len(d_out) == len(dx):
-            raise ValueError("normalize_backward needs arrays of one shape")
-        for row in range(len(x)):
-            mean, scale = _mean_and_scale(x[row])
-            shift = total(same, (d_out[row],)) / x.shape[1]
-            slope = total(_moment, (x[row], mean, d_out[row])) / x.shape[1] * scale * scale
-            each(_backward, (x[row], d_out[row], mean, scale, shift, slope), (dx[row],))
-
-    return by_row
+@body_of(primitives.normalize_backward)
+def _normalize_backward(x: Array, d_out: Array, dx: Array) -> None:
+    if not len(x) == len(d_out) == len(dx):
+        raise ValueError("normalize_backward needs arrays of one shape")
+    for row in range(len(x)):
+        mean, scale = _mean_and_scale(x[row])
+        shift = total(same, (d_out[row],)) / x.shape[1]
+        slope = total(_moment, (x[row], mean, d_out[row])) / x.shape[1] * scale * scale
+        each(_backward, (x[row], d_out[row], mean, scale, shift, slope), (dx[row],))

@@ -5,14 +5,13 @@ product of one time step. Here the weights are copied once a training step, by `
 as wide as a tile.
 """
 
-from typing import Any
-
 from numba import types
-from numba.extending import overload, register_jitable
+from numba.extending import register_jitable
 
 from charrnn.backends import primitives
+from charrnn.backends.compiled.each import same
 from charrnn.backends.compiled.host import TILE
-from charrnn.backends.compiled.kernels import OPTIONS
+from charrnn.backends.compiled.kernels import OPTIONS, body_of
 from charrnn.backends.compiled.linking import body
 from charrnn.backends.compiled.tile import add_tile
 from charrnn.backends.primitives import each
@@ -21,11 +20,6 @@ from charrnn.system.arrays import CACHE_LINE, Array
 ROWS, WIDTH = TILE.rows, TILE.width
 BLOCK = 8 * ROWS  # Rows of x that stay in cache while every panel passes over them.
 LINE = CACHE_LINE // 4
-
-
-@register_jitable
-def same(value: Array) -> Array:
-    return value
 
 
 def pack(weights: Array, out: Array) -> None:
@@ -76,10 +70,7 @@ MATRIX, PANELS = types.float32[:, :], types.float32[:, :, :]
 BODIES = [body(primitives.matmul_add, (MATRIX, PANELS, MATRIX), tiled_matmul_add)]
 
 
-@overload(primitives.matmul, jit_options=OPTIONS, strict=False)
-def _matmul(x: Any, weight: Any, out: Any) -> Any:
-    def cleared(x: Array, weight: Array, out: Array) -> None:
-        clear(out)
-        primitives.matmul_add(x, weight, out)
-
-    return cleared
+@body_of(primitives.matmul)
+def _matmul(x: Array, weight: Array, out: Array) -> None:
+    clear(out)
+    primitives.matmul_add(x, weight, out)

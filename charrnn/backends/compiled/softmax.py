@@ -3,8 +3,7 @@
 import numpy as np
 from numba.extending import register_jitable
 
-from charrnn.backends.compiled.each import largest, total
-from charrnn.backends.compiled.products import same
+from charrnn.backends.compiled.each import largest, same, times, total
 from charrnn.backends.primitives import each
 from charrnn.system.arrays import Array
 
@@ -14,11 +13,6 @@ ROWS = 16  # Each pass takes this many, so that the processor can overlap their 
 @register_jitable
 def _exponential(x: Array, top: float) -> Array:
     return np.exp(x - top)
-
-
-@register_jitable
-def _scaled(x: Array, factor: float) -> Array:
-    return x * factor
 
 
 def cross_entropy(x: Array, targets: Array, scale: Array, chosen: Array, totals: Array) -> None:
@@ -37,6 +31,6 @@ def cross_entropy(x: Array, targets: Array, scale: Array, chosen: Array, totals:
         for row in range(first, last):
             totals[row] = total(same, (x[row],))
         for row in range(first, min(last, len(scale))):
-            each(_scaled, (x[row], scale[row] / totals[row]), (x[row],))
+            each(times, (scale[row] / totals[row], x[row]), (x[row],))
         for row in range(first, min(last, len(scale))):
             x[row, targets[row]] -= scale[row]

@@ -1,7 +1,11 @@
 """The forward and backward step of an equation cell, as Python like that of the hand-written cells.
 
-Products and norms need whole rows, so they part a step into stages. All else that can be done in
-a stage is one rule. Few values get a slab: the rest are computed again where they are needed.
+    h = tanh(W @ x + U @ h_prev + b)     matmul_add(before[1], U[0], now[0])
+                                         each(rule, (now[0], b[0]), (now[1],))
+
+Slab 0 holds Wx when the step begins, slab 1 is h, and the rule is tanh(sum + b). Products and norms
+need whole rows, so they divide a step into stages. All else that can be done in a stage is one
+rule. Few values get a slab: the rest are computed again where they are needed.
 
 The source is made of fixed words, indices and floats. No name or text of the equations is in it.
 """
@@ -24,11 +28,18 @@ CODE = {
     "relu": "np.maximum({0}, 0.0)",
 }
 HEADER = """\
-from collections import namedtuple
 import numpy as np
 from charrnn.backends.primitives import each, matmul, matmul_add, normalize, normalize_backward
 from charrnn.cells.cell import sigmoid
-Slabs = namedtuple("Slabs", [f"s{{n}}" for n in range({})])
+"""
+FORWARD = """\
+def forward(U, now_and_b, before_and_b):
+    now, b, before = now_and_b[0], now_and_b[1], before_and_b[0]
+"""
+BACKWARD = """\
+def backward(U, now_and_b, before_and_b, d_now_and_db, d_before_and_db):
+    now, b, before = now_and_b[0], now_and_b[1], before_and_b[0]
+    d_now, db, d_before = d_now_and_db[0], d_now_and_db[1], d_before_and_db[0]
 """
 
 
@@ -45,13 +56,16 @@ class Place(NamedTuple):
 
 
 class Kernels(NamedTuple):
-    source: str  # of a module with `Slabs`, `forward` and `backward`
+    source: str  # of a module with `forward` and `backward`
+    slab_count: int
     slabs: dict[str, int]  # of the states, the gates and the candidate
     products: tuple[Product, ...]
 
 
 def write_kernels(equations: Equations) -> Kernels:
     graph, values = equations.graph, equations.values
+
+    # 1. Give a slab to each Wx, each state and each sum of products.
     numbers = itertools.count(len(equations.W))  # The engine fills the first slabs with each Wx.
     slabs = {name: next(numbers) for name in equations.carried}
     shown = [name for name in (*equations.gates, equations.candidate) if name and name not in slabs]
@@ -65,7 +79,7 @@ def write_kernels(equations: Equations) -> Kernels:
     }
     slabs |= {name: next(numbers) for name in shown if values[name] in given}
 
-    # What the backward step must write.
+    # 2. List what the backward step must write: the gradients of the sums, of b and of the state.
     gradients = differentiate(graph, {name: values[name] for name in equations.carried})
     zero, by_slab = graph.number(0), {slab: node for node, slab in sums.items()}
     results = [
@@ -84,7 +98,8 @@ def write_kernels(equations: Equations) -> Kernels:
             total = graph.node("+", from_above, gradient) if name == "h" else gradient
             results.append((total, Place("d_before", slabs[name])))
 
-    # A sum that nothing reads again gives up its slab, as when a gate takes the place of its sum.
+    # 3. Write the forward step. A sum that nothing reads again gives up its slab, as when a gate
+    # takes the place of its sum.
     operands = {o for node in live if graph[node].kind in BY_ROWS for o in graph[node].operands}
     kept = {values[name] for name in (*slabs, *shown)} | operands
     stored = kept | {*given, *(node for node in live if graph[node].kind in BY_ROWS)}
@@ -98,6 +113,7 @@ def write_kernels(equations: Equations) -> Kernels:
     )
     slabs |= {name: forward.places[values[name]].number for name in shown if name not in slabs}
 
+    # 4. Write the backward step, which may read any slab that the forward step has left.
     used = next(numbers)
     free: Iterator[int] = (n for n in itertools.count() if n not in own_gradients)
     arriving = {from_above: Place("d_before", slabs["h"])}
@@ -113,15 +129,15 @@ def write_kernels(equations: Equations) -> Kernels:
             backward.calls.append(f"matmul_add(d_now[{sums[total]}], U[{matrix}], {target})")
 
     count = max(used, 1 + max(p.number for p in backward.places.values() if p.is_slab))
-    source = HEADER.format(count) + forward.source("U, b, now, before")
-    source += backward.source("U, b, now, before, d_now, d_before, db")
+    source = HEADER + forward.source(FORWARD)
+    source += backward.source(BACKWARD)
     products = (
         Product(matrix, place.number, place.array == "before", slab)
         for node, slab in sums.items()
         for matrix, operand in zip(graph[node].detail[1], graph[node].operands, strict=True)
         for place in [forward.places[operand]]
     )
-    return Kernels(source, slabs, tuple(products))
+    return Kernels(source, count, slabs, tuple(products))
 
 
 class _Step:
@@ -133,8 +149,8 @@ class _Step:
         self._graph, self._name, self._new_slab = graph, name, new_slab
         self.places, self.calls, self._rules = dict(places), list[str](), list[str]()
 
-    def source(self, arguments: str) -> str:
-        return "".join([*self._rules, _function(self._name, arguments, self.calls)])
+    def source(self, first_lines: str) -> str:
+        return "".join(self._rules) + first_lines + _indented(self.calls)
 
     def write(
         self, results: list[tuple[int, Place]], shown: set[int], sums: dict[int, Place],
@@ -145,7 +161,8 @@ class _Step:
         needed = graph.reached([*shown, *(node for node, _ in results)], places)
         by_rows = [node for node in needed if graph[node].kind in BY_ROWS and node not in places]
         wanted = shown.union(*(graph[node].operands for node in by_rows))
-        while True:
+        while True:  # Each pass is one stage.
+            # First come the products and norms whose operands are in slabs.
             for node in list(by_rows):
                 if all(map(self._has_slab, graph[node].operands)):
                     own = (place for n, place in results if n == node and place.is_slab)
@@ -157,6 +174,7 @@ class _Step:
             if not results and not wanted:
                 return
 
+            # Then one rule computes all that does not wait for another of those.
             waiting = set(by_rows)
             for node in needed:
                 if node not in places and waiting.intersection(graph[node].operands):
@@ -209,7 +227,8 @@ class _Step:
         returned = (f"1.0 * v{node}" if node in inputs else f"v{node}" for node, _ in outputs)
         name = f"{self._name}_rule_{len(self._rules)}"
         arguments = ", ".join(f"v{node}" for node in inputs)
-        self._rules.append(_function(name, arguments, [*body, f"return {', '.join(returned)}"]))
+        body.append(f"return {', '.join(returned)}")
+        self._rules.append(f"def {name}({arguments}):\n" + _indented(body))
         read = "".join(f"{self.places[node]}, " for node in inputs)
         written = "".join(f"{place}, " for _, place in outputs)
         self.calls.append(f"each({name}, ({read}), ({written}))")
@@ -225,5 +244,5 @@ class _Step:
         return CODE[kind].format(*names)
 
 
-def _function(name: str, arguments: str, body: list[str]) -> str:
-    return f"def {name}({arguments}):\n" + "".join(f"    {line}\n" for line in body)
+def _indented(lines: list[str]) -> str:
+    return "".join(f"    {line}\n" for line in lines)

@@ -1,13 +1,18 @@
 """charrnn cell"""
 
-import dataclasses
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
-from charrnn.api.explaining import Explanation, explain
+from charrnn.analysis.description import formula
+from charrnn.analysis.gradient_check import TOLERANCE, gradient_errors
+from charrnn.cells.equations.derivatives import derivatives
+from charrnn.cells.equations.parser import Equations
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
-from charrnn.system.errors import CharRNNError
+from charrnn.cli.models import open_checkpoint
+from charrnn.settings.cell_files import config_for, read_equations
+from charrnn.settings.options import read_option
+from charrnn.system.errors import CharRNNError, UsageError
 
 NOTATION = {  # Each is shown if the derivatives use it.
     "δ": "δv is ∂loss/∂v. It starts from the gradient that later steps and layers have left.",
@@ -25,21 +30,39 @@ def command(
     name: Annotated[str | None, CELL] = None, *, model: str | None = None, json: bool = False
 ) -> None:
     """Show a cell's equations and derivatives, and check its gradients."""
-    explanation = explain(name, model, terminal.note)
-    terminal.write(terminal.to_json(vars(explanation)) if json else _words(explanation))
-    if failures := explanation.failures:
+    if name is not None and model is not None:
+        raise UsageError("A model has its own cell. Leave out either the cell or --model.")
+    config = (
+        open_checkpoint(model).weights.config
+        if name is None
+        else config_for(read_option("cell", name))
+    )
+    if unused := config.definition.unused:
+        terminal.note(f"Warning: {', '.join(unused)} cannot affect h.")
+    equations = Equations(config.equations or read_equations(config.cell), config.cell)
+    errors = gradient_errors(config)  # For a hand-written cell, this checks its own code.
+    failures = [name for name, error in errors.items() if not error < TOLERANCE]
+    document = {
+        "cell": config.cell,
+        "equations": equations.lines,
+        "derivatives": derivatives(equations),
+        "formula": formula(config),
+        "gradient_errors": errors,
+    }
+    terminal.write(terminal.to_json(document) if json else _words(document, failures))
+    if failures:
         raise CharRNNError(
             f"The check fails for {', '.join(failures)}. The cell has no derivative where it "
             "divides by 0, takes the sqrt of 0 or less, or overflows."
         )
 
 
-def _words(explanation: Explanation) -> str:
-    cell, equations, derivatives, formula, errors = dataclasses.astuple(explanation)
+def _words(document: dict[str, Any], failures: list[str]) -> str:
+    cell, equations, derivatives, formula, errors = document.values()
     notation = [words for sign, words in NOTATION.items() if sign in "".join(derivatives)]
     checks = [
         (f"  {name}", "not a number" if math.isnan(error) else f"{error:.0e}",
-         "FAILS" if name in explanation.failures else "ok")
+         "FAILS" if name in failures else "ok")
         for name, error in errors.items()
     ]  # fmt: skip
     sections = [

@@ -3,13 +3,14 @@
 import re
 from typing import Annotated, Any
 
-from charrnn.api.classifying import ADDED, Prediction, classify_rows
-from charrnn.api.files import require_files
-from charrnn.api.loading import open_model
+from charrnn.analysis.accuracy import measure
 from charrnn.cli.display import terminal
 from charrnn.cli.display.spreadsheets import as_cell
 from charrnn.cli.flags import argument, with_flags
-from charrnn.settings.options import LABELLING, READING
+from charrnn.cli.models import open_predictors
+from charrnn.inference.classifying import ADDED, Classifier, Prediction
+from charrnn.settings.arguments import several
+from charrnn.settings.recipe import LABELLING, READING
 
 SHOWN_LABELS = 30
 HELPS = {
@@ -18,11 +19,12 @@ HELPS = {
 }
 
 
-@with_flags("prior", "backend", "threads", *READING, *LABELLING, helps=HELPS)
+@with_flags("backend", "threads", *READING, *LABELLING, helps=HELPS)
 def command(
     files: Annotated[list[str], argument("FILE", "Rows to label, or a folder; - is stdin.")],
     *,
     model: str | None = None,
+    prior: str = "counts",
     json: bool = False,
     **options: Any,
 ) -> None:
@@ -31,19 +33,18 @@ def command(
     A table or JSON Lines come back with predicted_label and predicted_probability added. A plain
     line comes back after its label and probability. Given the true labels, it measures instead.
     """
-    require_files(files, options)
-    loaded = open_model(model, terminal.note)
-    if any(map(options.get, LABELLING)):
-        figures = loaded.evaluate(files, **options)
+    predictors, reader = open_predictors(several(model), files, options)
+    classifier = Classifier(next(iter(predictors.values())), prior)
+    if reader.is_labelled:
+        figures = measure(classifier, files, reader)
         terminal.write(terminal.to_json(figures) if json else _report(figures))
         return
-    is_table = bool(options.keys() & {"column", "field"})
-    for group in classify_rows(loaded, files, is_table and not json, **options):
+    for group in classifier.files(files, reader, extends=reader.is_table and not json):
         if json:
             rows = (p.to_json() for p in group if p.row.text is not None)
             terminal.write("".join(map(terminal.to_json, rows)))
         else:
-            terminal.write_rows("".join(map(_extended if is_table else _line, group)))
+            terminal.write_rows("".join(map(_extended if reader.is_table else _line, group)))
 
 
 def _extended(p: Prediction) -> str:

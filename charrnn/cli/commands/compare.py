@@ -8,7 +8,8 @@ import typer
 from charrnn.api.comparing import run_grid
 from charrnn.cli.display import comparison, terminal
 from charrnn.cli.flags import argument, outputs, with_flags
-from charrnn.settings.options import LISTABLE, SETTINGS
+from charrnn.settings.options import LISTABLE
+from charrnn.settings.recipe import SETTINGS
 
 KEYS = ["prefix", "seeds", "preset", "config", "csv", "html", "force"]
 KEYS += [key for key in SETTINGS if key != "save_every"]

@@ -3,9 +3,9 @@
 from typing import Any
 
 from charrnn import Model
-from charrnn.api.loading import open_model
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import keywords, with_flags
+from charrnn.cli.models import open_model
 from charrnn.settings.options import LENGTHS
 
 HELPS = {
@@ -17,7 +17,7 @@ HELPS = {
 @with_flags(*keywords(Model.complete), helps=HELPS)
 def command(*, model: str | None = None, json: bool = False, **options: Any) -> None:
     """List the likeliest ways to finish an example or a word."""
-    loaded = open_model(model, terminal.note)
+    loaded = open_model(model)
     found = loaded.complete(**options)
     if json:
         entries = [{"text": text, "probability": p} for text, p in found.items()]

@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-from charrnn.api.describing import describe
-from charrnn.api.loading import import_file
-from charrnn.api.words import sizes
+from charrnn.analysis.description import title
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
+from charrnn.export.from_torch import imported
+from charrnn.network.checkpoint import serialize
+from charrnn.system.outputs import claim
 
 
 @with_flags()
@@ -19,8 +20,10 @@ def command(
     json: bool = False,
 ) -> None:
     """Make a checkpoint from a PyTorch model with `embedding`, `rnn` and `output`."""
-    model = import_file(state, vocab, out, force, terminal.note)
-    document = {"checkpoint": out, "cell": model.cell, "parameters": model.parameters}
-    words = f"{model.cell}, {sizes(describe(model).config)}\n"
-    words += f"Try  {terminal.command('sample', '-m', out)}\n"
+    with claim(out, force, [state, vocab]) as output:
+        output.write(serialize(saved := imported(state, vocab, terminal.note)))
+    terminal.note(f"Wrote {out}")
+    config = saved.weights.config
+    document = {"checkpoint": out, "cell": config.cell, "parameters": config.parameters}
+    words = f"{title(config)}\nTry  {terminal.command('sample', '-m', out)}\n"
     terminal.write(terminal.to_json(document) if json else words)

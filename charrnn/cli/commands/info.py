@@ -2,14 +2,20 @@
 
 from typing import Any
 
-from charrnn.api import describing
-from charrnn.api.describing import Description, ModelConfig, RunLog
-from charrnn.api.loading import find_model, open_model
-from charrnn.api.words import clock, loss_in_words, method, sizes
+from charrnn.analysis.description import formula, parts, shape_document, sizes, title
+from charrnn.api.model import Model
+from charrnn.cells import BUILT_IN
 from charrnn.cli.display import terminal
+from charrnn.cli.display.runs import method
 from charrnn.cli.flags import with_flags
-from charrnn.settings.options import flag
-from charrnn.system.errors import UsageError
+from charrnn.cli.models import find_checkpoint, open_checkpoint
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.config import ModelConfig
+from charrnn.settings.cell_files import config_for
+from charrnn.settings.yaml_files import dump_config
+from charrnn.system.errors import CheckpointError, UsageError
+from charrnn.system.words import clock, first_few, flag, loss_in_words
+from charrnn.training.log import RunLog
 
 SHOWN_CHARACTERS, SHOWN_LABELS = 120, 40
 
@@ -27,25 +33,30 @@ def command(
     if show_config:
         if json:
             raise UsageError("--show-config prints YAML. Leave out --json.")
-        files, yaml = describing.config_yaml(open_model(model, terminal.note))
-        typed = terminal.escaped(terminal.quoted(files), one_line=True)
-        terminal.write(f"# charrnn train {typed} --config THIS_FILE\n{yaml}")
-    elif not shape and (found := find_model(model, terminal.note)):
-        description = describing.describe(found)
-        terminal.write(terminal.to_json(description.document) if json else _model(description))
+        terminal.write(_config(open_checkpoint(model)))
+    elif not shape and (saved := find_checkpoint(model)):
+        terminal.write(terminal.to_json(_document(saved)) if json else _model(saved))
     elif "cell" in shape:
-        [config] = describing.shapes(**shape)
-        words = f"{config.cell}, {sizes(config)}\n\n{_counts(config)}"
-        terminal.write(terminal.to_json(describing.shape_document(config)) if json else words)
+        config = config_for(**shape)
+        words = f"{title(config)}\n\n{terminal.columns(parts(config), '<<>')}"
+        terminal.write(terminal.to_json(shape_document(config)) if json else words)
     else:
-        configs = describing.shapes(**shape)
-        document = {"cells": list(map(describing.shape_document, configs))}
+        configs = [config_for(cell, **shape) for cell in BUILT_IN]
+        document = {"cells": list(map(shape_document, configs))}
         terminal.write(terminal.to_json(document) if json else _side_by_side(configs))
 
 
-def _counts(config: ModelConfig) -> str:
-    rows = describing.parameter_counts(config)
-    return terminal.columns([(name, how, f"{count:,}") for name, how, count in rows], "<<>")
+def _config(saved: Checkpoint) -> str:
+    if not (log := RunLog.of(saved)):
+        raise CheckpointError(f"{saved.path} does not say how it was trained, so it has no config.")
+    typed = terminal.escaped(terminal.quoted(log.files), one_line=True)
+    return f"# charrnn train {typed} --config THIS_FILE\n{dump_config(log.recipe.settings())}"
+
+
+def _document(saved: Checkpoint) -> dict[str, Any]:
+    model, document = Model(saved), shape_document(saved.weights.config)
+    document |= {"checkpoint": str(saved.path)} | saved.tokenizer.to_json()
+    return document | {"labels": model.labels, "training": model.training}
 
 
 def _side_by_side(configs: list[ModelConfig]) -> str:
@@ -54,37 +65,35 @@ def _side_by_side(configs: list[ModelConfig]) -> str:
     for config in configs:
         recurrent = config.count("layers.")
         counts = f"{recurrent:,}", f"{recurrent / lstm:.0%}", f"{config.count():,}"
-        rows.append((config.cell, describing.formula(config), *counts))
+        rows.append((config.cell, formula(config), *counts))
     heading = f"{sizes(configs[0])}. A layer has h units and d inputs.\n\n"
     return heading + terminal.columns(rows, "<<>>>")
 
 
-def _model(description: Description) -> str:
-    path, config, text, log, document = description
-    characters = "".join(document["vocabulary"][1:])
+def _model(saved: Checkpoint) -> str:
+    config, text, log = saved.weights.config, saved.tokenizer.options, RunLog.of(saved)
+    characters = saved.tokenizer.vocabulary.characters
     reads = ["running text" if text.mode == "text" else text.mode]
     reads += ["lower-cased"] * text.lower + ["letters only"] * text.letters_only
-    reads += [f"parted by {text.record_separator}"] * bool(text.record_separator)
-    counts = sorted(document["labels"].items(), key=lambda pair: -pair[1])
+    reads += [f"separated by {text.record_separator}"] * bool(text.record_separator)
+    counts = sorted(saved.tokenizer.labels.items(), key=lambda pair: -pair[1])
     named = [f"{name} {count:,}" for name, count in counts[:SHOWN_LABELS]]
     named += [f"and {len(counts) - SHOWN_LABELS:,} more"] * (len(counts) > SHOWN_LABELS)
     labels = [", ".join(named[start : start + 4]) for start in range(0, len(named), 4)]
     shown = characters[:SHOWN_CHARACTERS] + (" ..." if len(characters) > SHOWN_CHARACTERS else "")
     rows = [
-        ("checkpoint", path),
-        ("model", f"{config.cell}, {sizes(config)}"),
+        ("checkpoint", str(saved.path)),
+        ("model", title(config)),
         ("reads", ", ".join(reads)),
         ("vocabulary", shown),
         *zip(["labels", *[""] * len(labels)], labels, strict=False),
         *(_training(log) if log else ()),
     ]
-    return terminal.columns(rows, "<<") + "\n" + _counts(config)
+    return terminal.columns(rows, "<<") + "\n" + terminal.columns(parts(config), "<<>")
 
 
 def _training(log: RunLog) -> list[tuple[str, str]]:
-    more = f" and {len(log.files) - 3} more" if len(log.files) > 3 else ""
-    files = ", ".join(log.files[:3]) + more
-    rows = [("trained on", f"{log.train_characters:,} characters of {files}")]
+    rows = [("trained on", f"{log.train_characters:,} characters of {first_few(log.files, 3)}")]
     rows += zip(("for", "with", "on"), method(log, log.step), strict=True)
     rows.append(("in", clock(log.seconds)))
     if log.recipe.init_from:

@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from charrnn.api.inspecting import SHAPE, inspect_gates
+from charrnn.api.model import Model
 from charrnn.cli.display import gate_views, terminal
 from charrnn.cli.flags import outputs, with_flags
+from charrnn.cli.models import SHAPE, to_inspect
+from charrnn.settings.arguments import several
+from charrnn.settings.values import read_value, whole
+from charrnn.system.errors import UsageError
+from charrnn.text.decoding import clean
 
-KEYS = ("label", "layer", "unit", "plot", "html", "force", "seed", *SHAPE)
+KEYS = ("plot", "html", "force", *SHAPE)
 HELPS = {
     "label": "One of the model's labels. Otherwise the commonest.",
     "seed": "For untrained weights.  [default: 0]",
@@ -14,11 +19,27 @@ HELPS = {
 
 
 @with_flags(*KEYS, lists=["cell", "keep_bias"], helps=HELPS)
-def command(*, text: str, model: str | None = None, json: bool = False, **options: Any) -> None:
+def command(
+    *, text: str, model: str | None = None, label: str | None = None, layer: int | None = None,
+    unit: int | None = None, seed: int = 0, json: bool = False, **options: Any,
+) -> None:  # fmt: skip
     """Show each gate under each character of a text.
 
     With --cell or sizes, it looks at an untrained model.
     """
     files = outputs(options, html=gate_views.as_page, plot=gate_views.as_picture)
-    report = inspect_gates(model, files, text, **options)
+    (name, saved), *others = to_inspect(several(model), options, clean(text, "--text"), seed)
+    if others:
+        raise UsageError("`inspect gates` shows one model. Give --model or one --cell.")
+    config = saved.weights.config
+    read_value("--layer", whole(1, config.layers), layer or 1)
+    read_value("--unit", whole(0, config.hidden - 1), unit or 0)
+    with files.claimed([saved.path]) as save:
+        gates = Model(saved, terminal.note).gates(text, label=label)
+        layers = {n: slabs for n, slabs in enumerate(gates.layers, 1) if layer in (None, n)}
+        save(
+            report := gate_views.GatesReport(
+                name, saved.tokenizer, config.definition, gates, layers, unit
+            )
+        )
     terminal.write((gate_views.as_json if json else gate_views.as_text)(report))

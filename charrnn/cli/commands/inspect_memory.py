@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from charrnn.api.inspecting import SHAPE, MemoryReport, inspect_memory
+from charrnn.analysis.gradient_flow import GradientFlow, gradient_flow
+from charrnn.api.model import Model
 from charrnn.cli.display import terminal, text_chart
 from charrnn.cli.display.pictures import charts_picture
 from charrnn.cli.flags import outputs, with_flags
+from charrnn.cli.models import SHAPE, to_inspect
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.settings.options import SPAN
+from charrnn.system.errors import UsageError
+from charrnn.text.decoding import clean
+from charrnn.text.reading import Reader
 from charrnn.web import pages
 from charrnn.web.chart import Chart, Line
 
-KEYS = ("label", "text", "file", "span", "plot", "html", "force", "encoding", "seed", *SHAPE)
+READ = 1000  # The most characters that are read, beyond the span.
+KEYS = ("plot", "html", "force", *SHAPE)
 HELPS = {
     "label": "One of the model's labels. Otherwise the commonest.",
     "text": "The text to read. Otherwise the model's own.",
@@ -19,15 +27,44 @@ HELPS = {
 }
 
 
+class MemoryReport(NamedTuple):
+    name: str
+    saved: Checkpoint
+    flow: GradientFlow
+
+
 @with_flags(*KEYS, repeated=["model"], lists=["cell", "keep_bias"], helps=HELPS)
-def command(*, model: Sequence[str] = (), json: bool = False, **options: Any) -> None:
+def command(
+    *, model: Sequence[str] = (), text: str | None = None, file: str | None = None,
+    span: int | None = None, label: str | None = None, encoding: str = "utf-8", seed: int = 0,
+    json: bool = False, **options: Any,
+) -> None:  # fmt: skip
     """Show how far back a gradient reaches.
 
     With --cell or sizes, it looks at untrained models. --cell and --keep-bias take several values,
     with commas between.
     """
     files = outputs(options, plot=lambda r, kind: charts_picture([_chart(r)], kind), html=_page)
-    reports = inspect_memory(model, files, **options)
+    reach = span or SPAN
+    if file is not None:
+        if text is not None:
+            raise UsageError("--text and --file cannot go together. Choose one.")
+        text = Reader(encoding, note=terminal.note).start(file, READ + reach)
+    text = text and clean(text, "--text")[: READ + reach]
+    models, reports = to_inspect(model, options, text or "", seed), []
+    if label is not None and not any(saved.tokenizer.labels for _, saved in models):
+        raise UsageError("This model has no labels. Leave out --label.")
+    with files.claimed([file, *(saved.path for _, saved in models)]) as save:
+        for name, saved in models:
+            tokenizer = saved.tokenizer
+            own = tokenizer.one_label(label, terminal.note) if tokenizer.labels else None
+            read = tokenizer.options.prefix(
+                _own_text(saved, reach + 200, seed, own) if text is None else text
+            )
+            reports.append(
+                MemoryReport(name, saved, gradient_flow(saved, read, span, tokenizer.label_id(own)))
+            )
+        save(reports)
     if json:
         documents = [{"model": report.name} | report.flow.to_json() for report in reports]
         terminal.write(terminal.to_json(documents[0] | {"models": documents}))
@@ -36,22 +73,31 @@ def command(*, model: Sequence[str] = (), json: bool = False, **options: Any) ->
         terminal.write(text_chart.draw(_chart(reports)) + "\n" + table)
 
 
+def _own_text(saved: Checkpoint, length: int, seed: int, label: str | None) -> str:
+    """Samples, so that the model reads the kind of text that it knows."""
+    options = saved.tokenizer.options
+    count, most = (length, 4 * length) if options.boundary else (1, length)
+    samples = Model(saved).samples(count, length=length, label=label, seed=seed, backend="numpy")
+    return options.between_records.join(samples)[:most]
+
+
 def _short_names(reports: list[MemoryReport]) -> list[str]:
     """Whole paths overflow the table, so folders and suffixes go, if the rest tells them apart."""
-    names = [Path(report.name).stem if report.is_file else report.name for report in reports]
+    names = [Path(report.name).stem if report.saved.path else report.name for report in reports]
     return names if len(set(names)) == len(names) else [report.name for report in reports]
 
 
 def _chart(reports: list[MemoryReport]) -> Chart:
     lines = []
-    for colour, (name, (*_, cell, flow)) in enumerate(
+    for colour, (name, (_, saved, flow)) in enumerate(
         zip(_short_names(reports), reports, strict=True)
     ):
         k = range(len(flow.gradient))
         lines.append(Line(f"{name}: gradient, h to h", k, flow.gradient, colour))
         if flow.direct_path is not None:
-            kept = cell.carried[-1]  # An LSTM's keep gate acts on c, not on h.
-            name += f": direct path, {kept} to {kept}" if cell.biases else ": direct path"
+            config = saved.weights.config
+            kept = config.definition.carried[-1]  # An LSTM's keep gate acts on c, not on h.
+            name += ": direct path" if config.equations else f": direct path, {kept} to {kept}"
             lines.append(Line(name, k, flow.direct_path, colour, dashed=True))
     return Chart("How much of the state reaches k steps on", "distance k", lines, log=True)
 

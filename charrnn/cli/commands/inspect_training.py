@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from charrnn.api.inspecting import inspect_training
+from charrnn.api.model import Model
 from charrnn.cli.display import pictures, spreadsheets, terminal, text_chart
 from charrnn.cli.flags import outputs, with_flags
+from charrnn.cli.models import open_checkpoint
+from charrnn.system.errors import CheckpointError
 from charrnn.web import pages
-from charrnn.web.chart import Chart, Line
+from charrnn.web.chart import Chart, Line, loss_chart
 
 COLUMNS = ("train_loss", "rate", "gradient_norm", "gradient_norm_max", "clipped_fraction")
 
@@ -18,11 +20,17 @@ def command(*, model: str | None = None, json: bool = False, **options: Any) -> 
     """Show a run's losses, rate and gradient norm."""
     files = outputs(
         options,
-        csv=lambda r: spreadsheets.as_csv(_rows(r.history)),
-        plot=lambda r, kind: pictures.charts_picture(_charts(r.history), kind),
-        html=lambda r: pages.page(f"Training of {r.name}", *map(pages.figure, _charts(r.history))),
+        csv=lambda curves: spreadsheets.as_csv(_rows(curves)),
+        plot=lambda curves, kind: pictures.charts_picture(_charts(curves), kind),
+        html=lambda curves: pages.page(
+            f"Training of {saved.path}", *map(pages.figure, _charts(curves))
+        ),
     )
-    curves = inspect_training(model, files).history
+    saved = open_checkpoint(model)
+    if not (curves := Model(saved).history) or not curves["step"]:
+        raise CheckpointError(f"{saved.path} holds no history, since it was not trained here.")
+    with files.claimed([saved.path]) as save:
+        save(curves)
     charts = map(text_chart.draw, _charts(curves))
     terminal.write(terminal.to_json(curves) if json else "\n".join(charts))
 
@@ -36,11 +44,6 @@ def _rows(curves: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _charts(curves: dict[str, Any]) -> list[Chart]:
     steps, clip = curves["step"], curves["clip"]
-    losses = [Line("training", steps, curves["train_loss"], 0)]
-    if curves["val_step"]:
-        losses.insert(0, Line("validation", curves["val_step"], curves["val_loss"], 1))
-    # The first few steps start far above the rest, and would squash them.
-    top = max([*curves["train_loss"][len(steps) // 30 :], *curves["val_loss"]])
     norms = [Line("mean", steps, curves["gradient_norm"], 0)]
     if curves["gradient_norm"] != curves["gradient_norm_max"]:
         norms.append(Line("largest", steps, curves["gradient_norm_max"], 4))
@@ -49,7 +52,7 @@ def _charts(curves: dict[str, Any]) -> list[Chart]:
         name = f"clip threshold, passed in {clipped:.1%} of steps"
         norms.append(Line(name, [steps[0], steps[-1]], [clip, clip], 6, dashed=True))
     return [
-        Chart("Loss, in nats a character", "step", losses, top=top),
+        loss_chart(curves),
         Chart("Learning rate", "step", [Line("rate", steps, curves["rate"], 2)]),
         Chart("Gradient norm, before clipping", "step", norms, log=True),
     ]

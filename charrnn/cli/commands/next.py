@@ -3,11 +3,11 @@
 from typing import Any
 
 from charrnn import Model
-from charrnn.api.describing import text_options
-from charrnn.api.loading import open_model
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import keywords, with_flags
+from charrnn.cli.models import open_model
 from charrnn.system.escaping import character_name
+from charrnn.text.tokenizer import BOUNDARIES
 
 BAR = 40
 
@@ -15,8 +15,8 @@ BAR = 40
 @with_flags(*keywords(Model.next))
 def command(*, model: str | None = None, top: int = 10, json: bool = False, **options: Any) -> None:
     """Show the likeliest next characters."""
-    loaded = open_model(model, terminal.note)
-    likeliest, end = list(loaded.next(**options).items())[:top], text_options(loaded).boundary
+    loaded = open_model(model)
+    likeliest, end = list(loaded.next(**options).items())[:top], BOUNDARIES[loaded.mode]
     if json:
         entries = [{"char": c, "probability": p, "end": c == end} for c, p in likeliest]
         terminal.write(terminal.to_json({"next": entries}))

@@ -1,9 +1,13 @@
 """charrnn play"""
 
-from charrnn.api.exporting import temporary_page
-from charrnn.api.loading import open_model
+import tempfile
+from pathlib import Path
+
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import with_flags
+from charrnn.cli.models import open_checkpoint
+from charrnn.export.to_js import to_html
+from charrnn.system.errors import ResourceError, reason
 
 
 @with_flags()
@@ -14,7 +18,15 @@ def command(*, model: str | None = None, json: bool = False) -> None:
     """
     import webbrowser  # It is slow to import, and `charrnn --help` loads every command.
 
-    path = temporary_page(open_model(model, terminal.note))
+    page = to_html(open_checkpoint(model))
+    try:  # Only this user can read the file. It stays, since a browser may open it at any time.
+        with tempfile.NamedTemporaryFile(prefix="charrnn-", suffix=".html", delete=False) as file:
+            file.write(page)
+    except OSError as error:
+        raise ResourceError(
+            f"Cannot write a temporary file: {reason(error)}. Use `export --format html`."
+        ) from error
+    path = Path(file.name)
     terminal.write(terminal.to_json({"path": str(path)}) if json else f"{path}\n")
     if not webbrowser.open(path.as_uri()):
         terminal.note("No browser was found. Open that file in one.")

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from charrnn import Model, Piece
-from charrnn.api.describing import text_options
-from charrnn.api.loading import open_model
-from charrnn.api.sampling import TRIES_PER_SAMPLE
-from charrnn.api.words import counted
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import keywords, with_flags
-from charrnn.settings.options import LENGTHS, READING, draw_seed
+from charrnn.cli.models import open_checkpoint
+from charrnn.inference.generation import TRIES_PER_SAMPLE
+from charrnn.settings.options import LENGTHS, draw_seed
+from charrnn.settings.recipe import READING
 from charrnn.system.errors import CharRNNError
+from charrnn.system.words import counted
 
 STEERING = ("match", "min_length", "avoid", "avoid_file", "min_distance", "max_copy", "max_repeat")
 
@@ -23,12 +23,12 @@ def command(
     *, model: str | None = None, count: int = 1, json: bool = False, **options: Any
 ) -> None:
     """Write text with a trained model."""
-    loaded = open_model(model, terminal.note)
+    loaded = Model(saved := open_checkpoint(model), terminal.note)
     if "seed" not in options:
         options["seed"] = draw_seed()
         if options.get("temperature") != 0 and not json:
             terminal.note(f"Seed {options['seed']}")
-    between = options.get("record_separator") or text_options(loaded).record_separator or ""
+    between = options.get("record_separator") or saved.tokenizer.options.record_separator or ""
     separators = {"text": "---\n", "lines": "", "records": between + "\n"}
     if "record_separator" in options:
         separators[loaded.mode] = between + "\n"

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from charrnn import Score
-from charrnn.api.describing import text_options
-from charrnn.api.files import require_files
-from charrnn.api.loading import open_models
-from charrnn.api.scoring import ScoredRow, score_files, score_rows
-from charrnn.api.words import counted, loss_in_words, loss_keys
+from charrnn import Model, Score
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
-from charrnn.settings.options import LABELLING, READING
-from charrnn.system.errors import UsageError
+from charrnn.cli.models import open_predictors
+from charrnn.inference.rows import ScoredRow, least_likely, score_rows
+from charrnn.settings.recipe import LABELLING, READING
+from charrnn.system.errors import TextError, UsageError
+from charrnn.system.words import counted, loss_in_words, loss_keys
+from charrnn.text.sources import shown_name
 
 KEYS = ("label", "window", "adapt", "worst", "above", "below", "backend", "precision", "threads")
 
@@ -37,20 +36,21 @@ def command(
         raise UsageError("--adapt and --window score whole files. Leave out the options for lines.")
     if len(model) > 1 and not per_line:
         raise UsageError("Several models are compared line by line. Add --per-line, or give one.")
-    require_files(files, options)
-    models = open_models(model, terminal.note)
+    predictors, reader = open_predictors(model, files, options)
+    first = next(iter(predictors.values()))
     if not per_line:
-        [only] = models.values()
-        total = score_files(only, files, **options)
+        total = Model(first.saved, terminal.note).score(files=files, **options)
+        if not total.characters:
+            raise TextError(f"There is no text to score in {', '.join(map(shown_name, files))}.")
         words = f"{loss_in_words(total.loss)} over {counted(total.characters, 'character')}"
         words += f", {total.unknown:,} of them unknown to the model" if total.unknown else ""
         terminal.write(terminal.to_json(_keys(total)) if json else words + "\n")
         return
 
-    own = text_options(next(iter(models.values()))).record_separator
-    separator = options.get("record_separator", own)
-    after = f"{separator}\n" if separator and not options.keys() & {"column", "field"} else ""
-    for rows in score_rows(models, files, **options):
+    separator = reader.record_separator or first.options.record_separator
+    after = f"{separator}\n" if separator and not reader.is_table else ""
+    groups = score_rows(predictors, files, reader, *map(options.get, ("label", "above", "below")))
+    for rows in [least_likely(groups, options["worst"])] if "worst" in options else groups:
         if json:
             terminal.write("".join(_json(row) for row in rows if row.row.text is not None))
         elif is_filter:

@@ -3,11 +3,11 @@
 import os
 import shutil
 
-from charrnn.api import tabulating
 from charrnn.api.comparing import Comparison
-from charrnn.api.words import clock, counted, loss_keys
 from charrnn.cli.display import spreadsheets, terminal
+from charrnn.system.words import clock, counted, loss_keys
 from charrnn.web import pages
+from charrnn.web.comparison import as_html, caveats, table
 
 
 def report(grid: Comparison) -> None:
@@ -23,11 +23,11 @@ def report(grid: Comparison) -> None:
 
 def as_text(grid: Comparison) -> str:
     """Samples are cut to fit the terminal."""
-    rows = tabulating.table(grid)
+    rows = table(grid.trials, grid.baselines)
     taken = max(map(terminal.width, terminal.columns([r[:-1] for r in rows], "<>><").split("\n")))
     left = max(12, shutil.get_terminal_size((160, 24)).columns - taken - 2)
-    table = terminal.columns([(*r[:-1], terminal.cut(r[-1], left)) for r in rows], "<>><<")
-    return table + "".join(f"\n{line}\n" for line in tabulating.caveats(grid))
+    text = terminal.columns([(*r[:-1], terminal.cut(r[-1], left)) for r in rows], "<>><<")
+    return text + "".join(f"\n{line}\n" for line in caveats(grid.trials))
 
 
 def as_json(grid: Comparison) -> str:
@@ -50,4 +50,4 @@ def as_csv(grid: Comparison) -> bytes:
 
 def as_page(grid: Comparison, files: list[str]) -> bytes:
     names = ", ".join(os.path.basename(os.path.normpath(file)) for file in files[:3])
-    return pages.page(f"Models of {names}", tabulating.as_html(grid))
+    return pages.page(f"Models of {names}", as_html(grid.trials, grid.baselines))

@@ -3,19 +3,34 @@
 import math
 import os
 import shutil
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from charrnn.api.inspecting import SATURATED, GatesReport
+from charrnn.analysis.gates import OPEN, SHUT, Gates, longest_memory, most_surprise, saturation
+from charrnn.cells.cell import Cell
 from charrnn.cli.display import pictures, terminal
+from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.system.escaping import sign
+from charrnn.text.tokenizer import Tokenizer
 from charrnn.web import pages
 
 LEVELS = "▁▂▃▄▅▆▇█"
 MAX_PAGE_VALUES = 10_000_000
+
+
+class GatesReport(NamedTuple):
+    name: str
+    tokenizer: Tokenizer
+    cell: Cell
+    gates: Gates
+    layers: dict[int, dict[str, Array]]  # those asked for, by their number from 1
+    unit: int | None
+
+    def series(self, values: Array) -> Array:
+        """(time,): the unit asked for, or the mean of all."""
+        return values.mean(axis=1) if self.unit is None else values[:, self.unit]
 
 
 def as_text(report: GatesReport) -> str:
@@ -40,10 +55,10 @@ def as_json(report: GatesReport) -> str:
         {
             "layer": number,
             "values": {slab: report.series(values).tolist() for slab, values in slabs.items()},
-            "saturation": {gate: {"shut": s, "open": o} for gate, (s, o) in saturation.items()},
-            "longest_memory": [{"unit": unit, "half_life": life} for unit, life in longest],
+            "saturation": {gate: saturation(slabs[gate]) for gate in report.cell.gates},
+            "longest_memory": longest_memory(report.cell, slabs),
         }
-        for number, slabs, saturation, longest in report.layers
+        for number, slabs in report.layers.items()
     ]
     text, surprise = report.gates.text, report.gates.surprise.tolist()
     return terminal.to_json(
@@ -58,17 +73,17 @@ def as_picture(report: GatesReport, kind: str) -> bytes:
 
 def as_page(report: GatesReport) -> bytes:
     gates, tokenizer = report.gates, report.tokenizer
-    size = sum(values.size for layer in report.layers for values in layer.slabs.values())
+    shown = [(number, *slab) for number, slabs in report.layers.items() for slab in slabs.items()]
+    size = sum(values.size for _, _, values in shown)
     if size > MAX_PAGE_VALUES:
         most = math.floor(len(gates.text) * MAX_PAGE_VALUES / size)
         raise UsageError(f"A page holds {most:,} characters of this model. Shorten --text.")
     symbols = ["", *tokenizer.vocabulary.characters]
-    shown = [(layer.number, *slab) for layer in report.layers for slab in layer.slabs.items()]
     view = {
         "slabs": [{"layer": number, "name": _title(report, name)} for number, name, _ in shown],
-        "hidden": report.layers[0].slabs["h"].shape[1],
+        "hidden": gates.layers[0]["h"].shape[1],
         "boundary": tokenizer.options.boundary,
-        "mostSurprise": report.most_surprise,
+        "mostSurprise": most_surprise(len(report.tokenizer.vocabulary)),
         "unit": report.unit,
     }
     steps = [
@@ -96,10 +111,10 @@ def _title(report: GatesReport, slab: str) -> str:
     return report.cell.titles()[slab]
 
 
-def _rows(report: GatesReport) -> dict[str, NDArray[Any]]:
+def _rows(report: GatesReport) -> dict[str, Array]:
     """Each row is (time,), from 0 to 1 of the range that its name states."""
     rows = {}
-    for number, slabs, *_ in report.layers:
+    for number, slabs in report.layers.items():
         lead = f"layer {number} " if len(report.gates.layers) > 1 else ""
         for slab, values in slabs.items():
             name = lead + _title(report, slab)
@@ -112,18 +127,19 @@ def _rows(report: GatesReport) -> dict[str, NDArray[Any]]:
                 rows[f"{name} size, 0 to {top}"] = series / top
             else:
                 rows[f"{name}, -{top} to {top}"] = (1 + series / top) / 2
-    top = report.most_surprise
+    top = most_surprise(len(report.tokenizer.vocabulary))
     return rows | {f"surprise, 0 to {top} nats": report.gates.surprise / top}
 
 
 def _tables(report: GatesReport) -> list[list[tuple[str, str, str]]]:
-    saturated = [("saturated", f"shut (< {SATURATED[0]})", f"open (> {SATURATED[1]})")]
+    saturated = [("saturated", f"shut (< {SHUT})", f"open (> {OPEN})")]
     lasting = [("longest memory", "mean keep gate", "half-life in characters")]
-    for number, slabs, saturation, longest in report.layers:
-        for gate, (shut, opened) in saturation.items():
+    for number, slabs in report.layers.items():
+        for gate in report.cell.gates:
+            shut, opened = saturation(slabs[gate]).values()
             name = f"layer {number} {_title(report, gate)}"
             saturated.append((name, f"{shut:.0%}", f"{opened:.0%}"))
-        for unit, life in longest:
+        for unit, life in map(dict.values, longest_memory(report.cell, slabs)):
             mean = report.cell.kept(slabs[report.cell.keep or ""][:, unit]).mean()
             lasting.append((f"layer {number} unit {unit}", f"{mean:.3f}", f"{life:,.1f}"))
     return [table for table in (saturated, lasting) if len(table) > 1]

@@ -13,9 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from charrnn import Progress
-from charrnn.api.monitor import Plan
-from charrnn.api.words import clock, loss_keys
 from charrnn.cli.display import terminal
+from charrnn.system.words import clock, loss_keys
+from charrnn.training.loop import validation_is_due
+from charrnn.training.run import Run
 
 REFRESH_SECONDS = 0.25
 QUIETEST_SECONDS = 60  # A log gets a line at least this often.
@@ -56,9 +57,9 @@ class ProgressDisplay:
 
         return advance
 
-    def start_run(self, plan: Plan) -> None:
+    def start_run(self, run: Run) -> None:
         self.close()
-        self._plan = plan
+        self._run = run
         self._first: Progress | None = None
         self._shown_at, self._shown_fraction = time.monotonic(), 0.0
         self._sample, self._sample_due = "", 0.0
@@ -75,7 +76,9 @@ class ProgressDisplay:
 
     def _log(self, p: Progress) -> None:
         position, lines = self._position(p), self._log_lines
-        if self._validation_follows(p):  # Its report will have the new validation loss.
+        if validation_is_due(
+            self._run, p.fraction == 1
+        ):  # Its report will have the new validation loss.
             return
         is_next = int(p.fraction * lines) > int(self._shown_fraction * lines)
         if is_next or time.monotonic() > self._shown_at + QUIETEST_SECONDS:
@@ -86,25 +89,19 @@ class ProgressDisplay:
                 f"({p.clipped_fraction:.0%} clipped), {p.chars_per_second:,.0f} chars/s"
             )
 
-    def _validation_follows(self, p: Progress) -> bool:
-        log = self._plan.log
-        is_due = p.fraction == 1 or p.step % log.recipe.val_every == 0
-        is_done = log.history.validations and log.history.validations[-1].step == p.step
-        return is_due and not is_done and self._plan.held_out_characters > 0
-
     def _draw(self, p: Progress) -> None:
         if self._first and time.monotonic() < self._shown_at + REFRESH_SECONDS:
             return
         self._shown_at = time.monotonic()
         if self._shown_at >= self._sample_due:
-            self._sample = _sample(p, self._plan.config.count())
+            self._sample = _sample(p, self._run.config.count())
             self._sample_due = self._shown_at + max(1.5, 50 * (time.monotonic() - self._shown_at))
         table = Table.grid(padding=(0, 2))
         table.add_column(style="dim")
         table.add_row("training loss", _loss(p.train_loss))
-        if self._plan.held_out_characters:
+        if self._run.corpus.held_out_characters:
             table.add_row("validation loss", "not yet" if p.val_loss is None else _loss(p.val_loss))
-        clip = self._plan.log.recipe.clip
+        clip = self._run.log.recipe.clip
         clipping = f"clipped to {clip:g} in {p.clipped_fraction:.0%} of steps"
         table.add_row(
             "gradient norm", f"{p.gradient_norm:.3f}, {clipping if clip else 'unclipped'}"

@@ -1,7 +1,8 @@
 """All that a steered sample must meet."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -9,12 +10,16 @@ import numpy as np
 from charrnn.inference.beam import Ban
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.generation import Piece
-from charrnn.inference.novelty import Novelty
+from charrnn.inference.novelty import Novelty, RunningText
+from charrnn.inference.side_files import SideFiles
+from charrnn.inference.steering.automaton import START, Automaton
 from charrnn.inference.steering.bans import Avoided, Copies, Repeats
-from charrnn.inference.steering.pattern import START, Automaton, Pattern
+from charrnn.settings.arguments import Texts
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
-from charrnn.text.tokenizer import Tokenizer
+from charrnn.system.words import first_few, flag
+from charrnn.text.decoding import clean
+from charrnn.text.tokenizer import RECORD_MARK
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,68 +43,107 @@ class Constraints:
         repeats = None if self.max_repeat is None else Repeats(self.max_repeat, prefix)
         return [ban for ban in (self.avoid, self.max_copy, repeats) if ban]
 
-    def met_by(self, samples: Sequence[Piece], c: Continuation) -> Array:
+    def met_by(self, samples: Sequence[Piece], continuation: Continuation) -> Array:
         """The places of the samples that meet them all."""
-        texts, bans = [sample[len(c.prefix) :] for sample in samples], self.bans(c.prefix)
+        texts, bans = (
+            [sample[len(continuation.prefix) :] for sample in samples],
+            self.bans(continuation.prefix),
+        )
 
         def holds(text: str, is_whole: bool) -> bool:
             if len(text) < self.min_length:
                 return False
-            if self.match and not (is_whole and self.match.accepts(c.vocabulary.encode(text))):
+            if self.match and not (
+                is_whole and self.match.accepts(continuation.vocabulary.encode(text))
+            ):
                 return False
             starts = [text[:n] for n in range(len(text))] if bans else []
             return not any(any(map(str.__contains__, ban(starts), text)) for ban in bans)
 
         places = np.flatnonzero([*map(holds, texts, (s.ending == "stop" for s in samples))])
-        return places[self.novelty.may_be_new(c.opening, [texts[place] for place in places])]
+        return places[
+            self.novelty.may_be_new(continuation.opening, [texts[place] for place in places])
+        ]
 
     def loosened(self) -> Iterator[tuple[str, Self]]:
         """Each option that was given, with the constraints that remain without it."""
-        novelty = self.novelty
-        changes = {
-            "--min-distance": {"novelty": Novelty(novelty.known, False)},
-            "--novel-against": {"novelty": Novelty((), False)},
-            "--avoid": {"avoid": None},
-            "--max-copy": {"max_copy": None},
-            "--max-repeat": {"max_repeat": None},
-            "--min-length": {"min_length": 0},
-            "--match": {"match": None},
-        }
-        given = (
-            novelty.min_distance > 1, novelty.known, self.avoid, self.max_copy,
-            self.max_repeat is not None, self.min_length, self.match,
-        )  # fmt: skip
-        for (option, change), is_given in zip(changes.items(), given, strict=True):
-            if is_given:
-                yield option, dataclasses.replace(self, **change)  # type: ignore[arg-type]
+        novelty, without = self.novelty, functools.partial(dataclasses.replace, self)
+        if novelty.min_distance > 1:
+            yield "--min-distance", without(novelty=Novelty(novelty.known, False))
+        if novelty.known:
+            yield "--novel-against", without(novelty=Novelty((), False))
+        for key in ("avoid", "max_copy", "max_repeat", "min_length", "match"):
+            if getattr(self, key) != (absent := getattr(Constraints, key)):
+                yield flag(key), without(**{key: absent})
 
 
-def spellable(
-    pattern: Pattern, tokenizer: Tokenizer, prefix: str, stops: Sequence[str], least: int, most: int
-) -> Automaton:
-    """The automaton for the new characters. If no text can match, the error says why."""
-    known, ends = tokenizer.vocabulary.characters, {*stops, tokenizer.options.boundary}
-    automaton = pattern.automaton(prefix, [None, *(None if c in ends else c for c in known)])
-    if automaton.distances[START] == np.inf:
-        raise UsageError(
-            f"No sample can meet --match: {_why_not(pattern, tokenizer, prefix, ends)}"
+def constraints_for(
+    continuation: Continuation, files: SideFiles, match: str | None, min_length: int, avoid: Texts,
+    unique: bool, min_distance: int | None, max_copy: int | None, max_repeat: int | None,
+) -> Constraints:  # fmt: skip
+    """From the options of `sample`. What cannot be met is refused before a large file is read."""
+    is_prose, vocabulary = not continuation.boundary, continuation.vocabulary
+    for option, value in (("--min-distance", min_distance), ("--max-copy", max_copy)):
+        if value is not None and not files.known:
+            raise UsageError(f"{option} needs --novel-against, the text to compare with.")
+    if is_prose and min_distance:
+        raise UsageError("--min-distance is for lines and records. For prose, use --max-copy.")
+    if min_length > (length := continuation.length):
+        raise UsageError(f"--min-length {min_length} is over --length {length}. Raise that.")
+    automaton = None if match is None else _automaton(match, continuation, min_length)
+
+    words, known, note = files.avoided(avoid), files.known_text(), continuation.predictor.note
+    if files.known and len(known) <= is_prose:  # A running text ends with a mark.
+        note("Warning: --novel-against has no text to compare with.")
+    if is_prose and files.known and max_copy is None:
+        note(
+            "--novel-against drops only a sample that is in the file as a whole. It does not check "
+            "for copied passages: add --max-copy 30 for that."
         )
+    copies = None
+    if max_copy is not None:
+        whole = (
+            known if isinstance(known, RunningText) else RunningText([[RECORD_MARK.join(known)]])
+        )
+        copies = Copies(max_copy, whole, vocabulary)
+    avoided = Avoided(words, vocabulary) if words else None
+    novelty = Novelty(known, unique, min_distance or 1)
+    return Constraints(novelty, automaton, min_length, avoided, copies, max_repeat)
+
+
+def _automaton(match: str, continuation: Continuation, least: int) -> Automaton:
+    """The automaton for the new characters. If no text can match, the error says why."""
+    from charrnn.inference.steering.pattern import Pattern  # It needs private parts of `re`.
+
+    pattern, known = Pattern(clean(match, "--match")), continuation.vocabulary.characters
+    prefix, stops, most = continuation.prefix, continuation.stops, continuation.length
+    if not any(set(stop) <= set(known) for stop in stops):
+        raise UsageError(
+            "With running text, --match needs a --stop that the model can write, to say where "
+            r"a sample ends. Try --stop . or --stop '\n'."
+        )
+
+    def can_match(start: str, characters: Iterable[str]) -> bool:
+        return pattern.automaton(start, [None, *characters]).distances[START] < np.inf
+
+    automaton = pattern.automaton(
+        prefix, [None, *(None if char in stops else char for char in known)]
+    )
+    if automaton.distances[START] == np.inf:
+        if can_match(prefix, known):
+            needed = next(char for char in (*pattern.literals, *known) if char in stops)
+            why = f"it needs {needed!r}, which ends a sample and is not part of it."
+        elif prefix and can_match("", {*known, *prefix}):
+            why = "no match starts with the prefix. The pattern is for the whole sample."
+        elif can_match(prefix, known + known.upper()):
+            why = "the model cannot spell it, since it lacks those capitals. Use lower case."
+        else:
+            missing = [repr(char) for char in reversed(pattern.literals) if char not in known]
+            listed = f", and has never seen {first_few(missing, 10)}" if missing else ""
+            why = f"the model cannot spell it with its {len(known):,} characters{listed}."
+        raise UsageError(f"No sample can meet --match: {why}")
     if (fewest := automaton.fewest_characters(least)) == np.inf:
         raise UsageError(f"--match allows no sample as long as --min-length {least}.")
     if fewest > most:
         raise UsageError(f"--match needs {fewest:,.0f} new characters, and --length is {most:,}.")
     return automaton
-
-
-def _why_not(pattern: Pattern, tokenizer: Tokenizer, prefix: str, ends: set[str | None]) -> str:
-    known = tokenizer.vocabulary.characters
-    if pattern.automaton(prefix, [None, *known]).distances[START] < np.inf:
-        needed = [c for c in pattern.literals if c in ends] or [c for c in known if c in ends]
-        return f"it needs {needed[0]!r}, which ends a sample and is not part of it."
-    if prefix and pattern.automaton("", [None, *known, *set(prefix)]).distances[START] < np.inf:
-        return "no match starts with the prefix. The pattern is for the whole sample."
-    if pattern.automaton(prefix, [None, *known, *known.upper()]).distances[START] < np.inf:
-        return "the model cannot spell it, since it lacks those capitals. Use lower case."
-    missing = [c for c in reversed(pattern.literals) if c not in known][:10]
-    listed = f", and has never seen {', '.join(map(repr, missing))}" if missing else ""
-    return f"the model cannot spell it with its {len(known):,} characters{listed}."

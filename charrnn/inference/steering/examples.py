@@ -1,6 +1,13 @@
 """Whole samples that meet constraints, as likely as if all others had been drawn and thrown away.
 
-That is just how they are found, while enough of those drawn meet them. Rarer ones are searched for.
+Say that "Ann" has a probability of 0.002, "Abe" 0.001, and nothing else meets the constraints. Then
+two samples in three should be "Ann". Drawing plain samples and throwing the rest away gives just
+that, but takes 333 draws for each. A search finds both names at once, with their probabilities.
+
+1. `steered_samples` draws plain samples, for as long as that is the cheaper way.
+2. Otherwise `_search` collects a pool of texts. Each has a weight, which is its probability plus
+   that of the texts which the search dropped in its favour.
+3. `_draws` takes samples from the pool by weight, until more would show the pool's gaps.
 """
 
 import bisect
@@ -11,7 +18,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from charrnn.inference.continuation import Continuation
-from charrnn.inference.generation import Generation, Piece, whole_samples
+from charrnn.inference.generation import Piece, plain_pieces, whole_samples
 from charrnn.inference.sampler import Sampler, log_sum
 from charrnn.inference.steering.constraints import Constraints
 from charrnn.inference.steering.particles import Ended, Particles
@@ -26,47 +33,58 @@ UNLIKELY = 12  # nats: two independent samples hardly ever share a start that is
 
 
 def steered_samples(
-    c: Continuation, sampler: Sampler, constraints: Constraints, count: int
+    continuation: Continuation, sampler: Sampler, constraints: Constraints, count: int
 ) -> Iterator[Piece]:
     """`count` samples, or fewer if they must be unique and no more can be found."""
     found, novelty, tries = 0, constraints.novelty, 8
     fewest = constraints.fewest_characters()
     typical, width = 1.0, WIDEST
-    per_try, per_search = np.inf, float(count)  # How many samples each way has lately given.
+    found_a_try, found_a_search = (
+        np.inf,
+        float(count),
+    )  # How many samples each way has lately given.
     while found < count:
-        is_plain = per_try * SEARCH_COST * width >= min(count - found, per_search)
+        is_plain = found_a_try * SEARCH_COST * width >= min(count - found, found_a_search)
         if is_plain:
-            tries = min(2 * tries, 2 * WIDEST, 16 + int(1.1 * (count - found) / per_try))
-            drawn = list(whole_samples(Generation(c, sampler).pieces(tries)))
-            samples: Iterable[Piece] = [drawn[place] for place in constraints.met_by(drawn, c)]
-            typical = 1 + sum(map(len, drawn)) / tries - len(c.prefix)
-            width = int(np.clip(SEARCH_WORK / (max(typical, fewest) * c.cost), NARROWEST, WIDEST))
-        elif pool := _search(c, sampler, constraints, width, typical):
+            tries = min(2 * tries, 2 * WIDEST, 16 + int(1.1 * (count - found) / found_a_try))
+            drawn = list(whole_samples(plain_pieces(continuation, sampler, tries)))
+            samples: Iterable[Piece] = [
+                drawn[place] for place in constraints.met_by(drawn, continuation)
+            ]
+            typical = 1 + sum(map(len, drawn)) / tries - len(continuation.prefix)
+            width = int(
+                np.clip(SEARCH_WORK / (max(typical, fewest) * continuation.cost), NARROWEST, WIDEST)
+            )
+        elif pool := _search(continuation, sampler, constraints, width, typical):
             draws = _draws(pool, sampler.random, novelty.unique, RESOLUTION * width)
-            samples = (Piece(c.prefix + new, new.ending, new.label) for new in draws)
+            samples = (Piece(continuation.prefix + new, new.ending, new.label) for new in draws)
         elif found:
             return
         else:
-            raise _none_found(c, sampler, constraints, typical)
+            raise _none_found(continuation, sampler, constraints, typical)
 
         before = found
         for sample in samples:
-            if found < count and novelty.claim(c.opening, sample[len(c.prefix) :]):
+            if found < count and novelty.claim(
+                continuation.opening, sample[len(continuation.prefix) :]
+            ):
                 found += 1
-                with c.workers.paused():
-                    yield sample
+                yield sample
         if is_plain:
-            per_try, per_search = (found - before + 0.2) / tries, min(per_search, width / 4)
+            found_a_try, found_a_search = (
+                (found - before + 0.2) / tries,
+                min(found_a_search, width / 4),
+            )
         else:
-            per_search = max(1, found - before)
+            found_a_search = max(1, found - before)
 
 
 def _search(
-    c: Continuation, sampler: Sampler, constraints: Constraints, width: int, typical: float,
-    is_one_enough: bool = False,
+    continuation: Continuation, sampler: Sampler, constraints: Constraints, width: int,
+    typical: float, is_one_enough: bool = False,
 ) -> list[Ended]:  # fmt: skip
-    """`typical` is the length of a plain sample."""
-    particles, pool = Particles(c, sampler, constraints), list[Ended]()
+    """A pool of texts that meet the constraints. `typical` is the length of a plain sample."""
+    particles, pool = Particles(continuation, sampler, constraints), list[Ended]()
     total = recent = -np.inf  # ln of the weight found: in all, and in the last few steps
     fewest, at_fewest = constraints.fewest_characters(), 0.0
     while True:
@@ -79,10 +97,10 @@ def _search(
         # beyond any likely length it narrows to nothing, so that a hopeless search ends.
         live = float(log_sum(particles.log_weights))
         at_fewest = live if step <= fewest else at_fewest
-        promise = min(0, max(live - at_fewest, recent - total if pool else -np.inf))
+        log_share_left = min(0, max(live - at_fewest, recent - total if pool else -np.inf))
         places = min(
             width * min(1, (fewest + 2 * typical + 8) / (step + 1)) ** 4,
-            NARROWEST / 4 + 3 * width * np.exp(promise / 2),
+            NARROWEST / 4 + 3 * width * np.exp(log_share_left / 2),
         )
         if (pool and is_one_enough) or places < 1 or not particles.advance(int(places), floor):
             return pool
@@ -99,6 +117,7 @@ def _draws(
     repeated more often than it should be. Once too many such texts have had their turn, the pool
     would favour those that are left.
     """
+    # The time of each text's first turn.
     log_weights, log_p = np.array([(one.log_weight, one.log_p) for one in pool]).T
     total = log_sum(log_weights)
     with np.errstate(divide="ignore", over="ignore"):
@@ -107,22 +126,24 @@ def _draws(
         rates = own * weights
         times = -np.log1p(-own * random.random(len(pool))) / rates
         latest = -np.log1p(-own) / rates
+
+    # The time at which the pool is used up.
     order = np.argsort(latest)
     used_up = (weights - rates)[order].cumsum() > TOLERANCE
     end = max(times.min(), min(most, latest[order][used_up].min(initial=np.inf)))
     turns = sorted((time, place, True) for place, time in enumerate(times.tolist()) if time <= end)
 
-    given, relatives = list[str](), 0
-    while turns and turns[0][0] <= end and relatives <= TOLERANCE * len(given):
+    # The turns before then, in order.
+    given, passed_over = list[str](), 0
+    while turns and turns[0][0] <= end and passed_over <= TOLERANCE * len(given):
         time, place, is_first = heapq.heappop(turns)
         sample = pool[place].sample
         if is_first and log_p[place] < total - UNLIKELY:
             # Long texts of one search often grew from one start. Only one of those is given.
             start = sample[: math.ceil(len(sample) * (total - UNLIKELY) / log_p[place])]
-            if (at := bisect.bisect_left(given, start)) < len(given) and given[at].startswith(
-                start
-            ):
-                relatives += 1
+            at = bisect.bisect_left(given, start)
+            if at < len(given) and given[at].startswith(start):
+                passed_over += 1
                 continue
         bisect.insort(given, sample)
         yield sample
@@ -131,7 +152,7 @@ def _draws(
 
 
 def _none_found(
-    c: Continuation, sampler: Sampler, constraints: Constraints, typical: float
+    continuation: Continuation, sampler: Sampler, constraints: Constraints, typical: float
 ) -> UsageError:
     """Names the first option without which a narrow search finds a sample."""
     others = list(constraints.loosened())
@@ -141,11 +162,13 @@ def _none_found(
     if cuts:
         trials.insert(0, (" with ".join(cuts), Sampler(1, None, None, 0), constraints))
     for option, loose_sampler, rest in trials:
-        if _search(c, loose_sampler, rest, NARROWEST // 4, typical, is_one_enough=True):
+        if _search(continuation, loose_sampler, rest, NARROWEST // 4, typical, is_one_enough=True):
             remaining = " and ".join(other for other in options if other != option)
             return UsageError(
                 f"{option} rules out every sample that was found for {remaining}. Loosen it."
             )
-    stops = ["ends before --stop"] * any(len(stop) > 1 for stop in c.stops)
+    stops = ["ends before --stop"] * any(len(stop) > 1 for stop in continuation.stops)
     conditions = " and ".join([f"meets {' and '.join(options + cuts)}", *stops])
-    return UsageError(f"No sample was found that {conditions}, within --length {c.length:,}.")
+    return UsageError(
+        f"No sample was found that {conditions}, within --length {continuation.length:,}."
+    )

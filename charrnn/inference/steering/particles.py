@@ -5,6 +5,9 @@ multiplied by the model's probability of that character, and is not scaled up to
 banned ones: so a text that had little chance of meeting the constraints counts for little. Then
 most extensions are dropped at random. One that had a chance π of being kept has its weight divided
 by π, so the expected weight of every text stays its probability (Fearnhead and Clifford, 2003).
+
+Say that there is space for two, and the extensions weigh 0.6, 0.3 and 0.1. The first is kept for
+certain. The second has a chance of 3/4 and the third of 1/4, and either would then weigh 0.4.
 """
 
 from typing import NamedTuple
@@ -15,8 +18,8 @@ from charrnn.inference.beam import Beam
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.generation import Piece
 from charrnn.inference.sampler import Sampler, log_sum
+from charrnn.inference.steering.automaton import START
 from charrnn.inference.steering.constraints import Constraints
-from charrnn.inference.steering.pattern import START
 from charrnn.system.arrays import Array
 
 
@@ -30,19 +33,25 @@ class Ended(NamedTuple):
 
 class Particles:
     def __init__(
-        self, c: Continuation, sampler: Sampler, constraints: Constraints,
+        self, continuation: Continuation, sampler: Sampler, constraints: Constraints,
         truncation_cost: float = np.inf,
     ) -> None:  # fmt: skip
-        self._c, self._random, self._constraints = c, sampler.random, constraints
-        self.bans = constraints.bans(c.prefix)
-        self.beam = Beam.start(c, lambda logits: sampler.log_probabilities(logits, truncation_cost))
-        self.log_weights, self._log_p = np.log(c.prior), np.log(c.prior)
-        self._states = np.full(len(c.prior), START)  # of the automaton
+        self._continuation, self._random, self._constraints = (
+            continuation,
+            sampler.random,
+            constraints,
+        )
+        self.bans = constraints.bans(continuation.prefix)
+        self.beam = Beam.start(
+            continuation, lambda logits: sampler.log_probabilities(logits, truncation_cost)
+        )
+        self.log_weights = self._log_p = continuation.start.log_posterior
+        self._states = np.full(len(self._log_p), START)  # of the automaton
 
     def ended(self, floor: float = -np.inf) -> list[Ended]:
         """The texts that may end here. A weight below `floor` is raised to it, or else dropped."""
-        c, beam, constraints = self._c, self.beam, self._constraints
-        if beam.step < (constraints.min_length if c.stops else c.length):
+        continuation, beam, constraints = self._continuation, self.beam, self._constraints
+        if beam.step < (constraints.min_length if continuation.stops else continuation.length):
             return []
         may_end = self.log_weights > -np.inf
         if constraints.match:
@@ -54,14 +63,16 @@ class Particles:
             weights = self.log_weights[rows] + scores
             kept = (weights > floor - self._random.exponential(size=len(rows))).nonzero()[0]
             kept = kept[
-                constraints.novelty.may_be_new(c.opening, [beam.texts[r] for r in rows[kept]])
+                constraints.novelty.may_be_new(
+                    continuation.opening, [beam.texts[r] for r in rows[kept]]
+                )
             ]
             own = rows[kept]
             for row, weight, log_p in zip(
                 own.tolist(), weights[kept].tolist(), (self._log_p[own] + scores[kept]).tolist(),
                 strict=True,
             ):  # fmt: skip
-                label = None if beam.labels is None else c.label_names[beam.labels[row]]
+                label = continuation.label_names[beam.state.labels[row]]
                 sample = Piece(beam.texts[row], "stop" if ending == "stop" else "length", label)
                 found.append(Ended(sample, max(weight, floor), log_p))
         return found
@@ -74,7 +85,7 @@ class Particles:
         if match:
             states = match.after(self._states)
             distances = match.distances[states]
-            weights[distances >= self._c.length - beam.step] = -np.inf
+            weights[distances >= self._continuation.length - beam.step] = -np.inf
             # Texts that are near a rare match are far lighter than the rest. So groups get equal
             # numbers of places, however light they are.
             nearness = np.where(weights > -np.inf, distances, 0).astype(np.intp)

@@ -1,5 +1,9 @@
 """A regular expression as an automaton over a model's characters.
 
+`ab*` first becomes a graph: an edge that reads a, then a loop that reads b, and a free edge from
+the loop to the end. A state of the automaton is the set of nodes that a text can reach. Here there
+are three: before the a, in the loop, and DEAD.
+
 Python's `re` parses the expression and decides what each class and anchor means, so a text is
 accepted exactly when `re.fullmatch` accepts it. Libraries for automata do not promise that:
 interegular reads \\w as ASCII, refuses ^, and has no limit on its work.
@@ -9,18 +13,17 @@ import importlib
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from charrnn.inference.steering.automaton import DEAD, MAX_WORK, START, Automaton
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 
 _parser, _compiler = (importlib.import_module(f"re.{name}") for name in ("_parser", "_compiler"))
 
 MAX_STATES = 20_000
-MAX_WORK = 3_000_000  # visits to nodes, which take about a second
-DEAD, START = 0, 1
 UNSUPPORTED = {
     "ASSERT": "a lookahead or lookbehind",
     "ASSERT_NOT": "a lookahead or lookbehind. To keep a text out, use --avoid",
@@ -31,31 +34,6 @@ UNSUPPORTED = {
     "POSSESSIVE_REPEAT": "a possessive quantifier",
 }
 NEIGHBOURS = ("\n", "a", "é", " ")  # One of each kind of character that an anchor can tell apart.
-
-
-class Automaton(NamedTuple):
-    """Deterministic, and at START after the prefix. DEAD is where a failed match stays."""
-
-    moves: Array  # (state, class): the next state
-    classes: Array  # (vocab,): symbols that the expression cannot tell apart have one class
-    distances: Array  # (state,): the fewest characters that complete a match, or ∞
-
-    def after(self, states: Array) -> Array:
-        """(rows, vocab): the state that each symbol leads to."""
-        return self.moves[states][:, self.classes]
-
-    def accepts(self, ids: Array) -> bool:
-        state = START
-        for kind in self.classes[ids].tolist():
-            state = self.moves[state, kind]
-        return self.distances[state] == 0
-
-    def fewest_characters(self, least: int) -> float:
-        """The length of the shortest match with at least `least` characters, or a lower bound."""
-        states, steps = np.array([START]), min(least, MAX_WORK // self.moves.size)
-        for _ in range(steps):
-            states = np.unique(self.moves[states])
-        return max(least, steps + self.distances[states].min())
 
 
 class Pattern:

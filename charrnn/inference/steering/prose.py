@@ -25,16 +25,15 @@ TRUNCATION_COST = 1e9
 
 
 def steered_prose(
-    c: Continuation, sampler: Sampler, constraints: Constraints, count: int
+    continuation: Continuation, sampler: Sampler, constraints: Constraints, count: int
 ) -> Iterator[Piece]:
     """The pieces of `count` samples, or of fewer if they must be new and the tries run out."""
     tries = 1 if sampler.is_greedy or not constraints.novelty else TRIES_PER_SAMPLE
     for _ in range(count):
         piece = None
         for _ in range(tries):  # While nothing has been handed over, it can start again.
-            for piece in _sample(c, sampler, constraints):
-                with c.workers.paused():
-                    yield piece
+            for piece in _sample(continuation, sampler, constraints):
+                yield piece
             if piece is not None:
                 break
         if piece is None and constraints.novelty:
@@ -44,10 +43,12 @@ def steered_prose(
             raise UsageError(f"{options} left no way to finish the text. Allow more.")
 
 
-def _sample(c: Continuation, sampler: Sampler, constraints: Constraints) -> Iterator[Piece]:
+def _sample(
+    continuation: Continuation, sampler: Sampler, constraints: Constraints
+) -> Iterator[Piece]:
     """It breaks off if every version comes to a dead end."""
-    particles = Particles(c, sampler, constraints, TRUNCATION_COST)
-    ended, lead, settled = list[Ended](), c.prefix, 0
+    particles = Particles(continuation, sampler, constraints, TRUNCATION_COST)
+    ended, lead, settled = list[Ended](), continuation.prefix, 0
     while True:
         ended += particles.ended()
         goes_on, step = particles.advance(WIDTH), particles.beam.step
@@ -59,7 +60,7 @@ def _sample(c: Continuation, sampler: Sampler, constraints: Constraints) -> Iter
         for chosen in np.argsort(-(weights + sampler.random.gumbel(size=len(weights)))):
             if chosen >= len(ended):
                 break
-            if constraints.novelty.claim(c.opening, sample := ended[chosen].sample):
+            if constraints.novelty.claim(continuation.opening, sample := ended[chosen].sample):
                 yield Piece(lead + sample[settled:], sample.ending)
                 return
         else:

@@ -1,0 +1,111 @@
+"""The primitives of the n-gram tables, compiled. Their indices were checked by `Ngrams.of`."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from charrnn.backends import primitives
+from charrnn.backends.compiled.each import plus_times, times, total
+from charrnn.backends.compiled.kernels import body_of
+from charrnn.backends.primitives import SYMBOL_BITS, each
+from charrnn.system.arrays import CACHE_LINE, Array
+
+# The tables are far larger than a cache, so a row is asked for this long before its use.
+AHEAD = 12
+
+
+@intrinsic
+def _fetch(typing: Any, row: Any) -> Any:
+    """Start to bring a row into the cache, and do not wait for it."""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, word = context.make_array(row)(context, builder, arguments[0]), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        size, start = builder.mul(array.nitems, array.itemsize), array.data
+        with cgutils.for_range_slice(builder, size.type(0), size, size.type(CACHE_LINE)) as (at, _):
+            address = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [at])
+            builder.call(prefetch, [address, word(0), word(3), word(1)])
+
+    return types.void(row), write
+
+
+@body_of(primitives.follow)
+def _follow(keys: Array, firsts: Array, suffixes: Array, ids: Array, contexts: Array) -> None:
+    for row in range(len(ids)):
+        if not 0 <= contexts[row] < len(keys):
+            raise IndexError("follow was given a context that is out of range")
+        for suffix in suffixes[contexts[row], :2]:
+            _fetch(keys[firsts[suffix] : firsts[suffix] + 1])
+    for row in range(len(ids)):
+        found = 0
+        for column in range(suffixes.shape[1]):
+            suffix = int(suffixes[contexts[row], column])
+            wanted = suffix << SYMBOL_BITS | ids[row]
+            place, count = firsts[suffix], firsts[suffix + 1] - firsts[suffix]
+            while count > 1:  # A binary search, with no branch to mispredict.
+                half = count // 2
+                place, count = place + half * (keys[place + half] <= wanted), count - half
+            if count and keys[place] == wanted:
+                found = place
+            if found or not suffix:
+                break
+        contexts[row] = found
+        _fetch(suffixes[found])
+        _fetch(firsts[found : found + 1])
+
+
+@body_of(primitives.look_up_sum)
+def _look_up_sum(matrix: Array, lists: Array, ids: Array, out: Array) -> None:
+    for place in range(-4, len(ids)):
+        _fetch(lists[ids[min(place + AHEAD, len(ids) - 1)]])
+        if place + 4 < len(ids):
+            for row in lists[ids[place + 4]]:
+                _fetch(matrix[row])
+        if place >= 0:
+            sums = out[place, : matrix.shape[1]]
+            for row in lists[ids[place]]:
+                if not row:
+                    break
+                each(plus_times, (sums, 1.0, matrix[row]), (sums,))
+
+
+@body_of(primitives.list_rows)
+def _list_rows(lists: Array, ids: Array, part: int, parts: int, rows: Array, at: Array) -> int:
+    if min(len(rows), len(at)) < len(ids) * lists.shape[1]:
+        raise ValueError("list_rows has too small a buffer")
+    count = 0
+    for place in range(len(ids)):
+        _fetch(lists[ids[min(place + AHEAD, len(ids) - 1)]])
+        for row in lists[ids[place]]:
+            rows[count], at[count] = row, place
+            count += (row > 0) & (np.uint32(row // CACHE_LINE) % np.uint32(parts) == part)
+    return count
+
+
+@body_of(primitives.shrink_rows)
+def _shrink_rows(matrix: Array, rows: Array, decays: Array, rate: float) -> None:
+    for n in range(len(rows)):
+        later, row = rows[min(n + AHEAD, len(rows) - 1)], matrix[rows[n]]
+        _fetch(matrix[later])
+        _fetch(decays[later : later + 1])
+        each(times, (np.exp(np.float32(-rate * decays[rows[n]])), row), (row,))
+
+
+@body_of(primitives.adagrad_rows)
+def _adagrad_rows(
+    matrix: Array, rows: Array, at: Array, x: Array, sums: Array, rate: float
+) -> None:
+    square: Any = np.float32(0)
+    for n in range(len(rows)):
+        if n == 0 or at[n] != at[n - 1]:
+            square = total(times, (x[at[n]], x[at[n]]))
+        sums[rows[n]] += square
+    for n in range(len(rows)):
+        _fetch(matrix[rows[min(n + AHEAD, len(rows) - 1)]])
+        row, step = matrix[rows[n]], np.float32(-rate) / np.sqrt(sums[rows[n]])
+        each(plus_times, (row, step, x[at[n]]), (row,))

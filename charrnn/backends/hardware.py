@@ -1,0 +1,93 @@
+"""Where a job runs: on which backend, in which precision, and on how many threads."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from charrnn.backends.backend import NUMPY, Backend
+from charrnn.backends.workers import Workers
+from charrnn.system.errors import Note, ResourceError, UsageError, ignore
+from charrnn.system.limits import core_count, has_addresses
+
+# Loading Numba and its cached kernels takes about a second, which is what NumPy needs for about
+# this many multiply-adds, or for this many time steps of a cell however small.
+WORTH_COMPILING = 2e10
+STEPS_WORTH_COMPILING = 20_000
+
+# The least work for each thread, in multiply-adds. NumPy takes the GIL at every operation, so
+# for it the unit of work is one time step; compiled code takes it a few times a sequence.
+WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6}
+
+# The address space that Numba and its libraries need. With less, they may hang rather than fail.
+NUMBA_ADDRESSES = 600_000_000
+
+Rehearsal = Callable[[Backend], object]  # It runs each kernel of a job once, on a tiny network.
+
+
+class Hardware(NamedTuple):
+    """The values of --backend, --precision and --threads, as the user gave them."""
+
+    backend: str = "auto"
+    precision: str = "auto"
+    threads: int | None = None
+
+    def backend_for(self, multiply_adds: float, time_steps: float) -> str:
+        """`auto` goes by the size of the whole job alone, so that a run repeats exactly."""
+        if self.precision == "mixed" and self.backend == "numpy":
+            raise UsageError("--precision mixed needs the compiled backend. Leave out --backend.")
+        if self.backend != "auto":
+            return self.backend
+        size = multiply_adds / WORTH_COMPILING + time_steps / STEPS_WORTH_COMPILING
+        return "compiled" if size > 1 or self.precision == "mixed" else "numpy"
+
+    def load(self, name: str, precision: str, rehearse: Rehearsal, note: Note) -> Backend:
+        """The backend that was chosen for a job, with the job's kernels compiled.
+
+        So whatever is wrong with Numba shows now, before any work. NumPy then takes its place,
+        unless the user asked for the compiled backend.
+        """
+        if name == "numpy":
+            return NUMPY
+        try:
+            backend = compiled_backend(precision, note)
+            with Workers(backend, 1) as workers:  # On another thread, Ctrl-C need not wait for it.
+                workers.map(rehearse, [backend])
+                workers.map(lambda word: backend.spin(word, 1), [np.zeros(1, np.int64)])
+            return backend
+        except UsageError:
+            raise
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0][:200].rstrip(".") or repr(error)
+            problem = f"The compiled backend cannot run: {cause}."
+            if self.backend == "compiled" or self.precision == "mixed":
+                raise ResourceError(f"{problem}\nUse --backend numpy, in float32.") from error
+            note(f"Warning: {problem} Going on with NumPy, which is slower.")
+            return NUMPY
+
+
+def hardware_in(options: Mapping[str, Any]) -> Hardware:
+    return Hardware(**{key: options[key] for key in Hardware._fields if key in options})
+
+
+def compiled_backend(precision: str = "float32", note: Note = ignore) -> Backend:
+    """A precision of "auto" is the faster one on this kind of processor. Nothing is timed."""
+    if os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0"):
+        raise ResourceError("NUMBA_DISABLE_JIT is set")
+    if "numba" not in sys.modules and not has_addresses(NUMBA_ADDRESSES):
+        raise ResourceError("the memory limit (ulimit -v) leaves too little to load Numba")
+    from charrnn.backends.compiled import backend, host  # Numba is slow to import.
+
+    if precision == "mixed" and not host.HAS_BFLOAT16:
+        note("This processor has no bfloat16 instructions, so --precision float32 is faster here.")
+    if precision == "mixed" or (precision == "auto" and host.IS_BFLOAT16_FASTER):
+        return backend.MixedBackend(note)
+    return backend.CompiledBackend(note)
+
+
+def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> int:
+    """As many of the usable cores as one pass over (time_steps, rows) characters can keep busy."""
+    work = parameters * rows * (time_steps if backend == "compiled" else 1)
+    return max(1, min(core_count(), rows, int(work / WORTH_A_THREAD[backend])))

@@ -1,0 +1,59 @@
+"""A run in words: its plan before it starts, and its summary when it has ended."""
+
+from charrnn.analysis.description import title
+from charrnn.analysis.verdict import verdict
+from charrnn.cli.display import terminal
+from charrnn.system.words import BASELINES, clock, counted, loss_in_words
+from charrnn.training.log import RunLog
+from charrnn.training.run import Run
+
+
+def plan(run: Run) -> str:
+    log, held_out = run.log, run.corpus.held_out_characters
+    rows = [
+        ("Text", f"{log.train_characters:,} characters to train on, {held_out:,} held out"),
+        ("Model", f"{title(run.config)}: {run.config.parameters:,} parameters"),
+        *zip(("Plan", "", ""), method(log, log.total_steps), strict=True),
+    ]
+    if run.ranks.size > 1:
+        rows.append(("MPI", f"{run.ranks.size} ranks, {counted(run.workers.count, 'thread')} each"))
+    if log.step:
+        rows.append(("From", f"step {log.step:,}"))
+    return terminal.labelled(rows).rstrip()
+
+
+def method(log: RunLog, steps: int | None) -> list[str]:
+    """Three lines on how a run trains. `steps` is None while only its time is known."""
+    recipe = log.recipe
+    length = clock(recipe.time or 0)
+    if steps is not None:
+        length = f"{counted(steps, 'step')} ({steps / log.steps_per_epoch:,.1f} epochs)"
+    penalties = f"decay {recipe.weight_decay:g}, dropout {recipe.dropout:g}"
+    penalties += f", weight dropout {recipe.weight_dropout:g}" if recipe.weight_dropout else ""
+    penalties += f", {recipe.imitation:.0%} imitation" if recipe.imitation else ""
+    negatives = f", {counted(recipe.negatives, 'negative label')}" if recipe.negatives else ""
+    mixed = "mixed precision, " * (recipe.precision == "mixed")
+    return [
+        f"{length}, batch {recipe.batch} × {recipe.seq_len}{negatives}",
+        f"{recipe.optimizer}, rate {recipe.lr:g}, {penalties}, clip {recipe.clip:g}",
+        f"{recipe.backend} backend, {mixed}{counted(recipe.threads, 'thread')}, seed {recipe.seed}",
+    ]
+
+
+def summary(run: Run, baselines: dict[str, float]) -> str:
+    log, figures = run.log, run.figures()
+    took = f"{counted(log.step, 'step')} in {clock(log.seconds)}"
+    took += f", {figures['chars_per_second'] or 0:,.0f} characters a second"
+    took += ", until it stopped improving" if run.ending == "patience" else ""
+    rows = [("Trained", took), ("Training", loss_in_words(figures["train_loss"]))]
+    if best := log.history.best:
+        when = "" if best.step == log.step else f" at step {best.step:,}"
+        rows.append(("Validation", loss_in_words(best.loss) + when))
+        if when:
+            rows.append(("At the end", loss_in_words(figures["last_val_loss"])))
+        losses = ", ".join(f"{BASELINES[key]} {loss:.4f}" for key, loss in baselines.items())
+        rows += [("Baselines", losses), ("Verdict", verdict(log, run.corpus, baselines["ngram"]))]
+    counts = {"text": [], "lines": ["--count", 10], "records": ["--count", 3]}
+    path, mode = figures["checkpoint"], run.corpus.tokenizer.options.mode
+    command = terminal.command("sample", "-m", path, *counts[mode])
+    return terminal.labelled(rows, [("Saved", path), ("Try", command)])

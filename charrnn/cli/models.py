@@ -1,0 +1,93 @@
+"""The models that a command works on: those named, the newest, or untrained ones."""
+
+import itertools
+import os
+import string
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from charrnn.api.model import Model
+from charrnn.backends.hardware import hardware_in
+from charrnn.cli.display.terminal import note
+from charrnn.inference.predictor import Predictor
+from charrnn.network import checkpoint
+from charrnn.network.checkpoint import FOLDER, SUFFIX, Checkpoint
+from charrnn.network.parameters import initial_parameters
+from charrnn.settings.arguments import reader_for, several
+from charrnn.settings.cell_files import config_for
+from charrnn.settings.recipe import DEFAULTS, LABELLING, READING
+from charrnn.system.errors import CheckpointError, UsageError
+from charrnn.system.limits import require_memory
+from charrnn.system.words import flag
+from charrnn.text.reading import Reader
+from charrnn.text.sources import expand
+from charrnn.text.tokenizer import Tokenizer
+from charrnn.text.vocabulary import Vocabulary
+
+SHAPE = ("cell", "hidden", "layers", "embed", "keep_bias", "init_std")  # of an untrained model
+
+
+def find_checkpoint(path: str | None) -> Checkpoint | None:
+    """This checkpoint, or else the newest whole one if there is any, without its training state."""
+    if path is not None:
+        return checkpoint.load(Path(path))
+    paths = filter(os.path.isfile, FOLDER.glob(f"*{SUFFIX}"))
+    for newest in sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path), reverse=True):
+        try:
+            saved = checkpoint.load(newest)
+            note(f"Using {newest}")
+            return saved
+        except CheckpointError as error:
+            note(f"Passed over: {error}")
+    return None
+
+
+def open_checkpoint(path: str | None) -> Checkpoint:
+    if saved := find_checkpoint(path):
+        return saved
+    raise CheckpointError(
+        f"There is no checkpoint in {FOLDER}/. "
+        "Run `charrnn train corpus.txt` first, or name one with --model."
+    )
+
+
+def open_model(path: str | None) -> Model:
+    return Model(open_checkpoint(path), note)
+
+
+def open_predictors(
+    paths: Sequence[str], files: Sequence[str], options: Mapping[str, Any]
+) -> tuple[dict[str, Predictor], Reader]:
+    """For a command that reads files row by row: its models by name, and its reader."""
+    expand(files, options.get("include", ()))  # A missing text is reported before a missing model.
+    models = {path: open_checkpoint(path) for path in paths}
+    if not paths:
+        newest = open_checkpoint(None)
+        models[str(newest.path)] = newest
+    reading = {key: options[key] for key in (*READING, *LABELLING) if key in options}
+    predictors = {name: Predictor(one, hardware_in(options), note) for name, one in models.items()}
+    return predictors, reader_for(note, reading)
+
+
+def to_inspect(
+    paths: Sequence[str], shape: Mapping[str, Any], text: str, seed: int
+) -> list[tuple[str, Checkpoint]]:
+    """Names and models: the checkpoints, then an untrained one for each cell and keep bias."""
+    if paths and shape and "cell" not in shape:
+        raise UsageError(f"A model has its own shape. Leave out {flag(next(iter(shape)))}.")
+    opened = list(map(open_checkpoint, paths)) if paths or shape else [open_checkpoint(None)]
+    settings, untrained = DEFAULTS | dict(shape), {}
+    tokenizer = Tokenizer(Vocabulary("").extended(text + string.ascii_lowercase + " "))
+    sizes = {"hidden": 64} | {
+        key: shape[key] for key in ("hidden", "layers", "embed") if key in shape
+    }
+    cells = several(settings["cell"]) if shape else []
+    for cell, bias in itertools.product(cells, several(settings["keep_bias"])):
+        config = config_for(cell, len(tokenizer.vocabulary), **sizes)
+        require_memory(40 * config.count(), "This model", "Lower --hidden or --layers.")
+        weights = initial_parameters(config, seed, settings.get("init_std"), bias)
+        is_biased = bias and config.definition.keep_bias
+        name = f"untrained {cell}" + (f", keep bias {bias:g}" if is_biased else "")
+        untrained[name] = Checkpoint(weights, tokenizer)
+    return [*((str(saved.path), saved) for saved in opened), *untrained.items()]

@@ -1,0 +1,161 @@
+"""A trained network at work. Sampling, completing, scoring and classifying all go through it."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from charrnn.backends.backend import Backend, Scratch
+from charrnn.backends.hardware import Hardware
+from charrnn.backends.workers import Workers, single_threaded, split
+from charrnn.inference.calibration import Calibration, Percentiles, bayes
+from charrnn.inference.decoder import Decoder
+from charrnn.inference.sampler import probabilities
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.loss import require_finite, surprise
+from charrnn.network.network import Network
+from charrnn.network.parameters import Parameters, miniature
+from charrnn.network.state import State
+from charrnn.system.arrays import Array
+from charrnn.system.errors import DivergenceError, Note, ignore
+from charrnn.system.limits import core_count
+
+POSITIONS = 1024  # In one forward pass: few enough for the tape to stay in cache.
+MAX_ROWS = 1024  # in one step of the decoder
+MAX_SPANS = 200_000  # scored in one go. Each text is one span for every label.
+
+
+class Prefix(NamedTuple):
+    """A text that has been read, with one row for each label that it may have."""
+
+    state: State  # before its last character
+    last: int  # the id of that character
+    log_posterior: Array  # (rows,): ln P(label | text)
+
+
+def rehearse_reading(weights: Parameters, backend: Backend) -> None:
+    network, ids = Network(weights, backend), np.ones((1, 1), np.intp)
+    surprise(backend, network.forward(ids, network.zero_state(1), Scratch(backend)).logits, ids[0])
+
+
+def rehearse_writing(weights: Parameters, backend: Backend) -> None:
+    rehearse_reading(weights, backend)
+    network, ids = Network(weights, backend), np.ones((2, 1), np.intp)
+    with contextlib.suppress(DivergenceError):  # With zero weights, a cell may divide by zero.
+        Decoder(network).decode(
+            network.zero_state(1), ids, backend.zeros(1, 1, 2), Scratch(backend)
+        )
+
+
+class Predictor:
+    """It serves one call of the API. Its network runs inside `with predictor.start(...)`."""
+
+    def __init__(self, saved: Checkpoint, hardware: Hardware, note: Note = ignore) -> None:
+        self.saved, self.hardware, self.note = saved, hardware, note
+        self.tokenizer, self.options = saved.tokenizer, saved.tokenizer.options
+        self.prior = saved.tokenizer.prior
+        self.percentiles = functools.cache(lambda label: Percentiles(self.calibration, label))
+        self._networks: dict[str, Network] = {}  # by the name of the backend that was chosen
+
+    @functools.cached_property
+    def calibration(self) -> Calibration:
+        return Calibration.of(self.saved)
+
+    def start(
+        self, characters: float, rows: int,
+        rehearse: Callable[[Parameters, Backend], None] = rehearse_reading,
+    ) -> Workers:  # fmt: skip
+        """Choose the backend for this many characters, read `rows` at a time.
+
+        A long input calls this for each of its parts. The weights are packed only once.
+        """
+        hardware, config = self.hardware, self.saved.weights.config
+        # The wider the batch, the less NumPy lags: at 1,024 rows, compiling saves a fifth as much.
+        work = config.count() * characters / (1 + rows / 256)
+        name = hardware.backend_for(work, characters / rows * config.layers)
+        if name not in self._networks:
+            precision = "mixed" if hardware.precision == "mixed" else "float32"
+            backend = hardware.load(
+                name,
+                precision,
+                lambda backend: rehearse(miniature(config, backend), backend),
+                self.note,
+            )
+            self._networks[name] = Network(self.saved.weights, backend)
+        network = self._networks[name]
+        self.run_on(network, Workers(network.backend, hardware.threads or core_count()))
+        return self.workers
+
+    def run_on(self, network: Network, workers: Workers) -> None:
+        """In place of `start`, for a caller that has these already."""
+        self.network, self.workers = network, workers
+        self.scratch = [Scratch(network.backend) for _ in range(workers.count)]
+
+    def in_parts(self, texts: Sequence[Any]) -> Iterator[Any]:
+        """Slices that are small enough to score under every label at once."""
+        size = MAX_SPANS // max(10, len(self.prior))
+        return (texts[start : start + size] for start in range(0, len(texts), size))
+
+    @single_threaded()
+    def read(self, prefix: str, label: int | None) -> Prefix:
+        """Read the prefix under its label or, with none, under each of the model's.
+
+        An example opens with the boundary. Running text with no prefix opens as a new line does.
+        """
+        if boundary := self.options.boundary:
+            prefix = boundary + prefix.rpartition(boundary)[2]
+        labels = np.arange(len(self.prior)) if label is None else np.array([label])
+        rows, network = len(labels), self.network
+        ids = self.tokenizer.vocabulary.encode(prefix or self.tokenizer.opening)
+        state, nats, steps = network.zero_state(rows, labels), np.zeros(rows), POSITIONS // rows
+        for start in range(0, len(ids) - 1, steps):
+            part = ids[start : start + steps + 1, None].repeat(rows, axis=1)
+            logits, state, *_ = network.forward(part[:-1], state, self.scratch[0])
+            if rows > 1:  # Otherwise there is nothing to weigh.
+                nats += surprise(network.backend, logits, part[1:].ravel()).reshape(-1, rows).sum(0)
+        return Prefix(state, int(ids[-1]), bayes(nats, self.prior[labels])[0])
+
+    @single_threaded()
+    def logits_after(self, prefix: Prefix) -> Array:
+        """(rows, vocab)"""
+        ids = np.full((1, len(prefix.log_posterior)), prefix.last)
+        logits = self.network.forward(ids, prefix.state, Scratch(self.network.backend)).logits
+        require_finite(logits)
+        return logits
+
+    @single_threaded()
+    def next(self, text: str, label: str | None) -> dict[str, float]:
+        """The probability of each character after `text`, likeliest first."""
+        with self.start(len(text), 1):
+            prefix = self.read(text, self.tokenizer.label_id(label))
+            p = np.exp(prefix.log_posterior) @ probabilities(self.logits_after(prefix))
+        return likeliest_first(self.tokenizer.vocabulary.characters, p[1:])
+
+    @functools.cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self.network)
+
+    def in_threads(self, rows: int, least: int) -> list[tuple[slice, Scratch]]:
+        """Each thread's share of these rows. `least` rows are worth waking a thread for."""
+        parts = split(rows, min(self.workers.count, rows // least))
+        return list(zip(parts, self.scratch, strict=False))
+
+    def step(self, state: State, ids: Array) -> Array:
+        """The logits (rows, vocab) after one more character a row. `state` moves on in place."""
+        logits = np.zeros((1, len(ids), len(self.tokenizer.vocabulary)), self.network.backend.dtype)
+        block = np.stack([ids, ids]).astype(np.intp)
+
+        def run(share: tuple[slice, Scratch]) -> None:
+            mine, scratch = share
+            for rows in split(size := mine.stop - mine.start, -(-size // MAX_ROWS), mine.start):
+                self.decoder.decode(state.rows(rows), block[:, rows], logits[:, rows], scratch)
+
+        if len(ids):
+            self.workers.complete(run, self.in_threads(len(ids), 128))
+        return logits[0]
+
+
+def likeliest_first(names: Sequence[str], probabilities: Array) -> dict[str, float]:
+    return {names[i]: float(probabilities[i]) for i in np.argsort(-probabilities, kind="stable")}

@@ -1,0 +1,127 @@
+"""Scoring row by row, with percentiles and filters."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.backends.workers import single_threaded
+from charrnn.inference.calibration import ENOUGH_LINES, FEWEST_LINES
+from charrnn.inference.predictor import Predictor
+from charrnn.inference.scoring import MAX_ROWS, Score, Scorer, require_one_source_of_labels
+from charrnn.system.errors import CheckpointError, UsageError
+from charrnn.text.reading import Reader
+from charrnn.text.tables import Row
+
+
+class ScoredRow(NamedTuple):
+    file: str
+    row: Row
+    score: Score
+    model: str | None  # the one that fits it best
+    losses: dict[str, float | None]  # by model
+
+
+@single_threaded()
+def score_each(
+    predictor: Predictor, texts: Sequence[str], labels: Sequence[str | None]
+) -> list[Score]:
+    """Each clean text as if it were a file of its own, with its percentile."""
+    options, scores = predictor.options, [Score()] * len(texts)
+    texts = list(map(options.example if options.boundary else options.apply, texts))
+    filled = [index for index, text in enumerate(texts) if text]
+    own = np.array(labels, object)[filled]
+    size = sum(map(len, texts)) * (1 if any(labels) else len(predictor.prior))
+    with predictor.start(size, max(1, min(len(texts), MAX_ROWS))):
+        tallies = Scorer(predictor).examples([texts[index] for index in filled], own.tolist())
+    ranks = np.zeros(len(filled))
+    for label in set(own):
+        lengths, _, nats = tallies[own == label].T
+        percentiles = predictor.percentiles(predictor.tokenizer.label_id(label))
+        ranks[own == label] = percentiles.of(lengths, nats / lengths)
+    for index, (length, unknown, nats), rank in zip(
+        filled, tallies.tolist(), ranks.tolist(), strict=True
+    ):
+        scores[index] = Score(int(length), int(unknown), nats, None if math.isnan(rank) else rank)
+    return scores
+
+
+def score_rows(
+    predictors: Mapping[str, Predictor], paths: Sequence[str], reader: Reader,
+    label: str | None = None, above: float | None = None, below: float | None = None,
+) -> Iterator[list[ScoredRow]]:  # fmt: skip
+    """Groups of rows as soon as they are read, each with the best of the models' scores.
+
+    With `above` or `below`, only the rows beyond that percentile are left, and any header.
+    """
+    first, is_filter = next(iter(predictors.values())), above is not None or below is not None
+    if len({replace(one.options, record_separator=None) for one in predictors.values()}) > 1:
+        raise UsageError(
+            "These models read text differently, so their scores do not compare. Train them with "
+            "the same --lines, --records, --lower and --letters-only."
+        )
+    files, separator = reader.files(paths), first.options.record_separator
+    for name, predictor in predictors.items():
+        require_one_source_of_labels(predictor, reader, label)
+        ids = (
+            range(len(predictor.prior))
+            if reader.is_labelled
+            else [predictor.tokenizer.label_id(label)]
+        )
+        _check_percentiles(
+            name, predictor, min(predictor.percentiles(i).count for i in ids), is_filter
+        )
+    if reader.record_separator and not separator and first.saved.calibration:
+        first.note("Warning: the model's percentiles are those of lines, not of whole records.")
+
+    def is_wanted(row: Row, percentile: float | None) -> bool:
+        if row.text is None or not is_filter:  # A filter passes a header on, and a report does not.
+            return (row.text is None) == is_filter
+        if percentile is None:
+            return False
+        low, high = 100 if above is None else above, below or 0
+        return low < percentile < high if low < high else percentile > low or percentile < high
+
+    for file, rows in reader.all_rows(files, is_filter, bool(separator), separator):
+        texts, labels = [row.text or "" for row in rows], [row.label or label for row in rows]
+        by_model, group = [score_each(one, texts, labels) for one in predictors.values()], []
+        for row, *own in zip(rows, *by_model, strict=True):
+            scores = dict(zip(predictors, own, strict=True))
+            name, best = min(scores.items(), key=lambda pair: pair[1].nats)
+            if is_wanted(row, best.percentile):
+                losses = {name: score.loss for name, score in scores.items()}
+                group.append(ScoredRow(file, row, best, name if best.characters else None, losses))
+        yield group
+
+
+def least_likely(groups: Iterator[list[ScoredRow]], count: int) -> list[ScoredRow]:
+    """Any header, and then the rows with the highest loss."""
+    header: list[ScoredRow] = []
+
+    def with_text() -> Iterator[ScoredRow]:
+        for row in itertools.chain.from_iterable(groups):
+            if row.row.text is None:
+                header.append(row)
+            elif row.score.characters:
+                yield row
+
+    worst = heapq.nlargest(count, with_text(), key=lambda row: row.score.loss or 0)
+    return header + worst
+
+
+def _check_percentiles(name: str, predictor: Predictor, lines: int, is_filter: bool) -> None:
+    if is_filter and lines < FEWEST_LINES:
+        remedy = "Train it on more lines, with some held out."
+        match predictor.saved.calibration, predictor.saved.training:
+            case None, {"history": {"validations": [_, *_]}}:
+                remedy = "`charrnn train --resume` finishes its run and adds them."
+        raise CheckpointError(f"{name} has too few held-out lines to give percentiles. {remedy}")
+    if FEWEST_LINES <= lines < ENOUGH_LINES:
+        predictor.note(
+            f"The percentiles of {name} are rough: they come from {lines:,} held-out lines, "
+            f"and {ENOUGH_LINES:,} would make them reliable."
+        )

@@ -1,0 +1,41 @@
+"""The head, and the only place that makes logits: logits = Wh + b."""
+
+from typing import NamedTuple
+
+from charrnn.backends.backend import Backend, Scratch
+from charrnn.backends.primitives import each, matmul_add
+from charrnn.network.linear import Packed, project, project_backward
+from charrnn.network.parameters import Parameters
+from charrnn.system.arrays import Array
+
+
+class Head:
+    def __init__(self, weights: Parameters, backend: Backend) -> None:
+        W = weights["output.W"].T[None]  # (1, hidden, vocab)
+        self._backend, self.W, self.b = backend, Packed(backend, [W], W.shape), weights["output.b"]
+
+    def forward(self, h: Array, scratch: Scratch) -> Array:
+        """From h (positions, hidden) to logits (positions, vocab)."""
+        logits = scratch.array("logits", len(h), len(self.b))
+        self._backend.compile(project)(h, self.W.forward[0], self.b[None], logits[None])
+        return logits
+
+    def backward(self, h: Array, d_logits: Array, gradients: Parameters, dh: Array) -> None:
+        self._backend.matmul(d_logits.T, h, gradients["output.W"])
+        self._backend.sum_rows(d_logits, gradients["output.b"])
+        self._backend.compile(project_backward)(d_logits[None], self.W.transposed[0], dh)
+
+
+class HeadWeights(NamedTuple):
+    W: Array  # packed
+    b: Array
+
+
+def plus(a: Array, b: Array) -> Array:
+    return a + b
+
+
+def add_logits(head: HeadWeights, h: Array, scores: Array) -> None:
+    """The forward pass inside the decoder's kernel, whose scores already hold random noise."""
+    each(plus, (scores, head.b), (scores,))
+    matmul_add(h, head.W, scores)

@@ -1,0 +1,53 @@
+"""What each row of a batch carries from one character to the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.system.arrays import Array
+
+
+class State(NamedTuple):
+    """A network with no n-gram tables ignores `contexts`, and one with no labels `labels`."""
+
+    slabs: Array  # (layer, carried slab, rows, hidden): h, and an LSTM's c
+    contexts: Array  # (rows,): the number of the longest n-gram that the row has just read
+    labels: Array  # (rows,): the label that the row is read under
+
+    @classmethod
+    def start(cls, slabs: Array, labels: Array | None = None) -> "State":
+        contexts = np.zeros(slabs.shape[2], np.intp)
+        return cls(slabs, contexts, contexts + (0 if labels is None else labels))
+
+    def rows(self, chosen: Array | slice) -> "State":
+        """As in NumPy, a slice gives a view, and an array of row numbers gives a copy."""
+        return State(self.slabs[:, :, chosen], self.contexts[chosen], self.labels[chosen])
+
+    def set_rows(self, chosen: Array | slice, values: "State") -> None:
+        self.slabs[:, :, chosen], self.contexts[chosen], self.labels[chosen] = values
+
+    def copy(self) -> "State":
+        return State(*(part.copy() for part in self))
+
+    def restarted(self, rows: Array | bool, labels: Array | None) -> "State":
+        """A copy for a new batch, with zeros in the rows that are marked, and with its labels."""
+        state = self.copy()
+        state.slabs[:, :, rows] = state.contexts[rows] = 0
+        if labels is not None:
+            state.labels[:] = labels
+        return state
+
+    def to_tensor(self, has_contexts: bool) -> Array:
+        """A checkpoint's "carry", in which the contexts are the first numbers of one more slab."""
+        if not has_contexts:
+            return self.slabs
+        tensor = np.pad(self.slabs, [(0, 0), (0, 1), (0, 0), (0, 0)])
+        tensor[0, -1, :, 0] = self.contexts
+        return tensor
+
+    def load(self, tensor: Array) -> None:
+        """Take the values of a tensor that `to_tensor` gave. Each batch brings its own labels."""
+        carried = self.slabs.shape[1]
+        self.slabs[...] = tensor[:, :carried]
+        if tensor.shape[1] > carried:
+            self.contexts[...] = tensor[0, -1, :, 0]

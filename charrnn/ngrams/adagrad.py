@@ -1,0 +1,56 @@
+"""How the rows of n-gram tables learn: by Adagrad, and only those that a batch has used.
+
+On a second pass over the text, a row still holds what it learnt at this very place, and the net
+would learn to trust it too much. So a row shrinks whenever it is used, by an amount that adds up
+to the same over a pass however rare it is. By then it holds mostly what other places have taught.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from charrnn.backends.primitives import adagrad_rows, list_rows, shrink_rows
+from charrnn.backends.workers import Workers
+from charrnn.ngrams.tables import NgramTables, RowGradient
+from charrnn.system.arrays import Array
+
+FIRST_SUM = 0.2  # of squared gradients, which keeps a row's first steps from being the largest
+# A frequent n-gram owes little to any one place. Beyond this count, it shrinks less in a pass.
+FREQUENT, POWER = 10, 0.3
+
+
+def update_rows(
+    tables: NgramTables, sums: Array, decays: Array, gradient: RowGradient,
+    rate: float, decay: float, part: int, parts: int, buffer: Array,
+) -> None:  # fmt: skip
+    count = list_rows(tables.ngrams.suffixes, gradient.contexts, part, parts, buffer[0], buffer[1])
+    rows, positions = buffer[0, :count], buffer[1, :count]
+    shrink_rows(tables.rows, rows, decays, decay)
+    adagrad_rows(tables.rows, rows, positions, gradient.values, sums, rate)
+
+
+class Adagrad:
+    def __init__(self, tables: NgramTables, workers: Workers, rate: float, decay: float) -> None:
+        """`rate` and `decay` are multiples of the net's rate."""
+        self._tables, self._workers, self._rate, self._decay = tables, workers, rate, decay
+        counts = tables.ngrams.counts
+        self.sums = workers.backend.zeros(len(counts)) + FIRST_SUM  # of squared gradients
+        decays = np.minimum(1, FREQUENT / counts) ** POWER / counts
+        self._kernel = partial(workers.backend.compile(update_rows), tables, self.sums, decays)
+        self._buffers = np.empty((workers.count, 2, 0), np.intp)
+
+    def assume_trained(self) -> None:
+        """For going on from a model without its run. A frequent n-gram has learnt more already."""
+        self.sums += 0.5 * self._tables.ngrams.counts
+
+    def update(self, shards: Sequence[RowGradient], rate: float) -> None:
+        """Each thread updates its own rows of the tables, from the gradients of all shards."""
+        # The kernel needs contiguous arrays, which this gives even for one shard.
+        gradient = RowGradient(*map(np.concatenate, zip(*shards, strict=True)))
+        parts = self._workers.count
+        uses = len(gradient.contexts) * self._tables.ngrams.suffixes.shape[1]
+        if self._buffers.shape[2] < uses:
+            self._buffers = np.empty((parts, 2, uses), np.intp)
+        update = partial(self._kernel, gradient, rate * self._rate, rate * self._decay)
+        self._workers.complete(lambda part: update(part, parts, self._buffers[part]), range(parts))

@@ -1,0 +1,84 @@
+"""An interpolated Kneser-Ney model. It is the baseline of every run, and it writes imitations.
+
+Say that "th" was followed 7 times by "e" and 3 times by "a", and that the discount is 0.5.
+Then "e" keeps 6.5 of the 10, and "a" keeps 2.5. The 1 that is left is divided among all characters,
+as the shorter context "h" would divide it. That is called backing off.
+
+A shorter context matters only where the longer one is new. So below the full ORDER, the count of an
+n-gram is the number of different characters that came before it.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from charrnn.backends.primitives import SYMBOL_BITS, follow
+from charrnn.ngrams.counting import count_ngrams
+from charrnn.ngrams.numbering import SYMBOL
+from charrnn.system.arrays import Array
+
+ORDER = 6
+PADDING = SYMBOL  # It may stand before a text, as context. It is never predicted.
+
+
+def one_discount(counts: Array, length: int) -> Array:
+    """The same for every count (Ney, Essen and Kneser, 1994). The baseline uses this."""
+    once, twice = (np.count_nonzero(counts == n) for n in (1, 2))
+    return (once + 1) / (once + 2 * twice + 2) * (counts > 0)
+
+
+def three_discounts(counts: Array, length: int) -> Array:
+    """One each for counts of 1, 2, and more (Chen and Goodman, 1998). Imitation uses these.
+
+    Single characters have none, so a character that the text lacks is never written.
+    """
+    once, twice, thrice, four = (np.count_nonzero(counts == n) + 1 for n in (1, 2, 3, 4))
+    y = once / (once + 2 * twice)
+    by_count = np.clip([y, 2 - 3 * y * thrice / twice, 3 - 4 * y * four / thrice], y, None)
+    return by_count[np.minimum(counts, 3).astype(int) - 1] * (length > 1)
+
+
+class KneserNey:
+    def __init__(self, ids: Array, discounts: Callable[[Array, int], Array]) -> None:
+        self._ngrams = ngrams = count_ngrams(ids, ORDER * len(ids), ORDER, least=1)
+        before = np.bincount(ngrams.suffixes[:, 1], minlength=len(ngrams.keys))
+        counts = np.maximum(before, 1.0)  # The start of the text is something that came before.
+        longest = ngrams.levels()[-1]
+        counts[longest] = ngrams.counts[longest]
+        counts[ngrams.keys & SYMBOL == PADDING] = 0
+        totals = np.append(0, counts.cumsum())[ngrams.firsts]
+        for length, level in enumerate(ngrams.levels(), 1):
+            counts[level] -= discounts(counts[level], length)
+        # N-gram n keeps edges[n + 1] − edges[n]. Those with one context lie side by side.
+        self._edges = np.append(0, counts.cumsum())
+        self._totals = np.maximum(np.diff(totals), 1)  # for each context
+        self._shares_kept = np.diff(self._edges[ngrams.firsts]) / self._totals
+
+    def probabilities(self, ids: Array, symbols: int) -> Array:
+        """The probability of each id after those before it."""
+        keys, p = self._ngrams.keys, np.full(len(ids), 1 / symbols)
+        places, contexts = np.arange(len(ids)), np.zeros(len(ids), np.int64)
+        for _ in range(ORDER):  # From the empty context, up to the longest that the text had.
+            wanted = contexts << SYMBOL_BITS | ids[places]
+            found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+            is_known = (keys[found] == wanted) & (found > 0)
+            kept = is_known * (self._edges[found + 1] - self._edges[found])
+            p[places] = (
+                kept / self._totals[contexts] + (1 - self._shares_kept[contexts]) * p[places]
+            )
+            goes_on = is_known & (places + 1 < len(ids))
+            places, contexts = places[goes_on] + 1, found[goes_on]
+        return p
+
+    def write(self, rows: int, length: int, random: np.random.Generator) -> Array:
+        """New texts (rows, length), drawn from the model."""
+        keys, _, firsts, suffixes = self._ngrams
+        ids, contexts = np.empty((length, rows), np.intp), np.zeros(rows, np.intp)
+        for t in range(length):
+            choices = suffixes[contexts]  # Each row backs off through these until one is used.
+            is_used = random.random(choices.shape) < self._shares_kept[choices]
+            chosen = choices[np.arange(rows), is_used.argmax(axis=1)]
+            edge = random.uniform(self._edges[firsts[chosen]], self._edges[firsts[chosen + 1]])
+            ids[t] = keys[self._edges.searchsorted(edge, "right") - 1] & SYMBOL
+            follow(keys, firsts, suffixes, ids[t], contexts)
+        return ids.T

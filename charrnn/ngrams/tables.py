@@ -1,0 +1,50 @@
+"""N-gram tables: a learned row of numbers for each frequent n-gram.
+
+`network/inputs/ngram_rows.py` adds the rows to the first layer, and `adagrad.py` trains them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.backends.backend import Backend
+from charrnn.ngrams.counting import count_ngrams, evenly_cut
+from charrnn.ngrams.numbering import Ngrams
+from charrnn.system.arrays import Array
+from charrnn.text.corpus import Corpus
+
+LEAST = 5  # occurrences. The row of a rarer n-gram would only memorise.
+COUNTED_FOR_A_ROW = 10  # characters. Of a longer text, evenly spaced blocks are counted.
+LEAST_COUNTED, BLOCKS = 500_000, 1024
+
+
+class NgramTables(NamedTuple):
+    ngrams: Ngrams
+    rows: Array  # (ngrams, width). The row of the empty n-gram is never used.
+
+    def copy(self, backend: Backend) -> "NgramTables":
+        rows = backend.zeros(*self.rows.shape)
+        rows[...] = self.rows
+        return NgramTables(self.ngrams, rows)
+
+
+class RowGradient(NamedTuple):
+    """The gradient of the tables, which is zero but for the few rows that a batch has used."""
+
+    contexts: Array  # (positions,)
+    values: Array  # (positions, width): the gradient of each row that was used there
+
+
+def new_tables(
+    corpus: Corpus, most: int, order: int, width: int, base: NgramTables | None = None
+) -> NgramTables:
+    """Zero rows for the `most` commonest n-grams, added to those of a model to fine-tune."""
+    ids = evenly_cut(corpus.train, max(LEAST_COUNTED, COUNTED_FOR_A_ROW * most), BLOCKS)
+    ngrams = count_ngrams(ids, most, order, LEAST, corpus.tokenizer.boundary_id)
+    ngrams = ngrams._replace(counts=ngrams.counts * np.float32(len(corpus.train) / len(ids)))
+    if base:
+        ngrams, places = base.ngrams.union(ngrams)
+    rows = np.zeros((len(ngrams.keys), width), np.float32)
+    if base:
+        rows[places] = base.rows
+    return NgramTables(ngrams, rows)

@@ -1,0 +1,255 @@
+"""The record of a run: its recipe, its losses and its time. A checkpoint keeps it as JSON."""
+
+import dataclasses
+import itertools
+import math
+import time
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, TypeVar
+
+from charrnn.network.checkpoint import Checkpoint, checking
+from charrnn.settings.options import read_settings
+from charrnn.settings.recipe import BUDGETS, Recipe, Settings
+from charrnn.system.errors import Note
+from charrnn.text.splitting import SPLIT
+
+MAX_INTERVALS = 400
+MIN_PAUSE = 1.0  # seconds
+
+
+class Interval(NamedTuple):
+    """Consecutive steps, summed up."""
+
+    steps: int
+    characters: int
+    nats: float
+    rate_sum: float
+    norm_sum: float
+    norm_max: float
+    clipped: int
+
+    @property
+    def loss(self) -> float:
+        return self.nats / self.characters
+
+
+class Validation(NamedTuple):
+    step: int
+    loss: float
+
+
+Row = TypeVar("Row", Interval, Validation)
+
+
+@dataclass
+class History:
+    """Losses, rates and gradient norms, kept to a few hundred points however long a run lasts."""
+
+    intervals: list[Interval] = field(default_factory=list)  # Equal in length, but for the last.
+    validations: list[Validation] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.overall = _joined(*self.intervals)
+        self.best = min(self.validations, key=lambda validation: validation.loss, default=None)
+        self.validations_since_best = self.validations[::-1].index(self.best) if self.best else 0
+
+    def add(self, step: Interval) -> None:
+        self.overall = _joined(self.overall, step)
+        intervals = self.intervals
+        if intervals and intervals[-1].steps < intervals[0].steps:
+            intervals[-1] = _joined(intervals[-1], step)
+            return
+        if len(intervals) == MAX_INTERVALS:
+            intervals[:] = map(_joined, intervals[::2], intervals[1::2])
+        intervals.append(step)
+
+    def add_validation(self, validation: Validation) -> None:
+        """A full list is thinned to evenly spaced points, and the best."""
+        if len(self.validations) >= 2 * MAX_INTERVALS:
+            spacing = 1 << (validation.step // MAX_INTERVALS).bit_length()
+            spaced = {v.step // spacing: v for v in self.validations}
+            self.validations = sorted({*spaced.values(), self.best or validation})
+        self.validations.append(validation)
+        if self.best and validation.loss >= self.best.loss:
+            self.validations_since_best += 1
+        else:
+            self.best, self.validations_since_best = validation, 0
+
+    def curves(self) -> dict[str, Any]:
+        """Each list but the last two has a point for every entry of "step"."""
+        intervals = self.intervals
+        return {
+            "step": list(itertools.accumulate(interval.steps for interval in intervals)),
+            "train_loss": [interval.loss for interval in intervals],
+            "rate": [interval.rate_sum / interval.steps for interval in intervals],
+            "gradient_norm": [interval.norm_sum / interval.steps for interval in intervals],
+            "gradient_norm_max": [interval.norm_max for interval in intervals],
+            "clipped_fraction": [interval.clipped / interval.steps for interval in intervals],
+            "val_step": [validation.step for validation in self.validations],
+            "val_loss": [validation.loss for validation in self.validations],
+        }
+
+    def recent(self) -> Interval | None:
+        """The last twentieth of the run."""
+        return (
+            _joined(*self.intervals[-1 - len(self.intervals) // 20 :]) if self.intervals else None
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "stretches": [interval._asdict() for interval in self.intervals],
+            "validations": [validation._asdict() for validation in self.validations],
+            "validations_since_best": self.validations_since_best,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        intervals = [_row(Interval, values) for values in data["stretches"]]
+        if not all(interval.steps and interval.characters for interval in intervals):
+            raise ValueError("its history holds an interval with no steps")
+        history = cls(intervals, [_row(Validation, values) for values in data["validations"]])
+        if "validations_since_best" in data:  # Format 1 kept every one of them instead.
+            history.validations_since_best = _stored_number(int, data["validations_since_best"])
+        return history
+
+
+@dataclass
+class RunLog:
+    """What a run is and how far it has come."""
+
+    recipe: Recipe
+    asked: Settings  # the part of the recipe that the user gave, before anything shrank to fit
+    files: list[str]  # as typed
+    folder: str  # where they were typed
+    digest: str  # of the corpus's ids, so that resuming can tell if the text has changed
+    train_characters: int
+    steps_per_epoch: int
+    split: int = SPLIT  # the version of the rules that divided its text
+    step: int = 0
+    seconds: float = 0.0
+    seconds_stepping: float = 0.0  # of those, the ones not spent validating or saving
+    extended_at: int = 0  # the step at which the budget last grew
+    extended_from: float = 1.0  # the rate just before that, over the rate of the new schedule
+    history: History = field(default_factory=History)
+
+    @property
+    def total_steps(self) -> int | None:
+        return self.recipe.total_steps(self.steps_per_epoch)
+
+    @property
+    def second_warmup(self) -> int:
+        """Steps. The recipe's own may be none, or may suit a much smaller budget."""
+        left = (self.total_steps or math.inf) - self.extended_at
+        return max(1, self.recipe.warmup, int(min(100, left / 4)))
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self.history.validations_since_best >= (self.recipe.patience or math.inf)
+
+    def learning_rate(self, fraction: float) -> float:
+        """The recipe's rate. After the budget has grown, it warms up to that again."""
+        risen = min(1.0, (self.step - self.extended_at + 1) / self.second_warmup)
+        factor = self.extended_from + (1 - self.extended_from) * risen
+        return factor * self.recipe.learning_rate(self.step, fraction)
+
+    def change_recipe(self, recipe: Recipe) -> bool:
+        """Returns whether that raises the rate, as a larger budget does on a linear schedule."""
+        before, old, self.recipe = self.learning_rate(self.fraction_spent()), self.recipe, recipe
+        if all(getattr(old, budget) == getattr(recipe, budget) for budget in BUDGETS):
+            return False
+        after = recipe.learning_rate(self.step, self.fraction_spent())
+        self.extended_at, self.extended_from = self.step, before / after if after > before else 1.0
+        return after > before
+
+    def fraction_spent(self) -> float:
+        time = self.recipe.time
+        return min(1.0, self.seconds / time if time else self.step / (self.total_steps or 1))
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"recipe": self.recipe.settings(), "history": self.history.to_json()}
+
+    @classmethod
+    def of(cls, saved: Checkpoint) -> Self | None:
+        """None for a model that was not trained here."""
+        if (data := saved.training) is None:
+            return None
+        with checking(saved.path):
+            numbers = [f for f in dataclasses.fields(cls) if f.type in (int, float)]
+            parts: dict[str, Any] = {f.name: _stored_number(f.type, data[f.name]) for f in numbers}
+            recipe = {"precision": "float32"} | data["recipe"]  # Formats 1 and 2 have no other.
+            parts["recipe"] = Recipe(**read_settings(recipe, "its recipe"))
+            parts["asked"] = read_settings(dict(data["asked"]), "its recipe")
+            parts["history"] = History.from_json(data["history"])
+            log = cls(**data | parts)
+            if not (
+                log.steps_per_epoch
+                and isinstance(log.files, list)
+                and all(isinstance(t, str) and "\0" not in t for t in (*log.files, log.folder))
+                and isinstance(log.digest, str)
+                and any(getattr(log.recipe, budget) for budget in BUDGETS)
+                and "auto" not in (log.recipe.backend, log.recipe.precision)
+            ):
+                raise ValueError("its training log holds an impossible value")
+        return log
+
+    def summary(self) -> dict[str, Any]:
+        """The figures of `train --json`. One that does not exist yet is None."""
+        history = self.history
+        overall, recent, best = history.overall, history.recent(), history.best
+        stepping = self.seconds_stepping
+        return {
+            "backend": self.recipe.backend,
+            "precision": self.recipe.precision,
+            "seed": self.recipe.seed,
+            "steps": self.step,
+            "seconds": self.seconds,
+            "chars_per_second": overall.characters / stepping if stepping else None,
+            "train_loss": recent and recent.loss,
+            "val_loss": best and best.loss,
+            "last_val_loss": history.validations[-1].loss if best else None,
+            "clipped_fraction": overall.clipped / overall.steps if recent else None,
+        }
+
+
+class Clock:
+    """It keeps a log's seconds, and leaves out pauses, such as Ctrl-Z or a laptop's sleep."""
+
+    def __init__(self, log: RunLog, note: Note) -> None:
+        self._log, self._note = log, note
+        self._last = time.perf_counter(), time.process_time(), log.seconds_stepping
+        self._usual = 0.0  # the time between the last two ticks
+
+    def tick(self, waiting_is_work: bool = False) -> None:
+        """Bring the log's seconds up to date.
+
+        A pause is a gap much longer than the last one, in which the process hardly ran.
+        """
+        log = self._log
+        now = time.perf_counter(), time.process_time(), log.seconds_stepping
+        gap, running, stepping = (new - old for new, old in zip(now, self._last, strict=True))
+        usual, self._usual = self._usual, gap
+        if not waiting_is_work and gap > MIN_PAUSE + 3 * usual and running < gap / 4:
+            pause = gap - max(usual, running)
+            gap -= pause
+            log.seconds_stepping -= pause if stepping > pause else 0
+            if log.recipe.time:
+                self._note(f"Paused for {pause:,.0f} s, which does not count towards --time.")
+        log.seconds += gap
+        self._last = now[0], now[1], log.seconds_stepping
+
+
+def _stored_number(kind: Any, value: Any) -> Any:
+    """An int or a float from a checkpoint. Raises a ValueError if no run could have written it."""
+    if type(value) in (int, kind) and 0 <= value < (2**53 if kind is int else 1e100):
+        return kind(value)
+    raise ValueError("its training log holds an impossible number")
+
+
+def _row(kind: type[Row], values: dict[str, Any]) -> Row:
+    return kind._make(map(_stored_number, kind.__annotations__.values(), kind(**values)))
+
+
+def _joined(*intervals: Interval) -> Interval:
+    columns = list(zip(Interval(0, 0, 0, 0, 0, 0, 0), *intervals, strict=True))
+    sums = Interval._make(map(sum, columns))
+    return sums._replace(norm_max=max(columns[Interval._fields.index("norm_max")]))

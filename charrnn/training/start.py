@@ -1,0 +1,114 @@
+"""Starting a new run. All that can be checked is checked here, before step one."""
+
+import functools
+import os
+import re
+import statistics
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from charrnn.backends.workers import Workers
+from charrnn.network import checkpoint
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.config import ModelConfig
+from charrnn.network.parameters import grown, initial_parameters
+from charrnn.ngrams.tables import new_tables
+from charrnn.settings import defaults
+from charrnn.settings.recipe import MODES, Recipe, Settings
+from charrnn.system.errors import working_folder
+from charrnn.system.outputs import claim_numbered
+from charrnn.text.batches import Batches
+from charrnn.text.sources import STDIN
+from charrnn.training.job import Job
+from charrnn.training.log import RunLog
+from charrnn.training.run import Run
+from charrnn.training.step import Trainer
+
+MEASURING_SECONDS = 0.2
+
+
+def new_run(job: Job, always_save: bool) -> Run:
+    """`always_save` takes a new name in checkpoints/, if the job names no output."""
+    began = time.perf_counter()
+    # A path that was asked for is tried first, since reading a large corpus takes a while.
+    output = job.claim_out(job.inputs(job.files, job.asked))
+    job.read_for_new_runs()
+    recipe, batches = recipe_for(job, job.asked)
+    run = first_step_of(job, job.asked, recipe, batches)
+    if not output and always_save and job.ranks.leads:
+        stem = "stdin" if job.files[0] == STDIN else _stem(job.files[0])
+        path = checkpoint.FOLDER / f"{stem or 'text'}-{_stem(recipe.cell)}{checkpoint.SUFFIX}"
+        output = job.locks.enter_context(claim_numbered(path))
+    if output:
+        run.save_to(output, holds_this_run=False)
+    elif job.ranks.leads:
+        job.note_if_asked_to_save()
+    if recipe.time:  # The clock has been running, but a slow start leaves at least half.
+        run.log.seconds = min(time.perf_counter() - began, recipe.time / 2)
+    return run
+
+
+def recipe_for(job: Job, asked: Settings) -> tuple[Recipe, Batches]:
+    """These settings, completed with the defaults for the job's text."""
+    tokenizer, equations = job.corpus.tokenizer, job.equations(asked)
+    settings = {"seed": job.seed} | asked | job.inherited(asked)
+    settings |= {mode: tokenizer.options.mode == mode for mode in MODES}
+    measure = functools.partial(_measure_speed, job)
+    recipe, batches = defaults.complete(settings, job.corpus, job.note, measure, equations)
+    config = recipe.model_config(tokenizer, equations)
+    cell = config.definition
+    if cell.unused:
+        job.note(f"Warning: in {recipe.cell}, {', '.join(cell.unused)} cannot affect h.")
+    if job.base and (recipe.keep_bias or recipe.init_std is not None):
+        job.note("--keep-bias and --init-std have no effect on weights from --init-from.")
+    elif recipe.keep_bias and not cell.keep_bias:
+        lack = "whose keep gate has no bias" if cell.keep else "which has no keep gate"
+        job.note(f"--keep-bias has no effect on {recipe.cell}, {lack}.")
+    job.require_memory(config, batches, recipe.threads)
+    return recipe, batches
+
+
+def first_step_of(job: Job, asked: Settings, recipe: Recipe, batches: Batches) -> Run:
+    """A run with its first weights."""
+    corpus, base, tables = job.corpus, job.base.weights if job.base else None, None
+    config = recipe.model_config(corpus.tokenizer, job.equations(asked))
+    if recipe.ngrams:
+        sizes = config.ngram_rows, recipe.ngram_order or 1, config.ngram_width
+        tables = new_tables(corpus, *sizes, base.tables if base else None)
+        config = replace(config, ngram_rows=len(tables.rows))
+        if len(tables.rows) == 1:
+            job.note("The n-gram tables are empty. Use more text, or more --ngram-rows.")
+    if base:
+        weights = grown(base, config, recipe.seed)
+    else:
+        weights = initial_parameters(config, recipe.seed, recipe.init_std, recipe.keep_bias)
+    weights.tables = tables
+    text = list(map(str, job.files)), working_folder(), corpus.digest, len(corpus.train)
+    log = RunLog(recipe, asked, *text, batches.steps_per_epoch)
+    run = Run(job, corpus, batches, log, Checkpoint(weights, corpus.tokenizer))
+    if base and base.tables and run.trainer.adagrad:
+        run.trainer.adagrad.assume_trained()
+    return run
+
+
+def _measure_speed(job: Job, config: ModelConfig, batches: Batches, settings: Settings) -> float:
+    """Characters a second, from the first few steps of a throwaway model."""
+    job.require_memory(config, batches, settings["threads"])
+    backend, speeds, spent = job.load_backend(config, settings), list[float](), 0.0
+    weights = initial_parameters(config, seed=0).copy(backend)
+    with Workers(backend, job.ranks.threads(settings["threads"])) as workers:
+        trainer = Trainer(weights, workers, settings["optimizer"], ranks=job.ranks)
+        carry = trainer.network.zero_state(batches.rows)
+        while spent < MEASURING_SECONDS:
+            start, batch = time.perf_counter(), batches.at(len(speeds))
+            trainer.step(batch, carry, rate=0.0, step=0)
+            seconds = job.ranks.agreed(time.perf_counter() - start)
+            spent += seconds if speeds else 0  # The first step also allocates the tapes.
+            speeds.append(batch.characters / seconds)
+    return statistics.median(speeds[1:])
+
+
+def _stem(file: str) -> str:
+    name = re.sub(r"\.(gz|bz2|xz)$", "", os.path.basename(os.path.normpath(file)))
+    return Path(name).stem.lstrip(".-")[:50]
