@@ -3,7 +3,8 @@ so a resumed run needs no position in the data.
 """
 
 import functools
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,11 +24,15 @@ class Batches(Protocol):
     def at(self, step: int) -> Batch: ...
 
 
-def make_batches(corpus: Corpus, rows: int, seq_len: int, seed: int, negatives: int = 0) -> Batches:
+def make_batches(corpus: Corpus, settings: Mapping[str, Any]) -> Batches:
+    shape, negatives = (
+        (settings["batch"], settings["seq_len"], settings["seed"]),
+        settings.get("negatives"),
+    )
     if corpus.tokenizer.options.boundary:
         wrong = NegativeLabels(corpus.tokenizer.prior, negatives) if negatives else None
-        return ExampleBatches(corpus.examples(), rows, seq_len, seed, wrong)
-    return (WindowBatches if corpus.window else RunningBatches)(corpus.train, rows, seq_len, seed)
+        return ExampleBatches(corpus.examples, *shape, wrong)
+    return (WindowBatches if corpus.window else RunningBatches)(corpus.train, *shape)
 
 
 class NegativeLabels:

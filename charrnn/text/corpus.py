@@ -41,6 +41,7 @@ class Corpus:
     def held_out_characters(self) -> int:
         return int(self.held_out.lengths.sum()) + (0 if self.first_is_given else len(self.held_out))
 
+    @functools.cached_property
     def examples(self) -> Spans:
         """The lines or records to train on."""
         return Spans.between(self.train, self.tokenizer.boundary_id or 0, self.labels)

@@ -79,7 +79,7 @@ def resumed_run(job: Job, path: Path) -> Run:
             "The rate had fallen for the old budget. It warms up again until step "
             f"{log.step + log.second_warmup:,}, so the loss will rise before it falls."
         )
-    batches = make_batches(corpus, recipe.batch, recipe.seq_len, recipe.seed, recipe.negatives or 0)
+    batches = make_batches(corpus, settings)
     job.require_memory(config, batches, recipe.threads)
     run = Run(job, corpus, batches, log, saved)
     if output:

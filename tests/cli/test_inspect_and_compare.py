@@ -169,7 +169,7 @@ def test_a_table_fits_the_terminal_and_names_what_really_ran(cli, story, monkeyp
     )
     assert "12 runs, with seed 1, 2, 3\n" in grid.err
     assert "9999" not in grid.out
-    assert "Defaults differ between rows: " in grid.out and "--lr" in grid.out
+    assert "Defaults differ between rows: " in grid.out and "--val-every" in grid.out
     memory = cli("inspect memory --cell rnn,lstm --hidden 8 --layers 3 --keep-bias 0,3")
     assert "rnn, keep bias" not in memory.out
     assert max(map(len, (grid.out + memory.out).splitlines())) <= 80

@@ -1,5 +1,7 @@
 """The rule of docs/training.md, pinned. Changing it means measuring that page's tables again."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -10,32 +12,70 @@ from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
 KEYS = ("hidden", "batch", "seq_len", "steps", "lr", "weight_decay", "dropout", "weight_dropout")
+NOISE = np.random.default_rng(0).integers(1, 66, 200_000, np.uint8)  # as varied as any prose
 
 
-def chosen(characters, **asked):
-    ids, vocabulary = np.ones(characters, np.uint8), Vocabulary("".join(map(chr, range(32, 97))))
-    corpus = Corpus(Tokenizer(vocabulary), ids, Spans.of([ids[: characters // 9]]))
-    return complete({"seed": 1} | asked, corpus, print, None)[0]
+def chosen(characters, symbols=65, ids=NOISE, **asked):
+    ids, vocabulary = (
+        np.resize(ids, characters),
+        Vocabulary("".join(map(chr, range(32, 32 + symbols)))),
+    )
+    corpus = Corpus(Tokenizer(vocabulary), ids, Spans.of([ids[: 1 + characters // 9]]))
+    return complete({"seed": 1} | asked, corpus, print, lambda *_: 1e5)[0]
 
 
 @pytest.mark.parametrize(
-    ("characters", "expected"),
+    ("characters", "imitation", "expected"),
     [
-        (2_700, (64, 16, 16, 349, 0.015, 0.44, 0.15, 0.5)),
-        (27_000, (128, 16, 32, 809, 0.015, 0.25, 0.15, 0.31)),
-        (161_000, (256, 32, 32, 1330, 0.013, 0.16, 0.1, 0.13)),
-        (1_003_854, (288, 32, 64, 2252, 0.011, 0.1, 0.03, 0.0)),
-        (50_000_000, (288, 32, 64, 2705, 0.011, 0.038, 0.0, 0.0)),
+        (900, 0.6, (96, 16, 16, 1047, 0.015, 0.29, 0.3, 0.5)),
+        (2_700, 0.6, (160, 16, 32, 1089, 0.015, 0.22, 0.28, 0.5)),
+        (27_000, 0.35, (192, 32, 32, 957, 0.014, 0.18, 0.19, 0.28)),
+        (161_000, None, (256, 32, 32, 1330, 0.013, 0.16, 0.13, 0.13)),
+        (1_003_854, None, (288, 32, 64, 2252, 0.012, 0.1, 0.02, 0.0)),
+        (50_000_000, None, (288, 32, 64, 2705, 0.012, 0.038, 0.0, 0.0)),
     ],
 )
-def test_the_defaults_follow_from_the_length_of_the_text(characters, expected):
-    assert tuple(getattr(chosen(characters), key) for key in KEYS) == expected
+def test_the_defaults_follow_from_the_length_of_the_text(characters, imitation, expected):
+    recipe = chosen(characters)
+    assert (recipe.imitation, *(getattr(recipe, key) for key in KEYS)) == (imitation, *expected)
+
+
+def assert_smooth(recipes):
+    for before, after in itertools.pairwise(recipes):
+        assert abs(after.hidden - before.hidden) <= 32 and abs(after.embed - before.embed) <= 32
+        for key in ("dropout", "weight_dropout", "imitation"):
+            assert abs((getattr(after, key) or 0) - (getattr(before, key) or 0)) < 0.07, key
+        if after.steps:
+            seen = [one.steps * one.batch * one.seq_len for one in (before, after)]
+            assert seen[1] == pytest.approx(seen[0], rel=0.25)
+
+
+@pytest.mark.parametrize(
+    "asked", [{}, {"ngrams": True}, {"time": 30}, {"ngrams": True, "time": 30}, {"init_from": "m"}]
+)
+def test_a_little_more_text_never_changes_the_run_by_much(asked):
+    assert_smooth(chosen(int(n), **asked) for n in np.geomspace(300, 2e6, 90))
+
+
+def test_nor_do_a_few_more_symbols_or_repeats():
+    assert_smooth(chosen(20_000, int(symbols)) for symbols in np.geomspace(65, 5000, 40))
+    by_variety = [chosen(20_000, ids=NOISE[:period]) for period in range(4000, 12_000, 200)]
+    assert_smooth(by_variety)
+    assert (by_variety[0].imitation, by_variety[-1].imitation) == (None, chosen(20_000).imitation)
+
+
+def test_tables_narrow_the_net_only_while_the_budget_is_small_for_the_text():
+    def widths(characters):
+        return [chosen(characters, time=20, ngrams=on).hidden for on in (False, True)]
+
+    (plain, with_tables), (plain_short, short_with_tables) = widths(5_000_000), widths(100_000)
+    assert with_tables <= plain / 2 and short_with_tables == plain_short
 
 
 def test_only_a_dropout_of_zero_turns_weight_dropout_off():
-    usual = chosen(27_000)
+    usual = chosen(27_000, imitation=0)
     assert usual.weight_dropout > 0
-    assert chosen(27_000, dropout=usual.dropout) == usual
+    assert chosen(27_000, imitation=0, dropout=usual.dropout) == usual
     assert chosen(27_000, dropout=0.4).weight_dropout == usual.weight_dropout
     assert chosen(27_000, dropout=0.0).weight_dropout == 0
     assert chosen(27_000, dropout=0.0, weight_dropout=0.2).weight_dropout == 0.2

@@ -101,7 +101,7 @@ def test_running_rows_read_on_from_batch_to_batch_and_cover_the_text():
 @pytest.mark.parametrize("seq_len", [3, 100])
 def test_an_epoch_teaches_each_example_once_and_whole(seq_len):
     corpus = load("\n".join([*NAMES, "long" * 30]), mode="lines")
-    batches = ExampleBatches(corpus.examples(), 16, seq_len, seed=0)
+    batches = ExampleBatches(corpus.examples, 16, seq_len, seed=0)
     epochs = []
     for epoch in range(2):
         taught = []
@@ -123,7 +123,7 @@ def test_an_epoch_teaches_each_example_once_and_whole(seq_len):
 
 def test_padding_wastes_under_a_quarter_of_the_work():
     corpus = load("\n".join(NAMES), mode="lines")
-    batches = ExampleBatches(corpus.examples(), 32, 100, seed=0)
+    batches = ExampleBatches(corpus.examples, 32, 100, seed=0)
     real = [batches.at(step).real for step in range(batches.steps_per_epoch)]
     assert sum(r.sum() for r in real) / sum(r.size for r in real) > 0.75
 
@@ -151,9 +151,9 @@ def test_a_line_far_longer_than_the_rest_is_left_out_with_a_note(fraction):
 
 def test_long_examples_stay_where_they_are_usual():
     text = "\n".join([*NAMES[:40], *(name * 999 for name in NAMES[:9])])
-    assert len(load(text, mode="lines").examples()) == 49
+    assert len(load(text, mode="lines").examples) == 49
     text = "\n".join([*NAMES[:200], *(name * 999 for name in NAMES[:4])])
-    assert len(load(text, mode="lines").examples()) == 204
+    assert len(load(text, mode="lines").examples) == 204
 
 
 def test_a_line_far_longer_than_the_rest_is_left_out_of_a_validation_file():
