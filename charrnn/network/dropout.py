@@ -5,8 +5,6 @@ The masks depend only on the seed, the step and the row, so a resumed run draws 
 
 from typing import NamedTuple
 
-import numpy as np
-
 from charrnn.backends.backend import Scratch
 from charrnn.network.network import Network
 from charrnn.system.arrays import Array
@@ -37,16 +35,11 @@ class Dropout(NamedTuple):
         return (masks.repeat(copies, axis=2) if copies > 1 else masks).reshape(layers, -1, hidden)
 
     def drop_weights(self, network: Network, step: int) -> None:
-        """Give the network a U with new masks, which hold for a whole batch. Pack it next."""
+        """Give U new masks, which hold for a whole batch. They take effect when it is packed."""
         if not self.weights:
             return
-        layers, U = (
-            network.layers,
-            [network.weights.layer(n)[1] for n in range(len(network.layers.b))],
-        )
-        if layers.U_masks is None:
-            layers.U_masks = network.backend.zeros(len(U), *U[0].shape)
-            layers.U.stacks = list(network.backend.zeros(*layers.U_masks.shape))
-        for layer, mask in enumerate(layers.U_masks):
-            network.backend.dropout_mask(mask, self.weights, (self.seed, WEIGHTS, step, layer))
-            np.multiply(U[layer], mask, out=layers.U.stacks[layer])
+        U, backend = network.layers.U, network.backend
+        if U.masks is None:
+            U.masks = backend.zeros(network.config.layers, *network.weights["layers.0.U"].shape)
+        for layer, mask in enumerate(U.masks):
+            backend.dropout_mask(mask, self.weights, (self.seed, WEIGHTS, step, layer))

@@ -50,10 +50,9 @@ class Layers:
 
         W, U, _ = zip(*map(weights.layer, range(weights.config.layers)), strict=True)
         # The first layer's W belongs to the inputs, so W[0] here is the second layer's.
-        self.W = Packed(backend, list(W[1:]), (len(cell.W), *U[0].shape[1:]))
-        self.U = Packed(backend, list(U), U[0].shape)
+        self.W = Packed(backend, W[1:], (len(cell.W), *U[0].shape[1:]))
+        self.U = Packed(backend, U, U[0].shape)
         self.b = weights.layer_biases()  # (layer, slab, hidden)
-        self.U_masks: Array | None = None  # With weight dropout, `U` has been multiplied by these.
 
     def tapes(self, state: State, time: int, scratch: Scratch) -> Array:
         """A tape for each layer, with `state` at time 0."""
@@ -97,8 +96,8 @@ class Layers:
             self.through_time_backward(layer, tape, d_tape, db)
             d_state[layer] = d_tape[self.carried, 0]
             self._recurrent_gradient(tape, d_sums, dU)
-            if self.U_masks is not None:
-                dU *= self.U_masks[layer]
+            if self.U.masks is not None:
+                dU *= self.U.masks[layer]
             if layer:  # The gradient of its x is that of the output of the layer below.
                 Wt = self.W.transposed[layer - 1]
                 input_gradients(self._backend, outputs[layer - 1], Wt, d_sums, dW, dx=dh)

@@ -1,44 +1,55 @@
 """Wx + b and its backward pass, which the inputs, the layers and the head all use."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from charrnn.backends.backend import Backend
 from charrnn.backends.primitives import each, matmul, matmul_add
 from charrnn.system.arrays import Array
 
+FORWARD, TRANSPOSED = (0, 1, 2), (0, 2, 1)  # the order of the axes in each kind of copy
+
 
 class Packed:
     """Copies of matrices, in the layout that the backend's products read fastest.
 
-    `stacks` has an array of the shape (slab, depth, columns) for each layer. `forward[layer]` and
-    `transposed[layer]` are its copies, which are made when they are first needed.
+    `stacks` has an array of the `shape` (slab, depth, columns) for each layer. `forward[layer]` and
+    `transposed[layer]` are its copies.
     """
 
-    def __init__(self, backend: Backend, stacks: list[Array], shape: tuple[int, ...]) -> None:
-        self._backend, self.stacks, self._shape = backend, stacks, shape
+    masks: Array | None = None  # For weight dropout, the copies are of `stacks` times these.
+    _transposed: Array | None = None
 
-    @cached_property
-    def forward(self) -> Array:
-        return self._new(False, *self._shape)
+    def __init__(self, backend: Backend, stacks: Sequence[Array], shape: tuple[int, ...]) -> None:
+        self._backend, self._stacks, self._shape = backend, stacks, shape
+        self.forward = self._new_copies(FORWARD)
 
-    @cached_property
+    @property
     def transposed(self) -> Array:
-        slabs, depth, columns = self._shape
-        return self._new(True, slabs, columns, depth)
+        """These copies are made at their first use, since only the backward pass needs them."""
+        if self._transposed is None:
+            self._transposed = self._new_copies(TRANSPOSED)
+        return self._transposed
 
-    def jobs(self, is_T: bool, copies: Array | None = None) -> list[Callable[[], None]]:
-        """Each job brings one layer's copy up to date with `stacks`."""
-        if copies is None:
-            copies = self.transposed if is_T else self.forward
-        stacks = [stack.swapaxes(1, 2) if is_T else stack for stack in self.stacks]
-        return [partial(self._backend.pack, *pair) for pair in zip(stacks, copies, strict=True)]
+    def jobs(self) -> list[Callable[[], None]]:
+        """Each job brings one copy up to date with the weights and the masks."""
+        return [
+            partial(self._pack, layer, axes, copies)
+            for layer in range(len(self._stacks))
+            for axes, copies in ((FORWARD, self.forward), (TRANSPOSED, self.transposed))
+        ]
 
-    def _new(self, is_T: bool, *shape: int) -> Array:
-        copies = self._backend.packed_zeros(len(self.stacks), *shape)
-        for job in self.jobs(is_T, copies):
-            job()
+    def _new_copies(self, axes: tuple[int, ...]) -> Array:
+        copies = self._backend.packed_zeros(len(self._stacks), *(self._shape[n] for n in axes))
+        for layer in range(len(copies)):
+            self._pack(layer, axes, copies)
         return copies
+
+    def _pack(self, layer: int, axes: tuple[int, ...], copies: Array) -> None:
+        stack = self._stacks[layer]
+        if self.masks is not None:
+            stack = stack * self.masks[layer]
+        self._backend.pack(stack.transpose(axes), copies[layer])
 
 
 def same(x: Array) -> Array:

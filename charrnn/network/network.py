@@ -91,4 +91,4 @@ class Network:
     def packing_jobs(self) -> list[Callable[[], None]]:
         """Products read packed copies of the matrices. These jobs renew them, in any order."""
         packed = self.symbols.W, self.layers.W, self.layers.U, self.head.W
-        return [job for is_T in (False, True) for copies in packed for job in copies.jobs(is_T)]
+        return [job for copies in packed for job in copies.jobs()]

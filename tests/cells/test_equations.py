@@ -20,8 +20,9 @@ EXACT = Backend("f8")
 def forward(weights, ids, state, masks=None, U_masks=None):
     network = Network(weights, EXACT)
     if U_masks is not None:
-        network.layers.U_masks = U_masks
-        network.layers.U.stacks = list(U_masks * network.layers.U.stacks)
+        network.layers.U.masks = U_masks
+        for job in network.packing_jobs():
+            job()
     trace = network.forward(ids, State.start(state), Scratch(EXACT), masks)
     return network, trace._replace(state=trace.state.slabs)
 
