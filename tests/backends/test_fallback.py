@@ -40,12 +40,17 @@ def model():
     return charrnn.train(**TOWNS, **options)
 
 
+def name_of(key):
+    """The key of a kernel is a tuple. That of a shared product is the function that links it."""
+    return (key[0] if isinstance(key, tuple) else key).__name__
+
+
 def break_kernel(monkeypatch, name):
     def build(kernel, *arguments, **options):
         raise NotImplementedError(f"Failed in nopython mode\nand more about {kernel}")
 
     built = compiled_backend._built.items()
-    others = {key: code for key, code in built if not key[0].__name__.startswith(name)}
+    others = {key: code for key, code in built if not name_of(key).startswith(name)}
     monkeypatch.setattr(compiled_backend, "_built", others)
     monkeypatch.setattr(kernels, "build", build)
 
@@ -55,7 +60,7 @@ def test_no_kernel_of_a_job_can_fail_once_the_job_has_begun(model, monkeypatch, 
     on_numpy = JOBS[job](model)
     monkeypatch.setattr(hardware, "WORTH_COMPILING", 1e-9)
     JOBS[job](model)
-    names = {key[0].__name__ for key in compiled_backend._built}
+    names = set(map(name_of, compiled_backend._built))
     results = []
     for name in sorted(names):
         with monkeypatch.context() as patch:

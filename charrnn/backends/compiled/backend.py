@@ -1,8 +1,7 @@
-"""The backend that compiles kernels with Numba."""
+"""This backend compiles kernels with Numba."""
 
 import contextlib
 import functools
-import importlib
 import os
 from collections.abc import Iterator
 from threading import Lock, local
@@ -11,16 +10,23 @@ from typing import Any, cast
 import numpy as np
 
 from charrnn.backends.backend import Backend, Kernel
-from charrnn.backends.compiled import denormals, kernels, mixed, products, softmax, spinning
+from charrnn.backends.compiled import (
+    denormals,
+    kernels,
+    mixed,
+    ngram_rows,  # noqa: F401 (These three are imported to give Numba the other primitives.)
+    norms,  # noqa: F401
+    products,
+    softmax,
+    spinning,
+    views,  # noqa: F401
+)
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note
 
-for module in ("each", "ngram_rows", "norms", "views"):  # They teach Numba the other primitives.
-    importlib.import_module(f"{__package__}.{module}")
-
 _built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whichever backend asked.
 _building = Lock()
-if hasattr(os, "register_at_fork"):  # Or a child could inherit the lock, and not its holder.
+if hasattr(os, "register_at_fork"):  # A child must not inherit the lock while it is held.
     os.register_at_fork(
         before=_building.acquire,
         after_in_parent=_building.release,
@@ -29,10 +35,10 @@ if hasattr(os, "register_at_fork"):  # Or a child could inherit the lock, and no
 
 
 class CompiledBackend(Backend):
-    """float32 only. A kernel is built at its first call, for the types that it is given then."""
+    """It works in float32. A kernel is built at its first call, for the types that it is given."""
 
     name = "compiled"
-    _bodies = products.BODIES
+    _links = products.LINKS
 
     def __init__(self, note: Note) -> None:
         super().__init__()
@@ -50,11 +56,15 @@ class CompiledBackend(Backend):
     def _build(self, key: tuple[Any, ...], arguments: tuple[Any, ...]) -> None:
         with _building:
             if key not in _built:
-                for body in self._bodies:
-                    if body not in _built:
-                        _built[body] = body.link(self._note)
-                signature, turns = kernels.signature_of(arguments), spinning.TakingTurns
-                _built[key] = kernels.build(key[0], signature, self._note, pipeline_class=turns)
+                for link in self._links:
+                    if link not in _built:
+                        _built[link] = link(self._note)
+                _built[key] = kernels.build(
+                    key[0],
+                    kernels.signature_of(arguments),
+                    self._note,
+                    pipeline_class=spinning.SpinningCompiler,
+                )
 
     def packed_zeros(self, *shape: int) -> Array:
         *stack, depth, columns = shape
@@ -64,7 +74,7 @@ class CompiledBackend(Backend):
         self.compile(products.pack)(weights, out)
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
-        spinning.IN_PYTHON[0] = 0
+        spinning.IN_PYTHON[0] = 0  # NumPy gives up the GIL for a product, as a kernel does.
         super().matmul(a, b, out)
 
     def spin(self, word: Array, value: int) -> None:
@@ -90,10 +100,10 @@ class CompiledBackend(Backend):
 
 
 class MixedBackend(CompiledBackend):
-    """Its products round their operands to bfloat16. All else stays float32."""
+    """Its products round their operands to bfloat16. Everything else stays in float32."""
 
     precision = "mixed"
-    _bodies = mixed.BODIES
+    _links = mixed.LINKS
 
     def __init__(self, note: Note) -> None:
         super().__init__(note)

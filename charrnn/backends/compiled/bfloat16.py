@@ -6,40 +6,31 @@ products to a float32 sum, in the time of one float32 multiply-add.
 
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import register_jitable
-
 from charrnn.backends.compiled.host import HAS_BFLOAT16
-from charrnn.backends.compiled.vector import FLOATS, INTEGERS, Vector, integers
+from charrnn.backends.compiled.vector import FLOATS, Vector, call, integers
 
-UPPER = -1 << 16
+UPPER = -1 << 16  # the bits of the upper half
 
 
-@register_jitable
-def paired(low: Any, high: Any) -> Any:
-    """A rule for `each`. It rounds to the nearest, by adding half of the last place kept."""
+def paired(low: Any, high: Any) -> Vector:
+    """This rule for `each` rounds two values to the nearest, by adding half of the last place."""
     builder = low.builder
-    low, high = (builder.add(_bits(Vector.of(builder, x)), integers(1 << 15)) for x in (low, high))
+    low, high = (builder.add(x.bits(), integers(1 << 15)) for x in (low, high))
     pairs = builder.or_(builder.lshr(low, integers(16)), builder.and_(high, integers(UPPER)))
-    return Vector(builder, builder.bitcast(pairs, FLOATS))
+    return Vector.from_bits(builder, pairs)
 
 
 def plus_products(total: Vector, x: Vector, y: Vector) -> Vector:
-    """total + x.high × y.high + x.low × y.low, in each lane."""
-    builder = total.builder
+    """Returns total + x.high × y.high + x.low × y.low, in each lane."""
     if not HAS_BFLOAT16:
-        (x_low, x_high), (y_low, y_high) = _halves(x), _halves(y)
-        return total + x_high * y_high + x_low * y_low
-    kind = ir.FunctionType(FLOATS, [FLOATS, INTEGERS, INTEGERS])
-    dot = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512bf16.dpbf16ps.512")
-    return Vector(builder, builder.call(dot, [total.register, _bits(x), _bits(y)]))
+        return total + _high(x) * _high(y) + _low(x) * _low(y)
+    builder, name = total.builder, "llvm.x86.avx512bf16.dpbf16ps.512"
+    return Vector(builder, call(builder, name, FLOATS, total.register, x.bits(), y.bits()))
 
 
-def _halves(x: Vector) -> list[Vector]:
-    halves = x.builder.shl(_bits(x), integers(16)), x.builder.and_(_bits(x), integers(UPPER))
-    return [Vector(x.builder, x.builder.bitcast(half, FLOATS)) for half in halves]
+def _high(pairs: Vector) -> Vector:
+    return Vector.from_bits(pairs.builder, pairs.builder.and_(pairs.bits(), integers(UPPER)))
 
 
-def _bits(x: Vector) -> Any:
-    return x.builder.bitcast(x.register, INTEGERS)
+def _low(pairs: Vector) -> Vector:
+    return Vector.from_bits(pairs.builder, pairs.builder.shl(pairs.bits(), integers(16)))

@@ -1,4 +1,4 @@
-"""Compiled kernels on disk: a folder for each, in the user's cache folder.
+"""Compiled kernels are kept on disk. Each has a folder inside the user's cache folder.
 
 They stay out of the package, because pip would not remove them when it uninstalls it.
 """
@@ -28,11 +28,13 @@ from charrnn.backends.compiled.host import PROCESSOR, TILE
 
 KEEP_SECONDS = 30 * 86400  # since a kernel's last use
 KEEP_KERNELS = 400  # One release has about 30, of some 100 kB each.
+CHECKSUM = "files.sha256"
+MACHINE_CODE = "*.nb[ic]"  # the files that Numba writes
 LIBRARIES = {*sys.stdlib_module_names, "numpy", "numba", "llvmlite"}
 
 
 def reached(value: Any, seen: dict[int, Any] | None = None) -> list[Any]:
-    """`value`, and all that it names, directly or not: functions, classes and constants."""
+    """Returns `value`, and every function, class and constant that it names, directly or not."""
     seen = {} if seen is None else seen
     if id(value) not in seen:
         seen[id(value)] = value
@@ -68,7 +70,7 @@ def is_ours(value: Any) -> bool:
 
 
 def digest(kernel: Any, signature: Any) -> str:
-    """Of everything that the kernel's machine code depends on."""
+    """Returns a hash of everything that the kernel's machine code depends on."""
     sources = {*Path(__file__).parent.glob("*.py"), Path(primitives.__file__)}
     facts: list[Any] = [str(signature), TILE, PROCESSOR, numba.__version__, sys.version_info[:2]]
     for value in reached(kernel):
@@ -78,9 +80,8 @@ def digest(kernel: Any, signature: Any) -> str:
             facts.append((value.dtype.str, value.shape, value.tobytes()))
         elif (inspect.isfunction(value) or inspect.isclass(value)) and is_ours(value):
             facts.append(value.__qualname__)
-            if (file := inspect.getfile(value)).startswith(
-                "<"
-            ):  # Generated, and named by its hash.
+            file = inspect.getfile(value)
+            if file.startswith("<"):  # Generated code has the hash of its source as its name.
                 facts.append(file)
             else:
                 sources.add(Path(file))
@@ -119,25 +120,21 @@ def prune() -> None:
                 shutil.rmtree(path, ignore_errors=True)
 
 
-class Checksum:
-    """Of the files in a kernel's folder. Numba itself would run damaged machine code."""
+def is_intact(folder: Path) -> bool:
+    """Whether a kernel's files match their checksum. Numba would run damaged machine code."""
+    return (folder / CHECKSUM).exists() and (folder / CHECKSUM).read_bytes() == _checksum(folder)
 
-    def __init__(self, folder: str) -> None:
-        self._path = Path(folder, "files.sha256")
 
-    def _files(self) -> list[Path]:
-        return sorted(self._path.parent.glob("*.nb[ic]"))
+def discard(folder: Path) -> None:
+    for path in folder.glob(MACHINE_CODE):
+        path.unlink(missing_ok=True)
 
-    def _computed(self) -> bytes:
-        return hashlib.sha256(b"".join(path.read_bytes() for path in self._files())).digest()
 
-    def is_intact(self) -> bool:
-        return self._path.exists() and self._path.read_bytes() == self._computed()
+def write_checksum(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Without it, the kernel is compiled again next time.
+        (folder / CHECKSUM).write_bytes(_checksum(folder))
 
-    def discard(self) -> None:
-        for path in self._files():
-            path.unlink(missing_ok=True)
 
-    def renew(self) -> None:
-        with contextlib.suppress(OSError):  # Without it, the kernel is compiled again next time.
-            self._path.write_bytes(self._computed())
+def _checksum(folder: Path) -> bytes:
+    files = sorted(folder.glob(MACHINE_CODE))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest()

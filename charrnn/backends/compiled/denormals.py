@@ -3,33 +3,27 @@
 import platform
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from charrnn.backends.compiled.vector import INT32, VOID, call
 from charrnn.system.arrays import Array
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-FLUSH_BITS = 0x8040  # The bits of MXCSR, x86's control register, for results and for inputs.
+FLUSH_BITS = 0x8040  # In MXCSR, x86's control register, these bits turn denormals into zero.
 
 
 @intrinsic
 def _exchange(typing: Any, bits: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        slot = cgutils.alloca_once(builder, word)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-
-        def call(name: str) -> None:
-            function = cgutils.get_or_insert_function(builder.module, kind, name)
-            builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
-
-        call("llvm.x86.sse.stmxcsr")
+        slot = cgutils.alloca_once(builder, INT32)  # The register is reached only through memory.
+        address = builder.bitcast(slot, cgutils.voidptr_t)
+        call(builder, "llvm.x86.sse.stmxcsr", VOID, address)
         before = builder.load(slot)
-        builder.store(builder.or_(builder.and_(before, word(~FLUSH_BITS)), arguments[0]), slot)
-        call("llvm.x86.sse.ldmxcsr")
-        return builder.and_(before, word(FLUSH_BITS))
+        builder.store(builder.or_(builder.and_(before, INT32(~FLUSH_BITS)), arguments[0]), slot)
+        call(builder, "llvm.x86.sse.ldmxcsr", VOID, address)
+        return builder.and_(before, INT32(FLUSH_BITS))
 
     return types.uint32(types.uint32), write
 

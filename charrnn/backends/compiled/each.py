@@ -1,13 +1,13 @@
-"""`each`, compiled: one pass over memory that runs a rule on a vector of elements at a time."""
+"""The compiled `each` is one pass over memory, which runs a rule on one vector at a time."""
 
-import functools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, register_jitable, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
 
 from charrnn.backends import primitives
 from charrnn.backends.compiled.host import TILE
@@ -16,17 +16,14 @@ from charrnn.system.arrays import Array
 
 
 # These rules are shared by the compiled primitives.
-@register_jitable
 def same(x: Array) -> Array:
     return x
 
 
-@register_jitable
 def times(factor: Any, x: Array) -> Array:
     return factor * x
 
 
-@register_jitable
 def plus_times(sums: Array, factor: float, x: Array) -> Array:
     return sums + factor * x
 
@@ -48,67 +45,58 @@ def _accept(context: Any) -> Any:
 def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     rule = signature.args[0].typing_key  # The Python function itself.
     inputs, outputs = (_operands(context, builder, signature.args[n], arguments[n]) for n in (1, 2))
-    arrays = outputs + [x for x in inputs if not isinstance(x, Vector)]
-    widest = max(arrays, key=_rank)
-    _require_alike(context, builder, widest, arrays)
+    widest = _checked_widest(context, builder, outputs + inputs)
 
-    def apply(first: Any, start: Any, count: Any) -> None:
-        def address(array: Any) -> Any:
-            is_one_row = _rank(array) < _rank(widest)
-            return builder.gep(array.data, [start if is_one_row else builder.add(first, start)])
+    def is_one_row(x: Any) -> bool:
+        return 0 < _rank(x) < _rank(widest)
+
+    def apply(row_start: Any, column: Any, count: Any) -> None:
+        def place(x: Any) -> Any:
+            return column if is_one_row(x) else builder.add(row_start, column)
 
         # Every load comes before any store, which is why an output may also be an input.
-        values = rule(*(_load(builder, x, address, count) for x in inputs))
+        values = rule(*(_load(builder, x, place(x), count) for x in inputs))
         for out, value in zip(outputs, values if len(outputs) > 1 else (values,), strict=True):
-            if _rank(out) < _rank(widest):
-                value = value + Vector.load(builder, address(out), count)
-            Vector.of(builder, value).store(address(out), count)
+            if is_one_row(out):
+                value = value + _load(builder, out, column, count)
+            Vector.of(builder, value).store(builder.gep(out.data, [place(out)]), count)
 
-    if all(_rank(array) == _rank(widest) for array in arrays):
-        _by_vectors(builder, widest.nitems, functools.partial(apply, widest.nitems.type(0)))
-    else:
+    if any(map(is_one_row, outputs + inputs)):
         rows, size = cgutils.unpack_tuple(builder, widest.shape)
         with cgutils.for_range(builder, rows) as row:
-            _by_vectors(builder, size, functools.partial(apply, builder.mul(row.index, size)))
+            _by_vectors(builder, size, partial(apply, builder.mul(row.index, size)))
+    else:  # All rows are treated as one long row.
+        _by_vectors(builder, widest.nitems, partial(apply, cgutils.intp_t(0)))
     return context.get_dummy_value()
 
 
-def total(rule: Callable[..., Any], inputs: tuple[Any, ...]) -> float:
-    """The sum of rule(*inputs) over all elements. It exists only inside compiled code."""
-    raise NotImplementedError
+def _reduction(join: Any, neutral: float) -> Any:
+    """Make a function (rule, inputs) for compiled code, which joins all values of rule(*inputs).
+
+    `neutral` is the value that changes nothing when it is joined, such as 0 for a sum.
+    """
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rule = signature.args[0].typing_key
+        inputs = _operands(context, builder, signature.args[1], arguments[1])
+        widest = _checked_widest(context, builder, inputs)
+        so_far = cgutils.alloca_once_value(builder, Vector.of(builder, neutral).register)
+
+        def add(start: Any, count: Any) -> None:
+            values = rule(*(_load(builder, x, start, count) for x in inputs)).first(count, neutral)
+            builder.store(join(Vector(builder, builder.load(so_far)), values).register, so_far)
+
+        _by_vectors(builder, widest.nitems, add)
+        return Vector(builder, builder.load(so_far)).reduced(join)
+
+    return intrinsic(lambda typing, rule, inputs: (types.float32(rule, inputs), write))
 
 
-def largest(rule: Callable[..., Any], inputs: tuple[Any, ...]) -> float:
-    """As `total`, for their maximum."""
-    raise NotImplementedError
-
-
-def _write_reduction(
-    join: Any, neutral: float, context: Any, builder: Any, signature: Any, arguments: Any
-) -> Any:
-    inputs = _operands(context, builder, signature.args[1], arguments[1])
-    arrays = [x for x in inputs if not isinstance(x, Vector)]
-    _require_alike(context, builder, arrays[0], arrays)
-    so_far = cgutils.alloca_once_value(builder, Vector.of(builder, neutral).register)
-
-    def add(start: Any, count: Any) -> None:
-        vectors = (_load(builder, x, lambda a: builder.gep(a.data, [start]), count) for x in inputs)
-        value = signature.args[0].typing_key(*vectors).first(count, neutral)
-        builder.store(join(Vector(builder, builder.load(so_far)), value).register, so_far)
-
-    _by_vectors(builder, arrays[0].nitems, add)
-    return Vector(builder, builder.load(so_far)).reduced(join)
-
-
-for _name, _join, _neutral in ((total, np.add, 0.0), (largest, np.maximum, -np.inf)):
-    type_callable(_name)(lambda context: lambda rule, inputs: types.float32)
-    lower_builtin(_name, types.Function, types.BaseTuple)(
-        functools.partial(_write_reduction, _join, _neutral)
-    )
+total, largest = _reduction(np.add, 0.0), _reduction(np.maximum, -np.inf)
 
 
 def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
-    """Arrays, and a Vector for each number."""
+    """Unpack a tuple. An array stays an array, and a number becomes a Vector."""
     return [
         context.make_array(kind)(context, builder, value)
         if isinstance(kind, types.Array)
@@ -117,12 +105,13 @@ def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
     ]
 
 
-def _load(builder: Any, x: Any, address: Callable[[Any], Any], count: Any) -> Vector:
-    return x if isinstance(x, Vector) else Vector.load(builder, address(x), count)
+def _load(builder: Any, x: Any, start: Any, count: Any) -> Vector:
+    return Vector.load(builder, builder.gep(x.data, [start]), count) if _rank(x) else x
 
 
-def _rank(array: Any) -> int:
-    return array.shape.type.count
+def _rank(x: Any) -> int:
+    """Returns the number of axes of an array, or 0 for a number."""
+    return 0 if isinstance(x, Vector) else x.shape.type.count
 
 
 def _by_vectors(builder: Any, size: Any, write: Callable[[Any, Any], None]) -> None:
@@ -136,22 +125,25 @@ def _by_vectors(builder: Any, size: Any, write: Callable[[Any, Any], None]) -> N
         write(whole, left_over)
 
 
-def _require_alike(context: Any, builder: Any, widest: Any, arrays: list[Any]) -> None:
-    """Write the test that all arrays are contiguous, and have the last axes of `widest`."""
-    wrong = cgutils.false_bit
-    for array in arrays:
-        shape = cgutils.unpack_tuple(builder, widest.shape)[-_rank(array) :]
-        dense_stride = shape[0].type(4)
-        for axis in reversed(range(len(shape))):
-            length = builder.extract_value(array.shape, axis)
-            stride = builder.extract_value(array.strides, axis)
-            gaps = builder.and_(
+def _checked_widest(context: Any, builder: Any, operands: list[Any]) -> Any:
+    """Returns the array with the most axes.
+
+    It also writes the test that every array is contiguous, and has the last axes of that one.
+    """
+    widest, wrong = max(operands, key=_rank), cgutils.false_bit
+    for array in filter(_rank, operands):
+        dense_stride = cgutils.intp_t(4)
+        parts = array.shape, array.strides, widest.shape
+        last_axis_first = (reversed(cgutils.unpack_tuple(builder, part)) for part in parts)
+        for length, stride, wanted in zip(*last_axis_first, strict=False):
+            has_gaps = builder.and_(
                 builder.icmp_signed("!=", stride, dense_stride),
                 builder.icmp_signed(">", length, length.type(1)),
             )
-            differs = builder.icmp_signed("!=", length, shape[axis])
-            wrong = builder.or_(wrong, builder.or_(gaps, differs))
+            differs = builder.icmp_signed("!=", length, wanted)
+            wrong = builder.or_(wrong, builder.or_(has_gaps, differs))
             dense_stride = builder.mul(dense_stride, length)
     with cgutils.if_unlikely(builder, wrong):
         message = "each needs contiguous arrays of one shape"
         context.call_conv.return_user_exc(builder, ValueError, (message,))
+    return widest

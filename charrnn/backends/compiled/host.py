@@ -1,4 +1,4 @@
-"""The shape of register tile that suits this processor."""
+"""This file chooses the shape of register tile that suits the processor."""
 
 import os
 from typing import NamedTuple
@@ -9,13 +9,14 @@ from numba.core.codegen import get_host_cpu_features
 
 from charrnn.system.errors import UsageError
 
-# What Numba compiles for. With NUMBA_CPU_NAME=generic, that is no feature at all.
-FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# Numba compiles for these features. With NUMBA_CPU_NAME=generic, there are none.
+_features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = _features.split(",")
 PROCESSOR = binding.get_process_triple(), config.CPU_NAME or binding.get_host_cpu_name(), FEATURES
 
 
 class Tile(NamedTuple):
-    """A block of a product: `rows` × `vectors` registers of `lanes` floats each.
+    """A tile is a block of a product: `rows` × `vectors` registers of `lanes` floats each.
 
     The block, one row of weights and one input must fit the registers together. An AVX-512 tile on
     an AVX2 processor gives the right answer, but spills to memory and is slower than NumPy.
@@ -39,8 +40,7 @@ TILES = {
 
 def tile_name() -> str:
     """CHARRNN_TILE overrides the choice, which lets one machine test every tile."""
-    features = FEATURES.split(",")
-    best = "avx512" if "+avx512f" in features else "avx2" if "+avx" in features else "neon"
+    best = "avx512" if "+avx512f" in FEATURES else "avx2" if "+avx" in FEATURES else "neon"
     name = os.environ.get("CHARRNN_TILE") or best
     if name not in TILES:
         raise UsageError(f"CHARRNN_TILE must be one of {', '.join(TILES)}, not {name!r}.")
@@ -48,7 +48,7 @@ def tile_name() -> str:
 
 
 TILE = TILES[tile_name()]
-HAS_BFLOAT16 = "+avx512bf16" in FEATURES.split(",") and TILES["avx512"] == TILE
-# On AMD's processors, which alone have SSE4a, that doubles the rate of a product. No gain has been
-# measured on Intel's.
-IS_BFLOAT16_FASTER = HAS_BFLOAT16 and "+sse4a" in FEATURES.split(",")
+HAS_BFLOAT16 = "+avx512bf16" in FEATURES and TILES["avx512"] == TILE
+# On AMD's processors, which alone have SSE4a, bfloat16 doubles the rate of a product. No gain has
+# been measured on Intel's.
+IS_BFLOAT16_FASTER = HAS_BFLOAT16 and "+sse4a" in FEATURES

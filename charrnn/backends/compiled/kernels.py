@@ -1,8 +1,9 @@
-"""Hands a function, and all that it calls, to Numba."""
+"""This file hands a function, and all that it calls, to Numba."""
 
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -25,38 +26,47 @@ COMPILING_AGAIN = (
 
 
 def build(kernel: Any, signature: tuple[Any, ...], note: Note, **more: Any) -> Any:
-    """Machine code for `kernel` on arguments of these types, from the cache if it is there.
+    """Compile `kernel` for arguments of these types, or load it from the cache if it is there.
 
     `more` has further options for Numba.
     """
-    for value in cache.reached(kernel)[1:]:
-        if inspect.isfunction(value) and cache.is_ours(value):
-            _allow(value)
-
+    _allow_calls_from(kernel)
     digest = cache.digest(kernel, signature)
-    entry = _renamed(kernel, digest)
+    jit = functools.partial(numba.njit, _renamed(kernel, digest), nogil=True, **OPTIONS, **more)
     try:
         with cache.directed_to(digest):
-            dispatcher = numba.njit(nogil=True, cache=True, **OPTIONS, **more)(entry)
-        checksum = cache.Checksum(dispatcher.stats.cache_path)
-        if not (intact := checksum.is_intact()):
+            dispatcher = jit(cache=True)
+        folder = Path(dispatcher.stats.cache_path)
+        if not (is_intact := cache.is_intact(folder)):
             note(COMPILING)
-            checksum.discard()
+            cache.discard(folder)
         dispatcher.compile(signature)
-        if not intact or dispatcher.stats.cache_misses:
-            checksum.renew()
+        if not is_intact or dispatcher.stats.cache_misses:
+            cache.write_checksum(folder)
             cache.prune()
     except (RuntimeError, OSError):  # The folder cannot be written, or the disk is full.
         note(COMPILING_AGAIN)
-        dispatcher = numba.njit(nogil=True, **OPTIONS, **more)(entry)
+        dispatcher = jit()
         dispatcher.compile(signature)
     dispatcher.disable_compile()  # From here on, a wrong dtype is a TypeError.
     return dispatcher
 
 
-def body_of(function: Any) -> Callable[[Any], Any]:
-    """A decorator: in compiled code, `function` has the decorated function's body."""
-    return lambda body: overload(function, jit_options=OPTIONS, strict=False)(lambda *_: body)
+def body_of(function: Any) -> Callable[[Any], None]:
+    """With this decorator, `function` has the decorated function's body in compiled code."""
+
+    def register(body: Any) -> None:
+        _allow_calls_from(body)
+        overload(function, jit_options=OPTIONS, strict=False)(lambda *_: body)
+
+    return register
+
+
+def _allow_calls_from(caller: Any) -> None:
+    """Numba refuses a call of a plain Python function, unless it has been told of that function."""
+    for value in cache.reached(caller)[1:]:
+        if inspect.isfunction(value) and cache.is_ours(value):
+            _allow(value)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The matrix products in mixed precision: bfloat16 operands, and float32 sums.
+"""In mixed precision, a matrix product has bfloat16 operands and float32 sums.
 
 Both operands are packed as pairs along the depth, value k with value k + half the depth. The tiles
 are then those of float32, on half the depth.
@@ -13,29 +13,30 @@ from numba.np.arrayobj import populate_array
 
 from charrnn.backends import primitives
 from charrnn.backends.compiled.bfloat16 import paired
-from charrnn.backends.compiled.linking import body
+from charrnn.backends.compiled.linking import shared
 from charrnn.backends.compiled.products import BLOCK, LINE, MATRIX, WIDTH, clear, tiled_matmul_add
 from charrnn.backends.primitives import each
 from charrnn.system.arrays import Array
 
-PAIRS = 256  # of the depth at a time, for a product with packed weights
-LARGE_PAIRS = 128  # and for a large product, so that a panel of each operand fits the nearest cache
+PAIRS = 256  # A product with packed weights takes this many pairs of the depth at a time.
+LARGE_PAIRS = 128  # A large product takes fewer, so that a panel of each operand stays in cache.
 
 
 @intrinsic
 def _on_stack(typing: Any) -> Any:
-    """(BLOCK, PAIRS) pairs. The rows are a line farther apart, or they would evict each other."""
+    """Returns a buffer (BLOCK, PAIRS) of pairs, on the caller's stack.
+
+    Its rows are one cache line farther apart than they need be, or they would evict each other.
+    """
     kind = types.uint32[:, :]
 
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = cgutils.alloca_once(builder, cgutils.int32_t, BLOCK * (PAIRS + LINE))
         data.align = 4 * LINE
-        shape, strides = (
-            [cgutils.intp_t(n) for n in numbers]
-            for numbers in ((BLOCK, PAIRS), (4 * (PAIRS + LINE), 4))
-        )
+        shape = cgutils.intp_t(BLOCK), cgutils.intp_t(PAIRS)
+        strides = cgutils.intp_t(4 * (PAIRS + LINE)), cgutils.intp_t(4)
         array = context.make_array(kind)(context, builder)
-        populate_array(array, data, shape, strides, cgutils.intp_t(4), meminfo=None)
+        populate_array(array, data, shape, strides, itemsize=4, meminfo=None)
         return array._getvalue()
 
     return kind(), write
@@ -64,9 +65,9 @@ def mixed_matmul_add(x: Array, weight: Array, out: Array) -> None:
 
 
 def pack_matrix(matrix: Array, out: Array) -> None:
-    """(depth, columns) to (panel, half the depth, WIDTH), leaving the padding as it is."""
+    """Copy (depth, columns) to (panel, half the depth, WIDTH). The padding is not written."""
     half, buffer = (len(matrix) + 1) // 2, _on_stack()
-    # A few rows at a time, so that the matrix is read in the order in which it lies in memory.
+    # Take a few rows at a time, to read the matrix in the order in which it lies in memory.
     count = LINE if matrix.strides[1] == 4 or matrix.shape[1] == 1 else PAIRS
     for first in range(0, half, count):
         last = min(half, first + count)
@@ -103,9 +104,9 @@ def large_product(a: Array, b: Array, out: Array, a_buffer: Array, b_buffer: Arr
 
 
 PAIRED, PANELS = types.uint32[:, :], types.uint32[:, :, :]
-BODIES = [  # Each may call those before it.
-    body(pair_rows, (MATRIX, MATRIX, PAIRED), pair_rows),
-    body(pack_matrix, (MATRIX, PANELS), pack_matrix),
-    body(primitives.matmul_add, (PAIRED, PANELS, MATRIX), tiled_matmul_add),
-    body(primitives.matmul_add, (MATRIX, PANELS, MATRIX), mixed_matmul_add),
+LINKS = [  # Each may call those before it.
+    shared(pair_rows, (MATRIX, MATRIX, PAIRED), pair_rows),
+    shared(pack_matrix, (MATRIX, PANELS), pack_matrix),
+    shared(primitives.matmul_add, (PAIRED, PANELS, MATRIX), tiled_matmul_add),
+    shared(primitives.matmul_add, (MATRIX, PANELS, MATRIX), mixed_matmul_add),
 ]

@@ -1,9 +1,8 @@
-"""The primitives of the n-gram tables, compiled. Their indices were checked by `Ngrams.of`."""
+"""These are the compiled primitives of the n-gram tables. `Ngrams.of` has checked the indices."""
 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -11,10 +10,11 @@ from numba.extending import intrinsic
 from charrnn.backends import primitives
 from charrnn.backends.compiled.each import plus_times, times, total
 from charrnn.backends.compiled.kernels import body_of
+from charrnn.backends.compiled.vector import INT32, VOID, call
 from charrnn.backends.primitives import SYMBOL_BITS, each
 from charrnn.system.arrays import CACHE_LINE, Array
 
-# The tables are far larger than a cache, so a row is asked for this long before its use.
+# N-gram tables are far larger than a cache, so a row is fetched this many turns before its use.
 AHEAD = 12
 
 
@@ -23,13 +23,12 @@ def _fetch(typing: Any, row: Any) -> Any:
     """Start to bring a row into the cache, and do not wait for it."""
 
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array, word = context.make_array(row)(context, builder, arguments[0]), cgutils.int32_t
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        size, start = builder.mul(array.nitems, array.itemsize), array.data
-        with cgutils.for_range_slice(builder, size.type(0), size, size.type(CACHE_LINE)) as (at, _):
-            address = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [at])
-            builder.call(prefetch, [address, word(0), word(3), word(1)])
+        array = context.make_array(row)(context, builder, arguments[0])
+        size, line = builder.mul(array.nitems, array.itemsize), cgutils.intp_t(CACHE_LINE)
+        with cgutils.for_range_slice(builder, size.type(0), size, line) as (offset, _):
+            address = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+            # The three numbers ask for data to read, which is to stay in every level of the cache.
+            call(builder, "llvm.prefetch.p0", VOID, address, INT32(0), INT32(3), INT32(1))
 
     return types.void(row), write
 
@@ -75,14 +74,14 @@ def _look_up_sum(matrix: Array, lists: Array, ids: Array, out: Array) -> None:
 
 
 @body_of(primitives.list_rows)
-def _list_rows(lists: Array, ids: Array, part: int, parts: int, rows: Array, at: Array) -> int:
-    if min(len(rows), len(at)) < len(ids) * lists.shape[1]:
+def _list_rows(lists: Array, ids: Array, part: int, parts: int, rows: Array, places: Array) -> int:
+    if min(len(rows), len(places)) < len(ids) * lists.shape[1]:
         raise ValueError("list_rows has too small a buffer")
     count = 0
     for place in range(len(ids)):
         _fetch(lists[ids[min(place + AHEAD, len(ids) - 1)]])
         for row in lists[ids[place]]:
-            rows[count], at[count] = row, place
+            rows[count], places[count] = row, place
             count += (row > 0) & (np.uint32(row // CACHE_LINE) % np.uint32(parts) == part)
     return count
 
@@ -98,14 +97,14 @@ def _shrink_rows(matrix: Array, rows: Array, decays: Array, rate: float) -> None
 
 @body_of(primitives.adagrad_rows)
 def _adagrad_rows(
-    matrix: Array, rows: Array, at: Array, x: Array, sums: Array, rate: float
+    matrix: Array, rows: Array, places: Array, x: Array, sums: Array, rate: float
 ) -> None:
     square: Any = np.float32(0)
     for n in range(len(rows)):
-        if n == 0 or at[n] != at[n - 1]:
-            square = total(times, (x[at[n]], x[at[n]]))
+        if n == 0 or places[n] != places[n - 1]:
+            square = total(times, (x[places[n]], x[places[n]]))
         sums[rows[n]] += square
     for n in range(len(rows)):
         _fetch(matrix[rows[min(n + AHEAD, len(rows) - 1)]])
         row, step = matrix[rows[n]], np.float32(-rate) / np.sqrt(sums[rows[n]])
-        each(plus_times, (row, step, x[at[n]]), (row,))
+        each(plus_times, (row, step, x[places[n]]), (row,))

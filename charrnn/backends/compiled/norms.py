@@ -1,35 +1,29 @@
-"""Layer normalisation, compiled. A row stays in the nearest cache for its few passes."""
+"""This is the compiled layer normalisation. A row stays in the nearest cache for its passes."""
 
 import math
 
-from numba.extending import register_jitable
-
 from charrnn.backends import primitives
 from charrnn.backends.compiled.each import same, total
-from charrnn.backends.compiled.kernels import OPTIONS, body_of
+from charrnn.backends.compiled.kernels import body_of
 from charrnn.backends.primitives import NORM_EPSILON, each
 from charrnn.system.arrays import Array
 
 
-@register_jitable
-def _moment(x: Array, mean: float, weight: Array) -> Array:
+def _centred_times(x: Array, mean: float, weight: Array) -> Array:
     return (x - mean) * weight
 
 
-@register_jitable
-def _square(x: Array, mean: float) -> Array:
+def _centred_square(x: Array, mean: float) -> Array:
     return (x - mean) * (x - mean)
 
 
-@register_jitable
 def _backward(x: Array, dy: Array, mean: float, scale: float, shift: float, slope: float) -> Array:
     return (dy - shift - (x - mean) * slope) * scale
 
 
-@register_jitable(**OPTIONS)
 def _mean_and_scale(x: Array) -> tuple[float, float]:
     mean = total(same, (x,)) / len(x)
-    return mean, 1 / math.sqrt(total(_square, (x, mean)) / len(x) + NORM_EPSILON)
+    return mean, 1 / math.sqrt(total(_centred_square, (x, mean)) / len(x) + NORM_EPSILON)
 
 
 @body_of(primitives.normalize)
@@ -38,7 +32,7 @@ def _normalize(x: Array, out: Array) -> None:
         raise ValueError("normalize needs arrays of one shape")
     for row in range(len(x)):
         mean, scale = _mean_and_scale(x[row])
-        each(_moment, (x[row], mean, scale), (out[row],))
+        each(_centred_times, (x[row], mean, scale), (out[row],))
 
 
 @body_of(primitives.normalize_backward)
@@ -48,5 +42,5 @@ def _normalize_backward(x: Array, d_out: Array, dx: Array) -> None:
     for row in range(len(x)):
         mean, scale = _mean_and_scale(x[row])
         shift = total(same, (d_out[row],)) / x.shape[1]
-        slope = total(_moment, (x[row], mean, d_out[row])) / x.shape[1] * scale * scale
+        slope = total(_centred_times, (x[row], mean, d_out[row])) / x.shape[1] * scale * scale
         each(_backward, (x[row], d_out[row], mean, scale, shift, slope), (dx[row],))

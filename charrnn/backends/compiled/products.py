@@ -1,4 +1,4 @@
-"""The matrix products, compiled.
+"""These are the compiled matrix products.
 
 BLAS copies both operands into its own layout on every call, which costs as much as the small
 product of one time step. Here the weights are copied once a training step, by `pack`, into panels
@@ -6,24 +6,23 @@ as wide as a tile.
 """
 
 from numba import types
-from numba.extending import register_jitable
 
 from charrnn.backends import primitives
 from charrnn.backends.compiled.each import same
 from charrnn.backends.compiled.host import TILE
-from charrnn.backends.compiled.kernels import OPTIONS, body_of
-from charrnn.backends.compiled.linking import body
+from charrnn.backends.compiled.kernels import body_of
+from charrnn.backends.compiled.linking import shared
 from charrnn.backends.compiled.tile import add_tile
 from charrnn.backends.primitives import each
 from charrnn.system.arrays import CACHE_LINE, Array
 
 ROWS, WIDTH = TILE.rows, TILE.width
-BLOCK = 8 * ROWS  # Rows of x that stay in cache while every panel passes over them.
-LINE = CACHE_LINE // 4
+BLOCK = 8 * ROWS  # This many rows of x stay in cache while every panel passes over them.
+LINE = CACHE_LINE // 4  # floats in a cache line
 
 
 def pack(weights: Array, out: Array) -> None:
-    """(count, depth, columns) to (count, panel, depth, WIDTH), leaving the padding as it is."""
+    """Copy (count, depth, columns) to (count, panel, depth, WIDTH). The padding is not written."""
     for matrix in range(len(weights)):
         for top in range(0, weights.shape[1], LINE):
             for panel in range(out.shape[1]):
@@ -33,13 +32,12 @@ def pack(weights: Array, out: Array) -> None:
                 if source.strides[1] == 4:
                     for k in range(depth):
                         each(same, (source[k],), (target[k, :columns],))
-                else:  # A transposed view: finish each cache line of it before the next.
+                else:  # The source is a transposed view. Finish each cache line before the next.
                     for column in range(columns):
                         for k in range(depth):
                             target[k, column] = source[k, column]
 
 
-@register_jitable(**OPTIONS)
 def clear(out: Array) -> None:
     for row in range(len(out)):
         each(same, (0.0,), (out[row],))
@@ -58,7 +56,7 @@ def tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
     for top in range(0, rows, BLOCK):
         bottom = min(top + BLOCK, rows)
         for index in range(len(weight)):
-            # Tiles of near-equal height, since a short one spends its time waiting on its own sums.
+            # The tiles are of near-equal height, since a short one has to wait for its own sums.
             row, tiles = top, -((top - bottom) // ROWS)
             while tiles:
                 height = -((row - bottom) // tiles)
@@ -67,7 +65,7 @@ def tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
 
 
 MATRIX, PANELS = types.float32[:, :], types.float32[:, :, :]
-BODIES = [body(primitives.matmul_add, (MATRIX, PANELS, MATRIX), tiled_matmul_add)]
+LINKS = [shared(primitives.matmul_add, (MATRIX, PANELS, MATRIX), tiled_matmul_add)]
 
 
 @body_of(primitives.matmul)

@@ -1,7 +1,6 @@
-"""The softmax of each row, compiled."""
+"""This is the compiled softmax of each row."""
 
 import numpy as np
-from numba.extending import register_jitable
 
 from charrnn.backends.compiled.each import largest, same, times, total
 from charrnn.backends.primitives import each
@@ -10,7 +9,6 @@ from charrnn.system.arrays import Array
 ROWS = 16  # Each pass takes this many, so that the processor can overlap their short loops.
 
 
-@register_jitable
 def _exponential(x: Array, top: float) -> Array:
     return np.exp(x - top)
 

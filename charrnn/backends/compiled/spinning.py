@@ -1,8 +1,8 @@
-"""Waiting without sleeping. To wake a thread can take as long as a small layer's whole kernel.
+"""Threads wait by spinning, since to wake one can take as long as a small layer's whole kernel.
 
-A thread also sleeps when it leaves a kernel while another has Python's lock, the GIL. So each says
-when it runs Python, and a kernel spins for a moment before it returns into that. This is only
-advice: no result depends on it, and every spin ends.
+A thread also sleeps when it leaves a kernel while another has Python's lock, the GIL. So a flag
+says whether any thread is running Python, and while it is set a kernel spins for a moment before it
+returns. The flag is only advice: no result depends on it, and every spin ends.
 """
 
 import ctypes
@@ -16,6 +16,7 @@ from numba.core import cgutils, compiler, lowering, typed_passes
 from numba.core.compiler_machinery import register_pass
 from numba.core.ir import Return
 
+from charrnn.backends.compiled.vector import INT32, VOID, call
 from charrnn.system.arrays import Array
 
 IN_PYTHON = np.zeros(1, np.int32)  # 1 while a thread is between two kernels
@@ -39,24 +40,22 @@ def wait_for_change(word: Array, value: int) -> None:
 
 
 class _Lower(lowering.Lower):
-    """Adds to the start and the end of a kernel. Wrapping it instead would compile it twice."""
+    """It adds code to the start and the end of a kernel. A wrapper would compile it twice."""
 
     def extract_function_arguments(self) -> Any:
-        self._in_python = ir.GlobalVariable(self.module, cgutils.int32_t, "charrnn_in_python")
-        self.builder.store_atomic(cgutils.int32_t(0), self._in_python, "monotonic", 4)
+        self._in_python = ir.GlobalVariable(self.module, INT32, "charrnn_in_python")
+        self.builder.store_atomic(INT32(0), self._in_python, "monotonic", 4)
         return super().extract_function_arguments()
 
     def lower_inst(self, instruction: Any) -> None:
         if isinstance(instruction, Return):
-            builder, kind = self.builder, ir.FunctionType(ir.VoidType(), [])
+            builder = self.builder
             with cgutils.for_range(builder, cgutils.intp_t(TRIES_FOR_PYTHON)) as loop:
-                is_free = cgutils.is_null(
-                    builder, builder.load_atomic(self._in_python, "monotonic", 4)
-                )
-                with builder.if_then(is_free):
+                in_python = builder.load_atomic(self._in_python, "monotonic", 4)
+                with builder.if_then(cgutils.is_null(builder, in_python)):
                     loop.do_break()
-                builder.call(cgutils.get_or_insert_function(self.module, kind, "charrnn_yield"), [])
-            builder.store_atomic(cgutils.int32_t(1), self._in_python, "monotonic", 4)
+                call(builder, "charrnn_yield", VOID)
+            builder.store_atomic(INT32(1), self._in_python, "monotonic", 4)
         super().lower_inst(instruction)
 
 
@@ -65,11 +64,11 @@ class _Lowering(typed_passes.NativeLowering):
     _name, lowering_class = "charrnn_lowering", _Lower
 
 
-class TakingTurns(compiler.CompilerBase):
-    """Numba's compiler, for a kernel that Python calls."""
+class SpinningCompiler(compiler.CompilerBase):
+    """This is Numba's compiler with `_Lower` in it. It builds the kernels that Python calls."""
 
     def define_pipelines(self) -> list[Any]:
         steps = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         swapped = {typed_passes.NativeLowering: _Lowering}
-        steps.passes = [(swapped.get(step, step), words) for step, words in steps.passes]
+        steps.passes = [(swapped.get(step, step), title) for step, title in steps.passes]
         return [steps]

@@ -1,4 +1,4 @@
-"""A tile of a matrix product, held in registers while the weights stream past."""
+"""A tile of a matrix product is held in registers while the weights stream past."""
 
 from typing import Any
 
@@ -55,7 +55,7 @@ def _write_shape(
     def along(start: Any, floats: int) -> Any:
         return builder.gep(start, [number(floats)])
 
-    # A slot for each running sum, which LLVM turns into a register. An add takes about four cycles
+    # Each running sum has a slot, which LLVM turns into a register. An add takes about four cycles
     # and two can start in each, so a tile with few sums keeps several sets, for alternate k.
     offsets = range(0, width, TILE.lanes)
     places = [(i, j) for i in range(rows) for j in offsets]

@@ -14,8 +14,10 @@ from numba.core import cgutils
 
 from charrnn.backends.compiled.host import TILE
 
+INT32, VOID = ir.IntType(32), ir.VoidType()
 FLOATS = ir.VectorType(ir.FloatType(), TILE.lanes)
-INTEGERS = ir.VectorType(ir.IntType(32), TILE.lanes)
+INTEGERS = ir.VectorType(INT32, TILE.lanes)
+FLOATS_NAME = f"v{TILE.lanes}f32"  # as it stands in the names of LLVM's built-in functions
 FUSE = ("contract",)  # Lets LLVM join a multiply and an add, and take no other liberty.
 
 
@@ -28,7 +30,7 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
 
     @classmethod
     def filled(cls, builder: Any, number: Any) -> Self:
-        """The float32 in the register `number`, in every lane."""
+        """Copy the float32 in the register `number` to every lane."""
         return cls(builder, _spread(builder, number, FLOATS))
 
     @classmethod
@@ -36,13 +38,21 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
         return cls(builder, _register(value))
 
     @classmethod
+    def from_bits(cls, builder: Any, bits: Any) -> Self:
+        return cls(builder, builder.bitcast(bits, FLOATS))
+
+    def bits(self) -> Any:
+        """The same register, read as 32-bit integers."""
+        return self.builder.bitcast(self.register, INTEGERS)
+
+    @classmethod
     def load(cls, builder: Any, address: Any, count: Any = None) -> Self:
-        """The floats at `address`. With `count`, no more than that many are touched."""
+        """Load the floats at `address`. With `count`, no more than that many are touched."""
         address = builder.bitcast(address, FLOATS.as_pointer())
         if count is None:
             return cls(builder, builder.load(address, align=4))
-        arguments = [address, ir.IntType(32)(4), _first_lanes(builder, count), FLOATS(None)]
-        return cls(builder, _call(builder, "masked.load", FLOATS, arguments, ".p0"))
+        arguments = address, INT32(4), _first_lanes(builder, count), FLOATS(None)
+        return cls(builder, call(builder, f"llvm.masked.load.{FLOATS_NAME}.p0", FLOATS, *arguments))
 
     def store(self, address: Any, count: Any = None) -> None:
         builder = self.builder
@@ -50,38 +60,38 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
         if count is None:
             builder.store(self.register, address, align=4)
         else:
-            arguments = [self.register, address, ir.IntType(32)(4), _first_lanes(builder, count)]
-            _call(builder, "masked.store", ir.VoidType(), arguments, ".p0")
+            arguments = self.register, address, INT32(4), _first_lanes(builder, count)
+            call(builder, f"llvm.masked.store.{FLOATS_NAME}.p0", VOID, *arguments)
 
     def first(self, count: Any, rest: float) -> "Vector":
-        """With `rest` after `count` lanes, unless that is None."""
+        """Keep the first `count` lanes, and put `rest` in the others. None keeps them all."""
         if count is None:
             return self
         lanes = _first_lanes(self.builder, count)
         return Vector(self.builder, self.builder.select(lanes, self.register, _register(rest)))
 
     def reduced(self, join: Any) -> Any:
-        """A register with all lanes joined pairwise, as by `np.add`."""
+        """Join all lanes into one number, pair by pair. `join` is a ufunc such as `np.add`."""
         total, builder, half = self, self.builder, TILE.lanes
         while half := half // 2:
             order = INTEGERS([lane ^ half for lane in range(TILE.lanes)])
             swapped = builder.shuffle_vector(total.register, total.register, order)
             total = join(total, Vector(builder, swapped))
-        return builder.extract_element(total.register, ir.IntType(32)(0))
+        return builder.extract_element(total.register, INT32(0))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         builder = self.builder
         if ufunc is np.tanh:
             return _tanh(self)
         if ufunc is np.exp:
-            power, rest = _exponential(_chosen(_chosen(self, ">", 88.0, 88.0), "<", -87.0, -87.0))
+            power, rest = _exponential(_clipped(self, -87.0, 88.0))
             return _chosen(self, ">", 88.0, math.inf, power * rest + power)
         if ufunc is np.maximum:
             return _chosen(operands[0], "<", operands[1], operands[1])
         if ufunc is np.sign:
             return _chosen(_chosen(self, ">", 0.0, 1.0), "<", 0.0, -1.0)
         if ufunc is np.sqrt:
-            return Vector(builder, _call(builder, "sqrt", FLOATS, [self.register]))
+            return Vector(builder, call(builder, f"llvm.sqrt.{FLOATS_NAME}", FLOATS, self.register))
         instruction = {
             np.add: builder.fadd,
             np.subtract: builder.fsub,
@@ -97,22 +107,25 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
 def _chosen(
     x: Vector, comparison: str, limit: float, value: float, otherwise: Vector | None = None
 ) -> Vector:
-    """`value` where the comparison holds, and elsewhere `otherwise` or x. NaN passes."""
+    """Gives `value` where the comparison holds, and elsewhere `otherwise` or x. NaN stays NaN."""
     holds = x.builder.fcmp_ordered(comparison, x.register, _register(limit))
     rest = x if otherwise is None else otherwise
     return Vector(x.builder, x.builder.select(holds, _register(value), rest.register))
 
 
+def _clipped(x: Vector, low: float, high: float) -> Vector:
+    return _chosen(_chosen(x, ">", high, high), "<", low, low)
+
+
 def _tanh(x: Vector) -> Vector:
     """tanh x = (e²ˣ − 1) / (e²ˣ + 1), to within 3e-7. The C library's takes one lane at a time."""
-    # float32 has saturated at these limits.
-    power, rest = _exponential(_chosen(_chosen(2 * x, ">", 20.0, 20.0), "<", -20.0, -20.0))
+    power, rest = _exponential(_clipped(2 * x, -20.0, 20.0))  # Beyond these, tanh rounds to ±1.
     less_one = power * rest + (power - 1)  # e²ˣ − 1, with no cancellation near x = 0
     return less_one / (less_one + 2)
 
 
 def _exponential(y: Vector) -> tuple[Vector, Vector]:
-    """2ⁿ and eʳ − 1, where y = n·ln 2 + r with n whole, so that eʸ = 2ⁿ·eʳ.
+    """Returns 2ⁿ and eʳ − 1, where y = n·ln 2 + r with n whole, so that eʸ = 2ⁿ·eʳ.
 
     A power of two is a float's exponent field, and |r| < 0.35 is small enough for six terms of the
     Taylor series.
@@ -121,8 +134,8 @@ def _exponential(y: Vector) -> tuple[Vector, Vector]:
     rounder = 1.5 * 2**23  # Adding this rounds to a whole number and leaves it in the lowest bits.
     shifted = y * (1 / math.log(2)) + rounder
     r = y - (shifted - rounder) * math.log(2)
-    exponent = builder.add(builder.bitcast(shifted.register, INTEGERS), integers(127))
-    power = Vector(builder, builder.bitcast(builder.shl(exponent, integers(23)), FLOATS))
+    exponent = builder.add(shifted.bits(), integers(127))
+    power = Vector.from_bits(builder, builder.shl(exponent, integers(23)))
 
     series: Any = 1 / math.factorial(6)
     for term in range(5, 0, -1):
@@ -141,17 +154,16 @@ def integers(value: int) -> Any:
 
 
 def _spread(builder: Any, number: Any, kind: Any) -> Any:
-    first = builder.insert_element(kind(None), number, ir.IntType(32)(0))
+    first = builder.insert_element(kind(None), number, INT32(0))
     return builder.shuffle_vector(first, first, integers(0))
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:
-    count = _spread(builder, builder.trunc(count, ir.IntType(32)), INTEGERS)
+    count = _spread(builder, builder.trunc(count, INT32), INTEGERS)
     return builder.icmp_signed("<", INTEGERS(list(range(TILE.lanes))), count)
 
 
-def _call(builder: Any, name: str, result: Any, arguments: list[Any], suffix: str = "") -> Any:
-    """Call one of LLVM's built-in functions."""
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    name = f"llvm.{name}.v{TILE.lanes}f32{suffix}"
+def call(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:
+    """Write a call of the function with this name, which may be one that is built into LLVM."""
+    kind = ir.FunctionType(result_type, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)

@@ -1,4 +1,4 @@
-"""The primitives that select or copy rows, compiled."""
+"""These are the compiled primitives that select or copy rows."""
 
 from charrnn.backends import primitives
 from charrnn.backends.compiled.each import plus_times, same
