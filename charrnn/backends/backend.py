@@ -1,4 +1,4 @@
-"""What the network asks of the hardware, as the plain NumPy backend provides it.
+"""A backend does what the network asks of the hardware. This one does it in plain NumPy.
 
 Every array of weights, activations or gradients is allocated here, and every matrix product is
 computed here or in `primitives`. So another precision or device needs only another backend.
@@ -22,17 +22,17 @@ class Backend:
     """It runs kernels as plain Python, in float32 or float64. Other backends extend it."""
 
     name = "numpy"
-    precision = "float32"  # of the products
+    precision = "float32"  # in which the products are computed
 
     def __init__(self, dtype: DTypeLike = np.float32) -> None:
         self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     def compile(self, kernel: Kernel) -> Kernel:
-        """A runnable form of `kernel`, a function made of loops and `primitives`."""
+        """Returns a runnable form of `kernel`, which is a function of loops and `primitives`."""
         return kernel
 
     def packed_zeros(self, *shape: int) -> Array:
-        """Memory for `pack` to fill, for matrices of this shape: (..., depth, columns)."""
+        """Returns memory for `pack` to fill, for matrices of the shape (..., depth, columns)."""
         return self.zeros(*shape)
 
     def pack(self, weights: Array, out: Array) -> None:
@@ -40,14 +40,14 @@ class Backend:
         out[...] = weights
 
     def arithmetic(self) -> AbstractContextManager[object]:
-        """Sets this thread's floating-point mode for one piece of work.
+        """Set this thread's floating-point mode for one piece of work.
 
         Overflow is silent: callers test their results for finiteness instead.
         """
         return np.errstate(all="ignore")
 
     def spin(self, word: Array, value: int) -> None:
-        """May keep this thread awake for a moment, while word[0] has this value."""
+        """A backend may keep this thread awake here for a moment, while word[0] has this value."""
 
     def zeros(self, *shape: int) -> Array:
         return aligned_zeros(shape, self.dtype)
@@ -96,7 +96,7 @@ NUMPY = Backend()
 
 
 class Scratch:
-    """Named buffers that one thread reuses, since new ones would cost page faults at every step.
+    """One thread reuses these named buffers, since new ones would cost page faults at every step.
 
     A buffer grows to the largest shape asked of it. It holds whatever its last user left there.
     """

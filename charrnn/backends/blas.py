@@ -1,4 +1,4 @@
-"""Holding NumPy's BLAS to one thread. On small products, its own threads are slower than ours.
+"""NumPy's BLAS is held to one thread. On small products, its own threads are slower than ours.
 
 OpenBLAS usually has one limit for the whole process. MKL, and OpenBLAS built on OpenMP, have one
 for each thread. Apple's Accelerate has none that can be set.
@@ -13,10 +13,12 @@ from typing import Any
 
 import threadpoolctl
 
+Limits = list[tuple[Any, int]]  # Each pair is a library and its number of threads.
+
 
 @functools.cache
 def _libraries() -> tuple[list[Any], list[Any]]:
-    """Those with a limit for the process, and those with one for each thread."""
+    """Returns the libraries that have a limit for the process, and those with one per thread."""
     found = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
     local = [
         library
@@ -27,14 +29,14 @@ def _libraries() -> tuple[list[Any], list[Any]]:
     return [library for library in found if library not in local], local
 
 
-def _swap(libraries: list[Any], limits: list[int]) -> list[int]:
+def _swap(limits: Limits) -> Limits:
     """Set these limits, and return those that they replace."""
-    before = [library.num_threads for library in libraries]
-    # threadpoolctl ignores every thread but the first to set a limit, until this is called.
-    threadpoolctl.OpenBLASController.clear_controlling_thread(force=True)
-    for library, limit in zip(libraries, limits, strict=False):
-        library.set_num_threads(limit)
-    threadpoolctl.OpenBLASController.clear_controlling_thread(force=True)
+    before = [(library, library.num_threads) for library, _ in limits]
+    for library, threads in limits:
+        # threadpoolctl ignores every thread but the first to set a limit, until this is called.
+        threadpoolctl.OpenBLASController.clear_controlling_thread(force=True)
+        library.set_num_threads(threads)
+        threadpoolctl.OpenBLASController.clear_controlling_thread(force=True)
     return before
 
 
@@ -42,7 +44,7 @@ class _ProcessLimit:
     """The first user to enter sets it, and the last to leave lifts it, on whichever threads."""
 
     def __init__(self) -> None:
-        self._lock, self._users, self._before = threading.RLock(), 0, list[int]()
+        self._lock, self._users, self._before = threading.RLock(), 0, Limits()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
                 before=lambda: self._lock.acquire(),
@@ -53,13 +55,13 @@ class _ProcessLimit:
     def enter(self) -> None:
         with self._lock:
             if not self._users:
-                self._before = _swap(_libraries()[0], [1] * len(_libraries()[0]))
+                self._before = _swap([(library, 1) for library in _libraries()[0]])
             self._users += 1
 
     def leave(self) -> None:
         with self._lock:
             if self._users == 1:
-                _swap(_libraries()[0], self._before)
+                _swap(self._before)
             self._users = max(0, self._users - 1)
 
     def _forget_users(self) -> None:
@@ -73,10 +75,8 @@ PROCESS_LIMIT = _ProcessLimit()
 
 @contextlib.contextmanager
 def thread_limit() -> Iterator[None]:
-    libraries = _libraries()[1]
-    before = libraries and _swap(libraries, [1] * len(libraries))
+    before = _swap([(library, 1) for library in _libraries()[1]])
     try:
         yield
     finally:
-        if libraries:
-            _swap(libraries, before)
+        _swap(before)

@@ -1,4 +1,4 @@
-"""Where a job runs: on which backend, in which precision, and on how many threads."""
+"""This file chooses the backend, the precision and the number of threads for a job."""
 
 import os
 import sys
@@ -17,11 +17,11 @@ from charrnn.system.limits import core_count, has_addresses
 WORTH_COMPILING = 2e10
 STEPS_WORTH_COMPILING = 20_000
 
-# The least work for each thread, in multiply-adds. NumPy takes the GIL at every operation, so
-# for it the unit of work is one time step; compiled code takes it a few times a sequence.
+# A thread needs at least this much work, in multiply-adds. NumPy takes the GIL at every operation,
+# so its work is counted for one time step. Compiled code takes the GIL a few times a sequence.
 WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6}
 
-# The address space that Numba and its libraries need. With less, they may hang rather than fail.
+# Numba and its libraries need this much address space. With less, they may hang rather than fail.
 NUMBA_ADDRESSES = 600_000_000
 
 Rehearsal = Callable[[Backend], object]  # It runs each kernel of a job once, on a tiny network.
@@ -44,7 +44,7 @@ class Hardware(NamedTuple):
         return "compiled" if size > 1 or self.precision == "mixed" else "numpy"
 
     def load(self, name: str, precision: str, rehearse: Rehearsal, note: Note) -> Backend:
-        """The backend that was chosen for a job, with the job's kernels compiled.
+        """Returns the backend that was chosen for a job, with the job's kernels compiled.
 
         So whatever is wrong with Numba shows now, before any work. NumPy then takes its place,
         unless the user asked for the compiled backend.
@@ -88,6 +88,6 @@ def compiled_backend(precision: str = "float32", note: Note = ignore) -> Backend
 
 
 def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> int:
-    """As many of the usable cores as one pass over (time_steps, rows) characters can keep busy."""
+    """Returns how many cores one pass over (time_steps, rows) characters can keep busy."""
     work = parameters * rows * (time_steps if backend == "compiled" else 1)
     return max(1, min(core_count(), rows, int(work / WORTH_A_THREAD[backend])))

@@ -1,4 +1,4 @@
-"""The operations that a kernel may use. Cells, time loops and optimisers are kernels.
+"""These are the operations that a kernel may use. Cells, time loops and optimisers are kernels.
 
 As written here, these are the `numpy` backend. `compiled/` gives each a second body for Numba.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from charrnn.system.arrays import CACHE_LINE, Array
 
 NORM_EPSILON = 1e-5
-SYMBOL_BITS = 16  # the low bits of an n-gram's key
+SYMBOL_BITS = 16  # The low bits of an n-gram's key hold its last symbol.
 
 
 def matmul(x: Array, weight: Array, out: Array) -> None:
@@ -43,16 +43,19 @@ def each(rule: Callable[..., Any], inputs: tuple[Any, ...], outputs: tuple[Array
 
 def normalize(x: Array, out: Array) -> None:
     """out = (x − mean) / √(variance + ε), in each row."""
-    centred = x - x.mean(axis=1, keepdims=True)
-    out[...] = centred / np.sqrt(np.square(centred).mean(axis=1, keepdims=True) + NORM_EPSILON)
+    centred = x - _row_means(x)
+    out[...] = centred / np.sqrt(_row_means(centred**2) + NORM_EPSILON)
 
 
 def normalize_backward(x: Array, d_out: Array, dx: Array) -> None:
-    centred = x - x.mean(axis=1, keepdims=True)
-    deviation = np.sqrt(np.square(centred).mean(axis=1, keepdims=True) + NORM_EPSILON)
+    centred = x - _row_means(x)
+    deviation = np.sqrt(_row_means(centred**2) + NORM_EPSILON)
     y = centred / deviation
-    along_y = (d_out * y).mean(axis=1, keepdims=True)
-    dx[...] = (d_out - d_out.mean(axis=1, keepdims=True) - y * along_y) / deviation
+    dx[...] = (d_out - _row_means(d_out) - y * _row_means(d_out * y)) / deviation
+
+
+def _row_means(x: Array) -> Array:
+    return x.mean(axis=1, keepdims=True)
 
 
 def look_up(matrix: Array, ids: Array, out: Array) -> None:
@@ -78,7 +81,10 @@ def sum_by_id(x: Array, ids: Array, out: Array) -> None:
 
 
 def follow(keys: Array, firsts: Array, suffixes: Array, ids: Array, contexts: Array) -> None:
-    """Move each context on, to the longest of `Ngrams` that is a suffix of it and then its id."""
+    """Read one more id in each row. Its context becomes the longest n-gram that now ends there.
+
+    The first three arrays are those of an `Ngrams`.
+    """
     wanted = suffixes.take(contexts, axis=0).astype(np.int64) << SYMBOL_BITS | ids[:, None]
     found = keys.searchsorted(wanted)
     found *= keys.take(found, mode="clip") == wanted
@@ -91,14 +97,14 @@ def look_up_sum(matrix: Array, lists: Array, ids: Array, out: Array) -> None:
     out[:, : matrix.shape[1]] += matrix.take(rows, axis=0).sum(axis=1, where=rows[..., None] > 0)
 
 
-def list_rows(lists: Array, ids: Array, part: int, parts: int, rows: Array, at: Array) -> int:
-    """Write each row that lists[ids[i]] names into `rows`, and its i into `at`. Returns how many.
+def list_rows(lists: Array, ids: Array, part: int, parts: int, rows: Array, places: Array) -> int:
+    """Write each row that lists[ids[i]] names into `rows`, and i into `places`. Returns how many.
 
-    Only those of one part are listed. Parts share no cache line, so each may have a thread.
+    Only the rows of one part are listed. Parts share no cache line, so each may have a thread.
     """
     named = lists.take(ids, axis=0)
     found = np.flatnonzero((named > 0) & (named // CACHE_LINE % parts == part))
-    rows[: len(found)], at[: len(found)] = named.take(found), found // lists.shape[1]
+    rows[: len(found)], places[: len(found)] = named.take(found), found // lists.shape[1]
     return len(found)
 
 
@@ -108,10 +114,14 @@ def shrink_rows(matrix: Array, rows: Array, decays: Array, rate: float) -> None:
     matrix[rows] *= np.exp(-rate * times * decays[rows]).astype(matrix.dtype)[:, None]
 
 
-def adagrad_rows(matrix: Array, rows: Array, at: Array, x: Array, sums: Array, rate: float) -> None:
-    """For each row listed, sums[row] += |x[at]|². Then matrix[row] −= rate × x[at] / √sums[row]."""
-    np.add.at(sums, rows, np.square(x).sum(axis=1)[at])
-    cells = rows[:, None] * matrix.shape[1] + np.arange(matrix.shape[1])
-    np.add.at(
-        matrix.reshape(-1), cells.ravel(), (-rate * x[at] / np.sqrt(sums[rows, None])).ravel()
-    )
+def adagrad_rows(
+    matrix: Array, rows: Array, places: Array, x: Array, sums: Array, rate: float
+) -> None:
+    """Take a step of Adagrad for each listed row, whose gradient is x[place].
+
+    First every sums[row] += |x[place]|². Then matrix[row] −= rate × x[place] / √sums[row].
+    """
+    np.add.at(sums, rows, np.square(x).sum(axis=1)[places])
+    steps = -rate * x[places] / np.sqrt(sums[rows, None])
+    elements = rows[:, None] * matrix.shape[1] + np.arange(matrix.shape[1])
+    np.add.at(matrix.reshape(-1), elements.ravel(), steps.ravel())  # It is fastest on flat arrays.

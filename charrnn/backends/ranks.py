@@ -1,4 +1,4 @@
-"""The processes of an MPI job. An ordinary run is a job of one, and never imports MPI.
+"""Ranks are the processes of an MPI job. An ordinary run is a job of one, and never imports MPI.
 
 Every rank runs the same code, and they meet in `allgather`. A rank that fails sends its
 exception to the next one in place of a value, so that all raise it and none waits for ever.
@@ -19,7 +19,7 @@ from charrnn.system.limits import core_count, usable_cores
 
 Value = TypeVar("Value")
 
-# Where MPICH and Intel MPI, Open MPI, and Slurm tell a process the job's size and its own rank.
+# In these variables, MPICH or Intel MPI, Open MPI and Slurm give the job's size and the rank.
 LAUNCHERS = {
     "PMI_SIZE": "PMI_RANK",
     "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
@@ -31,9 +31,9 @@ LAUNCHERS = {
 class Ranks:
     rank: int = 0
     size: int = 1
-    cores: float = math.inf  # This rank's part of its host. Under 1, the host has too many ranks.
+    cores: float = math.inf  # This rank may use so many. Under 1, its host has too many ranks.
     _mpi: Any = None
-    raised: list[Exception] = field(default_factory=list)  # by every rank already
+    raised: list[Exception] = field(default_factory=list)  # Every rank has raised these already.
 
     @property
     def leads(self) -> bool:
@@ -41,29 +41,29 @@ class Ranks:
         return self.rank == 0
 
     def apart(self) -> Self:
-        """This rank as a job of one, still keeping to its part of the host."""
+        """Returns this rank as a job of one, which still keeps to its share of the host's cores."""
         return replace(self, rank=0, size=1, _mpi=None)
 
     def threads(self, wanted: int) -> int:
         return max(1, int(min(wanted, self.cores)))
 
     def part(self, total: int) -> slice:
-        """This rank's part of `range(total)`. It may be empty."""
+        """Returns this rank's part of `range(total)`. It may be empty."""
         return slice(total * self.rank // self.size, total * (self.rank + 1) // self.size)
 
     def allgather(self, value: Value) -> list[Value]:
-        """Every rank's value, in order."""
+        """Returns every rank's value, in order."""
         if not self._mpi:
             return [value]
         values = self._mpi.COMM_WORLD.allgather(value)
-        values[self.rank] = value  # Not its copy, which has lost any traceback.
+        values[self.rank] = value  # Its copy has lost any traceback.
         if failures := [value for value in values if isinstance(value, Exception)]:
             self.raised[:] = [min(failures, key=lambda error: isinstance(error, Stopped))]
             raise self.raised[0]
         return values
 
     def agreed(self, value: Value) -> Value:
-        """Rank 0's value, for a choice that clocks or rounding could make differently on each."""
+        """Returns rank 0's value, where clocks or rounding could make the ranks' values differ."""
         return self.allgather(value)[0]
 
     def allreduce(self, flat: Array) -> None:

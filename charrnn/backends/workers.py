@@ -1,4 +1,4 @@
-"""A pool of threads, with BLAS held to one thread in each."""
+"""Work runs on a pool of threads, and BLAS is held to one thread in each."""
 
 import contextlib
 import itertools
@@ -22,7 +22,7 @@ POLL_SECONDS = 0.1
 
 
 def split(total: int, parts: int, first: int = 0) -> list[slice]:
-    """`total` items from `first`, cut as evenly as they can be into at most `parts` slices."""
+    """Cut `total` items, numbered from `first`, into at most `parts` slices of near-equal size."""
     parts = max(1, min(parts, total))
     cuts = [first + total * part // parts for part in range(parts + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
@@ -30,7 +30,7 @@ def split(total: int, parts: int, first: int = 0) -> list[slice]:
 
 @contextlib.contextmanager
 def single_threaded() -> Iterator[None]:
-    """For work on the caller's thread, outside a pool."""
+    """Hold BLAS to one thread, for work that runs on the caller's thread and not in a pool."""
     PROCESS_LIMIT.enter()
     try:
         with thread_limit(), np.errstate(all="ignore"):
@@ -40,7 +40,7 @@ def single_threaded() -> Iterator[None]:
 
 
 class _Mailbox:
-    """A queue for one writer and one reader, who spins for a moment before it sleeps."""
+    """This queue has one writer and one reader. The reader spins for a moment before it sleeps."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self._queue = backend, SimpleQueue[Any]()
@@ -57,7 +57,7 @@ class _Mailbox:
         return self._queue.get()
 
 
-def _help(jobs: _Mailbox) -> None:
+def _serve(jobs: _Mailbox) -> None:
     while job := jobs.get():
         work, answers = job
         try:
@@ -88,28 +88,27 @@ class Workers:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Gives BLAS its threads back, while a caller has control."""
+        """Give BLAS its threads back, while a caller has control."""
         PROCESS_LIMIT.leave()
         try:
             yield
         finally:
             PROCESS_LIMIT.enter()
 
-    @contextlib.contextmanager
-    def _arithmetic(self) -> Iterator[None]:
+    def _run(self, work: Callable[[Item], Result], item: Item) -> Result:
         with thread_limit(), self.backend.arithmetic():
-            yield
+            return work(item)
 
     def abandoned(self) -> bool:
         """Whether nobody waits for results any more. Long work should ask now and then."""
         return self._closed or self.stop.is_set()
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """`work` on every item at once, while this thread watches `stop`.
+        """Run `work` on every item at once, while this thread watches `stop`.
 
         However long the work takes, it may be abandoned, so it must change nothing lasting.
         """
-        futures = [self._pool.submit(self._arithmetic()(work), item) for item in items]
+        futures = [self._pool.submit(self._run, work, item) for item in items]
         results: list[Result] = []
         while len(results) < len(futures):
             with contextlib.suppress(TimeoutError):
@@ -119,16 +118,15 @@ class Workers:
         return results
 
     def complete(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """As `map`, for brief work that must not be left half done. This thread joins in."""
+        """This is `map` for brief work that must not be left half done. This thread joins in."""
         first, *others = items
         while len(self._helpers) < len(others):
             self._helpers.append(_Mailbox(self.backend))
-            Thread(target=_help, args=self._helpers[-1:], name="charrnn", daemon=True).start()
+            Thread(target=_serve, args=self._helpers[-1:], name="charrnn", daemon=True).start()
         answers = [_Mailbox(self.backend) for _ in others]
         for jobs, item, answer in zip(self._helpers, others, answers, strict=False):
-            jobs.put((partial(self._arithmetic()(work), item), answer))
-        with self._arithmetic():
-            results = [work(first)]
+            jobs.put((partial(self._run, work, item), answer))
+        results = [self._run(work, first)]
         for result, error in [answer.get() for answer in answers]:
             if error:
                 raise error
