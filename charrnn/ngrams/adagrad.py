@@ -1,4 +1,4 @@
-"""How the rows of n-gram tables learn: by Adagrad, and only those that a batch has used.
+"""The rows of n-gram tables learn by Adagrad. A step changes only those that its batch has used.
 
 On a second pass over the text, a row still holds what it learnt at this very place, and the net
 would learn to trust it too much. So a row shrinks whenever it is used, by an amount that adds up
@@ -15,7 +15,7 @@ from charrnn.backends.workers import Workers
 from charrnn.ngrams.tables import NgramTables, RowGradient
 from charrnn.system.arrays import Array
 
-FIRST_SUM = 0.2  # of squared gradients, which keeps a row's first steps from being the largest
+FIRST_SUM = 0.2  # The sums of squares start here, so that a row's first steps are not too large.
 # A frequent n-gram owes little to any one place. Beyond this count, it shrinks less in a pass.
 FREQUENT, POWER = 10, 0.3
 
@@ -35,13 +35,13 @@ class Adagrad:
         """`rate` and `decay` are multiples of the net's rate."""
         self._tables, self._workers, self._rate, self._decay = tables, workers, rate, decay
         counts = tables.ngrams.counts
-        self.sums = workers.backend.zeros(len(counts)) + FIRST_SUM  # of squared gradients
+        self.sums = workers.backend.zeros(len(counts)) + FIRST_SUM  # the sums of squared gradients
         decays = np.minimum(1, FREQUENT / counts) ** POWER / counts
         self._kernel = partial(workers.backend.compile(update_rows), tables, self.sums, decays)
         self._buffers = np.empty((workers.count, 2, 0), np.intp)
 
     def assume_trained(self) -> None:
-        """For going on from a model without its run. A frequent n-gram has learnt more already."""
+        """Guess the sums of a model that has no saved run. A frequent n-gram has learnt more."""
         self.sums += 0.5 * self._tables.ngrams.counts
 
     def update(self, shards: Sequence[RowGradient], rate: float) -> None:

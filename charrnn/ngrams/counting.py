@@ -1,4 +1,4 @@
-"""Finding the commonest n-grams of a text, one length at a time.
+"""The commonest n-grams of a text are found one length at a time.
 
 In "abab", the places 0 and 2 start with "a", and 1 and 3 with "b". One character on, 0 and 2 have
 "ab", 1 has "ba", and 3 has run off the end. If an n-gram must occur twice, place 1 drops out too:
@@ -13,7 +13,7 @@ from charrnn.system.arrays import Array
 
 
 def evenly_cut(ids: Array, most: int, blocks: int) -> Array:
-    """All of the ids, or evenly spaced blocks that add up to no more than `most`."""
+    """Returns all of the ids, or evenly spaced blocks that add up to no more than `most`."""
     if len(ids) <= most:
         return ids
     starts = np.linspace(0, len(ids) - most // blocks, blocks).astype(int)
@@ -23,12 +23,13 @@ def evenly_cut(ids: Array, most: int, blocks: int) -> Array:
 def count_ngrams(
     ids: Array, most: int, order: int, least: int, boundary: int | None = None
 ) -> Ngrams:
-    """The `most` commonest, of up to `order` symbols, that occur at least `least` times.
+    """Returns the `most` commonest n-grams of up to `order` symbols.
 
-    A boundary may only begin an n-gram, so that none reaches from one example into the next.
+    Each must occur at least `least` times. A boundary may only begin an n-gram, so that none
+    reaches from one example into the next.
     """
     places: Array = np.arange(len(ids))
-    numbers: Array = np.zeros(len(ids), np.int32)  # of the n-gram so far, at each of the places
+    numbers: Array = np.zeros(len(ids), np.int32)  # the number of the n-gram so far at each place
     keys, counts = EMPTY.keys, np.array([len(places)])
     for offset in range(order):
         # 1. Group the places by their n-gram. Those with one prefix stand together already. A
@@ -47,9 +48,9 @@ def count_ngrams(
         kept = times >= least
         if offset and boundary is not None:
             kept &= found & SYMBOL != boundary
-        pool = np.append(counts[1:], times[kept])
-        if len(pool) > most:
-            least = max(least, np.partition(pool, -most - 1)[-most - 1] + 1)
+        all_counts = np.append(counts[1:], times[kept])
+        if len(all_counts) > most:
+            least = max(least, np.partition(all_counts, -most - 1)[-most - 1] + 1)
             kept &= times >= least
         places, found, times = places[kept.repeat(times)], found[kept], times[kept]
 

@@ -1,4 +1,4 @@
-"""More text for a small corpus: passages that an n-gram model writes in imitation of it.
+"""A small corpus is extended with passages that an n-gram model writes in imitation of it.
 
 A net that reads a few pages many times learns them by heart. Each imitation is new, and strays from
 the pages about as often as more of the real text would. The net stays a plain cell.
@@ -15,12 +15,13 @@ from charrnn.text.batches import Batches, RunningBatches
 from charrnn.text.spans import Batch
 
 MOST_COUNTED, BLOCKS = 1_000_000, 1024
-PASSAGE, PASSAGES = 256, 512  # characters in one, and the fewest that are written at a time
-IMITATION = 5  # Keeps these random numbers apart from others that come from one seed.
+PASSAGE = 256  # characters
+LEAST_PASSAGES = 512  # A round has at least this many. They are all written at one time.
+IMITATION = 5  # It keeps these random numbers apart from others that come from one seed.
 
 
 class ImitatingBatches:
-    """Running text, of which a fraction is imitation. An epoch has as many steps as without it."""
+    """A fraction of this running text is imitation. An epoch has as many steps as without it."""
 
     def __init__(self, real: Batches, ids: Array, fraction: float, seed: int) -> None:
         self.rows, self.longest = real.rows, real.longest
@@ -28,11 +29,11 @@ class ImitatingBatches:
         self.characters_per_step = real.characters_per_step
         self._ids, self._fraction, self._seed = ids, fraction, seed
         self._imitator = KneserNey(evenly_cut(ids, MOST_COUNTED, BLOCKS), three_discounts)
-        self._passages = max(PASSAGES, self.rows * self.longest // PASSAGE + 1)
-        self._steps = (self._passages * PASSAGE - 1) // (self.rows * self.longest)
-        self._round = functools.lru_cache(1)(self._plan)
+        self._passages = max(LEAST_PASSAGES, self.rows * self.longest // PASSAGE + 1)
+        self._steps_per_round = (self._passages * PASSAGE - 1) // (self.rows * self.longest)
+        self._round = functools.lru_cache(1)(self._write_round)
 
-    def _plan(self, number: int) -> RunningBatches:
+    def _write_round(self, number: int) -> RunningBatches:
         random = np.random.default_rng([self._seed, IMITATION, number])
         imitated = round(self._fraction * self._passages)
         count = self._passages - imitated  # The real ones read on from round to round.
@@ -43,5 +44,5 @@ class ImitatingBatches:
         return RunningBatches(ids, self.rows, self.longest, self._seed)
 
     def at(self, step: int) -> Batch:
-        number, index = divmod(step, self._steps)
+        number, index = divmod(step, self._steps_per_round)
         return self._round(number).at(index)

@@ -1,4 +1,4 @@
-"""An interpolated Kneser-Ney model. It is the baseline of every run, and it writes imitations.
+"""An interpolated Kneser-Ney model is the baseline of every run, and it writes imitations.
 
 Say that "th" was followed 7 times by "e" and 3 times by "a", and that the discount is 0.5.
 Then "e" keeps 6.5 of the 10, and "a" keeps 2.5. The 1 that is left is divided among all characters,
@@ -22,13 +22,13 @@ PADDING = SYMBOL  # It may stand before a text, as context. It is never predicte
 
 
 def one_discount(counts: Array, length: int) -> Array:
-    """The same for every count (Ney, Essen and Kneser, 1994). The baseline uses this."""
+    """Every count has the same discount (Ney, Essen and Kneser, 1994), for the baseline."""
     once, twice = (np.count_nonzero(counts == n) for n in (1, 2))
     return (once + 1) / (once + 2 * twice + 2) * (counts > 0)
 
 
 def three_discounts(counts: Array, length: int) -> Array:
-    """One each for counts of 1, 2, and more (Chen and Goodman, 1998). Imitation uses these.
+    """Counts of 1, of 2 and of more each have a discount (Chen and Goodman, 1998), for imitation.
 
     Single characters have none, so a character that the text lacks is never written.
     """
@@ -41,21 +41,26 @@ def three_discounts(counts: Array, length: int) -> Array:
 class KneserNey:
     def __init__(self, ids: Array, discounts: Callable[[Array, int], Array]) -> None:
         self._ngrams = ngrams = count_ngrams(ids, ORDER * len(ids), ORDER, least=1)
-        before = np.bincount(ngrams.suffixes[:, 1], minlength=len(ngrams.keys))
-        counts = np.maximum(before, 1.0)  # The start of the text is something that came before.
+
+        # 1. Count the different characters before each n-gram. The start of the text is one.
+        counts = np.maximum(np.bincount(ngrams.suffixes[:, 1], minlength=len(ngrams.keys)), 1.0)
         longest = ngrams.levels()[-1]
         counts[longest] = ngrams.counts[longest]
         counts[ngrams.keys & SYMBOL == PADDING] = 0
         totals = np.append(0, counts.cumsum())[ngrams.firsts]
+        self._totals = np.maximum(np.diff(totals), 1)  # for each context
+
+        # 2. Take off the discounts.
         for length, level in enumerate(ngrams.levels(), 1):
             counts[level] -= discounts(counts[level], length)
-        # N-gram n keeps edges[n + 1] − edges[n]. Those with one context lie side by side.
+
+        # 3. Lay what is kept end to end. N-gram n keeps edges[n + 1] − edges[n], and those with one
+        # context lie side by side, so that a random point between two edges draws one of them.
         self._edges = np.append(0, counts.cumsum())
-        self._totals = np.maximum(np.diff(totals), 1)  # for each context
         self._shares_kept = np.diff(self._edges[ngrams.firsts]) / self._totals
 
     def probabilities(self, ids: Array, symbols: int) -> Array:
-        """The probability of each id after those before it."""
+        """Returns the probability of each id after those before it."""
         keys, p = self._ngrams.keys, np.full(len(ids), 1 / symbols)
         places, contexts = np.arange(len(ids)), np.zeros(len(ids), np.int64)
         for _ in range(ORDER):  # From the empty context, up to the longest that the text had.
@@ -63,15 +68,14 @@ class KneserNey:
             found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
             is_known = (keys[found] == wanted) & (found > 0)
             kept = is_known * (self._edges[found + 1] - self._edges[found])
-            p[places] = (
-                kept / self._totals[contexts] + (1 - self._shares_kept[contexts]) * p[places]
-            )
+            backed_off = (1 - self._shares_kept[contexts]) * p[places]
+            p[places] = kept / self._totals[contexts] + backed_off
             goes_on = is_known & (places + 1 < len(ids))
             places, contexts = places[goes_on] + 1, found[goes_on]
         return p
 
     def write(self, rows: int, length: int, random: np.random.Generator) -> Array:
-        """New texts (rows, length), drawn from the model."""
+        """Draw new texts (rows, length) from the model."""
         keys, _, firsts, suffixes = self._ngrams
         ids, contexts = np.empty((length, rows), np.intp), np.zeros(rows, np.intp)
         for t in range(length):

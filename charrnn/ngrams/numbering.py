@@ -1,4 +1,4 @@
-"""A set of n-grams, numbered so that a few arrays hold it and kernels can walk through it.
+"""The n-grams of a set are numbered, so that a few arrays hold them and kernels can read them.
 
 The set of "a", "b", "ab" and "bab" also has "ba", since it holds every part of its members. They
 are numbered shortest first, and 0 is the empty n-gram: "a" 1, "b" 2, "ab" 3, "ba" 4, "bab" 5.
@@ -7,6 +7,7 @@ After the text "abab", the *context* is 5, the longest that ends there. Its *suf
 The next context follows from this one and the next character, so it is all the state there is.
 """
 
+from itertools import zip_longest
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -27,18 +28,23 @@ class Ngrams(NamedTuple):
 
     @classmethod
     def of(cls, keys: Array, counts: Array) -> Self:
-        """Raises a ValueError unless these are such a set."""
+        """Raises a ValueError unless the keys are in order, and every n-gram's parts are there."""
         prefixes, numbers = keys >> SYMBOL_BITS, np.arange(len(keys), dtype=np.int32)
         if keys[0] or (np.diff(keys) <= 0).any() or (prefixes >= numbers)[1:].any():
             raise ValueError("its n-grams are out of order")
         firsts = np.cumsum(np.bincount(prefixes[1:] + 1, minlength=len(keys) + 1)) + 1
-        shorter, stop, order = np.zeros_like(numbers), firsts[1], 1
+
+        # 1. Find each n-gram without its first symbol. For "bab", that is the prefix "ba" without
+        # its first symbol, which is known already, and then the last symbol "b".
+        shorter, stop, order = np.zeros_like(keys), firsts[1], 1
         while stop < len(keys):
             level, stop, order = slice(stop, firsts[stop]), firsts[stop], order + 1
-            wanted = shorter[prefixes[level]].astype(np.int64) << SYMBOL_BITS | keys[level] & SYMBOL
+            wanted = renumbered(keys[level], shorter)
             shorter[level] = keys.searchsorted(wanted)
             if order > MAX_ORDER or (keys.take(shorter[level], mode="clip") != wanted).any():
                 raise ValueError("an n-gram is too long, or lacks its suffix")
+
+        # 2. Take that step again and again, to list all the suffixes.
         suffixes = np.empty((len(keys), 1 + order), np.int32)
         for column in suffixes.T:
             column[:], numbers = numbers, shorter.take(numbers)
@@ -53,37 +59,37 @@ class Ngrams(NamedTuple):
         return cls.of(prefixes << SYMBOL_BITS | symbols, tensor[:, 2])
 
     def to_tensor(self) -> Array:
-        """(ngrams, 3), for a checkpoint: the prefix's number, the last symbol, and the count."""
+        """Returns (ngrams, 3) for a checkpoint: each prefix's number, last symbol and count."""
         columns = self.keys >> SYMBOL_BITS, self.keys & SYMBOL, self.counts
         return np.stack(columns, axis=1, dtype=np.float32)
 
     def levels(self) -> list[slice]:
-        """The numbers of the n-grams of each length, from 1."""
+        """Returns the numbers of the n-grams of each length, from length 1."""
         levels, start = [], 1
         while start < len(self.keys):
-            levels.append(slice(start, start := int(self.firsts[start])))
+            levels.append(slice(start, self.firsts[start]))
+            start = self.firsts[start]
         return levels
 
     def union(self, other: "Ngrams") -> tuple["Ngrams", Array]:
-        """Both sets, with their counts added, and the new number of each n-gram of this one."""
-        keys, sets = EMPTY.keys, [(ngrams, np.zeros_like(ngrams.keys)) for ngrams in (self, other)]
-        for length in range(max(len(self.levels()), len(other.levels()))):
-            parts = [
-                (places, level, renumbered(ngrams.keys[level], places))
-                for ngrams, places in sets
-                for level in ngrams.levels()[length : length + 1]
-            ]
-            keys = np.append(keys, np.unique(np.concatenate([part for _, _, part in parts])))
-            for places, level, part in parts:
-                places[level] = keys.searchsorted(part)
+        """Returns both sets, with their counts added, and the new numbers of this set's n-grams."""
+        keys, ours, theirs = EMPTY.keys, np.zeros_like(self.keys), np.zeros_like(other.keys)
+        # Short n-grams come first, since a key holds the new number of its prefix.
+        levels = zip_longest(self.levels(), other.levels(), fillvalue=slice(0))
+        for our_level, their_level in levels:
+            our_keys = renumbered(self.keys[our_level], ours)
+            their_keys = renumbered(other.keys[their_level], theirs)
+            keys = np.append(keys, np.union1d(our_keys, their_keys))
+            ours[our_level] = keys.searchsorted(our_keys)
+            theirs[their_level] = keys.searchsorted(their_keys)
         counts = np.zeros(len(keys))
-        for ngrams, places in sets:
-            counts[places] += ngrams.counts
-        return Ngrams.of(keys, counts), sets[0][1]
+        counts[ours] += self.counts
+        counts[theirs] += other.counts
+        return Ngrams.of(keys, counts), ours
 
 
 def renumbered(keys: Array, numbers: Array) -> Array:
-    """The keys, once the n-gram that had the number n has been given numbers[n]."""
+    """Returns the keys with the number n of each prefix replaced by numbers[n]."""
     return numbers[keys >> SYMBOL_BITS] << SYMBOL_BITS | keys & SYMBOL
 
 

@@ -1,4 +1,4 @@
-"""N-gram tables: a learned row of numbers for each frequent n-gram.
+"""N-gram tables hold a learned row of numbers for each frequent n-gram.
 
 `network/inputs/ngram_rows.py` adds the rows to the first layer, and `adagrad.py` trains them.
 """
@@ -13,8 +13,9 @@ from charrnn.ngrams.numbering import Ngrams
 from charrnn.system.arrays import Array
 from charrnn.text.corpus import Corpus
 
-LEAST = 5  # occurrences. The row of a rarer n-gram would only memorise.
-COUNTED_FOR_A_ROW = 10  # characters. Of a longer text, evenly spaced blocks are counted.
+LEAST_OCCURRENCES = 5  # The row of a rarer n-gram would only memorise.
+# So many characters are counted for each row. In a longer text, they are evenly spaced blocks.
+COUNTED_FOR_A_ROW = 10
 LEAST_COUNTED, BLOCKS = 500_000, 1024
 
 
@@ -38,9 +39,9 @@ class RowGradient(NamedTuple):
 def new_tables(
     corpus: Corpus, most: int, order: int, width: int, base: NgramTables | None = None
 ) -> NgramTables:
-    """Zero rows for the `most` commonest n-grams, added to those of a model to fine-tune."""
+    """Make rows of zeros for the `most` commonest n-grams. Any rows of `base` are kept."""
     ids = evenly_cut(corpus.train, max(LEAST_COUNTED, COUNTED_FOR_A_ROW * most), BLOCKS)
-    ngrams = count_ngrams(ids, most, order, LEAST, corpus.tokenizer.boundary_id)
+    ngrams = count_ngrams(ids, most, order, LEAST_OCCURRENCES, corpus.tokenizer.boundary_id)
     ngrams = ngrams._replace(counts=ngrams.counts * np.float32(len(corpus.train) / len(ids)))
     if base:
         ngrams, places = base.ngrams.union(ngrams)
