@@ -1,4 +1,4 @@
-"""The checkpoint file, as docs/checkpoints.md describes it. No file is trusted."""
+"""This file writes and reads checkpoints, as docs/checkpoints.md describes. No file is trusted."""
 
 import contextlib
 import json
@@ -27,9 +27,9 @@ KEY = "charrnn"
 FOLDER = Path("checkpoints")
 SUFFIX = ".safetensors"
 WEIGHTS, STATE = "weights/", "state/"
-# What each of the two checksums covers, besides the tensors whose names start with its key.
+# Each checksum covers these keys of the metadata, and the tensors whose names start with its name.
 CHECKED = {WEIGHTS: ("model", "vocabulary", "text", "labels", "calibration"), STATE: ("training",)}
-# What format 2 added to the training log, with the values that a run of format 1 has.
+# The training log of format 1 lacks these keys. Its runs had these values.
 SINCE_FORMAT_1 = {"split": 1, "extended_at": 0, "extended_from": 1.0}
 
 
@@ -43,7 +43,7 @@ class Checkpoint(NamedTuple):
     training: dict[str, Any] | None = None  # a `training.log.RunLog`, as JSON
     state: dict[str, Array] | None = None  # the arrays that resuming needs
     calibration: dict[str, Any] | None = None  # an `inference.calibration.Calibration`, as JSON
-    path: Path | None = None  # of its file, if it has one
+    path: Path | None = None  # the file that it came from or goes to, if any
 
 
 def serialize(checkpoint: Checkpoint) -> bytes:
@@ -74,9 +74,8 @@ def _tensors(weights: Parameters) -> dict[str, Array]:
 
 
 def _checksum(part: str, metadata: dict[str, Any], tensors: dict[str, Array]) -> int:
-    checksum = zlib.crc32(
-        json.dumps([metadata[k] for k in CHECKED[part] if k in metadata]).encode()
-    )
+    covered = [metadata[key] for key in CHECKED[part] if key in metadata]
+    checksum = zlib.crc32(json.dumps(covered).encode())
     for name in sorted(tensors):
         if name.startswith(part):
             checksum = zlib.crc32(tensors[name].ravel().data, checksum)
@@ -85,7 +84,7 @@ def _checksum(part: str, metadata: dict[str, Any], tensors: dict[str, Array]) ->
 
 @contextlib.contextmanager
 def opened(path: Path, kind: str) -> Iterator[Any]:
-    """A safetensors file whose header is sound. `kind` is what it should be, for messages."""
+    """Open a safetensors file, and check its header. Messages call it `kind`."""
     try:
         if not path.is_file():
             problem = "is not a file" if path.exists() else "does not exist"
@@ -108,7 +107,7 @@ def load(path: Path, with_state: bool = False) -> Checkpoint:
 
 @contextlib.contextmanager
 def checking(path: Path | None) -> Iterator[None]:
-    """Turns what goes wrong in reading any part of a checkpoint into an error that names it."""
+    """Turn what goes wrong in reading any part of a checkpoint into an error that names it."""
     try:
         yield
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError, UsageError) as error:
@@ -120,6 +119,7 @@ def checking(path: Path | None) -> Iterator[None]:
 
 
 def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
+    # 1. Check the format, and then the metadata.
     header = (file.metadata() or {}).get(KEY)
     if header is None:
         raise CheckpointError(
@@ -146,19 +146,19 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     if config.parameters > MAX_PARAMETERS:
         raise ValueError(f"it claims more than the limit of {MAX_PARAMETERS:,} parameters")
     tokenizer = Tokenizer.from_json(metadata)
-    if (len(tokenizer.vocabulary), len(tokenizer.labels)) != (
-        config.vocab_size,
-        config.label_count,
-    ):
+    sizes = len(tokenizer.vocabulary), len(tokenizer.labels)
+    if sizes != (config.vocab_size, config.label_count):
         raise ValueError("its vocabulary or labels and its weights disagree in size")
-    if not isinstance(metadata["training"], dict | None):
+    training, calibration = metadata["training"], metadata.get("calibration")
+    if not isinstance(training, dict | None):
         raise ValueError("its training log is not a JSON object")
 
-    # Check the header before allocating the memory that it asks for.
-    names = list(file.keys())
+    # 2. Check the tensors' shapes, before allocating the memory that they ask for.
+    names = set(file.keys())
     if any(file.get_slice(name).get_dtype() != "F32" for name in names):
         raise ValueError("a tensor is not float32")
-    shapes = {n: tuple(file.get_slice(n).get_shape()) for n in names if not n.startswith(STATE)}
+    state_names = {name for name in names if name.startswith(STATE)}
+    shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names - state_names}
     expected = config.shapes()
     if rows := config.ngram_rows:
         expected |= {"ngrams.keys": (rows, 3), "ngrams.rows": (rows, config.ngram_width)}
@@ -167,6 +167,7 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     size = path.stat().st_size if with_state else 4 * config.parameters
     require_memory(3 * size, f"Opening {path}", "Close other programs, or use a larger machine.")
 
+    # 3. Read the tensors.
     weights, tensors = Parameters(config), {name: file.get_tensor(name) for name in shapes}
     for name, values in weights.named.items():
         values[...] = tensors[WEIGHTS + name]
@@ -175,9 +176,9 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
         weights.tables = NgramTables(ngrams, tensors[WEIGHTS + "ngrams.rows"])
     if not weights.are_sound():
         raise ValueError("some weights are not finite, or are absurdly large")
-    state = {n: file.get_tensor(n) for n in names if with_state and n.startswith(STATE)}
+    state = {name: file.get_tensor(name) for name in sorted(state_names) if with_state}
 
-    training, calibration = metadata["training"], metadata.get("calibration")
+    # 4. Compare the checksums.
     if version == 1:  # It has no checksums.
         training, calibration = training and SINCE_FORMAT_1 | training, None
     elif metadata["checksums"][WEIGHTS] != _checksum(WEIGHTS, metadata, tensors):

@@ -1,4 +1,4 @@
-"""The shape of a network, from which every parameter's shape follows."""
+"""A config is the shape of a network. Every parameter's shape follows from it."""
 
 import math
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class ModelConfig:
     layers: int
     embed: int  # 0 feeds the first layer one-hot vectors
     label_count: int = 0
-    equations: str | None = None  # of a cell that is not STANDARD
+    equations: str | None = None  # Only a cell that is not STANDARD has them.
     ngram_rows: int = 0  # 0 with no tables
     ngram_width: int = 0
 
@@ -62,7 +62,7 @@ class ModelConfig:
         return self.hidden if layer else self.embed or self.vocab_size
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Every parameter but n-gram rows. A layer's matrices are stacked by gate, for x @ W."""
+        """N-gram rows are not among these. A layer's matrices are stacked by gate, for x @ W."""
         cell, hidden = self.definition, self.hidden
         shapes: dict[str, tuple[int, ...]] = {}
         if self.embed:
@@ -89,6 +89,6 @@ class ModelConfig:
         return self.count() + self.ngram_parameters
 
     def count(self, prefix: str = "") -> int:
-        """The number of parameters in `shapes` whose names start with `prefix`."""
+        """Returns the number of parameters in `shapes` whose names start with `prefix`."""
         shapes = self.shapes().items()
         return sum(math.prod(shape) for name, shape in shapes if name.startswith(prefix))

@@ -1,4 +1,4 @@
-"""Dropout of each layer's output, and of the recurrent weights (Merity et al., 2018).
+"""Dropout applies to each layer's output, and to the recurrent weights (Merity et al., 2018).
 
 The masks depend only on the seed, the step and the row, so a resumed run draws the same ones.
 """
@@ -10,7 +10,7 @@ from charrnn.network.network import Network
 from charrnn.system.arrays import Array
 from charrnn.text.spans import Batch
 
-OUTPUTS, WEIGHTS = 2, 3  # Keep these random numbers apart from others that come from one seed.
+OUTPUTS, WEIGHTS = 2, 3  # They keep these random numbers apart from others of the same seed.
 
 
 class Dropout(NamedTuple):
@@ -21,7 +21,7 @@ class Dropout(NamedTuple):
     def output_masks(
         self, network: Network, step: int, batch: Batch, first_row: int, scratch: Scratch
     ) -> Array | None:
-        """(layer, positions, hidden), for the rows of a batch that start at `first_row`.
+        """Returns masks (layer, positions, hidden) for the rows of a batch from `first_row` on.
 
         The copies of an example get one mask, so that only their labels differ.
         """

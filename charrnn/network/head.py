@@ -1,4 +1,4 @@
-"""The head, and the only place that makes logits: logits = Wh + b."""
+"""The head is the only place that makes logits: logits = Wh + b."""
 
 from typing import NamedTuple
 
@@ -11,11 +11,11 @@ from charrnn.system.arrays import Array
 
 class Head:
     def __init__(self, weights: Parameters, backend: Backend) -> None:
-        W = weights["output.W"].T[None]  # (1, hidden, vocab)
-        self._backend, self.W, self.b = backend, Packed(backend, [W], W.shape), weights["output.b"]
+        self._backend, self.b = backend, weights["output.b"]
+        self.W = Packed(backend, [weights["output.W"].T[None]])  # one slab: (1, hidden, vocab)
 
     def forward(self, h: Array, scratch: Scratch) -> Array:
-        """From h (positions, hidden) to logits (positions, vocab)."""
+        """Turn h (positions, hidden) into logits (positions, vocab)."""
         logits = scratch.array("logits", len(h), len(self.b))
         self._backend.compile(project)(h, self.W.forward[0], self.b[None], logits[None])
         return logits
@@ -36,6 +36,6 @@ def plus(a: Array, b: Array) -> Array:
 
 
 def add_logits(head: HeadWeights, h: Array, scores: Array) -> None:
-    """The forward pass inside the decoder's kernel, whose scores already hold random noise."""
+    """This is the forward pass in the decoder's kernel, whose scores already hold random noise."""
     each(plus, (scores, head.b), (scores,))
     matmul_add(h, head.W, scores)

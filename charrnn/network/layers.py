@@ -1,4 +1,4 @@
-"""Backpropagation through time (BPTT), for a stack of layers of any cell.
+"""This is backpropagation through time (BPTT), for a stack of layers of any cell.
 
 A *tape* records every slab of a layer at every step: (slab, 1 + time, rows, hidden), with the
 incoming state at time 0. Only the recurrent products have to wait for the step before, so only they
@@ -20,7 +20,7 @@ from charrnn.system.arrays import Array
 
 @functools.cache
 def time_loops(cell: Cell) -> tuple[Callable[..., None], Callable[..., None]]:
-    """The two kernels that run a cell along a tape."""
+    """Returns the two kernels that run a cell along a tape."""
     step, forward, backward = cell.step_of, cell.forward, cell.backward
 
     def forward_through_time(U: Array, b: Array, tape: Array) -> None:
@@ -36,7 +36,7 @@ def time_loops(cell: Cell) -> tuple[Callable[..., None], Callable[..., None]]:
 
 
 def by_position(tape: Array, back: int = 0) -> Array:
-    """A view (..., slab, time × rows, hidden) of every step, or of the step before each."""
+    """Returns a view (..., slab, time × rows, hidden) of every step, or of the step before each."""
     *stack, time, _, hidden = tape.shape
     return tape[..., 1 - back : time - back, :, :].reshape(*stack, -1, hidden)
 
@@ -50,12 +50,11 @@ class Layers:
 
         W, U, _ = zip(*map(weights.layer, range(weights.config.layers)), strict=True)
         # The first layer's W belongs to the inputs, so W[0] here is the second layer's.
-        self.W = Packed(backend, W[1:], (len(cell.W), *U[0].shape[1:]))
-        self.U = Packed(backend, U, U[0].shape)
+        self.W, self.U = Packed(backend, W[1:]), Packed(backend, U)
         self.b = weights.layer_biases()  # (layer, slab, hidden)
 
     def tapes(self, state: State, time: int, scratch: Scratch) -> Array:
-        """A tape for each layer, with `state` at time 0."""
+        """Returns a tape for each layer, with `state` at time 0."""
         layers, _, rows, hidden = state.slabs.shape
         tapes = scratch.array("tapes", layers, self.cell.slab_count, 1 + time, rows, hidden)
         tapes[:, self.carried, 0] = state.slabs
@@ -82,12 +81,13 @@ class Layers:
         self, tapes: Array, outputs: Array, masks: Array | None,
         d_tape: Array, gradients: Parameters, scratch: Scratch,
     ) -> Array:  # fmt: skip
-        """From the top layer down. Returns the gradient of the incoming state.
+        """Go from the top layer down. Returns the gradient of the incoming state.
 
         On entry, `d_tape` has the gradient of the top layer's output in its slab h. On exit, its
         first slabs have the gradient of the first layer's Wx + b.
         """
-        d_sums, dh = by_position(d_tape), by_position(d_tape)[self.h]
+        d_sums = by_position(d_tape)
+        dh = d_sums[self.h]
         d_state = scratch.array("d_state", len(tapes), len(self.carried), *d_tape.shape[2:])
         for layer, tape in reversed(list(enumerate(tapes))):
             dW, dU, db = gradients.layer(layer)
@@ -121,7 +121,7 @@ class Layers:
         unset = set(range(len(dU)))
         for matrix, source, is_previous, total in self.cell.products:
             out = dU[matrix] if matrix in unset else self._backend.zeros(*dU.shape[1:])
-            self._backend.matmul(by_position(tape, int(is_previous))[source].T, d_sums[total], out)
+            self._backend.matmul(by_position(tape, is_previous)[source].T, d_sums[total], out)
             if matrix not in unset:  # The equations use it more than once.
                 dU[matrix] += out
             unset.discard(matrix)

@@ -1,4 +1,4 @@
-"""Wx + b and its backward pass, which the inputs, the layers and the head all use."""
+"""The inputs, the layers and the head all use this Wx + b, and its backward pass."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,17 +11,17 @@ FORWARD, TRANSPOSED = (0, 1, 2), (0, 2, 1)  # the order of the axes in each kind
 
 
 class Packed:
-    """Copies of matrices, in the layout that the backend's products read fastest.
+    """It holds copies of matrices, in the layout that the backend's products read fastest.
 
-    `stacks` has an array of the `shape` (slab, depth, columns) for each layer. `forward[layer]` and
-    `transposed[layer]` are its copies.
+    `stacks` has an array (slab, depth, columns) for each layer, and may be empty. `forward[layer]`
+    and `transposed[layer]` are the copies of that array.
     """
 
     masks: Array | None = None  # For weight dropout, the copies are of `stacks` times these.
     _transposed: Array | None = None
 
-    def __init__(self, backend: Backend, stacks: Sequence[Array], shape: tuple[int, ...]) -> None:
-        self._backend, self._stacks, self._shape = backend, stacks, shape
+    def __init__(self, backend: Backend, stacks: Sequence[Array]) -> None:
+        self._backend, self._stacks = backend, stacks
         self.forward = self._new_copies(FORWARD)
 
     @property
@@ -40,7 +40,8 @@ class Packed:
         ]
 
     def _new_copies(self, axes: tuple[int, ...]) -> Array:
-        copies = self._backend.packed_zeros(len(self._stacks), *(self._shape[n] for n in axes))
+        shape = self._stacks[0].transpose(axes).shape if self._stacks else (1, 1, 1)
+        copies = self._backend.packed_zeros(len(self._stacks), *shape)
         for layer in range(len(copies)):
             self._pack(layer, axes, copies)
         return copies
@@ -57,7 +58,7 @@ def same(x: Array) -> Array:
 
 
 def project(x: Array, W: Array, b: Array, sums: Array) -> None:
-    """A kernel: sums = Wx + b for each slab of W, or Wx if b is empty. x: (positions, its size)."""
+    """This kernel sets sums = Wx + b for each slab of W, or Wx if b is empty. x is (rows, size)."""
     for slab in range(len(W)):
         if len(b):
             each(same, (b[slab],), (sums[slab],))
@@ -67,7 +68,7 @@ def project(x: Array, W: Array, b: Array, sums: Array) -> None:
 
 
 def project_backward(d_sums: Array, Wt: Array, dx: Array) -> None:
-    """A kernel for the gradient of x. `Wt` is W transposed."""
+    """This kernel computes the gradient of x. `Wt` is W transposed."""
     matmul(d_sums[0], Wt[0], dx)
     for slab in range(1, len(Wt)):
         matmul_add(d_sums[slab], Wt[slab], dx)

@@ -1,4 +1,4 @@
-"""Softmax cross-entropy, in nats: −ln of the probability that softmax gives to the target."""
+"""The loss is softmax cross-entropy, in nats: −ln of the target's probability."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ SOFTENING = 1.4  # It divides each loss in that term: Bayes' rule on its own is 
 
 
 def cross_entropy(backend: Backend, logits: Array, batch: Batch) -> tuple[float, Array]:
-    """The batch's summed loss, and the gradient of that sum over `batch.divisor`.
+    """Returns the batch's summed loss, and the gradient of that sum over `batch.divisor`.
 
     logits: (positions, vocab). The gradient is softmax − one-hot target, and overwrites them.
     Rows under wrong labels add to the gradient, but not to the loss that is returned.
@@ -32,7 +32,7 @@ def cross_entropy(backend: Backend, logits: Array, batch: Batch) -> tuple[float,
 
 
 def _row_weights(backend: Backend, nats: Array, log_priors: Array, own_weights: Array) -> Array:
-    """Adds a discriminative term to the loss: DISCRIMINATIVE × −ln P(true label | text).
+    """Add a discriminative term to the loss: DISCRIMINATIVE × −ln P(true label | text).
 
     nats: (example, copy), under the true label and then under wrong ones. Returns the derivative of
     the whole loss by each. So the text becomes likelier under its own label, and less likely under
@@ -46,7 +46,7 @@ def _row_weights(backend: Backend, nats: Array, log_priors: Array, own_weights: 
 
 
 def surprise(backend: Backend, logits: Array, targets: Array) -> Array:
-    """The loss at each position, with a fixed cost for an unknown character. Overwrites logits."""
+    """Returns each position's loss, and overwrites logits. An unknown character's cost is fixed."""
     return np.where(targets == UNKNOWN, UNKNOWN_COST, backend.cross_entropy(logits, targets))
 
 

@@ -50,7 +50,7 @@ class Network:
         self.head = Head(weights, backend)
 
     def zero_state(self, rows: int, labels: Array | None = None) -> State:
-        """The state before any text has been read."""
+        """Returns the state before any text has been read."""
         return State.start(self.backend.zeros(*self.config.state_shape(rows)), labels)
 
     def forward(

@@ -1,4 +1,4 @@
-"""One flat buffer with a named view for each parameter. Gradients take the same form."""
+"""The weights are one flat buffer, with a named view of each parameter. So are the gradients."""
 
 import copy
 import math
@@ -19,7 +19,7 @@ NEW_SYMBOL_BIAS = -3.0  # in nats, from the mean output bias of the old symbols
 
 
 class Parameters:
-    """Starts as zeros. `flat[:matrices]` holds the matrices, and the rest of it the biases.
+    """They start as zeros. `flat[:matrices]` holds the matrices, and the rest of it the biases.
 
     N-gram tables stand apart, since a step touches few of their rows. Weights have `tables`, and
     gradients have `used_rows`.
@@ -34,9 +34,10 @@ class Parameters:
         self.flat = backend.zeros(config.count())
         self.named: dict[str, Array] = {}
         self.matrices = end = 0
-        for name, shape in sorted(config.shapes().items(), key=lambda item: is_bias(item[0])):
-            start, end = end, end + math.prod(shape)
-            self.named[name] = self.flat[start:end].reshape(shape)
+        shapes = config.shapes()
+        for name in sorted(shapes, key=is_bias):
+            start, end = end, end + math.prod(shapes[name])
+            self.named[name] = self.flat[start:end].reshape(shapes[name])
             if not is_bias(name):
                 self.matrices = end
 
@@ -51,11 +52,11 @@ class Parameters:
         return self.named[name]
 
     def layer(self, index: int) -> tuple[Array, Array, Array]:
-        """W, U and b."""
+        """Returns the layer's W, U and b."""
         return self[f"layers.{index}.W"], self[f"layers.{index}.U"], self[f"layers.{index}.b"]
 
     def layer_biases(self) -> Array:
-        """A view (layer, slab, hidden) of every layer's b. They lie side by side in `flat`."""
+        """Returns a view (layer, slab, hidden) of every b. They lie side by side in `flat`."""
         biases = self.flat[self.matrices : -self.config.vocab_size]
         return biases.reshape(self.config.layers, *self["layers.0.b"].shape)
 
@@ -80,7 +81,7 @@ def is_sound(weights: Array) -> bool:
 def initial_parameters(
     config: ModelConfig, seed: int, init_std: float | None = None, keep_bias: float = 0.0
 ) -> Parameters:
-    """Normal matrices and zero biases, but for the keep gate's. A vector called k… starts at 1.
+    """Matrices start random, and biases at 0, except the keep gate's. A vector k… starts at 1.
 
     Without `init_std`, a matrix is scaled to the number of values that each of its units adds up.
     """
@@ -93,13 +94,14 @@ def initial_parameters(
     symbol_inputs(weights)[UNKNOWN] = 0  # It is never trained, so it should have no effect.
     cell, b = config.definition, weights.layer_biases()
     b[:, [row for row, name in enumerate(cell.b) if name.startswith("k")]] = 1
-    if place := cell.keep_bias:
-        b[:, place[0]] = place[1] * keep_bias
+    if cell.keep_bias:
+        row, sign = cell.keep_bias
+        b[:, row] = sign * keep_bias
     return weights
 
 
 def miniature(config: ModelConfig, backend: Backend) -> Parameters:
-    """Zeros for the smallest network that has the same parts, and so needs the same kernels."""
+    """Returns zeros for the smallest network with the same parts, which needs the same kernels."""
     sizes = ("hidden", "layers", "embed", "label_count", "ngram_rows", "ngram_width")
     smallest: dict[str, Any] = {key: min(1, getattr(config, key)) for key in sizes}
     config = replace(config, vocab_size=2, **smallest)
@@ -108,7 +110,7 @@ def miniature(config: ModelConfig, backend: Backend) -> Parameters:
 
 
 def grown(old: Parameters, config: ModelConfig, seed: int) -> Parameters:
-    """For fine-tuning with more symbols or labels. The old symbols' logits stay as they were."""
+    """Add weights for new symbols or labels. The old symbols' logits stay as they were."""
     weights = initial_parameters(config, seed)
     new = slice(old.config.vocab_size, None)
     symbol_inputs(weights)[new] *= np.std(symbol_inputs(old)) / np.std(symbol_inputs(weights))
@@ -121,13 +123,12 @@ def grown(old: Parameters, config: ModelConfig, seed: int) -> Parameters:
 
 
 def symbol_inputs(weights: Parameters) -> Array:
-    """A view of the weights that belong to each input symbol, with the symbol as its first axis."""
+    """Returns a view of the weights of each input symbol, with the symbol as its first axis."""
     return weights["embedding"] if weights.config.embed else weights["layers.0.W"].swapaxes(0, 1)
 
 
 def _natural_std(config: ModelConfig, name: str) -> float:
     if name == "embedding":
         return 1.0
-    if name == "layers.0.W":
-        return (3 * (config.embed or 1)) ** -0.5
-    return (3 * config.hidden) ** -0.5
+    terms = (config.embed or 1) if name == "layers.0.W" else config.hidden  # One-hot adds up one.
+    return (3 * terms) ** -0.5

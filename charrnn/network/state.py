@@ -1,4 +1,4 @@
-"""What each row of a batch carries from one character to the next."""
+"""The state is what each row of a batch carries from one character to the next."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class State(NamedTuple):
         return State(*(part.copy() for part in self))
 
     def restarted(self, rows: Array | bool, labels: Array | None) -> "State":
-        """A copy for a new batch, with zeros in the rows that are marked, and with its labels."""
+        """Returns a copy for a new batch, with its labels, and zeros in the marked rows."""
         state = self.copy()
         state.slabs[:, :, rows] = state.contexts[rows] = 0
         if labels is not None:
@@ -38,7 +38,7 @@ class State(NamedTuple):
         return state
 
     def to_tensor(self, has_contexts: bool) -> Array:
-        """A checkpoint's "carry", in which the contexts are the first numbers of one more slab."""
+        """Returns a checkpoint's "carry". The contexts are the first numbers of one more slab."""
         if not has_contexts:
             return self.slabs
         tensor = np.pad(self.slabs, [(0, 0), (0, 1), (0, 0), (0, 0)])

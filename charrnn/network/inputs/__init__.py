@@ -1,4 +1,4 @@
-"""What the first layer is given. Each kind of input has two methods:
+"""The inputs are what the first layer is given. Each kind of input has two methods:
 
 forward(ids, state, sums, scratch)
     Writes or adds its share of the first layer's sums (slab, positions, hidden), and returns what

@@ -1,4 +1,4 @@
-"""A row's label. It has an embedding, which is added to x at every step of that row.
+"""A row's label has an embedding, which is added to x at every step of that row.
 
 W(x + label) = Wx + W label, so this input adds the second term, once computed, to the sums.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from charrnn.backends.backend import Backend, Scratch
 from charrnn.backends.primitives import look_up_add
-from charrnn.network.inputs.symbols import Distinct, look_up_backward
+from charrnn.network.inputs.symbols import distinct, look_up_backward
 from charrnn.network.parameters import Parameters
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
@@ -32,7 +32,7 @@ class Labels:
         self._embedding = weights["label_embedding"]  # (label, the size of x)
 
     def projections(self, labels: Array, time: int, scratch: Scratch) -> LabelProjections:
-        ids, places = Distinct.of(labels)
+        ids, places = distinct(labels)
         projections = scratch.array("labels", len(self._W), len(ids), self._W.shape[-1])
         for matrix, out in zip(self._W, projections, strict=True):
             self._backend.matmul(self._embedding[ids], matrix, out)
@@ -47,10 +47,8 @@ class Labels:
         self, used: LabelProjections, d_sums: Array, gradients: Parameters, scratch: Scratch
     ) -> None:
         """It adds to the gradient of W, which the symbols have set."""
-        x, d_projections = (
-            self._embedding[used.ids],
-            scratch.array("labels", *used.projections.shape),
-        )
+        x = self._embedding[used.ids]
+        d_projections = scratch.array("labels", *used.projections.shape)
         self._backend.compile(look_up_backward)(d_sums, used.places, d_projections)
         dx, dW = scratch.array("d_embedding", *x.shape), scratch.array("dW", *self._W.shape[1:])
         gradients["label_embedding"][...] = 0

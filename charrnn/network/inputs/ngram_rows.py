@@ -1,4 +1,4 @@
-"""The rows of all the n-grams that end at a character. They add to the candidate's first units."""
+"""The rows of all the n-grams that end at a character are added to the candidate's first units."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from charrnn.system.arrays import Array
 
 
 def add_rows(tables: NgramTables, ids: Array, contexts: Array, used: Array, sums: Array) -> None:
-    """Move `contexts` (rows,) on through ids (time, rows). `used` gets that of each position."""
+    """Move `contexts` (rows,) on through ids (time, rows). `used` gets each position's context."""
     keys, _, firsts, suffixes = tables.ngrams
     for t in range(len(ids)):
         follow(keys, firsts, suffixes, ids[t], contexts)
