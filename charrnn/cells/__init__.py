@@ -1,4 +1,4 @@
-"""The equations, one file a cell: by hand in Python, or as an equation file in `files/`."""
+"""Each cell has one file. It is written by hand in Python, or as equations in `files/`."""
 
 import functools
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What a cell tells the engine about itself."""
+"""A `Cell` is all that the network needs to know about one kind of cell."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from charrnn.system.arrays import Array
 
 
 class Product(NamedTuple):
-    """Uv, added into a sum."""
+    """A product Uv is added into a sum."""
 
     matrix: int  # its place in U
     source: int  # the slab of v
@@ -20,14 +20,14 @@ class Product(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Cell:
-    """One time step of a recurrent layer, forward and backward.
+    """A cell computes one time step of a recurrent layer, forward and backward.
 
     A *slab* is one value of the equations, such as a gate or the state, for every row of a batch:
     an array (rows, hidden). Every cell has these three functions:
 
     step_of(tape, t, b)
-        Step t of a tape, in whatever form the next two take as `now` or as `before`. It is given
-        the layer's b, or for a tape of gradients db, in case the cell applies that itself.
+        Returns step t of a tape, in the form that the next two take as `now` or as `before`. It is
+        given the layer's b, or db for a tape of gradients, in case the cell applies that itself.
     forward(U, now, before)
         On entry the first slabs hold each Wx, plus any of its `biases`. Fills in the rest.
     backward(Ut, now, before, d_now, d_before)
@@ -71,7 +71,7 @@ class Cell:
     """Names in its equations that cannot affect h, which is likely to be a mistake."""
 
     def titles(self) -> dict[str, str]:
-        """The slabs that are worth looking at, each with its letter and what it is."""
+        """Returns the slabs that are worth looking at, each with its letter and what it is."""
         titles = {name: f"{name} {kind}" for name, kind in self.gates.items()}
         if self.keep:
             titles[self.keep] += " (1 - keep)" if self.is_keep_inverted else " (keep)"
@@ -81,12 +81,12 @@ class Cell:
         return titles
 
     def kept(self, gate: Array) -> Array:
-        """The share of the state that is preserved, given the values of the slab `keep`."""
+        """Returns the share of the state that is preserved, given the values of `keep`."""
         return 1 - gate if self.is_keep_inverted else gate
 
 
 def hand_written(slabs: tuple[str, ...], recurrent: Mapping[str, str], **fields: Any) -> Cell:
-    """A cell whose first slabs each start as Wx + Uv + b. `recurrent` names the v of each.
+    """Describe a cell whose first slabs each start as Wx + Uv + b. `recurrent` names the v of each.
 
     That is the last step's value for a carried slab, and this step's for any other.
     """

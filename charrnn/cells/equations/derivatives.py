@@ -1,4 +1,8 @@
-"""The backward pass of a cell's equations, written out for a person to read.
+"""This file writes out the backward pass of a cell's equations, for a person to read.
+
+    h = tanh(W @ x + U @ h_prev)     δh_sum = δh * (1 - h ** 2)
+                                     δh_prev += U.T @ δh_sum
+                                     δU += outer(δh_sum, h_prev), and so on for x and W
 
 These lines are printed from the same graph that the kernels are written from.
 """
@@ -9,33 +13,35 @@ from charrnn.cells.equations.graph import FUNCTIONS, differentiate
 from charrnn.cells.equations.parser import Equations
 
 SUM, PRODUCT, POWER, ATOM = range(4)  # how tightly each binds
-Text = tuple[str, int]
+Text = tuple[str, int]  # an expression, and how tightly it binds
+LEAVES = ("vector", "previous")  # Their gradients leave the step.
 
 
 def derivatives(equations: Equations) -> list[str]:
-    """From the last equation to the first, and then the gradients that leave the step."""
+    """Returns a line for each gradient, in an order in which they can be computed."""
     graph, values = equations.graph, equations.values
-    gradients = differentiate(graph, {name: values[name] for name in equations.carried})
+    gradients, _ = differentiate(graph, values, equations.carried)
     printer, lines = _Printer(equations), []
-    forward = sorted(gradients.of, reverse=True)
-    uses = Counter(o for node in graph.reached(gradients.of.values()) for o in graph[node].operands)
-    uses.update(
-        gradients.of[node] for node in forward if graph[node].kind in ("vector", "previous")
-    )
+
+    # 1. Find the values that deserve a name: those inside a function, and those used twice.
     inside = {
         graph[node].operands[0]: name
         for node, name in printer.names.items()
         if graph[node].kind in FUNCTIONS
     }
+    uses = Counter(gradients[node] for node in gradients if graph[node].kind in LEAVES)
+    for node in graph.reached(gradients.values()):
+        uses.update(graph[node].operands)
     for name in equations.carried:
         arriving = graph.node("arriving", detail=name)
-        is_whole = gradients.of.get(values[name]) == arriving
+        is_whole = gradients.get(values[name]) == arriving
         printer.names[arriving] = f"δ{name}" if is_whole else f"δ{name}_later"
 
-    parts = 0
-    for node in forward:
-        kind, gradient = graph[node].kind, gradients.of[node]
-        if kind in ("vector", "previous"):
+    # 2. Write the gradient of each of those, from the last equation to the first.
+    unnamed = 0
+    for node, gradient in gradients.items():
+        kind = graph[node].kind
+        if kind in LEAVES:
             continue
         if known := printer.names.get(gradient):
             if known != f"δ{printer.names.get(node, known[1:])}":
@@ -46,28 +52,34 @@ def derivatives(equations: Equations) -> list[str]:
         elif node in inside:
             name, where = f"{inside[node]}_sum", ""
         elif kind == "products" or uses[gradient] > 1:
-            name = f"t{(parts := parts + 1)}"
+            unnamed += 1
+            name = f"t{unnamed}"
             where = f", where {name} is {printer.text(node)}"
         else:
             continue
         lines.append(f"δ{name} = {printer.text(gradient)}{where}")
         printer.names[gradient] = f"δ{name}"
 
-    terms: dict[str, list[str]] = {f"{name}_prev": [] for name in equations.carried}
-    terms |= {name: [] for name in ("x", *equations.W, *equations.U, *equations.vectors)}
-    for node in reversed(forward):
+    # 3. Collect the terms of the gradients that leave the step.
+    states = [f"{name}_prev" for name in equations.carried]
+    terms: dict[str, list[str]] = {
+        name: [] for name in (*states, "x", *equations.W, *equations.U, *equations.vectors)
+    }
+    for node, gradient in reversed(gradients.items()):
         kind, operands, detail = graph[node]
-        d = printer.text(gradients.of[node], SUM if kind != "products" else ATOM)
-        if kind in ("vector", "previous"):
-            terms[printer.leaf(node)].insert(0, d)
+        if kind in LEAVES:
+            terms[printer.text(node)].insert(0, printer.text(gradient))
         elif kind == "products":
+            d_sum = printer.text(gradient, ATOM)
             if detail[0] is not None:
-                terms["x"].append(f"{equations.W[detail[0]]}.T @ {d}")
-                terms[equations.W[detail[0]]].append(f"outer({d}, x)")
+                W = equations.W[detail[0]]
+                terms["x"].append(f"{W}.T @ {d_sum}")
+                terms[W].append(f"outer({d_sum}, x)")
             for matrix, operand in zip(detail[1], operands, strict=True):
-                terms[equations.U[matrix]].append(f"outer({d}, {printer.text(operand)})")
+                U, v = equations.U[matrix], printer.text(operand)
+                terms[U].append(f"outer({d_sum}, {v})")
                 if graph[operand].kind == "previous":
-                    terms[printer.leaf(operand)].append(f"{equations.U[matrix]}.T @ {d}")
+                    terms[v].append(f"{U}.T @ {d_sum}")
     return lines + [f"δ{name} += {' + '.join(parts)}" for name, parts in terms.items() if parts]
 
 
@@ -76,14 +88,12 @@ class _Printer:
         self._equations, self._graph = equations, equations.graph
         # `keep` only marks a gate, so it is not used as a name for 1 - z.
         pairs = reversed(equations.values.items())
-        self.names = {n: name for name, n in pairs if name != "keep" or name in equations.gates}
-
-    def leaf(self, node: int) -> str:
-        kind, _, detail = self._graph[node]
-        return f"{detail}_prev" if kind == "previous" else self._equations.vectors[detail]
+        self.names = {
+            node: name for name, node in pairs if name != "keep" or name in equations.gates
+        }
 
     def text(self, node: int, least: int = SUM) -> str:
-        """In brackets, if it binds less tightly than `least`."""
+        """Returns the node as an expression, in brackets if it binds less tightly than `least`."""
         texts = dict[int, Text]()
         for part in self._graph.reached([node], self.names):
             texts[part] = self._operation(part, texts)
@@ -91,15 +101,17 @@ class _Printer:
 
     def _operation(self, node: int, texts: dict[int, Text]) -> Text:
         kind, operands, detail = self._graph[node]
-        if kind in ("vector", "previous"):
-            return self.leaf(node), ATOM
+        if kind == "vector":
+            return self._equations.vectors[detail], ATOM
+        if kind == "previous":
+            return f"{detail}_prev", ATOM
         if kind == "number":
             return f"{detail:.15g}", ATOM if detail >= 0 else SUM
         if node in self.names:
             return self.names[node], ATOM
         parts = [texts[operand] for operand in operands]
         if kind in ("products", "transposed"):
-            W, matrices = detail if kind == "products" else (None, detail)
+            W, matrices = detail
             terms = [] if W is None else [f"{self._equations.W[W]} @ x"]
             for matrix, part in zip(matrices, parts, strict=True):
                 name = self._equations.U[matrix] + ".T" * (kind == "transposed")

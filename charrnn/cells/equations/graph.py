@@ -1,4 +1,8 @@
-"""A cell's equations as a graph of operations, and their derivatives as more of the same graph."""
+"""A cell's equations are a graph of operations. Their derivatives are more of the same graph.
+
+For h = tanh(a * b), the graph has a, b, a * b and h. Going backward, h hands δh * (1 - h ** 2) to
+the product. The product hands that times b to a, and that times a to b.
+"""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
@@ -8,7 +12,7 @@ FUNCTIONS = ("sigmoid", "tanh", "relu", "exp", "sqrt", "norm")
 
 
 class Operation(NamedTuple):
-    """One value for each unit. A *node* is an operation's place in its graph.
+    """An operation gives one value for each unit. A *node* is its place in its graph.
 
     kind        operands       detail
     number      none           the number
@@ -23,7 +27,7 @@ class Operation(NamedTuple):
     Derivatives also have these:
 
     arriving    none           the name whose gradient this is, from later steps and layers
-    transposed  any            which U's transpose multiplies each operand; they are summed
+    transposed  any            as for products, with no W, and with each U transposed
     norm_back   v, δnorm(v)
     sign        one
     """
@@ -54,13 +58,13 @@ class Graph:
         return self.node("number", detail=float(value))
 
     def total(self, terms: Iterable[int]) -> int:
-        """Their sum, with a subtraction in place of each negative term if another is positive."""
-        total, *rest = sorted(terms, key=lambda t: self[t].kind == "negative") or [self.number(0)]
+        """Add up the terms. The negative ones come last, and are written as subtractions."""
+        total, *rest = sorted(terms, key=lambda term: self[term].kind == "negative")
         for term in rest:
-            is_negative = self[term].kind == "negative"
-            total = self.node(
-                "-+"[not is_negative], total, self.negative(term) if is_negative else term
-            )
+            if self[term].kind == "negative":
+                total = self.node("-", total, self.negative(term))
+            else:
+                total = self.node("+", total, term)
         return total
 
     def negative(self, node: int) -> int:
@@ -68,7 +72,7 @@ class Graph:
         return operands[0] if kind == "negative" else self.node("negative", node)
 
     def scaled(self, node: int, kind: str, *factors: int) -> int:
-        """`node` times or over each factor, with any minus sign kept in front."""
+        """Multiply or divide `node` by each factor. Any minus sign stays in front."""
         if self[node].kind == "negative":
             return self.negative(self.scaled(self.negative(node), kind, *factors))
         for factor in factors:
@@ -81,7 +85,7 @@ class Graph:
         return self.node("power", node, detail=exponent)
 
     def reached(self, roots: Iterable[int], ends: Container[int] = ()) -> list[int]:
-        """The roots and all that they are computed from, in order. It stops at `ends`."""
+        """Returns the roots and all that they are computed from, in order. It stops at `ends`."""
         found = set(roots)
         for node in range(max(found, default=-1), -1, -1):
             if node in found and node not in ends:
@@ -89,47 +93,46 @@ class Graph:
         return sorted(found)
 
 
-class Gradients(NamedTuple):
-    of: dict[int, int]
-    """For each node that the loss depends on, the node of its gradient."""
-    through_matrices: dict[int, list[tuple[int, int]]]
-    """For a `previous` node, the U and the `products` node of each product that it is in. Their
-    terms are left out of its gradient, since they can be added in place."""
+def differentiate(
+    graph: Graph, values: Mapping[str, int], carried: Iterable[str]
+) -> tuple[dict[int, int], dict[int, list[tuple[int, int]]]]:
+    """From the last operation to the first, each hands its gradient to its operands.
 
+    `values` has the node of each name, and the next step or layer reads the `carried` names.
 
-def differentiate(graph: Graph, carried: Mapping[str, int]) -> Gradients:
-    """Reverse mode: from the last operation to the first, each hands its gradient to its operands.
-
-    `carried` has the node of each value that the next step or layer reads.
+    The first result has the node of the gradient, for each node that the loss depends on. The
+    second has, for each `previous` node, the U and the node of every product that it is in. Those
+    terms are left out of its gradient, since a kernel can add them in place.
     """
-    terms = defaultdict[int, list[int]](list)
+    gradients, terms = dict[int, int](), defaultdict[int, list[int]](list)
     products = defaultdict[int, list[tuple[int, int]]](list)
-    for name, node in carried.items():
-        terms[node].append(graph.node("arriving", detail=name))
-    of = dict[int, int]()
-    for node in reversed(graph.reached(carried.values())):
+    for name in carried:
+        terms[values[name]].append(graph.node("arriving", detail=name))
+    for node in reversed(graph.reached(terms)):
+        # 1. Add up what its users have handed to it. All their products become one term.
         kind, operands, detail = graph[node]
-        if kind != "previous" and (uses := products.pop(node, None)):
-            matrices, sums = zip(*uses, strict=True)
-            terms[node].append(
-                graph.node("transposed", *map(of.__getitem__, sums), detail=matrices)
-            )
+        if kind != "previous" and node in products:
+            matrices, sums = zip(*products.pop(node), strict=True)
+            d_sums = (gradients[total] for total in sums)
+            terms[node].append(graph.node("transposed", *d_sums, detail=(None, matrices)))
         if kind == "number" or not terms[node]:
             continue
-        of[node] = graph.total(terms[node])
+        gradients[node] = gradient = graph.total(terms[node])
+
+        # 2. Hand that on to its operands.
         if kind == "products":
             for matrix, operand in zip(detail[1], operands, strict=True):
                 products[operand].append((matrix, node))
         elif operands:
-            for operand, term in zip(operands, _chain_rule(graph, node, of[node]), strict=True):
+            for operand, term in zip(operands, _chain_rule(graph, node, gradient), strict=True):
                 terms[operand].append(term)
-    return Gradients(of, dict(products))
+    return gradients, products
 
 
 def _chain_rule(graph: Graph, y: int, dy: int) -> tuple[int, ...]:
-    """What each operand of y gets from its gradient dy."""
-    kind, (a, *others), detail = graph[y]
-    b, one, scaled = others[0] if others else a, graph.number(1), graph.scaled
+    """Returns the term that each operand of y gets from the gradient dy."""
+    kind, operands, detail = graph[y]
+    a, b, one, scaled = operands[0], operands[-1], graph.number(1), graph.scaled
     match kind:
         case "+":
             return dy, dy

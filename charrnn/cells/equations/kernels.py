@@ -1,4 +1,4 @@
-"""The forward and backward step of an equation cell, as Python like that of the hand-written cells.
+"""This file writes an equation cell's forward and backward step, as Python like gru.py's.
 
     h = tanh(W @ x + U @ h_prev + b)     matmul_add(before[1], U[0], now[0])
                                          each(rule, (now[0], b[0]), (now[1],))
@@ -11,7 +11,7 @@ The source is made of fixed words, indices and floats. No name or text of the eq
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from charrnn.cells.cell import Product
@@ -19,7 +19,8 @@ from charrnn.cells.equations.graph import Graph, differentiate
 from charrnn.cells.equations.parser import Equations
 
 BY_ROWS = ("products", "transposed", "norm", "norm_back")
-MOST_REPEATED = 16  # operations. Without a limit, code would grow as the square of the stages.
+# A later stage may repeat so many operations. With no limit, code would grow as the stages squared.
+MOST_REPEATED = 16
 CODE = {
     **{sign: f"{{0}} {sign} {{1}}" for sign in "+-*/"},
     **{name: f"np.{name}({{0}})" for name in ("tanh", "exp", "sqrt", "sign")},
@@ -56,9 +57,9 @@ class Place(NamedTuple):
 
 
 class Kernels(NamedTuple):
-    source: str  # of a module with `forward` and `backward`
+    source: str  # a module with `forward` and `backward`
     slab_count: int
-    slabs: dict[str, int]  # of the states, the gates and the candidate
+    slabs: dict[str, int]  # the place of each state, each gate and the candidate
     products: tuple[Product, ...]
 
 
@@ -70,41 +71,44 @@ def write_kernels(equations: Equations) -> Kernels:
     slabs = {name: next(numbers) for name in equations.carried}
     shown = [name for name in (*equations.gates, equations.candidate) if name and name not in slabs]
     live = graph.reached(values[name] for name in (*slabs, *shown))
-    sums = {n: graph[n].detail[0] for n in live if graph[n].kind == "products"}
-    sums = {node: next(numbers) if W is None else W for node, W in sums.items()}
-    own_gradients = {*range(len(equations.W)), *slabs.values(), *sums.values()}
-    given = {n: Place("b", graph[n].detail) for n in live if graph[n].kind == "vector"}
-    given |= {
-        n: Place("before", slabs[graph[n].detail]) for n in live if graph[n].kind == "previous"
-    }
+    sums, given = dict[int, int](), dict[int, Place]()  # The step is given b and the last state.
+    for node in live:
+        kind, _, detail = graph[node]
+        if kind == "products":
+            sums[node] = next(numbers) if detail[0] is None else detail[0]
+        elif kind == "vector":
+            given[node] = Place("b", detail)
+        elif kind == "previous":
+            given[node] = Place("before", slabs[detail])
+    have_gradients = {*range(len(equations.W)), *slabs.values(), *sums.values()}
     slabs |= {name: next(numbers) for name in shown if values[name] in given}
 
     # 2. List what the backward step must write: the gradients of the sums, of b and of the state.
-    gradients = differentiate(graph, {name: values[name] for name in equations.carried})
-    zero, by_slab = graph.number(0), {slab: node for node, slab in sums.items()}
-    results = [
-        (gradients.of.get(by_slab.get(slab, -1), zero), Place("d_now", slab))
-        for slab in sorted({*range(len(equations.W)), *by_slab})
-    ]
+    gradients, state_products = differentiate(graph, values, equations.carried)
+    zero = graph.number(0)
+    d_sums = dict.fromkeys(range(len(equations.W)), zero)
+    d_sums |= {slab: gradients.get(node, zero) for node, slab in sums.items()}
+    results = [(gradient, Place("d_now", slab)) for slab, gradient in d_sums.items()]
     results += [
-        (gradients.of[node], Place("db", place.number))
+        (gradients[node], Place("db", place.number))
         for node, place in given.items()
-        if place.array == "b" and node in gradients.of
+        if place.array == "b" and node in gradients
     ]
     from_above = graph.node("arriving", detail="h_prev")
     for name in equations.carried:
-        gradient = gradients.of.get(graph.node("previous", detail=name), zero)
+        gradient = gradients.get(graph.node("previous", detail=name), zero)
         if name != "h" or gradient != zero:
             total = graph.node("+", from_above, gradient) if name == "h" else gradient
             results.append((total, Place("d_before", slabs[name])))
 
     # 3. Write the forward step. A sum that nothing reads again gives up its slab, as when a gate
     # takes the place of its sum.
-    operands = {o for node in live if graph[node].kind in BY_ROWS for o in graph[node].operands}
-    kept = {values[name] for name in (*slabs, *shown)} | operands
-    stored = kept | {*given, *(node for node in live if graph[node].kind in BY_ROWS)}
+    by_rows = [node for node in live if graph[node].kind in BY_ROWS]
+    kept = {values[name] for name in (*slabs, *shown)}
+    kept.update(*(graph[node].operands for node in by_rows))
+    stored = kept.union(given, by_rows)
     spare = sums.keys() - kept - set(graph.reached((node for node, _ in results), stored))
-    forward = _Step(graph, "forward", given, lambda: Place("now", next(numbers)))
+    forward = _Step(graph, "forward", given, (Place("now", slab) for slab in numbers))
     forward.write(
         [(values[name], Place("now", slab)) for name, slab in slabs.items()],
         {values[name] for name in shown},
@@ -115,38 +119,35 @@ def write_kernels(equations: Equations) -> Kernels:
 
     # 4. Write the backward step, which may read any slab that the forward step has left.
     used = next(numbers)
-    free: Iterator[int] = (n for n in itertools.count() if n not in own_gradients)
+    free = (Place("d_now", slab) for slab in itertools.count() if slab not in have_gradients)
     arriving = {from_above: Place("d_before", slabs["h"])}
     for name in equations.carried:
         arriving[graph.node("arriving", detail=name)] = Place("d_now", slabs[name])
-    backward = _Step(
-        graph, "backward", forward.places | arriving, lambda: Place("d_now", next(free))
-    )
+    backward = _Step(graph, "backward", forward.places | arriving, free)
     backward.write(results, set(), {}, set())
-    for node, uses in gradients.through_matrices.items():
+    for node, uses in state_products.items():
         for matrix, total in uses:
             target = Place("d_before", given[node].number)
             backward.calls.append(f"matmul_add(d_now[{sums[total]}], U[{matrix}], {target})")
 
-    count = max(used, 1 + max(p.number for p in backward.places.values() if p.is_slab))
-    source = HEADER + forward.source(FORWARD)
-    source += backward.source(BACKWARD)
+    last = max(place.number for place in backward.places.values() if place.is_slab)
+    source = HEADER + forward.source(FORWARD) + backward.source(BACKWARD)
     products = (
         Product(matrix, place.number, place.array == "before", slab)
         for node, slab in sums.items()
         for matrix, operand in zip(graph[node].detail[1], graph[node].operands, strict=True)
         for place in [forward.places[operand]]
     )
-    return Kernels(source, count, slabs, tuple(products))
+    return Kernels(source, max(used, 1 + last), slabs, tuple(products))
 
 
 class _Step:
-    """Writes one kernel. `places` says where each value that has been computed can be read."""
+    """It writes one kernel. `places` says where each value that has been computed can be read."""
 
     def __init__(
-        self, graph: Graph, name: str, places: dict[int, Place], new_slab: Callable[[], Place]
+        self, graph: Graph, name: str, places: dict[int, Place], new_slabs: Iterator[Place]
     ) -> None:
-        self._graph, self._name, self._new_slab = graph, name, new_slab
+        self._graph, self._name, self._new_slabs = graph, name, new_slabs
         self.places, self.calls, self._rules = dict(places), list[str](), list[str]()
 
     def source(self, first_lines: str) -> str:
@@ -156,7 +157,11 @@ class _Step:
         self, results: list[tuple[int, Place]], shown: set[int], sums: dict[int, Place],
         spare: set[int],
     ) -> None:  # fmt: skip
-        """`shown` may go to any slab. `sums` have fixed slabs, which the `spare` ones may lose."""
+        """Write the code that leaves each of `results` in its place.
+
+        The `shown` values may go to any slab. Each of `sums` has a fixed slab, but a `spare` one
+        gives that up once nothing reads it.
+        """
         graph, places = self._graph, self.places
         needed = graph.reached([*shown, *(node for node, _ in results)], places)
         by_rows = [node for node in needed if graph[node].kind in BY_ROWS and node not in places]
@@ -165,8 +170,8 @@ class _Step:
             # First come the products and norms whose operands are in slabs.
             for node in list(by_rows):
                 if all(map(self._has_slab, graph[node].operands)):
-                    own = (place for n, place in results if n == node and place.is_slab)
-                    places[node] = sums.get(node) or next(own, None) or self._new_slab()
+                    own = (place for other, place in results if other == node and place.is_slab)
+                    places[node] = sums.get(node) or next(own, None) or next(self._new_slabs)
                     by_rows.remove(node)
                     self._call(node)
             results = [(node, place) for node, place in results if places.get(node) != place]
@@ -181,14 +186,17 @@ class _Step:
                     waiting.add(node)
             outputs = [(node, place) for node, place in results if node not in waiting]
             results = [(node, place) for node, place in results if node in waiting]
-            loose = sorted(wanted - waiting - {node for node, place in outputs if place.is_slab})
-            done = {*places, *loose, *(node for node, place in outputs if place.is_slab)}
+            placed = {node for node, place in outputs if place.is_slab}
+            unplaced = sorted(wanted - waiting - placed)
+            done = placed.union(places, unplaced)
             later = [*(wanted & waiting), *(node for node, _ in results)]
-            loose += self._worth_a_slab([*loose, *(node for node, _ in outputs)], later, done)
-            read_later = graph.reached(later, done.union(loose))
-            freed = sorted(spare.intersection(places).difference(read_later))[: len(loose)]
-            slabs = itertools.chain([places[node] for node in freed], iter(self._new_slab, None))
-            outputs += zip(loose, slabs, strict=False)
+            unplaced += self._worth_a_slab([*unplaced, *(node for node, _ in outputs)], later, done)
+
+            # Its outputs that have no place yet take spare slabs, and then new ones.
+            read_later = graph.reached(later, done.union(unplaced))
+            freed = sorted(spare.intersection(places).difference(read_later))[: len(unplaced)]
+            slabs = itertools.chain([places[node] for node in freed], self._new_slabs)
+            outputs += zip(unplaced, slabs, strict=False)
             self._each(outputs)
             for node in freed:
                 del places[node]
@@ -197,10 +205,11 @@ class _Step:
                     places[node] = place
 
     def _worth_a_slab(self, now: list[int], later: list[int], done: set[int]) -> list[int]:
-        """What later stages read of this one, if computing it again would take much code."""
+        """Returns what later stages read of this one, if to compute it again takes much code."""
         graph = self._graph
         needed = set(graph.reached(later, done)) - done
-        shared = {n for n in graph.reached(now, self.places) if n in needed and graph[n].operands}
+        computed = graph.reached(now, self.places)
+        shared = {node for node in computed if node in needed and graph[node].operands}
         read = {operand for node in needed - shared for operand in graph[node].operands}
         return sorted(shared & read.union(later)) if len(shared) > MOST_REPEATED else []
 
@@ -214,7 +223,7 @@ class _Step:
             function = "normalize" if kind == "norm" else "normalize_backward"
             self.calls.append(f"{function}({', '.join(map(str, sources))}, {out})")
             return
-        W, matrices = detail if kind == "products" else (None, detail)
+        W, matrices = detail
         for number, (source, matrix) in enumerate(zip(sources, matrices, strict=True)):
             function = "matmul" if number == 0 and W is None else "matmul_add"
             self.calls.append(f"{function}({source}, U[{matrix}], {out})")
@@ -237,7 +246,7 @@ class _Step:
         kind, operands, detail = self._graph[node]
         names = [f"v{operand}" for operand in operands]
         if kind == "number":
-            return repr(float(detail))
+            return repr(detail)
         if kind == "power":
             product = " * ".join(names * abs(detail))
             return product if detail > 0 else f"1.0 / ({product})"

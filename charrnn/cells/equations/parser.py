@@ -1,4 +1,4 @@
-"""From the text of an equation file to a graph. docs/equations.md describes the language.
+"""The parser turns the text of a cell into a graph. docs/equations.md describes the language.
 
 Python's `ast` reads each line, and a fixed list of its nodes is accepted. Nothing is evaluated.
 """
@@ -19,18 +19,18 @@ from charrnn.system.errors import UsageError
 
 MAX_TEXT, MAX_LINE, MAX_NAME = 20_000, 500, 32  # characters
 MAX_EQUATIONS, MAX_OPERATIONS, MAX_DEPTH, MAX_EXPONENT = 64, 500, 40, 16
-MAX_PRODUCTS = 48  # and norms
+MAX_PRODUCTS = 48  # A norm counts as one too.
 LARGEST = 1e30  # Numbers must fit float32.
 PREVIOUS = "_prev"
 
-SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-OF_NUMBERS: dict[str, Callable[..., float]] = {
+# An operation on numbers alone is done at once, by these functions.
+ON_NUMBERS: dict[str, Callable[..., float]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
     "negative": operator.neg, "tanh": math.tanh, "exp": math.exp, "sqrt": math.sqrt,
     "sigmoid": lambda v: 0.5 * math.tanh(0.5 * v) + 0.5,
     "relu": lambda v: max(v, 0), "norm": lambda v: 0,
 }  # fmt: skip
-FROM_BOOKS = {  # What a paper prints, and what to write for it.
+FROM_BOOKS = {  # A paper prints these signs. Each has the advice on what to write instead.
     "σ": "sigmoid", "^": "**", "²": "** 2", "−": "-", "–": "-",
     **dict.fromkeys("⊙∘○·×∗", "*"),
     **dict.fromkeys("'′", "a new name, with NAME_prev for the old value"),
@@ -40,20 +40,19 @@ ALLOWED = f"Use numbers, + - * / @ **, and {', '.join(FUNCTIONS)}."
 
 
 class Equations:
-    """Raises a UsageError with the line, the cause and a fix. `source` names the text there."""
+    """A mistake raises a UsageError with its line, cause and fix. `source` names the text there."""
 
     def __init__(self, text: str, source: str) -> None:
         self.graph, self._source, self._line = Graph(), source, 0
         self.values = dict[str, int]()  # the node of each name that is assigned
         self.line_of = dict[str, int]()
-        # The parameters, each kind in the order in which the text first names them.
+        # Each kind of parameter is listed in the order in which the text first names them.
         self.W, self.U, self.vectors = list[str](), list[str](), list[str]()
         self.lines = list[str]()  # without comments
         self._states, self._products = set[str](), 0
 
         trees = dict(self._read(text))
-        names = [n for tree in trees.values() for n in ast.walk(tree) if isinstance(n, ast.Name)]
-        self._uses = Counter(name.id for name in names)
+        self._uses = Counter(name for tree in trees.values() for name in _names(tree))
         for name, tree in trees.items():
             self._line = self.line_of[name]
             self._list_parameters(tree)
@@ -62,7 +61,6 @@ class Equations:
                 limits = f"{MAX_OPERATIONS} operations, or {MAX_PRODUCTS} products and norms"
                 self._fail(f"the cell has over {limits}. Make it smaller.")
 
-        self._line = self._line or 1
         if "h" not in self.values:
             self._fail("the cell ends with no h. Add a line h = ... for its output.")
         if not self.W:
@@ -119,7 +117,7 @@ class Equations:
                 f"cannot read {near!r}. Put a sign between values, as in W @ x + r * h_prev."
             )
         match statements:
-            case [ast.Assign(targets=[ast.Name(id=name)], value=tree)]:
+            case [ast.Assign([ast.Name(name)], tree)]:
                 level: list[ast.AST] = [tree]
                 for _ in range(MAX_DEPTH + 1):
                     level = [child for part in level for child in ast.iter_child_nodes(part)]
@@ -129,29 +127,30 @@ class Equations:
         self._fail("this is not one equation. Write NAME = EXPRESSION, one on each line.")
 
     def _list_parameters(self, tree: ast.expr) -> None:
-        names = (part for part in ast.walk(tree) if isinstance(part, ast.Name))
         kinds = {"W": self.W, "U": self.U, "b": self.vectors, "k": self.vectors}
-        for name in (part.id for part in sorted(names, key=lambda part: part.col_offset)):
+        for name in _names(tree):
             is_value = name in (*self.line_of, "keep") or name.endswith(PREVIOUS)
             if not is_value and name not in kinds.get(name[0], [name]):
                 kinds[name[0]].append(name)
 
     def _value(self, tree: ast.expr) -> int:
         match tree:
-            case ast.Constant(value=int(value) | float(value)):
-                return self._number(lambda: value)
-            case ast.Name(id=name):
+            case ast.Constant(int(value) | float(value)):
+                return self._number(float, value)
+            case ast.Name(name):
                 return self._name(name)
-            case ast.UnaryOp(op=ast.UAdd() | ast.USub() as sign, operand=operand):
-                node = self._value(operand)
-                return self._apply("negative", node) if isinstance(sign, ast.USub) else node
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self._value(operand)
+            case ast.UnaryOp(ast.USub(), operand):
+                return self._apply("negative", self._value(operand))
             case ast.BinOp(op=ast.Add() | ast.Sub() | ast.MatMult()):
-                return self._sum(list(_terms(tree)))
-            case ast.BinOp(left=left, op=ast.Mult() | ast.Div() as sign, right=right):
-                return self._apply(SIGNS[type(sign)], self._value(left), self._value(right))
-            case ast.BinOp(left=left, op=ast.Pow(), right=right):
+                return self._sum(tree)
+            case ast.BinOp(left, ast.Mult() | ast.Div() as sign, right):
+                kind = "*" if isinstance(sign, ast.Mult) else "/"
+                return self._apply(kind, self._value(left), self._value(right))
+            case ast.BinOp(left, ast.Pow(), right):
                 return self._power(self._value(left), self._value(right))
-            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=keywords):
+            case ast.Call(ast.Name(name), arguments, keywords):
                 if name not in FUNCTIONS:
                     fix = _suggestion(name, FUNCTIONS) or f"To multiply, write * or @. {ALLOWED}"
                     self._fail(f"{name} is not a function. {fix}")
@@ -159,7 +158,7 @@ class Equations:
                     self._fail(f"{name} takes one value. Write {name}(v).")
                 self._products += name == "norm"
                 return self._apply(name, self._value(arguments[0]))
-            case ast.Call(func=ast.Attribute(attr=name)) if name in FUNCTIONS:
+            case ast.Call(ast.Attribute(attr=name)) if name in FUNCTIONS:
                 self._fail(f"a function has no module in front. Write {name}(...).")
         self._fail(f"{ast.unparse(tree)[:40]!r} is not part of the language. {ALLOWED}")
 
@@ -190,20 +189,23 @@ class Equations:
         fix = _suggestion(name, [*self.values, *(known + PREVIOUS for known in self.line_of)])
         self._fail(f"{name} is never assigned. {fix or 'A parameter starts with W, U, b or k.'}")
 
-    def _sum(self, terms: list[tuple[bool, ast.expr]]) -> int:
-        """Products that are added become one node, which a kernel can add up in one slab."""
+    def _sum(self, tree: ast.expr) -> int:
+        """Products that are added become one node, which a kernel can add up in one slab.
+
+        In W @ x + U @ h_prev - Ub @ c + b, that node is W @ x + U @ h_prev. The other terms follow.
+        """
         W, matrices, operands, rest = None, [], [], []
-        for is_added, term in terms:
+        for sign, term in _terms(tree):
             match term:
-                case ast.BinOp(left=left, op=ast.MatMult(), right=right):
+                case ast.BinOp(left, ast.MatMult(), right):
                     if regrouped := _regrouped(left, right):
                         node = self._value(regrouped)
                     elif (operand := self._operand(name := ast.unparse(left), right)) is None:
-                        if is_added and W is None and self._uses[name] == 1:
+                        if sign == "+" and W is None and self._uses[name] == 1:
                             W = self.W.index(name)
                             continue
                         node = self.graph.node("products", detail=(self.W.index(name), ()))
-                    elif is_added:
+                    elif sign == "+":
                         matrices.append(self.U.index(name))
                         operands.append(operand)
                         continue
@@ -212,18 +214,17 @@ class Equations:
                         node = self.graph.node("products", operand, detail=detail)
                 case _:
                     node = self._value(term)
-            rest.append((is_added, node))
+            rest.append((sign, node))
         if W is not None or matrices:
-            rest.insert(
-                0, (True, self.graph.node("products", *operands, detail=(W, tuple(matrices))))
-            )
-        (_, total), *others = rest  # The first term is always added.
-        for is_added, node in others:
-            total = self._apply("-+"[is_added], total, node)
+            total = self.graph.node("products", *operands, detail=(W, tuple(matrices)))
+        else:
+            _, total = rest.pop(0)  # The first term is always added.
+        for sign, node in rest:
+            total = self._apply(sign, total, node)
         return total
 
     def _operand(self, matrix: str, tree: ast.expr) -> int | None:
-        """What a matrix multiplies, or None for x."""
+        """Returns the node that a matrix multiplies, or None for x."""
         self._products += 1
         is_x = isinstance(tree, ast.Name) and tree.id == "x"
         if matrix not in self.W + self.U:
@@ -244,20 +245,20 @@ class Equations:
                 "powers, use sqrt or exp."
             )
         if self.graph[base].kind == "number":
-            return self._number(lambda: self.graph[base].detail ** exponent)
+            return self._number(pow, self.graph[base].detail, exponent)
         return self.graph.power(base, int(exponent))
 
     def _apply(self, kind: str, *operands: int) -> int:
         parts = [self.graph[operand] for operand in operands]
         if all(part.kind == "number" for part in parts):
-            return self._number(lambda: OF_NUMBERS[kind](*(part.detail for part in parts)))
+            return self._number(ON_NUMBERS[kind], *(part.detail for part in parts))
         if kind == "/" and operands[1] == self.graph.number(0):
             self._fail("it divides by zero. Divide by something else.")
         return self.graph.node(kind, *operands)
 
-    def _number(self, compute: Callable[[], float]) -> int:
+    def _number(self, function: Callable[..., float], *arguments: float) -> int:
         try:
-            if (value := compute()) == 0 or 1 / LARGEST <= abs(value) <= LARGEST:
+            if (value := function(*arguments)) == 0 or 1 / LARGEST <= abs(value) <= LARGEST:
                 return self.graph.number(value)
         except (ArithmeticError, ValueError):
             pass
@@ -283,21 +284,27 @@ class Equations:
         return tree.id if isinstance(tree, ast.Name) else "candidate"
 
 
-def _terms(tree: ast.expr) -> Iterator[tuple[bool, ast.expr]]:
-    """Each term of a sum, and whether it is added."""
+def _names(tree: ast.expr) -> list[str]:
+    """Returns every name in an expression, from left to right."""
+    names = (part for part in ast.walk(tree) if isinstance(part, ast.Name))
+    return [name.id for name in sorted(names, key=lambda name: name.col_offset)]
+
+
+def _terms(tree: ast.expr) -> Iterator[tuple[str, ast.expr]]:
+    """Yields each term of a sum, with its sign."""
     if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add | ast.Sub):
         yield from _terms(tree.left)
-        yield isinstance(tree.op, ast.Add), tree.right
+        yield "+" if isinstance(tree.op, ast.Add) else "-", tree.right
     else:
-        yield True, tree
+        yield "+", tree
 
 
 def _regrouped(left: ast.expr, right: ast.expr) -> ast.expr | None:
     """Python reads r * U @ v as (r * U) @ v. That is r * (U @ v). So too -U @ v and U @ U @ v."""
     match left:
-        case ast.BinOp(left=first, op=ast.Mult() | ast.MatMult() as sign, right=matrix):
+        case ast.BinOp(first, ast.Mult() | ast.MatMult() as sign, matrix):
             return ast.BinOp(first, sign, ast.BinOp(matrix, ast.MatMult(), right))
-        case ast.UnaryOp(op=sign, operand=matrix):
+        case ast.UnaryOp(sign, matrix):
             return ast.UnaryOp(sign, ast.BinOp(matrix, ast.MatMult(), right))
     return None
 
