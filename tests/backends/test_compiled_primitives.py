@@ -101,17 +101,17 @@ def test_sum_by_id_adds_repeated_rows(compiled):
     assert untouched()
 
 
-def gather(table, ids, out):
-    look_up_add(table, ids, out)
+def gather(matrix, ids, out):
+    look_up_add(matrix, ids, out)
 
 
-def test_look_up_add_adds_rows_and_refuses_an_id_past_the_table(compiled):
-    (table, _), (out, untouched), ids = guarded(3, 19), guarded(7, 19), np.arange(7) % 3
-    expected = out + table[ids]
-    compiled.compile(gather)(table, ids, out)
+def test_look_up_add_adds_rows_and_refuses_an_id_past_the_matrix(compiled):
+    (matrix, _), (out, untouched), ids = guarded(3, 19), guarded(7, 19), np.arange(7) % 3
+    expected = out + matrix[ids]
+    compiled.compile(gather)(matrix, ids, out)
     assert (out == expected).all() and untouched()
     with pytest.raises(IndexError):
-        compiled.compile(gather)(table, ids + 1, out)
+        compiled.compile(gather)(matrix, ids + 1, out)
 
 
 def test_one_row_as_an_input_fills_every_row_and_stays_in_bounds(compiled):

@@ -7,7 +7,7 @@ import pytest
 
 import charrnn
 from charrnn.ngrams.imitation import ImitatingBatches
-from charrnn.ngrams.kneser_ney import KneserNey, three_discounts
+from charrnn.ngrams.kneser_ney import PADDING, KneserNey, three_discounts
 from charrnn.text.batches import RunningBatches
 from tests.support import CORPORA, TINY
 
@@ -24,6 +24,12 @@ def test_an_imitation_has_the_texts_letters_and_both_old_and_new_runs_of_them():
     assert sum(abs(ours[c] / len(written) - theirs[c] / len(text)) for c in theirs) < 0.15
     copied = np.mean([written[at : at + 5] in text for at in range(0, len(written), 10)])
     assert 0.3 < copied < 0.8
+
+
+def test_the_id_that_stands_for_padding_takes_no_negative_share():
+    """In the largest vocabulary, it is also the id of a real character."""
+    ids = np.random.default_rng(0).choice([1, 2, PADDING], 300)
+    assert KneserNey(ids, three_discounts).probabilities(ids, 3).min() >= 0
 
 
 @pytest.mark.parametrize("fraction", [0.01, 0.7, 1.0])
