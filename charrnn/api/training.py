@@ -113,7 +113,7 @@ def drive(run: Run, monitor: Monitor) -> None:
 
     require_sound(run)
     if run.autosave:
-        run.autosave.save_last()
+        run.autosave.save_last(run.checkpoint())
     if isinstance(failure, KeyboardInterrupt):
         raise Interrupted(Model(run.checkpoint(), monitor.note)) from None
     if failure:

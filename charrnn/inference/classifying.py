@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from charrnn.backends.workers import single_threaded
-from charrnn.inference.calibration import bayes
+from charrnn.inference.calibration import Calibration, bayes
 from charrnn.inference.predictor import Predictor, likeliest_first
 from charrnn.inference.scoring import MAX_ROWS, Scorer
 from charrnn.system.arrays import Array
@@ -43,6 +43,7 @@ class Classifier:
                 "Train one with --label-column or --label-by-file."
             )
         self._prior = predictor.prior if prior == "counts" else np.ones(len(self._names))
+        self._temperature = Calibration.of(predictor.saved).temperature
 
     def rows(self, rows: Sequence[Row]) -> Iterator[list[Prediction]]:
         """In groups that fit in memory. A text that comes twice in one is scored once."""
@@ -55,7 +56,7 @@ class Classifier:
         distinct = list(dict.fromkeys(filter(None, texts)))
         with predictor.start(sum(map(len, distinct)) * len(names), MAX_ROWS):
             nats = Scorer(predictor).under_each_label(distinct)[:, :, 2]
-        p = np.exp(bayes(nats, self._prior, predictor.calibration.temperature)[0])
+        p = np.exp(bayes(nats, self._prior, self._temperature)[0])
         best = zip(distinct, p.argmax(axis=1).tolist(), p.max(axis=1).tolist(), p, strict=True)
         found = {text: (names[i], most, names, each) for text, i, most, each in best}
         return [

@@ -56,12 +56,15 @@ class Predictor:
         self.saved, self.hardware, self.note = saved, hardware, note
         self.tokenizer, self.options = saved.tokenizer, saved.tokenizer.options
         self.prior = saved.tokenizer.prior
-        self.percentiles = functools.cache(lambda label: Percentiles(self.calibration, label))
         self._networks: dict[str, Network] = {}  # by the name of the backend that was chosen
 
     @functools.cached_property
-    def calibration(self) -> Calibration:
-        return Calibration.of(self.saved)
+    def percentiles(self) -> Callable[[int | None], Percentiles]:
+        """A function from a label's id to its percentiles.
+
+        It must not refer to `self`: a cycle would keep the packed weights after the call has ended.
+        """
+        return functools.cache(functools.partial(Percentiles, Calibration.of(self.saved)))
 
     def start(
         self, characters: float, rows: int,

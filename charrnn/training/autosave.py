@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from charrnn.network.checkpoint import Checkpoint, serialize
@@ -17,15 +16,16 @@ BEST_SAVED_AFTER, SAVING_FRACTION = 2.0, 0.01
 
 
 class Autosave:
+    """It is handed each checkpoint. If it referred to its run, that cycle would hold memory."""
+
     def __init__(
-        self, checkpoint: Callable[[], Checkpoint], log: RunLog, output: Output, note: Note,
-        holds_this_run: bool,
-    ) -> None:  # fmt: skip
+        self, first: Checkpoint, log: RunLog, output: Output, note: Note, holds_this_run: bool
+    ) -> None:
         began = time.perf_counter()
-        output.require_space(len(serialize(checkpoint())) + HISTORY_BYTES)
+        output.require_space(len(serialize(first)) + HISTORY_BYTES)
         self.seconds = time.perf_counter() - began  # that a save takes
-        self.output, self._checkpoint, self._log, self._note = output, checkpoint, log, note
-        self.saved_step = log.step if holds_this_run else None
+        self.output, self._log, self._note = output, log, note
+        self._saved_step = log.step if holds_this_run else None
         self._last_try, self._last_warning = time.perf_counter(), ""
 
     def is_due(self, every: float, is_best: bool) -> bool:
@@ -33,27 +33,27 @@ class Autosave:
             every = min(every, max(BEST_SAVED_AFTER, self.seconds / SAVING_FRACTION))
         return time.perf_counter() - self._last_try >= every
 
-    def try_to_save(self) -> None:
+    def try_to_save(self, checkpoint: Checkpoint) -> None:
         """A failure is only a warning, since a later save may work."""
         try:
-            self._save()
+            self._save(checkpoint)
         except ResourceError as error:
             if str(error) != self._last_warning:
                 self._note(f"Warning: {error} Training goes on, and will try again.")
             self._last_warning = str(error)
         self._last_try = time.perf_counter()
 
-    def save_last(self) -> None:
+    def save_last(self, checkpoint: Checkpoint) -> None:
         """If this fails, the checkpoint goes to a temporary folder, and the error says where."""
         try:
-            self._save()
+            self._save(checkpoint)
         except ResourceError as error:
             try:
                 folder = Path(tempfile.mkdtemp(prefix="charrnn-"))
                 self.output = Output(folder / self.output.path.name)
-                self._save()
+                self._save(checkpoint)
             except (OSError, ResourceError):
-                step = self.saved_step
+                step = self._saved_step
                 earlier = f"\nThe save from step {step:,} is whole." if step else ""
                 raise ResourceError(f"{error}{earlier}") from error
             raise ResourceError(
@@ -62,11 +62,11 @@ class Autosave:
             ) from error
 
     def describe(self) -> str:
-        if self.saved_step is None:
+        if self._saved_step is None:
             return "Nothing was saved."
-        return f"The last good save, from step {self.saved_step:,}, stays in {self.output.path}."
+        return f"The last good save, from step {self._saved_step:,}, stays in {self.output.path}."
 
-    def _save(self) -> None:
+    def _save(self, checkpoint: Checkpoint) -> None:
         if self._log.step:  # Untrained weights must never replace a model.
-            self.output.write(serialize(self._checkpoint()))
-            self.saved_step, self._last_warning = self._log.step, ""
+            self.output.write(serialize(checkpoint))
+            self._saved_step, self._last_warning = self._log.step, ""

@@ -45,7 +45,7 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
 
                 if run.autosave and run.autosave.is_due(recipe.save_every, is_best):
                     require_sound(run)
-                    run.autosave.try_to_save()
+                    run.autosave.try_to_save(run.checkpoint())
                     clock.tick(waiting_is_work=True)
 
                 began, rate = time.perf_counter(), log.learning_rate(fraction)

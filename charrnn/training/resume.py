@@ -82,6 +82,7 @@ def resumed_run(job: Job, path: Path) -> Run:
     batches = make_batches(corpus, settings)
     job.require_memory(config, batches, recipe.threads)
     run = Run(job, corpus, batches, log, saved)
+    del saved  # The run has copied its state, and `save_to` makes two more copies.
     if output:
         run.save_to(output, holds_this_run=in_place)
     return run

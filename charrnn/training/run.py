@@ -92,7 +92,7 @@ class Run:
         return all(np.isfinite(x).all() for x in (moments, slabs)) and self.weights.are_sound()
 
     def save_to(self, output: Output, holds_this_run: bool) -> None:
-        self.autosave = Autosave(self.checkpoint, self.log, output, self.note, holds_this_run)
+        self.autosave = Autosave(self.checkpoint(), self.log, output, self.note, holds_this_run)
 
     def checkpoint(self) -> Checkpoint:
         """The run with its best weights. The checkpoint shares its arrays with the run."""
