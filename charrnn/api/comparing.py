@@ -13,7 +13,7 @@ from charrnn.api.training import Interrupted, drive, open_job
 from charrnn.settings.arguments import PathLike, Paths, Texts, sources
 from charrnn.settings.options import read_option
 from charrnn.settings.recipe import Settings
-from charrnn.system.errors import DivergenceError, Note, UsageError, ignore
+from charrnn.system.errors import DivergenceError, Note, Stopped, UsageError, ignore
 from charrnn.system.outputs import Outputs
 from charrnn.system.words import flag
 from charrnn.text.decoding import clean
@@ -122,10 +122,12 @@ def _trial(
     job: Job, monitor: Monitor, prefix: str, point: Settings, asked: Settings
 ) -> Trial | None:
     """One run of the grid, or None if a signal stopped it."""
-    recipe, batches = recipe_for(job, asked)
-    run = first_step_of(
-        job, asked, replace(recipe, threads=job.ranks.threads(recipe.threads)), batches
-    )
+    try:
+        recipe, batches = recipe_for(job, asked)
+        recipe = replace(recipe, threads=job.ranks.threads(recipe.threads))
+        run = first_step_of(job, asked, recipe, batches)
+    except Stopped:
+        return None
     model, sample, error = None, None, None
     try:
         drive(run, monitor)

@@ -85,12 +85,13 @@ def _batch(continuation: Continuation, sampler: Sampler, rows: int) -> Iterator[
         left -= steps
         going = np.flatnonzero([not draft.ending for draft in live])
         live, state, ids = [live[row] for row in going], state.rows(going), block[-1, going]
-        while shown < rows:
-            if (piece := drafts[shown].take()) or piece.ending:
-                yield piece
-            if not drafts[shown].ending:
-                break
-            shown += 1
+        with continuation.predictor.workers.paused():
+            while shown < rows:
+                if (piece := drafts[shown].take()) or piece.ending:
+                    yield piece
+                if not drafts[shown].ending:
+                    break
+                shown += 1
 
 
 def _draw(predictor: Predictor, sampler: Sampler, state: State, ids: Array, steps: int) -> Array:

@@ -16,7 +16,11 @@ TYPICAL_LENGTHS = {"lines": 16, "records": 256}  # of a sample, for choosing a b
 def sampled_pieces(
     continuation: Continuation, sampler: Sampler, constraints: Constraints, count: int
 ) -> Generator[Piece, None, None]:
-    """The backend is loaded now, and the samples are written as they are asked for."""
+    """The backend is loaded now, and the samples are written as they are asked for.
+
+    Each way pauses the workers while the caller has a piece. A pause takes as long as a short
+    sample does, so there is one for all the pieces that are ready together.
+    """
     predictor, length = continuation.predictor, continuation.length
     rows = min(count, MAX_ROWS)
     characters = count * min(length, TYPICAL_LENGTHS.get(predictor.options.mode, length))
@@ -33,8 +37,6 @@ def sampled_pieces(
 
     def on_workers() -> Generator[Piece, None, None]:
         with workers:
-            for piece in pieces:
-                with workers.paused():
-                    yield piece
+            yield from pieces
 
     return on_workers()

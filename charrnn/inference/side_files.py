@@ -5,7 +5,7 @@ from typing import Any
 
 from charrnn.inference.novelty import RunningText
 from charrnn.inference.predictor import Predictor
-from charrnn.settings.arguments import PathLike, Paths, Texts, reader_for, several, sources
+from charrnn.settings.arguments import PathLike, Paths, Texts, path_of, reader_for, several, sources
 from charrnn.settings.recipe import LABELLING
 from charrnn.system.errors import UsageError
 from charrnn.text.decoding import clean
@@ -23,7 +23,8 @@ class SideFiles:
         known: Paths | None = None, encoding: str = "utf-8", **reading: Any,
     ) -> None:  # fmt: skip
         self._tokenizer, self._note = predictor.tokenizer, predictor.note
-        self._prefix_file, self._lists, self.known = map(sources, (prefix_file, lists, known))
+        self._prefix_file = [] if prefix_file is None else [path_of(prefix_file)]
+        self._lists, self.known = sources(lists), sources(known)
         paths = [*self._prefix_file, *self._lists, *self.known]
         if paths.count(STDIN) > 1:
             raise UsageError("Only one option can read stdin. Give the others a file.")

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
-from charrnn.backends.backend import Backend
-from charrnn.backends.hardware import hardware_in
+from charrnn.backends.backend import NUMPY, Backend
+from charrnn.backends.hardware import Hardware, hardware_in
 from charrnn.backends.ranks import Ranks
+from charrnn.backends.workers import Workers
 from charrnn.network import checkpoint
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
@@ -189,10 +190,14 @@ class Job:
         require_memory(size, "This run", "Lower --hidden, --layers, --batch or --seq-len.")
 
     def load_backend(self, config: ModelConfig, settings: Settings) -> Backend:
-        """That of these settings, unless it cannot run and this job did not ask for it by name."""
+        """The backend of these settings, or NumPy if that cannot run and the job leaves it open."""
 
         def rehearse(backend: Backend) -> None:
             rehearse_step(settings["optimizer"], miniature(config, backend), backend)
 
-        chosen = settings["backend"], settings["precision"]
-        return hardware_in(self.asked).load(*chosen, rehearse, self.note)
+        def load(hardware: Hardware) -> Backend:
+            return hardware.load(settings["backend"], settings["precision"], rehearse, self.note)
+
+        # Once a grid's first run has begun, Ctrl-C only sets `stop`. `map` raises Stopped for that.
+        with Workers(NUMPY, 1, self.stop) as workers:
+            return workers.map(load, [hardware_in(self.asked)])[0]

@@ -1,12 +1,22 @@
 """What a call holds on to, and what it waits for."""
 
 import gc
+import signal
+import threading
 
+import numpy as np
 import pytest
 
 import charrnn
+from charrnn.api.comparing import run_grid
+from charrnn.api.monitor import Monitor
+from charrnn.backends.hardware import Hardware
+from charrnn.backends.workers import Workers
 from charrnn.network.network import Network
-from tests.support import SMALL
+from charrnn.system.errors import ignore
+from charrnn.system.outputs import Outputs
+from charrnn.text.tokenizer import TextOptions
+from tests.support import SMALL, as_model, random_model
 
 CALLS = {
     "train": lambda model: charrnn.train("story.txt", steps=4, val_every=1, out="new", **SMALL),
@@ -33,3 +43,51 @@ def test_a_call_frees_its_networks_without_the_garbage_collector(story, call):
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
+
+
+def test_blas_is_given_back_once_for_all_the_samples_that_are_ready(monkeypatch):
+    pauses, paused = [], Workers.paused
+    monkeypatch.setattr(Workers, "paused", lambda self: pauses.append(1) or paused(self))
+    model = as_model(random_model(text=TextOptions("lines")))
+    for options in ({}, {"unique": True}, {"min_length": 1}):
+        pauses.clear()
+        assert len(model.samples(500, seed=1, length=20, backend="numpy", **options)) == 500
+        assert 0 < len(pauses) < 100
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [("lines", {"match": ".*dddd"}), ("text", {"avoid": "a", "top_k": 2, "length": 60})],
+)
+def test_steering_ignores_the_callers_settings_for_floating_point_errors(mode, options):
+    labels = {"x": 1, "y": 1} if mode == "lines" else {}
+    model = as_model(random_model(text=TextOptions(mode), labels=labels))
+    options = options | {"seed": 1, "temperature": 0.001}
+    expected = model.samples(3, "ab", **options)
+    with np.errstate(all="raise"):
+        assert model.samples(3, "ab", **options) == expected
+
+
+@pytest.mark.parametrize("paths", [[], ["story.txt"]])
+def test_a_prefix_file_is_one_path(story, paths):
+    with pytest.raises(charrnn.UsageError, match="Expected a path"):
+        as_model(random_model()).next(prefix_file=paths)
+
+
+def test_stopping_a_grid_does_not_wait_for_the_next_run_to_compile(story, monkeypatch):
+    monitor, load, loads = Monitor(signals=[]), Hardware.load, []
+    release, finished = threading.Event(), threading.Event()
+
+    def slowly(self, *arguments):
+        loads.append(1)
+        if len(loads) == 3:  # The first run loads a backend to train, and one for its sample.
+            monitor.signals.append(signal.SIGINT)
+            monitor.stop.set()
+            release.wait(20)
+            finished.set()
+        return load(self, *arguments)
+
+    monkeypatch.setattr(Hardware, "load", slowly)
+    result = run_grid(["story.txt"], monitor, Outputs(), ignore, False, 2, steps=1, **SMALL)
+    assert (len(result), result.signal, finished.is_set()) == (1, signal.SIGINT, False)
+    release.set()

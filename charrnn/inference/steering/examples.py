@@ -63,13 +63,15 @@ def steered_samples(
         else:
             raise _none_found(continuation, sampler, constraints, typical)
 
-        before = found
+        before, new = found, []
         for sample in samples:
             if found < count and novelty.claim(
                 continuation.opening, sample[len(continuation.prefix) :]
             ):
                 found += 1
-                yield sample
+                new.append(sample)
+        with continuation.predictor.workers.paused():
+            yield from new
         if is_plain:
             found_a_try, found_a_search = (
                 (found - before + 0.2) / tries,
@@ -79,6 +81,7 @@ def steered_samples(
             found_a_search = max(1, found - before)
 
 
+@np.errstate(under="ignore")
 def _search(
     continuation: Continuation, sampler: Sampler, constraints: Constraints, width: int,
     typical: float, is_one_enough: bool = False,
@@ -120,7 +123,7 @@ def _draws(
     # The time of each text's first turn.
     log_weights, log_p = np.array([(one.log_weight, one.log_p) for one in pool]).T
     total = log_sum(log_weights)
-    with np.errstate(divide="ignore", over="ignore"):
+    with np.errstate(all="ignore"):
         weights = np.exp(log_weights - total)
         own = np.exp(np.minimum(log_p - log_weights, 0)).clip(1e-12, 1 - 1e-12)  # of each weight
         rates = own * weights

@@ -48,6 +48,7 @@ class Particles:
         self.log_weights = self._log_p = continuation.start.log_posterior
         self._states = np.full(len(self._log_p), START)  # of the automaton
 
+    @np.errstate(under="ignore")
     def ended(self, floor: float = -np.inf) -> list[Ended]:
         """The texts that may end here. A weight below `floor` is raised to it, or else dropped."""
         continuation, beam, constraints = self._continuation, self.beam, self._constraints
@@ -77,6 +78,7 @@ class Particles:
                 found.append(Ended(sample, max(weight, floor), log_p))
         return found
 
+    @np.errstate(under="ignore")
     def advance(self, width: int, floor: float = -np.inf) -> bool:
         """Keep about `width` extensions, and fewer below `floor`. False if there are none."""
         beam, match = self.beam, self._constraints.match

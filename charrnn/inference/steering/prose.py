@@ -33,7 +33,8 @@ def steered_prose(
         piece = None
         for _ in range(tries):  # While nothing has been handed over, it can start again.
             for piece in _sample(continuation, sampler, constraints):
-                yield piece
+                with continuation.predictor.workers.paused():
+                    yield piece
             if piece is not None:
                 break
         if piece is None and constraints.novelty:
