@@ -139,18 +139,11 @@ class Model:
         files = SideFiles(predictor, prefix_file, avoid_file, novel_against, encoding, **reading)
         continuation = Continuation(predictor, files.prefix(prefix), length, stop, label)
         constraints = constraints_for(
-            continuation,
-            files,
-            match,
-            min_length,
-            avoid,
-            unique,
-            min_distance,
-            max_copy,
-            max_repeat,
-        )
+            continuation, files, match, min_length, avoid,
+            unique, min_distance, max_copy, max_repeat,
+        )  # fmt: skip
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
-        return sampled_pieces(continuation, sampler, constraints, count)
+        return sampled_pieces(sampler, constraints, count)
 
     @checked
     def complete(

@@ -10,7 +10,6 @@ from charrnn.inference.continuation import Continuation
 from charrnn.inference.sampler import log_sum
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
-from charrnn.text.vocabulary import Vocabulary
 
 Ban = Callable[[Sequence[str]], list[str]]  # For each text, the characters that may not come next.
 
@@ -19,8 +18,8 @@ class Words:
     """Texts that must not be completed."""
 
     def __init__(self, words: Iterable[str] = ()) -> None:
-        self._last_characters = defaultdict[str, str](str)
-        self._reaches = set[int]()
+        self._last_characters = defaultdict[str, str](str)  # by all of a word but its last
+        self._reaches = set[int]()  # the lengths of those keys
         self.add(words)
 
     def add(self, words: Iterable[str]) -> None:
@@ -32,7 +31,7 @@ class Words:
     def completing(self, text: str) -> str:
         """The characters that would complete one of them at the end of `text`."""
         find, end = self._last_characters.get, len(text)
-        return "".join([find(text[end - n :], "") for n in self._reaches if n <= end])
+        return "".join([find(text[end - reach :], "") for reach in self._reaches if reach <= end])
 
     def __call__(self, texts: Sequence[str]) -> list[str]:
         if self._reaches <= {0}:
@@ -51,9 +50,10 @@ class Beam(NamedTuple):
 
     @classmethod
     def start(cls, continuation: Continuation, distribution: Callable[[Array], Array]) -> Self:
-        """The empty text, under each label of the continuation."""
-        state, rows = continuation.start.state.copy(), len(continuation.start.log_posterior)
-        logits = continuation.predictor.step(state, np.full(rows, continuation.start.last))
+        """The beam starts with the empty text, under each label of the continuation."""
+        prefix = continuation.start
+        state, rows = prefix.state.copy(), len(prefix.log_posterior)
+        logits = continuation.predictor.step(state, np.full(rows, prefix.last))
         return cls(continuation, distribution, [""] * rows, state, distribution(logits))
 
     @property
@@ -61,35 +61,36 @@ class Beam(NamedTuple):
         return len(self.texts[0])
 
     def grown(self, rows: Array, ids: Array) -> Self:
-        """These rows, in any order and any number of times, each with one more character."""
+        """Add one character to each of these rows. They may come in any order, and may repeat."""
         pairs = zip(rows.tolist(), self.continuation.vocabulary.decode(ids), strict=True)
         texts, state = [self.texts[row] + new for row, new in pairs], self.state.rows(rows)
         following = self.distribution(self.continuation.predictor.step(state, ids))
         return self._replace(texts=texts, state=state, next=following)
 
     def going_on(self, bans: Sequence[Ban] = ()) -> Array:
-        """`next`, with −∞ for a character that would end the text or is banned."""
+        """Returns `next`, with −∞ for a character that would end the text or is banned."""
         continuation = self.continuation
         if self.step == continuation.length:
             return np.full(self.next.shape, -np.inf)
         scores = self.next.copy()
         stops: Ban = Words(continuation.stops)
         for ban in (stops, *bans):
-            scores[_positions(ban(self.texts), continuation.vocabulary)] = -np.inf
+            banned = ban(self.texts)
+            rows = np.repeat(np.arange(len(banned)), list(map(len, banned)))
+            scores[rows, continuation.vocabulary.encode("".join(banned))] = -np.inf
         return scores
 
     def stopping(self, rows: Array) -> Array:
         """For these rows, the log-probability that a stop comes next, and ends the text there."""
         continuation, total = self.continuation, np.full(len(rows), -np.inf)
-        reach = max(map(len, continuation.stops), default=0)
         for stop in continuation.stops:
             if self.step + len(stop) > continuation.length and stop != continuation.boundary:
                 continue
             first, *others = continuation.vocabulary.encode(stop)
             places = np.arange(len(rows))
-            if reach > 1:  # Another stop may be completed before this one, or together with it.
-                tails = (self.texts[row][-reach:] for row in rows)
-                places = places[[_ends_before(stop, tail, continuation) for tail in tails]]
+            if continuation.longest_stop > 1:
+                tails = (self.texts[row][-continuation.longest_stop :] for row in rows)
+                places = places[[continuation.ends_at(stop, tail) for tail in tails]]
             beam, own, last = self, rows[places], first
             scores = self.next[own, first]
             for following in others:
@@ -103,22 +104,5 @@ class Beam(NamedTuple):
         continuation = self.continuation
         if self.step < continuation.length:
             return np.full(len(rows), -np.inf)
-        return log_sum(
-            np.delete(
-                self.next[rows], continuation.vocabulary.encode(continuation.boundary or ""), 1
-            ),
-            axis=1,
-        )
-
-
-def _ends_before(stop: str, text: str, continuation: Continuation) -> bool:
-    return (
-        continuation.first_stop(text + stop) == len(text)
-        and continuation.first_stop(text + stop[:-1]) is None
-    )
-
-
-def _positions(characters: Sequence[str], vocabulary: Vocabulary) -> tuple[Array, Array]:
-    """(rows, ids), given some characters for each row."""
-    rows = np.repeat(np.arange(len(characters)), list(map(len, characters)))
-    return rows, vocabulary.encode("".join(characters))
+        boundary = continuation.vocabulary.encode(continuation.boundary or "")
+        return log_sum(np.delete(self.next[rows], boundary, axis=1), axis=1)

@@ -1,4 +1,9 @@
-"""The likeliest ways to finish an example or a word, by beam search."""
+"""The likeliest ways to finish an example or a word, by beam search.
+
+Say that the best two are wanted after "An", where "n" has a probability of 0.6 and "a" 0.3. The
+search finds that "Ann" ends with 0.4 in all, and "Ana" with 0.25. It then drops "Anne", which has
+0.1 so far: a text only loses probability as it grows, so one that is behind cannot catch up.
+"""
 
 import heapq
 import unicodedata
@@ -23,46 +28,48 @@ def completions(continuation: Continuation, top: int) -> dict[str, float]:
     Each has the probability, given the prefix, of its new characters and then of its ending.
     """
     with continuation.predictor.start(len(continuation.prefix), 1, rehearse_writing):
-        return {
-            continuation.prefix + text: float(np.exp(p)) for p, text in _search(continuation, top)
-        }
+        best = _search(continuation, top)
+    return {continuation.prefix + text: float(np.exp(log_p)) for log_p, text in best}
 
 
 def _search(continuation: Continuation, top: int) -> list[tuple[float, str]]:
-    labels, vocab = len(continuation.start.log_posterior), len(continuation.vocabulary)
+    beam = Beam.start(continuation, Sampler().log_probabilities)
+    labels, vocab = beam.next.shape
     width = max(2 * top, min(WIDTH, MOST_ROWS // labels))
-    row_bytes = ROW_BYTES * vocab + 2 * continuation.start.state.slabs.nbytes / labels
-    weights = continuation.start.log_posterior[None]  # (text, label)
-    in_word = np.array([False, *map(is_in_word, continuation.vocabulary.characters)])
-    beam = Beam.start(continuation, Sampler(1, None, None, 0).log_probabilities)
-    has_begun = bool(continuation.opening) and bool(
-        continuation.stops or is_in_word(continuation.opening[-1])
-    )
+    row_bytes = ROW_BYTES * vocab + 2 * beam.state.slabs.nbytes / labels
+    log_p = continuation.start.log_posterior[None]  # (text, label): of the two together
+    ends_word = ~np.array([False, *map(is_in_word, continuation.vocabulary.characters)])
+    opening = continuation.opening
+    has_begun = opening and (continuation.stops or is_in_word(opening[-1]))
     best = list[tuple[float, str]]()
     while True:
+        # 1. Divide each text's probability between ending here and going on.
         going_on = beam.going_on()
         if continuation.stops:
             ending = beam.stopping(np.arange(len(beam.texts)))
         else:
-            ending, going_on[:, ~in_word] = log_sum(beam.next[:, ~in_word], axis=1), -np.inf
+            ending = log_sum(beam.next[:, ends_word], axis=1)
+            going_on[:, ends_word] = -np.inf
+
+        # 2. Keep the best of the texts that have ended so far.
         if beam.step or has_begun:
-            ended = log_sum(weights + ending.reshape(weights.shape), axis=1).tolist()
+            ended = log_sum(log_p + ending.reshape(log_p.shape), axis=1).tolist()
             found = zip(ended, beam.texts[::labels], strict=True)
             best = heapq.nlargest(top, best + [pair for pair in found if pair[0] > -np.inf])
 
-        children = weights[:, :, None] + going_on.reshape(-1, labels, vocab)
+        # 3. Grow the likeliest texts that are still ahead of the last of those.
+        children = log_p[:, :, None] + going_on.reshape(-1, labels, vocab)
         totals = log_sum(children, axis=1).ravel()
-        # A text only loses probability as it grows, so one that is behind cannot catch up.
-        ahead = (totals > (best[-1][0] if len(best) == top else -np.inf)).nonzero()[0]
+        ahead = np.flatnonzero(totals > (best[-1][0] if len(best) == top else -np.inf))
         if not len(ahead):
             return best
         parents, ids = np.divmod(ahead[np.argsort(-totals[ahead], kind="stable")[:width]], vocab)
         require_memory(len(ids) * labels * row_bytes, "This search", "Use a smaller --top.")
-        weights = children[parents, :, ids]
+        log_p = children[parents, :, ids]
         rows = parents[:, None] * labels + np.arange(labels)
         beam = beam.grown(rows.ravel(), ids.repeat(labels))
 
 
 def is_in_word(character: str) -> bool:
-    """Letters, their marks and joiners, and digits."""
+    """A word is made of letters, their marks and joiners, and digits."""
     return unicodedata.category(character)[0] in "LMN" or character in JOINERS

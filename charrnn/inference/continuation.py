@@ -2,10 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 
 from charrnn.inference.predictor import Predictor, Prefix
-from charrnn.settings.arguments import several
+from charrnn.settings.arguments import Texts, several
 from charrnn.settings.options import LENGTHS
 from charrnn.system.errors import UsageError
 from charrnn.text.decoding import clean
@@ -17,7 +16,7 @@ class Continuation:
 
     def __init__(
         self, predictor: Predictor, prefix: str, length: int | None,
-        stop: str | Sequence[str] = (), label: str | None = None,
+        stop: Texts = (), label: str | None = None,
     ) -> None:  # fmt: skip
         tokenizer, options = predictor.tokenizer, predictor.options
         stops = [clean(text, "--stop") for text in several(stop)]
@@ -31,7 +30,8 @@ class Continuation:
         self.boundary = boundary = options.boundary
         self.length = LENGTHS[options.mode] if length is None else length
         self.stops = tuple(dict.fromkeys([*map(options.apply, stops), *(boundary or "")]))
-        self.prefix = prefix.replace(RECORD_MARK, options.between_records)  # as a sample has it
+        self.longest_stop = max(map(len, self.stops), default=1)
+        self.prefix = prefix.replace(RECORD_MARK, options.between_records)  # as a sample shows it
         # A prefix may hold whole examples. Only the one that a sample finishes is its own.
         self.opening = prefix.rpartition(boundary)[2] if boundary else prefix
         self.label_names: list[str | None] = [*tokenizer.labels] or [None]
@@ -41,10 +41,15 @@ class Continuation:
 
     @functools.cached_property
     def start(self) -> Prefix:
-        """It is read at first use, once the predictor has started."""
+        """The prefix is read at first use, since the predictor must have started by then."""
         return self.predictor.read(self.opening, self._label)
 
     def first_stop(self, text: str) -> int | None:
         """The place of the stop that is completed first."""
         found = [(at + len(stop), at) for stop in self.stops if (at := text.find(stop)) >= 0]
         return min(found)[1] if found else None
+
+    def ends_at(self, stop: str, text: str) -> bool:
+        """Whether `stop` would end `text`. Another stop may be completed first, or with it."""
+        whole = text + stop
+        return self.first_stop(whole) == len(text) and self.first_stop(whole[:-1]) is None

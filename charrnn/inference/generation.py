@@ -48,7 +48,7 @@ def new_samples(
     continuation: Continuation, sampler: Sampler, novelty: Novelty, count: int
 ) -> Iterator[Piece]:
     """Up to `count` whole samples that are new. Fewer, if the tries run out."""
-    opening, found, tries = continuation.opening, 0, TRIES_PER_SAMPLE * count
+    found, tries = 0, TRIES_PER_SAMPLE * count
     if sampler.is_greedy and len(continuation.start.log_posterior) == 1:  # All tries are the same.
         tries = 1 if novelty.unique else count
     while tries:
@@ -56,7 +56,7 @@ def new_samples(
         tries -= attempt
         for sample in whole_samples(plain_pieces(continuation, sampler, attempt)):
             new = sample[len(continuation.prefix) :]
-            if novelty.may_be_new(opening, [new])[0] and novelty.claim(opening, new):
+            if novelty.may_be_new([new])[0] and novelty.claim(new):
                 yield sample
                 found += 1
                 if found == count:
@@ -64,6 +64,7 @@ def new_samples(
 
 
 def _batch(continuation: Continuation, sampler: Sampler, rows: int) -> Iterator[Piece]:
+    """These samples are written side by side, in blocks of time steps."""
     start, left, boundary = continuation.start, continuation.length, continuation.boundary
     state = start.state.rows(sampler.draw_labels(start.log_posterior, rows))
     ids, drafts = np.full(rows, start.last), [_Draft(continuation, label) for label in state.labels]
@@ -79,9 +80,7 @@ def _batch(continuation: Continuation, sampler: Sampler, rows: int) -> Iterator[
         text = continuation.vocabulary.decode(block[1:].T)
         for row, draft in enumerate(live):
             new = text[row * steps : (row + 1) * steps]
-            draft.extend(new if new[left:] == boundary else new[:left])
-            if left + extra == steps:
-                draft.end("length")
+            draft.extend(new if new[left:] == boundary else new[:left], steps == left + extra)
         left -= steps
         going = np.flatnonzero([not draft.ending for draft in live])
         live, state, ids = [live[row] for row in going], state.rows(going), block[-1, going]
@@ -89,13 +88,13 @@ def _batch(continuation: Continuation, sampler: Sampler, rows: int) -> Iterator[
             while shown < rows:
                 if (piece := drafts[shown].take()) or piece.ending:
                     yield piece
-                if not drafts[shown].ending:
+                if not piece.ending:
                     break
                 shown += 1
 
 
 def _draw(predictor: Predictor, sampler: Sampler, state: State, ids: Array, steps: int) -> Array:
-    """`ids`, and then new ones: (1 + steps, rows). `state` moves on in place."""
+    """Returns `ids` and then the new ones, as (1 + steps, rows). `state` moves on in place."""
     noise = sampler.noise((steps, len(ids), predictor.network.config.vocab_size))
     block = np.empty((1 + steps, len(ids)), np.intp)
     block[0] = ids
@@ -103,7 +102,7 @@ def _draw(predictor: Predictor, sampler: Sampler, state: State, ids: Array, step
     def run(share: tuple[slice, Scratch]) -> None:
         rows, scratch = share
         mine, scores = state.rows(rows), noise[:, rows].astype(state.slabs.dtype, copy=False)
-        if not sampler.truncates:
+        if not (sampler.truncates and sampler.temperature):
             predictor.decoder.decode(mine, block[:, rows], scores, scratch)
             return
         for t in range(steps):  # Truncating takes a sort, so NumPy does it between steps.
@@ -116,7 +115,7 @@ def _draw(predictor: Predictor, sampler: Sampler, state: State, ids: Array, step
 
 
 def whole_samples(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """One piece for each sample."""
+    """Join the pieces, so that there is one for each sample."""
     parts: list[str] = []
     for piece in pieces:
         parts.append(piece)
@@ -129,26 +128,20 @@ class _Draft:
     """One sample being written. It holds back any text that may be the start of a stop."""
 
     def __init__(self, continuation: Continuation, label: int) -> None:
-        self._label = continuation.label_names[label]
-        self.ending: Ending | None = None
+        self._continuation, self._label = continuation, continuation.label_names[label]
         self._ready, self._held = [continuation.prefix], ""
-        self._first_stop = continuation.first_stop
-        self._reach = max(map(len, continuation.stops), default=1) - 1
+        self.ending: Ending | None = None
 
-    def extend(self, new: str) -> None:
+    def extend(self, new: str, is_last: bool) -> None:
         text = self._held + new
-        if (stop := self._first_stop(text)) is not None:
-            self._held = text[:stop]
-            self.end("stop")
+        if (cut := self._continuation.first_stop(text)) is not None:
+            self.ending = "stop"
+        elif is_last:
+            self.ending, cut = "length", len(text)
         else:
-            cut = max(0, len(text) - self._reach)
-            self._ready.append(text[:cut])
-            self._held = text[cut:]
-
-    def end(self, ending: Ending) -> None:
-        if not self.ending:
-            self.ending = ending
-            self._ready.append(self._held)
+            cut = max(0, len(text) + 1 - self._continuation.longest_stop)
+        self._ready.append(text[:cut])
+        self._held = text[cut:]
 
     def take(self) -> Piece:
         text, self._ready = "".join(self._ready), []

@@ -39,43 +39,47 @@ class RunningText:
 
 
 class Novelty:
+    """It is asked about the new text of samples, all of which follow the same `opening`."""
+
     def __init__(
-        self, known: Collection[str] | RunningText, unique: bool, min_distance: int = 1
-    ) -> None:
+        self, opening: str = "", known: Collection[str] | RunningText = (),
+        unique: bool = False, min_distance: int = 1,
+    ) -> None:  # fmt: skip
         """`known` is a set of examples, unless the samples are running text."""
-        self.known, self.are_examples = known, not isinstance(known, RunningText)
-        self.unique, self.min_distance = unique, min_distance
+        self.known, self.unique, self.min_distance = known, unique, min_distance
+        self._opening, self._are_examples = opening, not isinstance(known, RunningText)
         self._taken = set[str]()
 
     def __bool__(self) -> bool:
-        """Whether anything has to be new."""
+        """It is true if anything has to be new."""
         return self.unique or bool(self.known)
 
-    def may_be_new(self, opening: str, endings: Sequence[str]) -> Array:
-        """For each of the samples that start with `opening`. `claim` has the last word."""
+    def may_be_new(self, new_texts: Sequence[str]) -> Array:
+        """Whether each passes the checks that suit many at once. `claim` does the rest."""
         if not self:
-            return np.ones(len(endings), bool)
-        texts = [self._judged(opening + ending) for ending in endings]
+            return np.ones(len(new_texts), bool)
+        texts = list(map(self._whole, new_texts))
         new = np.array([text not in self._taken for text in texts], bool)
-        if self.are_examples:
+        if self._are_examples:
             new &= np.array([bool(text) and text not in self.known for text in texts], bool)
         if self.min_distance > 1:
             new[new] = self._are_far(list(itertools.compress(texts, new)))
         return new
 
-    def claim(self, opening: str, ending: str) -> bool:
+    def claim(self, new_text: str) -> bool:
         """Whether a sample that may be new is so. Call it just before giving the sample out.
 
         Searching a running text is slow, so it is left until now.
         """
-        text = self._judged(opening + ending)
-        is_known = text in self._taken or (not self.are_examples and text in self.known)
+        text = self._whole(new_text)
+        is_known = text in self._taken or (not self._are_examples and text in self.known)
         if is_known or self.unique:
             self._taken.add(text)
         return not is_known
 
-    def _judged(self, sample: str) -> str:
-        return sample.strip() if self.are_examples else sample
+    def _whole(self, new_text: str) -> str:
+        text = self._opening + new_text
+        return text.strip() if self._are_examples else text
 
     @functools.cached_property
     def _by_length(self) -> list[tuple[int, list[str]]]:

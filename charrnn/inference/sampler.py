@@ -13,16 +13,17 @@ class Sampler:
     """Temperature comes first, then top-k, then top-p of what is left."""
 
     def __init__(
-        self, temperature: float, top_k: int | None, top_p: float | None, seed: int
-    ) -> None:
+        self, temperature: float = 1, top_k: int | None = None, top_p: float | None = None,
+        seed: int = 0,
+    ) -> None:  # fmt: skip
         self.temperature, self.top_k, self.top_p = temperature, top_k, top_p
         self.is_greedy = temperature == 0 or top_k == 1
-        self.truncates = temperature > 0 and (top_k is not None or top_p is not None)
+        self.truncates = bool(top_k or top_p)
         self.random = np.random.default_rng(seed)
 
     @np.errstate(under="ignore")
     def draw_labels(self, log_posterior: Array, rows: int) -> Array:
-        """Places in `log_posterior`. With only one, no random number is used up."""
+        """Draw a place in `log_posterior` for each row. If it has only one, nothing is drawn."""
         if len(log_posterior) == 1:
             return np.zeros(rows, np.intp)
         return self.random.choice(len(log_posterior), rows, p=np.exp(log_posterior))
@@ -40,31 +41,27 @@ class Sampler:
         return noise
 
     def draw_truncated(self, logits: Array, noise: Array) -> Array:
-        """An id for each row, from among those that top-k and top-p leave."""
-        likeliest, is_cut = self._ranked(probabilities(logits, self.temperature))
-        scores = np.take_along_axis(logits + noise, likeliest, axis=1)
-        scores[is_cut] = -np.inf
-        return likeliest[np.arange(len(logits)), scores.argmax(axis=1)]
+        """Draw an id for each row, from among those that top-k and top-p leave."""
+        is_kept = self._kept(probabilities(logits, self.temperature))
+        return np.where(is_kept, logits + noise, -np.inf).argmax(axis=1)
 
     def log_probabilities(self, logits: Array, truncation_cost: float = np.inf) -> Array:
         """(rows, vocab) in float64. What top-k or top-p rules out loses `truncation_cost` nats."""
         scores = logits.astype(np.float64) / min(max(self.temperature, COLDEST), HOTTEST)
         scores[:, UNKNOWN] = -np.inf
-        if self.top_k is not None or self.top_p is not None:
-            likeliest, is_cut = self._ranked(probabilities(scores))
-            costs = np.full(scores.shape, truncation_cost)
-            np.put_along_axis(costs, likeliest, np.where(is_cut, truncation_cost, 0), axis=1)
-            scores -= costs
+        if self.truncates:
+            scores -= np.where(self._kept(probabilities(scores)), 0, truncation_cost)
         return scores - log_sum(scores, axis=1)[:, None]
 
-    def _ranked(self, p: Array) -> tuple[Array, Array]:
-        """The ids that top-k leaves in each row, likeliest first, and which of them top-p cuts."""
+    def _kept(self, p: Array) -> Array:
+        """(rows, vocab): whether top-k and top-p leave each id."""
         likeliest = np.argsort(-p, axis=1, kind="stable")[:, : self.top_k]
-        is_cut = np.zeros(likeliest.shape, bool)
-        if self.top_p is not None:
-            through = np.take_along_axis(p, likeliest, axis=1).cumsum(axis=1)
-            is_cut[:, 1:] = through[:, :-1] >= self.top_p * through[:, -1:]
-        return likeliest, is_cut
+        rows, is_kept = np.arange(len(p))[:, None], np.zeros(p.shape, bool)
+        is_kept[rows, likeliest] = True
+        if self.top_p:  # An id is cut if those that are likelier make up top-p without it.
+            sums = p[rows, likeliest].cumsum(axis=1)
+            is_kept[rows, likeliest[:, 1:]] = sums[:, :-1] < self.top_p * sums[:, -1:]
+        return is_kept
 
 
 def log_sum(x: Array, axis: int | None = None) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 
-from charrnn.inference.continuation import Continuation
 from charrnn.inference.generation import Piece, new_samples, plain_pieces
 from charrnn.inference.predictor import MAX_ROWS, rehearse_writing
 from charrnn.inference.sampler import Sampler
@@ -14,13 +13,14 @@ TYPICAL_LENGTHS = {"lines": 16, "records": 256}  # of a sample, for choosing a b
 
 
 def sampled_pieces(
-    continuation: Continuation, sampler: Sampler, constraints: Constraints, count: int
+    sampler: Sampler, constraints: Constraints, count: int
 ) -> Generator[Piece, None, None]:
     """The backend is loaded now, and the samples are written as they are asked for.
 
     Each way pauses the workers while the caller has a piece. A pause takes as long as a short
     sample does, so there is one for all the pieces that are ready together.
     """
+    continuation = constraints.continuation
     predictor, length = continuation.predictor, continuation.length
     rows = min(count, MAX_ROWS)
     characters = count * min(length, TYPICAL_LENGTHS.get(predictor.options.mode, length))
@@ -29,9 +29,9 @@ def sampled_pieces(
     elif not constraints.steers:
         pieces = new_samples(continuation, sampler, constraints.novelty, count)
     elif continuation.boundary or constraints.match:
-        pieces = steered_samples(continuation, sampler, constraints, count)
+        pieces = steered_samples(sampler, constraints, count)
     else:
-        pieces = prose.steered_prose(continuation, sampler, constraints, count)
+        pieces = prose.steered_prose(sampler, constraints, count)
         rows, characters = prose.WIDTH, characters * prose.WIDTH
     workers = predictor.start(characters, rows, rehearse_writing)
 

@@ -11,7 +11,7 @@ MAX_WORK = 3_000_000  # visits to nodes or states, which take about a second
 
 
 class Automaton(NamedTuple):
-    """Deterministic, and at START after the prefix. DEAD is where a failed match stays."""
+    """It is deterministic. It is at START after the prefix, and stays at DEAD once it fails."""
 
     moves: Array  # (state, class): the next state
     classes: Array  # (vocab,): symbols that the expression cannot tell apart have one class

@@ -41,7 +41,7 @@ class Avoided:
     def _after(self, text: str) -> str:
         banned = [self._cases[form] for form in self._words.completing(text)]
         for character, form in self._expanding.items():
-            if any(c in self._words.completing(text + form[:n]) for n, c in enumerate(form)):
+            if any(form[at] in self._words.completing(text + form[:at]) for at in range(len(form))):
                 banned.append(character)
         return "".join(banned)
 
@@ -97,7 +97,7 @@ class Copies:
         self._keys.sort()
 
     def _hashes(self, ids: Array) -> Array:
-        """Of every run of `most` ids: Σ id × BASEᵏ, with k counting from 1 in each run."""
+        """The hash of every run of `most` ids is Σ id × BASEᵏ, with k counting from 1 in each."""
         sums = np.zeros(len(ids) + 1, np.uint64)
         np.cumsum(ids * self._powers[: len(ids)], out=sums[1:])
         count = len(sums) - self._most

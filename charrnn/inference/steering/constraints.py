@@ -1,11 +1,10 @@
 """All that a steered sample must meet."""
 
-import dataclasses
-import functools
+import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
-
-import numpy as np
 
 from charrnn.inference.beam import Ban
 from charrnn.inference.continuation import Continuation
@@ -15,15 +14,17 @@ from charrnn.inference.side_files import SideFiles
 from charrnn.inference.steering.automaton import START, Automaton
 from charrnn.inference.steering.bans import Avoided, Copies, Repeats
 from charrnn.settings.arguments import Texts
-from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.system.words import first_few, flag
 from charrnn.text.decoding import clean
 from charrnn.text.tokenizer import RECORD_MARK
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Constraints:
+    """They apply to the new characters of a sample, and not to its prefix."""
+
+    continuation: Continuation
     novelty: Novelty
     match: Automaton | None = None
     min_length: int = 0
@@ -34,54 +35,49 @@ class Constraints:
     @property
     def steers(self) -> bool:
         """Whether there is more to do than to drop the samples that are not new."""
-        return any(option not in ("--unique", "--novel-against") for option, _ in self.loosened())
+        return any(option != "--novel-against" for option, _ in self.loosened())
 
     def fewest_characters(self) -> float:
         return self.match.fewest_characters(self.min_length) if self.match else self.min_length
 
-    def bans(self, prefix: str) -> list[Ban]:
+    def bans(self) -> list[Ban]:
+        prefix = self.continuation.prefix
         repeats = None if self.max_repeat is None else Repeats(self.max_repeat, prefix)
         return [ban for ban in (self.avoid, self.max_copy, repeats) if ban]
 
-    def met_by(self, samples: Sequence[Piece], continuation: Continuation) -> Array:
-        """The places of the samples that meet them all."""
-        texts, bans = (
-            [sample[len(continuation.prefix) :] for sample in samples],
-            self.bans(continuation.prefix),
-        )
+    def meeting(self, samples: Sequence[Piece]) -> Iterator[Piece]:
+        """Those of these plain samples that meet every constraint."""
+        bans, skip = self.bans(), len(self.continuation.prefix)
 
-        def holds(text: str, is_whole: bool) -> bool:
+        def meets(sample: Piece) -> bool:
+            text, encode = sample[skip:], self.continuation.vocabulary.encode
             if len(text) < self.min_length:
                 return False
-            if self.match and not (
-                is_whole and self.match.accepts(continuation.vocabulary.encode(text))
-            ):
+            if self.match and not (sample.ending == "stop" and self.match.accepts(encode(text))):
                 return False
-            starts = [text[:n] for n in range(len(text))] if bans else []
+            starts = [text[:length] for length in range(len(text))] if bans else []
             return not any(any(map(str.__contains__, ban(starts), text)) for ban in bans)
 
-        places = np.flatnonzero([*map(holds, texts, (s.ending == "stop" for s in samples))])
-        return places[
-            self.novelty.may_be_new(continuation.opening, [texts[place] for place in places])
-        ]
+        kept = list(filter(meets, samples))
+        return itertools.compress(kept, self.novelty.may_be_new([one[skip:] for one in kept]))
 
     def loosened(self) -> Iterator[tuple[str, Self]]:
         """Each option that was given, with the constraints that remain without it."""
-        novelty, without = self.novelty, functools.partial(dataclasses.replace, self)
+        novelty, opening = self.novelty, self.continuation.opening
         if novelty.min_distance > 1:
-            yield "--min-distance", without(novelty=Novelty(novelty.known, False))
+            yield "--min-distance", replace(self, novelty=Novelty(opening, novelty.known))
         if novelty.known:
-            yield "--novel-against", without(novelty=Novelty((), False))
+            yield "--novel-against", replace(self, novelty=Novelty())
         for key in ("avoid", "max_copy", "max_repeat", "min_length", "match"):
             if getattr(self, key) != (absent := getattr(Constraints, key)):
-                yield flag(key), without(**{key: absent})
+                yield flag(key), replace(self, **{key: absent})
 
 
 def constraints_for(
     continuation: Continuation, files: SideFiles, match: str | None, min_length: int, avoid: Texts,
     unique: bool, min_distance: int | None, max_copy: int | None, max_repeat: int | None,
 ) -> Constraints:  # fmt: skip
-    """From the options of `sample`. What cannot be met is refused before a large file is read."""
+    """These are options of `sample`. What cannot be met is refused before a large file is read."""
     is_prose, vocabulary = not continuation.boundary, continuation.vocabulary
     for option, value in (("--min-distance", min_distance), ("--max-copy", max_copy)):
         if value is not None and not files.known:
@@ -102,13 +98,11 @@ def constraints_for(
         )
     copies = None
     if max_copy is not None:
-        whole = (
-            known if isinstance(known, RunningText) else RunningText([[RECORD_MARK.join(known)]])
-        )
-        copies = Copies(max_copy, whole, vocabulary)
+        text = known if isinstance(known, RunningText) else RunningText([[RECORD_MARK.join(known)]])
+        copies = Copies(max_copy, text, vocabulary)
     avoided = Avoided(words, vocabulary) if words else None
-    novelty = Novelty(known, unique, min_distance or 1)
-    return Constraints(novelty, automaton, min_length, avoided, copies, max_repeat)
+    novelty = Novelty(continuation.opening, known, unique, min_distance or 1)
+    return Constraints(continuation, novelty, automaton, min_length, avoided, copies, max_repeat)
 
 
 def _automaton(match: str, continuation: Continuation, least: int) -> Automaton:
@@ -124,12 +118,11 @@ def _automaton(match: str, continuation: Continuation, least: int) -> Automaton:
         )
 
     def can_match(start: str, characters: Iterable[str]) -> bool:
-        return pattern.automaton(start, [None, *characters]).distances[START] < np.inf
+        return pattern.automaton(start, [None, *characters]).distances[START] < math.inf
 
-    automaton = pattern.automaton(
-        prefix, [None, *(None if char in stops else char for char in known)]
-    )
-    if automaton.distances[START] == np.inf:
+    writable = [None if char in stops else char for char in known]
+    automaton = pattern.automaton(prefix, [None, *writable])
+    if automaton.distances[START] == math.inf:
         if can_match(prefix, known):
             needed = next(char for char in (*pattern.literals, *known) if char in stops)
             why = f"it needs {needed!r}, which ends a sample and is not part of it."
@@ -142,7 +135,7 @@ def _automaton(match: str, continuation: Continuation, least: int) -> Automaton:
             listed = f", and has never seen {first_few(missing, 10)}" if missing else ""
             why = f"the model cannot spell it with its {len(known):,} characters{listed}."
         raise UsageError(f"No sample can meet --match: {why}")
-    if (fewest := automaton.fewest_characters(least)) == np.inf:
+    if (fewest := automaton.fewest_characters(least)) == math.inf:
         raise UsageError(f"--match allows no sample as long as --min-length {least}.")
     if fewest > most:
         raise UsageError(f"--match needs {fewest:,.0f} new characters, and --length is {most:,}.")

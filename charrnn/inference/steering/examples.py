@@ -12,12 +12,12 @@ that, but takes 333 draws for each. A search finds both names at once, with thei
 
 import bisect
 import heapq
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from charrnn.inference.continuation import Continuation
 from charrnn.inference.generation import Piece, plain_pieces, whole_samples
 from charrnn.inference.sampler import Sampler, log_sum
 from charrnn.inference.steering.constraints import Constraints
@@ -32,62 +32,46 @@ TOLERANCE = 0.03  # the share of a pool's draws that may be unlike independent o
 UNLIKELY = 12  # nats: two independent samples hardly ever share a start that is this improbable
 
 
-def steered_samples(
-    continuation: Continuation, sampler: Sampler, constraints: Constraints, count: int
-) -> Iterator[Piece]:
+def steered_samples(sampler: Sampler, constraints: Constraints, count: int) -> Iterator[Piece]:
     """`count` samples, or fewer if they must be unique and no more can be found."""
-    found, novelty, tries = 0, constraints.novelty, 8
-    fewest = constraints.fewest_characters()
-    typical, width = 1.0, WIDEST
-    found_a_try, found_a_search = (
-        np.inf,
-        float(count),
-    )  # How many samples each way has lately given.
-    while found < count:
-        is_plain = found_a_try * SEARCH_COST * width >= min(count - found, found_a_search)
-        if is_plain:
-            tries = min(2 * tries, 2 * WIDEST, 16 + int(1.1 * (count - found) / found_a_try))
+    continuation, novelty = constraints.continuation, constraints.novelty
+    prefix, fewest = continuation.prefix, constraints.fewest_characters()
+    wanted, tries, typical, width = count, 8, 1.0, WIDEST
+    per_try, per_search = np.inf, float(count)  # how many samples each way has lately given
+
+    def claimed(samples: Iterator[Piece]) -> list[Piece]:
+        new = (sample for sample in samples if novelty.claim(sample[len(prefix) :]))
+        return list(itertools.islice(new, wanted))
+
+    while wanted:
+        if per_try * SEARCH_COST * width >= min(wanted, per_search):
+            tries = min(2 * tries, 2 * WIDEST, 16 + int(1.1 * wanted / per_try))
             drawn = list(whole_samples(plain_pieces(continuation, sampler, tries)))
-            samples: Iterable[Piece] = [
-                drawn[place] for place in constraints.met_by(drawn, continuation)
-            ]
-            typical = 1 + sum(map(len, drawn)) / tries - len(continuation.prefix)
-            width = int(
-                np.clip(SEARCH_WORK / (max(typical, fewest) * continuation.cost), NARROWEST, WIDEST)
-            )
-        elif pool := _search(continuation, sampler, constraints, width, typical):
+            found = claimed(constraints.meeting(drawn))
+            typical = 1 + sum(map(len, drawn)) / tries - len(prefix)
+            affordable = SEARCH_WORK / (max(typical, fewest) * continuation.cost)
+            width = int(np.clip(affordable, NARROWEST, WIDEST))
+            per_try, per_search = (len(found) + 0.2) / tries, min(per_search, width / 4)
+        elif pool := _search(sampler, constraints, width, typical):
             draws = _draws(pool, sampler.random, novelty.unique, RESOLUTION * width)
-            samples = (Piece(continuation.prefix + new, new.ending, new.label) for new in draws)
-        elif found:
+            found = claimed(Piece(prefix + new, new.ending, new.label) for new in draws)
+            per_search = max(1, len(found))
+        elif wanted < count:
             return
         else:
-            raise _none_found(continuation, sampler, constraints, typical)
-
-        before, new = found, []
-        for sample in samples:
-            if found < count and novelty.claim(
-                continuation.opening, sample[len(continuation.prefix) :]
-            ):
-                found += 1
-                new.append(sample)
+            raise _none_found(sampler, constraints, typical)
+        wanted -= len(found)
         with continuation.predictor.workers.paused():
-            yield from new
-        if is_plain:
-            found_a_try, found_a_search = (
-                (found - before + 0.2) / tries,
-                min(found_a_search, width / 4),
-            )
-        else:
-            found_a_search = max(1, found - before)
+            yield from found
 
 
 @np.errstate(under="ignore")
 def _search(
-    continuation: Continuation, sampler: Sampler, constraints: Constraints, width: int,
-    typical: float, is_one_enough: bool = False,
+    sampler: Sampler, constraints: Constraints, width: int, typical: float,
+    is_one_enough: bool = False,
 ) -> list[Ended]:  # fmt: skip
     """A pool of texts that meet the constraints. `typical` is the length of a plain sample."""
-    particles, pool = Particles(continuation, sampler, constraints), list[Ended]()
+    particles, pool = Particles(sampler, constraints), list[Ended]()
     total = recent = -np.inf  # ln of the weight found: in all, and in the last few steps
     fewest, at_fewest = constraints.fewest_characters(), 0.0
     while True:
@@ -120,23 +104,23 @@ def _draws(
     repeated more often than it should be. Once too many such texts have had their turn, the pool
     would favour those that are left.
     """
-    # The time of each text's first turn.
+    # 1. Draw the time of each text's first turn.
     log_weights, log_p = np.array([(one.log_weight, one.log_p) for one in pool]).T
     total = log_sum(log_weights)
     with np.errstate(all="ignore"):
         weights = np.exp(log_weights - total)
-        own = np.exp(np.minimum(log_p - log_weights, 0)).clip(1e-12, 1 - 1e-12)  # of each weight
-        rates = own * weights
-        times = -np.log1p(-own * random.random(len(pool))) / rates
-        latest = -np.log1p(-own) / rates
+        own_share = np.exp(np.minimum(log_p - log_weights, 0)).clip(1e-12, 1 - 1e-12)
+        rates = own_share * weights
+        times = -np.log1p(-own_share * random.random(len(pool))) / rates
+        latest = -np.log1p(-own_share) / rates
 
-    # The time at which the pool is used up.
+    # 2. Find the time at which the pool is used up.
     order = np.argsort(latest)
     used_up = (weights - rates)[order].cumsum() > TOLERANCE
     end = max(times.min(), min(most, latest[order][used_up].min(initial=np.inf)))
     turns = sorted((time, place, True) for place, time in enumerate(times.tolist()) if time <= end)
 
-    # The turns before then, in order.
+    # 3. Give the turns before then, in order.
     given, passed_over = list[str](), 0
     while turns and turns[0][0] <= end and passed_over <= TOLERANCE * len(given):
         time, place, is_first = heapq.heappop(turns)
@@ -154,23 +138,21 @@ def _draws(
             heapq.heappush(turns, (time + random.exponential() / rates[place], place, False))
 
 
-def _none_found(
-    continuation: Continuation, sampler: Sampler, constraints: Constraints, typical: float
-) -> UsageError:
-    """Names the first option without which a narrow search finds a sample."""
-    others = list(constraints.loosened())
+def _none_found(sampler: Sampler, constraints: Constraints, typical: float) -> UsageError:
+    """The error names the first option without which a narrow search finds a sample."""
+    continuation, others = constraints.continuation, list(constraints.loosened())
     options = [option for option, _ in reversed(others)]
     trials = [(option, sampler, rest) for option, rest in others if option != options[0]]
     cuts = [flag for flag, on in (("--top-k", sampler.top_k), ("--top-p", sampler.top_p)) if on]
     if cuts:
-        trials.insert(0, (" with ".join(cuts), Sampler(1, None, None, 0), constraints))
+        trials.insert(0, (" with ".join(cuts), Sampler(), constraints))
     for option, loose_sampler, rest in trials:
-        if _search(continuation, loose_sampler, rest, NARROWEST // 4, typical, is_one_enough=True):
+        if _search(loose_sampler, rest, NARROWEST // 4, typical, is_one_enough=True):
             remaining = " and ".join(other for other in options if other != option)
             return UsageError(
                 f"{option} rules out every sample that was found for {remaining}. Loosen it."
             )
-    stops = ["ends before --stop"] * any(len(stop) > 1 for stop in continuation.stops)
+    stops = ["ends before --stop"] * (continuation.longest_stop > 1)
     conditions = " and ".join([f"meets {' and '.join(options + cuts)}", *stops])
     return UsageError(
         f"No sample was found that {conditions}, within --length {continuation.length:,}."

@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.inference.beam import Beam
-from charrnn.inference.continuation import Continuation
-from charrnn.inference.generation import Piece
+from charrnn.inference.generation import Ending, Piece
 from charrnn.inference.sampler import Sampler, log_sum
 from charrnn.inference.steering.automaton import START
 from charrnn.inference.steering.constraints import Constraints
@@ -33,15 +32,10 @@ class Ended(NamedTuple):
 
 class Particles:
     def __init__(
-        self, continuation: Continuation, sampler: Sampler, constraints: Constraints,
-        truncation_cost: float = np.inf,
-    ) -> None:  # fmt: skip
-        self._continuation, self._random, self._constraints = (
-            continuation,
-            sampler.random,
-            constraints,
-        )
-        self.bans = constraints.bans(continuation.prefix)
+        self, sampler: Sampler, constraints: Constraints, truncation_cost: float = np.inf
+    ) -> None:
+        self._random, self._constraints, self.bans = sampler.random, constraints, constraints.bans()
+        continuation = constraints.continuation
         self.beam = Beam.start(
             continuation, lambda logits: sampler.log_probabilities(logits, truncation_cost)
         )
@@ -51,57 +45,59 @@ class Particles:
     @np.errstate(under="ignore")
     def ended(self, floor: float = -np.inf) -> list[Ended]:
         """The texts that may end here. A weight below `floor` is raised to it, or else dropped."""
-        continuation, beam, constraints = self._continuation, self.beam, self._constraints
+        beam, constraints = self.beam, self._constraints
+        continuation, match = beam.continuation, constraints.match
         if beam.step < (constraints.min_length if continuation.stops else continuation.length):
             return []
         may_end = self.log_weights > -np.inf
-        if constraints.match:
-            may_end &= constraints.match.distances[self._states] == 0
-        rows, found = may_end.nonzero()[0], []
-        endings = {"stop": beam.stopping} | ({} if constraints.match else {"length": beam.cut_off})
-        for ending, log_probability in endings.items():
-            scores = log_probability(rows)
-            weights = self.log_weights[rows] + scores
-            kept = (weights > floor - self._random.exponential(size=len(rows))).nonzero()[0]
-            kept = kept[
-                constraints.novelty.may_be_new(
-                    continuation.opening, [beam.texts[r] for r in rows[kept]]
-                )
-            ]
-            own = rows[kept]
-            for row, weight, log_p in zip(
-                own.tolist(), weights[kept].tolist(), (self._log_p[own] + scores[kept]).tolist(),
-                strict=True,
-            ):  # fmt: skip
+        if match:
+            may_end &= match.distances[self._states] == 0
+        rows = np.flatnonzero(may_end)
+
+        def ended_by(ending: Ending, log_chances: Array) -> list[Ended]:
+            weights, log_p = self.log_weights[rows] + log_chances, self._log_p[rows] + log_chances
+            kept = np.flatnonzero(weights > floor - self._random.exponential(size=len(rows)))
+            kept = kept[constraints.novelty.may_be_new([beam.texts[row] for row in rows[kept]])]
+            found = []
+            for place in kept.tolist():
+                row = rows[place]
                 label = continuation.label_names[beam.state.labels[row]]
-                sample = Piece(beam.texts[row], "stop" if ending == "stop" else "length", label)
-                found.append(Ended(sample, max(weight, floor), log_p))
-        return found
+                sample = Piece(beam.texts[row], ending, label)
+                found.append(Ended(sample, max(weights[place], floor), log_p[place]))
+            return found
+
+        stopped = ended_by("stop", beam.stopping(rows))
+        return stopped if match else stopped + ended_by("length", beam.cut_off(rows))
 
     @np.errstate(under="ignore")
     def advance(self, width: int, floor: float = -np.inf) -> bool:
-        """Keep about `width` extensions, and fewer below `floor`. False if there are none."""
+        """Keep about `width` extensions, and fewer below `floor`. Returns whether there are any."""
         beam, match = self.beam, self._constraints.match
-        weights = beam.going_on(self.bans) + self.log_weights[:, None]
-        priorities = weights
+
+        # 1. Weigh every extension that the constraints allow: (text, vocab).
+        priorities = weights = beam.going_on(self.bans) + self.log_weights[:, None]
         if match:
             states = match.after(self._states)
             distances = match.distances[states]
-            weights[distances >= self._continuation.length - beam.step] = -np.inf
+            weights[distances >= beam.continuation.length - beam.step] = -np.inf
             # Texts that are near a rare match are far lighter than the rest. So groups get equal
             # numbers of places, however light they are.
             nearness = np.where(weights > -np.inf, distances, 0).astype(np.intp)
             priorities = np.maximum(_shares(weights, states), _shares(weights, nearness))
             priorities = np.maximum(priorities, weights - log_sum(weights).clip(-1e300))
+
+        # 2. Give each a chance of being kept.
         chances = _log_chances(priorities, width)
         if floor > -np.inf:
             chances = np.minimum(chances, weights - floor)
 
-        # Each text gets within one of its expected number of extensions, so few die out by luck.
+        # 3. Draw. Each text gets within one of its expected number, so few die out by luck.
         marks = np.exp(chances).cumsum(axis=1) + self._random.random((len(weights), 1))
         rows, ids = np.diff(np.floor(marks), axis=1, prepend=0).nonzero()
         if not len(rows):
             return False
+
+        # 4. Divide the weights of those that were kept by their chances.
         self.log_weights = weights[rows, ids] - chances[rows, ids]
         self._log_p = self._log_p[rows] + beam.next[rows, ids]
         self._states = states[rows, ids] if match else self._states[rows]

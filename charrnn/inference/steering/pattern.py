@@ -9,10 +9,11 @@ accepted exactly when `re.fullmatch` accepts it. Libraries for automata do not p
 interegular reads \\w as ASCII, refuses ^, and has no limit on its work.
 """
 
+import functools
 import importlib
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,15 +36,18 @@ UNSUPPORTED = {
 }
 NEIGHBOURS = ("\n", "a", "é", " ")  # One of each kind of character that an anchor can tell apart.
 
+Test = re.Pattern[str]  # for one character, or for one anchor
+State = tuple[frozenset[int], str]  # a set of nodes, and the kind of the last character
+
 
 class Pattern:
     """A graph whose edges read one character, test an anchor, or are free (Thompson, 1968)."""
 
     def __init__(self, expression: str) -> None:
         self.literals = dict[str, None]()  # the characters that it names one by one
-        self._tests = dict[str, re.Pattern[str]]()
-        self._reads = dict[int, tuple[re.Pattern[str], int]]()
-        self._anchors = dict[int, re.Pattern[str]]()
+        self._tests = dict[str, Test]()
+        self._reads = dict[int, tuple[Test, int]]()
+        self._anchors = dict[int, Test]()
         self._free: list[Sequence[int]] = [()]  # Node 0 is the end.
         self._work = 0
         try:
@@ -62,55 +66,61 @@ class Pattern:
 
     def automaton(self, prefix: str, characters: Sequence[str | None]) -> Automaton:
         """`characters` has one for each symbol, or None for a symbol that cannot be written."""
-        tests = list({test: None for test, _ in self._reads.values()})
+        # 1. Symbols that pass the same tests are of one kind, and one example stands for them all.
+        tests = {test for test, _ in self._reads.values()}
         self._spend(len(tests) * len(characters) // 4)
-        kinds = [c and (self._kind(c), *(bool(t.match(c)) for t in tests)) for c in characters]
+        kinds = [
+            char and (self._kind(char), *(bool(test.match(char)) for test in tests))
+            for char in characters
+        ]
         examples = dict(zip(kinds, characters, strict=True))
         numbers = {kind: number for number, kind in enumerate(examples)}
 
+        # 2. Read the prefix. It may be long, so no move is worked out twice.
         dead, state = (frozenset[int](), ""), (frozenset([self._start]), "")
-        steps = dict[tuple[Any, str], Any]()
-        for c in prefix:
-            if (state, c) not in steps:
-                steps[state, c] = next(self._moves(state, [c]))
-            state = steps[state, c]
+        move = functools.cache(lambda state, char: next(self._moves(state, char)))
+        for char in prefix:
+            state = move(state, char)
+
+        # 3. Find every state that can follow, by the subset construction.
         states, numbered, moves = [dead, state], {dead: DEAD, state: START}, []
-        for state in states:  # The subset construction. This list grows.
-            row = list(self._moves(state, list(examples.values())))
+        for state in states:  # This list grows.
+            row = list(self._moves(state, examples.values()))
             for target in row:
                 if numbered.setdefault(target, len(states)) == len(states):
                     states.append(target)
             moves.append([numbered[target] for target in row])
             if len(states) > MAX_STATES:
                 raise _too_large()
-        accepting = [n for n, state in enumerate(states) if 0 in self._reached(*state, "")]
+
+        # 4. A state accepts if it reaches node 0 at the end of the text.
+        accepting = [at for at, state in enumerate(states) if 0 in self._reached(*state, "")]
         classes = np.array([numbers[kind] for kind in kinds])
         return Automaton(np.array(moves, np.int32), classes, _distances(moves, accepting))
 
-    def _moves(
-        self, state: tuple[frozenset[int], str], characters: Sequence[str | None]
-    ) -> Iterator[tuple[frozenset[int], str]]:
-        """A state is a set of nodes, and the kind of the last character."""
-        edges = dict[str, list[tuple[re.Pattern[str], int]]]()
-        for c in characters:
-            if (kind := self._kind(c or " ")) not in edges:
-                edges[kind] = [
-                    self._reads[n] for n in self._reached(*state, kind) if n in self._reads
-                ]
+    def _moves(self, state: State, characters: Iterable[str | None]) -> Iterator[State]:
+        """The state that each of these characters leads to."""
+        edges = dict[str, list[tuple[Test, int]]]()
+        for char in characters:
+            if (kind := self._kind(char or " ")) not in edges:
+                reached = self._reached(*state, kind)
+                edges[kind] = [self._reads[node] for node in reached if node in self._reads]
             self._spend(1 + len(edges[kind]))
-            nodes = frozenset(target for test, target in edges[kind] if c and test.match(c))
+            nodes = frozenset(target for test, target in edges[kind] if char and test.match(char))
             yield nodes, kind if nodes else ""
 
     def _reached(self, nodes: frozenset[int], last: str, following: str) -> set[int]:
-        """Without reading a character, between these two. Either is "" at an end of the text."""
+        """The nodes that these lead to by free edges and anchors, between two characters.
+
+        `last` and `following` are their kinds. Either is "" at an end of the text.
+        """
         reached, waiting = set(nodes), list(nodes)
         while waiting:
-            node = waiting.pop()
+            anchor = self._anchors.get(node := waiting.pop())
             # Doubling keeps $ from taking a line break for the text's last character.
-            if node not in self._anchors or self._anchors[node].match(
-                last + following * 2, len(last)
-            ):
-                waiting += (new := [n for n in self._free[node] if n not in reached])
+            if not anchor or anchor.match(last + following * 2, len(last)):
+                new = [target for target in self._free[node] if target not in reached]
+                waiting += new
                 reached.update(new)
         self._spend(len(reached))
         return reached
@@ -166,7 +176,7 @@ class Pattern:
         self._free.append(free)
         return len(self._free) - 1
 
-    def _test(self, operation: Any, argument: Any, flags: int) -> re.Pattern[str]:
+    def _test(self, operation: Any, argument: Any, flags: int) -> Test:
         if (key := repr((operation, argument, int(flags)))) not in self._tests:
             self._spend(200)
             state = _parser.State()
@@ -188,7 +198,7 @@ def _too_large() -> UsageError:
 
 
 def _distances(moves: list[list[int]], accepting: list[int]) -> Array:
-    """By a breadth-first search, backwards from the accepting states."""
+    """Each state's distance from an accepting one, by a breadth-first search backwards."""
     sources = [list[int]() for _ in moves]
     for state, row in enumerate(moves):
         for target in set(row):
