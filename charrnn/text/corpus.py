@@ -1,4 +1,4 @@
-"""Files to a corpus: the vocabulary, the ids to train on, and the part held out."""
+"""Files become a corpus: a vocabulary, the ids to train on, and the part held out."""
 
 import functools
 import hashlib
@@ -21,20 +21,20 @@ from charrnn.text.splitting import SPLIT, ExampleSplit, RunningSplit
 from charrnn.text.tokenizer import MAX_LABELS, TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
-MIN_CHARACTERS = 2  # One to read and one to predict.
+MIN_CHARACTERS = 2  # The model needs one to read and one to predict.
 
 
 @dataclass(frozen=True)
 class Corpus:
     tokenizer: Tokenizer
     train: Array  # With examples, a boundary comes first and after each one.
-    held_out: Spans  # One for each example, or each piece of running text.
+    held_out: Spans  # There is a span for each example, or for each piece of running text.
     window: int | None = None  # The length of every span, if the text is read as windows.
-    labels: Array | None = None  # of each example in `train`
+    labels: Array | None = None  # the label id of each example in `train`
 
     @property
     def first_is_given(self) -> bool:
-        """Otherwise each held-out span's first character is predicted too."""
+        """Whether a held-out span's first character is only read. If not, it is predicted too."""
         return bool(self.tokenizer.options.boundary or self.window)
 
     @functools.cached_property
@@ -48,14 +48,14 @@ class Corpus:
 
     def as_windows(self, window: int, train: int, held_out: int, note: Note) -> "Corpus":
         """A window starts at every character. The first `train` train, and the next validate."""
-        most = len(self.train) - window
-        if most < 2:
+        available = len(self.train) - window
+        if available < 2:
             raise TextError(
                 f"Windows of {window} need at least {window + 2} characters. Lower --seq-len."
             )
-        if most < train + held_out:
-            held_out = most * held_out // (train + held_out)
-            train = most - held_out
+        if available < train + held_out:
+            held_out = available * held_out // (train + held_out)
+            train = available - held_out
             note(f"The text has only {train:,} training and {held_out:,} validation windows.")
         ids = self.train[train : train + held_out + window]
         spans = Spans(ids, np.arange(held_out), np.full(held_out, window))
@@ -112,7 +112,7 @@ def load_corpus(
     tokenizer = _tokenizer(split, base or Tokenizer(Vocabulary("")))
     _note_twin_labels(tokenizer.labels, reader.note)
     train = split.train.finish(split.alphabet.renumbering(tokenizer.vocabulary))
-    labels = split.label_ids(0, tokenizer) if isinstance(split, ExampleSplit) else None
+    labels = split.label_ids(split.train, tokenizer) if isinstance(split, ExampleSplit) else None
     if val_file:
         split = type(split)(split.options)
         if not sum(split.add(reader, path, 1.0) for path in val_files):
@@ -127,26 +127,28 @@ def load_corpus(
 
 
 def _tokenizer(split: ExampleSplit | RunningSplit, base: Tokenizer) -> Tokenizer:
-    """`base`, with the characters and the labels of this text added at the end."""
+    """Returns `base` with the characters and the labels of this text added at the end."""
+    characters = set(split.alphabet.seen.characters) - split.alphabet.unused
     try:
-        vocabulary = base.vocabulary.extended(split.alphabet.used())
+        vocabulary = base.vocabulary.extended(characters)
     except ValueError as error:
         raise TextError(
             f"With the model's own, the text has too many characters: {error}."
         ) from error
     labels = Counter(base.labels)
-    labels.update(split.label_counts() if isinstance(split, ExampleSplit) else {})
+    if isinstance(split, ExampleSplit):
+        labels.update(split.label_counts())
     if len(labels) > MAX_LABELS:
         raise TextError(f"With the model's own, there are over {MAX_LABELS:,} labels.")
     return Tokenizer(vocabulary, split.options, dict(labels))
 
 
 def _note_twin_labels(labels: Iterable[str], note: Note) -> None:
+    """Warns of the first two labels that differ only in case, form or final punctuation."""
     seen: dict[str, str] = {}
     for label in labels:
-        twin = seen.setdefault(
-            unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:"), label
-        )
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:")
+        twin = seen.setdefault(plain, label)
         if twin != label:
             note(f"Warning: {twin} and {label} are two labels. If they are one, spell them alike.")
             return

@@ -1,54 +1,59 @@
-"""Text to ids in one pass, before its alphabet is known, in little more memory than the result."""
+"""A text becomes ids in one pass, in little more memory than the result takes.
+
+The vocabulary is known only at the end, so the ids are temporary until then. The chunks "nb" and
+"an" give the alphabet "bna" and the ids 2 1 3 2. The vocabulary is "abn", so `IdBuffer.finish`
+rewrites those ids as 3 2 1 3.
+"""
 
 import numpy as np
 
 from charrnn.system.arrays import Array
 from charrnn.system.errors import TextError
 from charrnn.system.limits import require_memory
-from charrnn.text.vocabulary import CODE_POINTS, MAX_CHARACTERS, Vocabulary, code_points, id_type
+from charrnn.text.vocabulary import MAX_CHARACTERS, UNKNOWN, Vocabulary, code_points
 
 MAX_CORPUS = 16_000_000_000  # characters
-BLOCK = 1 << 20
+BLOCK = 1 << 20  # Ids are processed this many at a time, so that temporary arrays stay small.
 RESERVE = 1 << 27  # A pipe's size is not known ahead, so memory is checked at this interval.
 TOO_LARGE = f"The text is over the limit of {MAX_CORPUS:,} characters. Train on a part of it."
 
 
+def in_blocks(ids: Array, size: int) -> list[Array]:
+    """Returns views of `size` ids each. The last one may be shorter."""
+    return np.split(ids, range(size, len(ids), size))
+
+
 class Alphabet:
-    """Numbers characters from 1 as they first appear."""
+    """The characters seen so far. A new character gets the next free id."""
 
     def __init__(self) -> None:
-        self.characters, self._unused = "", set[str]()
-        self._ids = np.zeros(CODE_POINTS, np.uint16)
+        self.seen = Vocabulary("")
+        self.unused = set[str]()  # These occur only in text that was left out.
 
     def encode(self, text: str) -> Array:
-        codes = code_points(text)
-        ids = self._ids.take(codes)
-        if not ids.all():
-            new, known = np.unique(codes[ids == 0]), len(self.characters)
-            if known + len(new) > MAX_CHARACTERS:
-                raise TextError(
-                    f"The text has more than {MAX_CHARACTERS:,} distinct characters, which is "
-                    "the limit. Check that it is text, and its --encoding."
-                )
-            self._ids[new] = np.arange(known + 1, known + 1 + len(new))
-            self.characters += "".join(map(chr, new))
-            ids = self._ids.take(codes)
-        return ids.astype(id_type(1 + len(self.characters)), copy=False)
+        ids = self.seen.encode(text)
+        if ids.all():  # No id is UNKNOWN.
+            return ids
+        new = np.unique(code_points(text)[ids == UNKNOWN])
+        try:
+            self.seen = self.seen.extended(map(chr, new))
+        except ValueError as error:
+            raise TextError(
+                f"The text has more than {MAX_CHARACTERS:,} distinct characters, which is "
+                "the limit. Check that it is text, and its --encoding."
+            ) from error
+        return self.seen.encode(text)
 
-    def keep_only(self, *buffers: "IdBuffer") -> None:
-        """Leave out of the vocabulary any character that these no longer hold."""
-        used = np.zeros(1 + len(self.characters), bool)
-        for ids in buffers:
-            for start in range(0, len(ids), BLOCK):
-                used[ids.view()[start : start + BLOCK]] = True
-        self._unused = {self.characters[i] for i in np.flatnonzero(~used[1:])}
-
-    def used(self) -> set[str]:
-        return set(self.characters) - self._unused
+    def keep_only(self, *texts: Array) -> None:
+        """Marks every character that is not among these ids as unused."""
+        self.unused = set(self.seen.characters)
+        for ids in texts:
+            for block in in_blocks(ids, BLOCK):
+                self.unused -= set(self.seen.decode(np.flatnonzero(np.bincount(block))))
 
     def renumbering(self, vocabulary: Vocabulary) -> Array:
-        """For each of this alphabet's ids, the id in `vocabulary`."""
-        return np.insert(vocabulary.encode(self.characters), 0, 0)
+        """Returns the id in `vocabulary` for each of this alphabet's ids."""
+        return np.insert(vocabulary.encode(self.seen.characters), 0, UNKNOWN)
 
 
 class IdBuffer:
@@ -70,31 +75,35 @@ class IdBuffer:
         self._bytes += ids.astype(self._dtype, copy=False).tobytes()
 
     def view(self) -> Array:
-        """It must be gone before the buffer changes size."""
+        """Returns the ids without copying. The buffer cannot change size while a view exists."""
         return np.frombuffer(self._bytes, self._dtype)
 
     def cut(self, start: int) -> Array:
-        """Remove the ids from `start` on, and return them."""
+        """Removes the ids from `start` on, and returns them."""
         tail = self.view()[start:].copy()
         del self._bytes[start * self._dtype.itemsize :]
         return tail
 
+    def remove(self, chosen: Array) -> Array:
+        """Removes the ids where `chosen` is True, and returns them. It covers the last ids."""
+        tail = self.cut(len(self) - len(chosen))
+        self.append(tail[~chosen])
+        return tail[chosen]
+
     def finish(self, renumbering: Array) -> Array:
+        """Replaces each id i with `renumbering[i]`, in place, and returns the ids."""
         self._widen(renumbering.dtype)
-        ids = self.view()
-        for start in range(0, len(ids), BLOCK):
-            ids[start : start + BLOCK] = renumbering.take(ids[start : start + BLOCK])
-        return ids
+        for block in in_blocks(self.view(), BLOCK):
+            block[:] = renumbering.take(block)
+        return self.view()
 
     def _widen(self, dtype: np.dtype) -> None:
         if dtype.itemsize <= self._dtype.itemsize:
             return
-        count = len(self)
         self._bytes *= 2
-        narrow, wide = (
-            np.frombuffer(self._bytes, np.uint8)[:count],
-            np.frombuffer(self._bytes, dtype),
-        )
-        for start in reversed(range(0, count, BLOCK)):  # From the end, so nothing unread is hit.
+        wide = np.frombuffer(self._bytes, dtype)
+        narrow = self.view()[: len(wide)]
+        # The two share memory. Going backwards overwrites only the ids that have been read.
+        for start in reversed(range(0, len(wide), BLOCK)):
             wide[start : start + BLOCK] = narrow[start : start + BLOCK].copy()
         self._dtype = dtype

@@ -1,4 +1,4 @@
-"""Characters to ids and back."""
+"""The vocabulary turns characters into ids, and ids back into characters."""
 
 import math
 from collections import Counter
@@ -12,7 +12,7 @@ from charrnn.system.arrays import Array
 CODE_POINTS = 0x110000
 MAX_CHARACTERS = 65_535  # With the unknown symbol, every id fits 16 bits.
 
-UNKNOWN = 0  # First, so that a vocabulary can grow at its end.
+UNKNOWN = 0  # It comes first, so that a vocabulary can grow at its end.
 UNKNOWN_COST = math.log(CODE_POINTS)  # A uniform guess over Unicode, the same for every model.
 
 
@@ -20,24 +20,19 @@ def code_points(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le"), "<u4")
 
 
-def id_type(symbols: int) -> type[np.unsignedinteger]:
-    return np.uint8 if symbols <= 256 else np.uint16
-
-
 class Vocabulary:
     """Id 0 stands for every unknown character, and id i for `characters[i - 1]`."""
 
     def __init__(self, characters: str) -> None:
         if len(set(characters)) != len(characters):
-            raise ValueError(
-                f"its vocabulary has {Counter(characters).most_common()[0][0]!r} twice"
-            )
+            repeated, _ = Counter(characters).most_common()[0]
+            raise ValueError(f"its vocabulary has {repeated!r} twice")
         if len(characters) > MAX_CHARACTERS:
             raise ValueError(f"a vocabulary is at most {MAX_CHARACTERS:,} distinct characters")
         self.characters = characters
         self._codes = code_points("\ufffd" + characters)
         # The last entry lies beyond every known character, so `encode` can clip to it.
-        self._ids = np.zeros(int(self._codes.max()) + 2, id_type(len(self)))
+        self._ids = np.zeros(int(self._codes.max()) + 2, np.min_scalar_type(len(characters)))
         self._ids[self._codes[1:]] = np.arange(1, len(self))
 
     def __len__(self) -> int:
@@ -47,7 +42,7 @@ class Vocabulary:
         return isinstance(other, Vocabulary) and other.characters == self.characters
 
     def extended(self, characters: Iterable[str]) -> Self:
-        """With any new characters added at the end, in code-point order."""
+        """Returns a copy that has any new characters at its end, in code-point order."""
         return type(self)(self.characters + "".join(sorted(set(characters) - set(self.characters))))
 
     def encode(self, text: str) -> Array:
