@@ -1,1 +1,1 @@
-"""Options: their one table, YAML files and presets, and the defaults that follow from a text."""
+"""Options: their one list, YAML files and presets, and the defaults that follow from a text."""

@@ -27,21 +27,21 @@ def path_of(path: object) -> str:
 
 
 def several(values: Any) -> list[Any]:
-    """A list, from an argument that takes none, one, or several."""
+    """Makes a list from an argument that takes none, one, or several."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return [] if values is None else [values]
     return list(values)
 
 
 def sources(files: Paths | None, text: Texts | None = None) -> list[str]:
-    """The paths and then the strings, each in the form that a `Reader` takes."""
+    """Returns the paths and then the strings, each in the form that a `Reader` takes."""
     return [*map(path_of, several(files)), *map(Inline, several(text))]
 
 
 def reader_for(
     note: Note, options: Mapping[str, Any], has_files: bool = True, **purpose: Any
 ) -> Reader:
-    """A reader with the caller's options. Without files for them, they are refused."""
+    """Makes a reader with the caller's options. Refuses them if there are no files to read."""
     if unknown := options.keys() - {*READING, *LABELLING}:
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
     reader = Reader(note=note, **read_settings(options) | purpose)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from charrnn.cells import BUILT_IN, STANDARD, SUFFIX, built_in_file
@@ -11,9 +10,10 @@ from charrnn.system.errors import UsageError
 from charrnn.text.reading import Reader
 
 
-@dataclass(frozen=True)
 class CellOption:
-    choices = BUILT_IN
+    """Reads the value of --cell."""
+
+    choices = BUILT_IN  # The shell completes these.
 
     def __call__(self, text: str) -> str:
         if text in BUILT_IN or is_file(text):
@@ -26,12 +26,12 @@ def is_file(cell: str) -> bool:
 
 
 def cell_name(cell: str) -> str:
-    """What a model calls it. A file's name keeps its suffix, so it is never a built-in one."""
+    """Returns the name that a model records. A file keeps its suffix, unlike a built-in cell."""
     return os.path.basename(cell)
 
 
 def read_equations(cell: str) -> str:
-    """Checked, and without comments. A hand-written cell gives the equations that it computes."""
+    """Returns the equations, checked and without comments. Hand-written cells have them too."""
     from charrnn.cells.equations.parser import MAX_TEXT, Equations
 
     path = cell if is_file(cell) else str(built_in_file(cell))
@@ -39,14 +39,14 @@ def read_equations(cell: str) -> str:
 
 
 def equations_of(cell: str) -> str | None:
-    """The equations that a `ModelConfig` takes. A standard cell needs none."""
+    """Returns the equations that a `ModelConfig` takes. A standard cell needs none."""
     return None if cell in STANDARD else read_equations(cell)
 
 
 def config_for(
     cell: str, vocab_size: int = 66, hidden: int = 256, layers: int = 1, embed: int = 64
 ) -> ModelConfig:
-    """The shape of a model that has not been trained, to count or to look at."""
+    """Returns the shape of a model that has not been trained, to count or to look at."""
     return ModelConfig(cell_name(cell), vocab_size, hidden, layers, embed, 0, equations_of(cell))
 
 

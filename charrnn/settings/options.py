@@ -14,14 +14,14 @@ from charrnn.system.errors import UsageError
 from charrnn.system.words import flag
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 TEMPERATURE = 0.8
 LENGTHS = {"text": 500, "lines": 1_000, "records": 10_000}
 MAX_RUN = 10_000
 SPAN, MAX_SPAN = 40, 2000
 
-# In the order of --help. The settings of a training run stand in recipe.py.
+# These are in the order of --help. The settings of a training run are in recipe.py.
 # fmt: off
 OPTIONS: dict[str, Option] = {
     "model": Option("PATH", str, "The checkpoint. Otherwise the newest in checkpoints/."),
@@ -61,7 +61,7 @@ OPTIONS: dict[str, Option] = {
         "P", number(0, 100), "Print just the rows that score worse than P% of held-out lines."),
     "below": Option("P", number(0, 100), "Print just the rows whose percentile is below P."),
     "prior": Option(
-        "NAME", OneOf(("counts", "uniform")),
+        "NAME", OneOf("counts", "uniform"),
         "counts expects labels as often as they occurred; uniform expects all alike.", "counts"),
 
     "text": Option("TEXT", str, "The text to read."),
@@ -73,13 +73,13 @@ OPTIONS: dict[str, Option] = {
     "vocab_size": Option(
         "N", whole(2, MAX_VOCAB), "Symbols: the distinct characters, and one for unknown ones."),
     "format": Option(
-        "NAME", OneOf(("js", "html", "onnx", "torch", "weights")),
+        "NAME", OneOf("js", "html", "onnx", "torch", "weights"),
         "js, one ES module; html, a page to play in; onnx; torch, a state dict in safetensors; or "
         "weights, a checkpoint that cannot resume."),
     "vocab": Option("FILE", str, "A JSON list of the characters by index."),
 
     "seeds": Option("N", whole(1), "Runs of each, from --seed up.", 1),
-    "preset": Option("NAME", OneOf(("char-rnn", "d2l")), "Built-in settings: d2l or char-rnn."),
+    "preset": Option("NAME", OneOf("char-rnn", "d2l"), "Built-in settings: d2l or char-rnn."),
     "config": Option("FILE", str, "Settings in YAML, named as these options."),
     "resume": Option("MODEL", name, "Finish this run, in place. A new budget is a total."),
     "out": Option("PATH", name, "The file to write."),
@@ -94,7 +94,9 @@ OPTIONS: dict[str, Option] = {
 # fmt: on
 
 # The settings that take a number or one of a few names, and so can be given a list.
-LISTABLE = [k for k, o in SETTINGS.items() if o.read not in (name, switch) and k not in READING]
+LISTABLE = [
+    key for key in SETTINGS if OPTIONS[key].read not in (name, switch) and key not in READING
+]
 REPEATABLE = ("include", "stop", "avoid", "avoid_file", "novel_against")  # Their value is a list.
 
 
@@ -102,11 +104,9 @@ def draw_seed() -> int:
     return secrets.randbelow(1_000_000)
 
 
-def read_option(key: str, value: object) -> Any:
-    return _read(key, flag(key), value)
-
-
-def _read(key: str, subject: str, value: object) -> Any:
+def read_option(key: str, value: object, subject: str = "") -> Any:
+    """Checks and converts a value. An error names it as `subject`, or else by its flag."""
+    subject = subject or flag(key)
     if key in REPEATABLE:
         values = value if isinstance(value, list | tuple) else [value]
         return [read_value(subject, OPTIONS[key].read, one) for one in values]
@@ -118,7 +118,7 @@ def _read(key: str, subject: str, value: object) -> Any:
 def read_settings(
     values: Mapping[str, object], source: str = "", also: Collection[str] = ()
 ) -> Settings:
-    """Settings of a run, and `also` these other options. `source` names the file they are from."""
+    """Reads the settings of a run, and `also` these other options. `source` names their file."""
     settings, known = {}, [*SETTINGS, *also]
     for key, value in values.items():
         subject = f"In {source}, {flag(key)[2:]}" if source else flag(key)
@@ -127,7 +127,7 @@ def read_settings(
             hint = f"Did you mean {flag(close[0])[2:]}?" if close else "See `charrnn train --help`."
             raise UsageError(f"{subject[:200]} is not a setting. {hint}")
         if value is not None:
-            settings[key] = _read(key, subject, value)
+            settings[key] = read_option(key, value, subject)
     for rivals in (BUDGETS, MODES):
         if len(given := [flag(key) for key in rivals if settings.get(key)]) > 1:
             where = f" in {source}" if source else ""
@@ -135,11 +135,11 @@ def read_settings(
     return settings
 
 
-def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Reads each keyword argument that takes a number or a choice. None stands for the default."""
 
     @functools.wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Result:
+    def call(*arguments: Any, **keywords: Any) -> Returned:
         for key, value in list(keywords.items()):
             if key not in OPTIONS or OPTIONS[key].read in (str, name, switch):
                 continue

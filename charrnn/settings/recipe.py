@@ -23,7 +23,7 @@ from charrnn.settings.values import (
 )
 from charrnn.text.tokenizer import TextOptions, Tokenizer
 
-Settings = dict[str, Any]  # Some of a Recipe's fields.
+Settings = dict[str, Any]  # some of a Recipe's fields
 
 BUDGETS = ("epochs", "steps", "time")
 MODES = ("lines", "records")
@@ -33,6 +33,7 @@ READING = (  # These apply wherever text is read.
     "encoding", "encoding_errors", "include", "gutenberg", "record_separator",
     "column", "delimiter", "no_header", "field",
 )  # fmt: skip
+FRACTION = number(0, 1, ends="[)")
 
 
 def option(metavar: str, read: Callable[[str], Any], help: str, default: Any = MISSING) -> Any:
@@ -51,11 +52,11 @@ class Recipe:
     layers: int = option("N", whole(1, MAX_LAYERS), "Layers in the stack.")
     embed: int = option("N", whole(0, MAX_EMBED), "Size of a character's embedding; 0 is one-hot.")
     dropout: float = option(
-        "P", number(0, 1, ends="[)"), "Fraction of each layer's outputs dropped in training.")
+        "P", FRACTION, "Fraction of each layer's outputs dropped in training.")
     weight_dropout: float = option(
-        "P", number(0, 1, ends="[)"), "Fraction of the recurrent weights dropped in each step.")
+        "P", FRACTION, "Fraction of the recurrent weights dropped in each step.")
     imitation: float | None = option(
-        "P", number(0, 1, ends="[]"),
+        "P", number(0, 1),
         "Fraction of the training text that an n-gram model writes. It helps a few pages of prose.",
         None)
     keep_bias: float = option(
@@ -85,11 +86,11 @@ class Recipe:
     patience: int | None = option(
         "N", whole(1, 10**6), "Stop after this many validations with no new best.", None)
 
-    optimizer: str = option("NAME", OneOf(("adamw", "sgd")), "adamw or sgd.", "adamw")
+    optimizer: str = option("NAME", OneOf("adamw", "sgd"), "adamw or sgd.", "adamw")
     lr: float = option("X", number(0, math.inf, ends="()"), "Learning rate at its peak.")
     warmup: int = option("N", whole(0, 10**9), "Steps over which the rate rises to its peak.")
     schedule: str = option(
-        "NAME", OneOf(("linear", "constant")),
+        "NAME", OneOf("linear", "constant"),
         "linear lowers the rate to zero at the end of the budget; constant holds it.", "linear")
     weight_decay: float = option(
         "X", number(0, 1000), "Each step shrinks the matrices by this times the rate.")
@@ -107,7 +108,7 @@ class Recipe:
         "", switch, "Turn each run of anything but letters into one space.", False)
     encoding: str = option("NAME", name, "Python codec for files that have no BOM.", "utf-8")
     encoding_errors: str | None = option(
-        "NAME", OneOf(("strict", "replace", "ignore")),
+        "NAME", OneOf("strict", "replace", "ignore"),
         "Bytes that do not decode are an error if strict, the default. Or replace or ignore them.",
         None)
     include: Sequence[str] | None = option(
@@ -134,7 +135,7 @@ class Recipe:
         "Wrong labels that each example is trained against, which helps `classify`. Each adds the "
         "time of a run without them. Otherwise 3.", None)
     val_fraction: float = option(
-        "P", number(0, 1, ends="[)"), "Fraction of the text held out for validation.", 0.1)
+        "P", FRACTION, "Fraction of the text held out for validation.", 0.1)
     val_file: str | None = option(
         "FILE", name, "Validate on this file, and hold nothing out.", None)
     train_windows: int | None = option(
@@ -146,10 +147,10 @@ class Recipe:
 
     seed: int = option("N", whole(0, 2**64 - 1), "Repeats a run exactly. Without it, one is drawn.")
     backend: str = option(
-        "NAME", OneOf(("auto", "numpy", "compiled")),
+        "NAME", OneOf("auto", "numpy", "compiled"),
         "numpy, compiled, or auto, which compiles when the job is large enough to gain.", "auto")
     precision: str = option(
-        "NAME", OneOf(("auto", "float32", "mixed")),
+        "NAME", OneOf("auto", "float32", "mixed"),
         "mixed multiplies in 16 bits. auto picks it for training, where it is faster.", "auto")
     threads: int = option(
         "N", whole(1, 1024), "Threads. Otherwise as many cores as the job can keep busy.")
@@ -160,35 +161,39 @@ class Recipe:
     # fmt: on
 
     def model_config(self, tokenizer: Tokenizer, equations: str | None) -> ModelConfig:
-        """With as many n-gram rows as there may be."""
+        """Returns the model's shape, with the most n-gram rows that it may get."""
         sizes = len(tokenizer.vocabulary), self.hidden, self.layers, self.embed
-        tables = self.ngram_rows or 0, self.ngram_width or 0
-        return ModelConfig(cell_name(self.cell), *sizes, len(tokenizer.labels), equations, *tables)
+        ngrams = self.ngram_rows or 0, self.ngram_width or 0
+        return ModelConfig(cell_name(self.cell), *sizes, len(tokenizer.labels), equations, *ngrams)
 
     @property
     def copies(self) -> int:
-        """The rows that each example takes in a batch."""
+        """The number of rows that each example takes in a batch."""
         return 1 + (self.negatives or 0)
 
     def total_steps(self, steps_per_epoch: int) -> int | None:
-        """None when the budget is a time."""
+        """Returns None when the budget is a time."""
         if self.epochs is not None:
             return math.ceil(round(self.epochs * steps_per_epoch, 6)) or 1
         return self.steps
 
     def learning_rate(self, step: int, fraction: float) -> float:
-        """The rate after `step` steps, which have used this fraction of the budget."""
+        """Returns the rate after `step` steps, which have used this fraction of the budget."""
         rise = min(1.0, (step + 1) / max(1, self.warmup))
         fall = 1 - fraction if self.schedule == "linear" else 1.0
         return self.lr * rise * fall
 
     def settings(self) -> Settings:
-        """The settings that give exactly this recipe."""
+        """Returns the settings that give exactly this recipe."""
         return {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
 
 
-SETTINGS: dict[str, Option] = {f.name: f.metadata["option"] for f in dataclasses.fields(Recipe)}
-DEFAULTS: Settings = {key: o.default for key, o in SETTINGS.items() if o.default is not None}
+SETTINGS: dict[str, Option] = {
+    field.name: field.metadata["option"] for field in dataclasses.fields(Recipe)
+}
+DEFAULTS: Settings = {
+    key: entry.default for key, entry in SETTINGS.items() if entry.default is not None
+}
 
 
 def overridden(earlier: Settings, later: Settings) -> Settings:
@@ -198,7 +203,7 @@ def overridden(earlier: Settings, later: Settings) -> Settings:
 
 
 def layered(earlier: Settings, later: Settings) -> Settings:
-    """`overridden`, for a file's settings and then flags. What cannot go with those gives way."""
+    """Does what `overridden` does, and also changes earlier settings that conflict with later."""
     if later.get("ngrams") is False:
         earlier = {key: value for key, value in earlier.items() if key not in TABLES}
     if (later.get("backend"), earlier.get("precision")) == ("numpy", "mixed"):

@@ -5,8 +5,7 @@ Each takes the value as text, and raises a ValueError that says what it would ac
 
 import math
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable
 from numbers import Integral, Rational
 from typing import Any, NamedTuple
 
@@ -61,9 +60,9 @@ def number(low: float, high: float, *, ends: str = "[]") -> Callable[[str], floa
     return read
 
 
-@dataclass(frozen=True, eq=False)
 class OneOf:
-    choices: Collection[str]
+    def __init__(self, *choices: str) -> None:
+        self.choices = choices  # The shell completes these.
 
     def __call__(self, text: str) -> str:
         if text in self.choices:

@@ -18,7 +18,7 @@ DESTINATIONS = ("out", "force", "resume")  # A config may say where a run goes, 
 def read_asked(
     preset: str | None = None, config: str | None = None, **options: Any
 ) -> tuple[Settings, list[str]]:
-    """What the user asked for, and the YAML files that were read for it.
+    """Returns what the user asked for, and the YAML files that were read for it.
 
     The preset comes first, then the config, then the options. Each overrides the one before.
     A null in YAML puts a setting back to its default.
@@ -36,7 +36,7 @@ def read_asked(
 
 
 def read_config(path: str) -> dict[str, Any]:
-    """Each key, spelled as a Recipe's field, with the text of its value, or None for null."""
+    """Maps each key, spelled as a Recipe's field, to the text of its value, or None for null."""
     text = Reader().start(path, MAX_CONFIG + 1)
     if len(text) > MAX_CONFIG:
         raise UsageError(f"{shown_name(path)} is over the {MAX_CONFIG:,} characters of a config.")

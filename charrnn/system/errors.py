@@ -7,7 +7,7 @@ Note = Callable[[str], None]  # It is called with each warning.
 
 
 def ignore(_: object) -> None:
-    """It stands for a callback that the caller has no use for."""
+    """Does nothing. It stands for a callback that the caller has no use for."""
 
 
 class CharRNNError(Exception):
@@ -35,11 +35,11 @@ class DivergenceError(CharRNNError):
 
 
 class Stopped(Exception):
-    """Not a failure, and never seen by a caller: work was abandoned because of a stop request."""
+    """Work was abandoned because of a stop request. It is no failure, and no caller sees it."""
 
 
 def working_folder() -> str:
-    """Empty if it has been deleted."""
+    """Returns "" if the folder has been deleted."""
     try:
         return os.getcwd()
     except OSError:
@@ -47,7 +47,7 @@ def working_folder() -> str:
 
 
 def reason(error: OSError) -> str:
-    """The system's words for a failure, such as "no space left on device"."""
+    """Returns the system's words for a failure, such as "no space left on device"."""
     if isinstance(error, FileNotFoundError) and not working_folder():
         return "the working folder has been deleted"
     return (error.strerror or str(error)).lower().rstrip(".")

@@ -8,17 +8,16 @@ SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥", END: "∎"}
 NAMES = {" ": "space", "\n": "newline", "\t": "tab"}
 # Control characters, line and paragraph separators, and those that reorder what follows them.
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069"
-_UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}]")
-_UNSAFE_IN_LINE = re.compile(rf"[\t\n{_UNSAFE}]")
 
 
 def escaped(text: str, one_line: bool = False) -> str:
-    unsafe = _UNSAFE_IN_LINE if one_line else _UNSAFE_IN_TEXT
-    return unsafe.sub(lambda match: ascii(match[0])[1:-1], text)
+    """Writes unsafe characters as Python escapes. In one line, tabs and line breaks are unsafe."""
+    unsafe = rf"[\t\n{_UNSAFE}]" if one_line else f"[{_UNSAFE}]"
+    return re.sub(unsafe, lambda match: ascii(match[0])[1:-1], text)
 
 
 def character_name(char: str, boundary: str | None = None) -> str:
-    """For a table's row."""
+    """Returns a readable name for a character that is shown by itself, such as "␣ space"."""
     if char in (boundary, END):
         return "∎ end"
     if char in NAMES:
@@ -27,7 +26,7 @@ def character_name(char: str, boundary: str | None = None) -> str:
 
 
 def sign(char: str) -> str:
-    """For a line of text in which each character must keep a place of its own."""
+    """Returns a visible sign, for a line in which each character needs a place of its own."""
     if unicodedata.category(char)[0] == "M":
         return "◌" + char
     return char if char.isprintable() else SIGNS.get(char, "�")

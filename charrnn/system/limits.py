@@ -17,14 +17,14 @@ CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_cores() -> set[int]:
-    """The cores that this process may run on, which a scheduler or `taskset` may have limited."""
+    """Returns the cores that this process may run on. A scheduler or `taskset` may limit them."""
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))
 
 
 def core_count() -> int:
-    """As many as can run at once: a container's CPU quota may be lower than `usable_cores`."""
+    """Returns how many threads can run at once. A container's quota may be below its cores."""
     return math.ceil(min(len(usable_cores()), _cpu_quota()))
 
 
@@ -32,19 +32,28 @@ def core_count() -> int:
 def _cpu_quota() -> float:
     quota = math.inf
     for group in _cgroups("cpu"):
-        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-            with contextlib.suppress(OSError, ValueError):  # No such limit, or "max".
-                time, period = map(int, " ".join((group / n).read_text() for n in names).split())
-                quota = min(quota, time / period if time > 0 else math.inf)
+        # "150000 100000" allows 150 ms in every 100 ms, or 1.5 cores. "max" and -1 are no limit.
+        text = _read(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        if match := re.match(r"([1-9]\d*)\s+(\d+)", text):
+            quota = min(quota, int(match[1]) / int(match[2]))
     return quota
 
 
+def _read(group: Path, *names: str) -> str:
+    """Joins the text of those files that exist. Versions 1 and 2 give them different names."""
+    text = ""
+    for name in names:
+        with contextlib.suppress(OSError):
+            text += (group / name).read_text()
+    return text.strip()
+
+
 def _cgroups(controller: str) -> Iterator[Path]:
-    """The folders of this process's control group and of those above it, in versions 1 and 2.
+    """Yields the folders of this process's control group and of those above it.
 
     Docker, systemd and Slurm set their limits at different levels, and the lowest one holds.
     """
-    with contextlib.suppress(OSError, ValueError):  # Not Linux.
+    with contextlib.suppress(OSError, ValueError):  # Only Linux has this file.
         for line in MEMBERSHIP.read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
@@ -65,22 +74,18 @@ def _fits(size: int) -> bool:
 
     free, own = psutil.virtual_memory().available, psutil.Process().memory_info().rss
     for group in _cgroups("memory"):
-        used = own
-        with contextlib.suppress(OSError):  # Cached files do not count: they can be dropped.
-            found = re.findall(
-                r"^(?:anon|total_rss) (\d+)", (group / "memory.stat").read_text(), re.M
-            )
-            used = max([own, *map(int, found)])
-        for name in ("memory.max", "memory.limit_in_bytes"):
-            with contextlib.suppress(OSError, ValueError):  # No such limit, or "max".
-                free = min(free, int((group / name).read_text()) - used)
+        # Cached files do not count as used, since they can be dropped.
+        used = re.findall(r"^(?:anon|total_rss) (\d+)", _read(group, "memory.stat"), re.M)
+        limit = _read(group, "memory.max", "memory.limit_in_bytes")
+        if limit.isdigit():  # "max" is no limit.
+            free = min(free, int(limit) - max([own, *map(int, used)]))
     return size <= free and has_addresses(size)
 
 
 def has_addresses(size: int) -> bool:
     """Whether a limit such as `ulimit -v` allows this many more bytes."""
     try:
-        np.empty(size, np.uint8)  # Touches no page.
+        np.empty(size, np.uint8)  # This reserves addresses, but uses no memory.
     except MemoryError:
         return False
     return True

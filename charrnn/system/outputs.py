@@ -18,7 +18,7 @@ from charrnn.system.errors import Note, ResourceError, UsageError, ignore, reaso
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-READER_SECONDS = 5.0  # The longest that a save waits for another program to close the file.
+READER_SECONDS = 5.0  # A save waits this long at most for another program to close the file.
 
 
 class Output:
@@ -28,7 +28,10 @@ class Output:
         self.path = path
         with _explained(path):
             self.target = Path(os.path.realpath(path))  # Write through a link, not over it.
-        self._partial = self.target.with_name(f".{self.target.name}.partial")
+        self._partial = self._hidden("partial")
+
+    def _hidden(self, suffix: str) -> Path:
+        return self.target.with_name(f".{self.target.name}.{suffix}")
 
     def write(self, content: bytes) -> None:
         """Write beside the target, flush to the disk, then rename over it."""
@@ -49,6 +52,7 @@ class Output:
 
     @contextlib.contextmanager
     def _staged(self, content: bytes) -> Iterator[None]:
+        """Writes a hidden file beside the target, and afterwards removes it if it is left."""
         with _explained(self.path):
             try:
                 self._partial.unlink(missing_ok=True)  # A killed process may have left one.
@@ -63,21 +67,23 @@ class Output:
                 self._partial.unlink(missing_ok=True)
 
     def acquire(self) -> bool:
-        """The system drops the lock when its process dies, so a kill leaves no stale claim."""
-        from filelock import FileLock, SoftFileLock  # Slow to import, and rarely needed.
+        """Locks the path, or returns False if another run has locked it.
 
-        name = f".{self.target.name}"
+        The system drops the lock when its process dies, so a kill leaves no stale claim.
+        """
+        from filelock import FileLock, SoftFileLock  # It is slow to import, and rarely needed.
+
         with _explained(self.path):
             self.target.parent.mkdir(parents=True, exist_ok=True)
             try:
-                return self._try(FileLock(self.target.with_name(f"{name}.lock"), timeout=0))
+                return self._try(FileLock(self._hidden("lock"), timeout=0))
             except OSError as error:
                 if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
                     raise
             # This file system has no locks, as on some NFS mounts. A file that names its owner
             # stands in, and is cleared if that process has died on this host.
-            self.target.with_name(f"{name}.lock").unlink(missing_ok=True)
-            return self._try(SoftFileLock(self.target.with_name(f"{name}.owner"), timeout=0.2))
+            self._hidden("lock").unlink(missing_ok=True)
+            return self._try(SoftFileLock(self._hidden("owner"), timeout=0.2))
 
     def _try(self, lock: "BaseFileLock") -> bool:
         try:
@@ -136,7 +142,7 @@ def _is_read_as(path: Path, name: str) -> bool:
 
 @dataclass(frozen=True)
 class Outputs:
-    """Files to make from a result: for each, its path and a function for its content."""
+    """The files to make from a result. Each has a path, and a function that gives its content."""
 
     files: Sequence[tuple[str, Callable[[Any], bytes]]] = ()
     force: bool = False
@@ -165,7 +171,7 @@ class Outputs:
 
 @contextlib.contextmanager
 def claim_numbered(path: Path) -> Iterator[Output]:
-    """The first of name, name-2, name-3, ... that neither exists nor is being written."""
+    """Claims the first of name, name-2, name-3, ... that neither exists nor is being written."""
     for number in itertools.count(1):
         output = Output(path if number == 1 else path.with_stem(f"{path.stem}-{number}"))
         if not os.path.lexists(output.path) and output.acquire():
@@ -179,6 +185,7 @@ def claim_numbered(path: Path) -> Iterator[Output]:
 
 @contextlib.contextmanager
 def _explained(path: Path) -> Iterator[None]:
+    """Turns a failure to write `path` into an error that names it."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Numbers, names and lists as they stand in messages and reports."""
+"""Formats numbers, names and lists for messages and reports."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def clock(seconds: float) -> str:
 
 
 def loss_keys(loss: float | None) -> dict[str, Any]:
-    """A loss in each of its three units, by their JSON keys."""
+    """Returns a loss in each of its three units, under their JSON keys."""
     if loss is None:
         return dict.fromkeys(("loss", "bits_per_char", "perplexity"))
     perplexity = math.exp(loss) if loss < 700 else math.inf

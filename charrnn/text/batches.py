@@ -1,5 +1,7 @@
-"""The batch for each training step. It depends on the seed and the step's number and nothing else,
-so a resumed run needs no position in the data.
+"""Cuts the batch for each training step.
+
+A batch depends only on the seed and the step's number, so a resumed run needs no position in the
+data.
 """
 
 import functools
@@ -12,45 +14,46 @@ from charrnn.system.arrays import Array
 from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Batch, Spans
 
-ORDER, NEGATIVES = 1, 4  # Keep these random numbers apart from others that come from one seed.
+ORDER, NEGATIVES = 1, 4  # These keep our random numbers apart from others that come from one seed.
 
 
 class Batches(Protocol):
-    rows: int  # the most in any batch
+    rows: int  # the most rows in any batch
     steps_per_epoch: int
-    characters_per_step: float  # on average, padding aside
+    characters_per_step: float  # the average, not counting padding
     longest: int  # the most time steps in any batch
 
     def at(self, step: int) -> Batch: ...
 
 
 def make_batches(corpus: Corpus, settings: Mapping[str, Any]) -> Batches:
-    shape, negatives = (
-        (settings["batch"], settings["seq_len"], settings["seed"]),
-        settings.get("negatives"),
-    )
-    if corpus.tokenizer.options.boundary:
-        wrong = NegativeLabels(corpus.tokenizer.prior, negatives) if negatives else None
-        return ExampleBatches(corpus.examples, *shape, wrong)
-    return (WindowBatches if corpus.window else RunningBatches)(corpus.train, *shape)
+    rows, seq_len, seed = settings["batch"], settings["seq_len"], settings["seed"]
+    if corpus.window:
+        return WindowBatches(corpus.train, rows, seq_len, seed)
+    if not corpus.tokenizer.options.boundary:
+        return RunningBatches(corpus.train, rows, seq_len, seed)
+    count = settings.get("negatives")
+    negatives = NegativeLabels(corpus.tokenizer.prior, count) if count else None
+    return ExampleBatches(corpus.examples, rows, seq_len, seed, negatives)
 
 
 class NegativeLabels:
-    """Wrong labels for an example, which stand for all wrong labels, as in a sampled softmax."""
+    """Draws a few wrong labels that stand for all of them, as a sampled softmax does."""
 
     def __init__(self, prior: Array, count: int) -> None:
         self._prior, self.count = prior, count
-        self._drawn = np.sqrt(prior) / np.sqrt(prior).sum()  # Rare labels get more than their turn.
+        # The square root makes rare labels be drawn more often than they occur.
+        self._chances = np.sqrt(prior) / np.sqrt(prior).sum()
         # Their own examples count for more too, or the negatives would leave them poorly learnt.
         self.own_weights = 1.5 * prior ** (-1 / 3) / (prior ** (2 / 3)).sum()
 
     def draw(self, true: Array, random: np.random.Generator) -> tuple[Array, Array]:
-        """Labels (example, 1 + count), the true one first, and their `Batch.log_priors`."""
-        if self.count == len(self._prior) - 1:  # All of them.
+        """Returns labels (example, 1 + count), the true one first, and their `Batch.log_priors`."""
+        if self.count == len(self._prior) - 1:  # Every wrong label is used, so none is drawn.
             labels = (true[:, None] + np.arange(1 + self.count)) % len(self._prior)
             return labels, np.log(self._prior)[labels]
-        wrong = random.choice(len(self._prior), (len(true), self.count), p=self._drawn)
-        weights = np.log(self._prior / (self.count * self._drawn))[wrong]
+        wrong = random.choice(len(self._prior), (len(true), self.count), p=self._chances)
+        weights = np.log(self._prior / (self.count * self._chances))[wrong]
         weights[wrong == true[:, None]] = -np.inf
         return np.column_stack([true, wrong]), np.column_stack([np.log(self._prior)[true], weights])
 
@@ -70,7 +73,7 @@ class RunningBatches:
         self._epoch = functools.lru_cache(1)(self._plan)
 
     def _plan(self, epoch: int) -> Spans:
-        """Less than a batch is left over. It falls between the rows, differently in each epoch."""
+        """Returns each row's text. What is left over falls between the rows, at random."""
         length = self.steps_per_epoch * self.longest
         spare = len(self._ids) - 1 - self.rows * length
         random = np.random.default_rng([self._seed, ORDER, epoch])
@@ -80,15 +83,17 @@ class RunningBatches:
 
     def at(self, step: int) -> Batch:
         epoch, index = divmod(step, self.steps_per_epoch)
-        turn = (step + np.arange(self.rows)) % max(4, self.RESTART_EVERY // self.longest) == 0
+        has_turn = (step + np.arange(self.rows)) % max(4, self.RESTART_EVERY // self.longest) == 0
         batch = self._epoch(epoch).batch(index * self.longest, (index + 1) * self.longest)
-        return batch._replace(divisor=batch.real.size, restart=turn | (index == 0))
+        return batch._replace(divisor=batch.real.size, restart=has_turn | (index == 0))
 
 
 class ExampleBatches:
-    """One example to a row, beside others of about its length.
+    """Each row holds one example. A batch is cut from a group of examples of about one length.
 
     Examples longer than `seq_len` are learned over several steps, with the state carried.
+    With 2 rows and a `seq_len` of 4, the lengths 3, 9, 2 and 7 form the groups (2, 3) and (7, 9).
+    The first takes one step and the second takes three, so an epoch has four steps.
     """
 
     # Lengths are blurred by up to this factor before sorting. Sorted exactly, every row of a batch
@@ -103,46 +108,51 @@ class ExampleBatches:
         seed: int,
         negatives: NegativeLabels | None = None,
     ) -> None:
-        self._examples, self._group, self._seed = examples, rows, seed
+        self._examples, self._group_size, self._seed = examples, rows, seed
         self._negatives, self.rows = negatives, rows * (1 + negatives.count if negatives else 1)
-        ends = np.minimum(np.arange(rows, len(examples) + rows, rows), len(examples))
-        longest = np.sort(examples.lengths)[ends - 1]
-        self._parts = -(-longest // seq_len)  # The steps that each group of rows takes.
+        group_starts = range(0, len(examples), rows)
+        longest = np.maximum.reduceat(np.sort(examples.lengths), group_starts)  # in each group
+        self._steps = -(-longest // seq_len)  # the number of steps that each group takes
         self.longest = int(min(longest[-1], np.ceil(seq_len * self.BLUR)))
-        self.steps_per_epoch = int(self._parts.sum())
+        self.steps_per_epoch = int(self._steps.sum())
         self.characters_per_step = float(examples.lengths.sum() / self.steps_per_epoch)
         self._epoch = functools.lru_cache(1)(self._plan)
 
     def _plan(self, epoch: int) -> tuple[Array, Array, Array]:
-        """The examples by length, the order of their groups, and the step after each group."""
+        """Returns the examples by length, the order of their groups, and the step after each."""
         random = np.random.default_rng([self._seed, ORDER, epoch])
         blurred = random.random(len(self._examples), np.float32)
         blurred *= self.BLUR - 1
         blurred += 1
         blurred *= self._examples.lengths
-        groups = random.permutation(len(self._parts))
-        return np.argsort(blurred, kind="stable"), groups, np.cumsum(self._parts[groups])
+        groups = random.permutation(len(self._steps))
+        return np.argsort(blurred, kind="stable"), groups, np.cumsum(self._steps[groups])
 
     def at(self, step: int) -> Batch:
         epoch, index = divmod(step, self.steps_per_epoch)
         by_length, groups, ends = self._epoch(epoch)
         place = np.searchsorted(ends, index, side="right")
         group = groups[place]
-        spans = self._examples[by_length[group * self._group : (group + 1) * self._group]]
+        start = group * self._group_size
+        spans = self._examples[by_length[start : start + self._group_size]]
         log_priors = own_weights = None
-        if self._negatives and spans.labels is not None:  # They hold for all steps of a group.
+        if self._negatives and spans.labels is not None:  # All steps of a group draw the same.
             random = np.random.default_rng([self._seed, NEGATIVES, epoch, group])
             labels, log_priors = self._negatives.draw(spans.labels, random)
             spans, own_weights = spans.under_each(labels), self._negatives.own_weights[spans.labels]
-        parts, length = self._parts[group], spans.lengths.max()
+        # The group is cut along time into equal parts, one for each of its steps.
+        parts, length = self._steps[group], spans.lengths.max()
         part = index - (ends[place] - parts)
         if parts > length:  # Blurring put shorter examples here. They fill the steps by repeating.
             part, parts = part % length, length
         batch = spans.batch(length * part // parts, length * (part + 1) // parts)
-        # Dividing by the average batch, not this one, keeps short examples from counting for more.
-        restart, divisor = np.full(len(spans), part == 0), self.characters_per_step
-        batch = batch._replace(log_priors=log_priors, own_weights=own_weights)
-        return batch._replace(divisor=divisor, restart=restart)
+        return batch._replace(
+            # Dividing by the average batch, not this one, stops short examples counting for more.
+            divisor=self.characters_per_step,
+            restart=np.full(len(spans), part == 0),
+            log_priors=log_priors,
+            own_weights=own_weights,
+        )
 
 
 class WindowBatches:

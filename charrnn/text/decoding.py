@@ -1,4 +1,4 @@
-"""Bytes to text, a chunk at a time, and that text cleaned: with LF line ends, in NFC."""
+"""Bytes are decoded a chunk at a time, and then cleaned. Clean text has LF line ends and is NFC."""
 
 import codecs
 import io
@@ -13,12 +13,12 @@ from charrnn.system.errors import TextError, UsageError
 
 BOM = "\ufeff"
 LONGEST_WORD = 1 << 20  # Text with no space in this many characters is cut without one.
-MAX_MARKS = 1000  # in a row. Normalising them takes a time that grows with the square.
+MAX_MARKS = 1000  # The time to normalise a run of combining marks grows with its length squared.
 JOINERS = "\u200c\u200d\u180e"  # They are part of the spelling of Persian, Hindi and Mongolian.
 
 
 def decoded(blocks: Iterator[bytes], encoding: str, errors: str, source: str) -> Iterator[str]:
-    """With its own line ends, and with its BOM if it has one. A BOM overrides `encoding`."""
+    """Yields the text with its own line ends and any BOM. A BOM overrides `encoding`."""
     codec, head, held, line = codecs.lookup(encoding), b"", "", 1
     while len(head) < 3 and b"\n" not in head and (block := next(blocks, b"")):
         head += block
@@ -27,7 +27,7 @@ def decoded(blocks: Iterator[bytes], encoding: str, errors: str, source: str) ->
             named = webencodings.Encoding(codec.name, codec)
             codec = webencodings.decode(head[:3], named, "ignore")[1].codec_info
         decoder = codec.incrementaldecoder(errors)
-        for block in itertools.chain([head] if head else [], blocks, [b""]):
+        for block in itertools.chain([head], blocks, [b""]):
             text = held + decoder.decode(block, final=not block)
             text.encode()  # A few codecs can produce half a surrogate pair, which is not text.
             held = "\r" if block and text.endswith("\r") else ""  # An LF may follow it.
@@ -51,28 +51,40 @@ def _line_breaks(text: str) -> int:
 
 
 def cleaned(chunks: Iterable[str], source: str) -> Iterator[str]:
-    """Decoded chunks, cleaned, and cut only where lower-casing cannot reach across."""
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    for chunk in _cut_safely(newlines.decode(chunk, final=True) for chunk in chunks):
-        yield _normalized(chunk, source)
+    """Yields clean text, cut only where NFC and lower-casing cannot reach across the cut."""
+    newlines, held = io.IncrementalNewlineDecoder(None, translate=True), ""
+    for chunk in chunks:
+        text = held + newlines.decode(chunk, final=True)
+        cut = max(text.rfind("\n") + 1, text.rfind(" "), 0)
+        if len(text) - cut > LONGEST_WORD:  # This is one endless word, such as a genome.
+            last = range(len(text) - 1, len(text) - 100, -1)
+            cut = next((at for at in last if not _may_combine(text[at])), len(text))
+        held = text[cut:]
+        if cut:
+            yield _normalized(text[:cut], source)
+    if held:
+        yield _normalized(held, source)
 
 
 def clean(text: str, what: str) -> str:
-    """A string from the command line, as it would be had it come from a file."""
+    """Cleans a string in the same way as the text of a file. `what` names it in errors."""
     if not isinstance(text, str):
         raise UsageError(f"{what} must be a string, not {text!r:.60}.")
-    if text.isascii() and "\r" not in text:  # A long list has many to clean.
+    if text.isascii() and "\r" not in text:  # This is fast, for the many rows of a table.
         return str(text)
-    try:
-        text = text.encode(errors="surrogateescape").decode()  # As an ASCII locale leaves UTF-8.
+    try:  # In an ASCII locale, Python gives the UTF-8 bytes of an argument as surrogates.
+        text = text.encode(errors="surrogateescape").decode()
     except UnicodeError as error:
         raise UsageError(f"{what} is not valid UTF-8. Set the terminal to UTF-8.") from error
     return _normalized(text.replace("\r\n", "\n").replace("\r", "\n"), what)
 
 
 def _normalized(text: str, source: str) -> str:
-    """In NFC. A run of too many marks must fill one of the pieces that are tried."""
-    for at in range(0, 0 if text.isascii() else len(text), MAX_MARKS // 2):
+    """Returns the text in NFC. Refuses a run of too many combining marks."""
+    if text.isascii():
+        return text
+    # Such a run must fill one of these pieces, so most pieces need only one character tested.
+    for at in range(0, len(text), MAX_MARKS // 2):
         if all(map(_is_mark, text[at : at + MAX_MARKS // 2])):
             around = text[max(0, at - MAX_MARKS) : at + MAX_MARKS]
             if b"\1" * (MAX_MARKS + 1) in bytes(map(_is_mark, around)):
@@ -85,22 +97,6 @@ def _normalized(text: str, source: str) -> str:
 
 def _is_mark(character: str) -> bool:
     return unicodedata.category(character)[0] == "M"
-
-
-def _cut_safely(chunks: Iterable[str]) -> Iterator[str]:
-    """The same text, cut only where NFC and lower-casing cannot reach across."""
-    held = ""
-    for chunk in chunks:
-        text = held + chunk
-        cut = max(text.rfind("\n") + 1, text.rfind(" "), 0)
-        if len(text) - cut > LONGEST_WORD:  # One endless word, such as a genome.
-            last = range(len(text) - 1, len(text) - 100, -1)
-            cut = next((at for at in last if not _may_combine(text[at])), len(text))
-        held = text[cut:]
-        if cut:
-            yield text[:cut]
-    if held:
-        yield held
 
 
 def _may_combine(character: str) -> bool:

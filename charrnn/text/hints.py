@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from charrnn.text.lines import GUTENBERG
 from charrnn.text.tables import DELIMITERS
 
-SAMPLE, SAMPLE_LINES = 30_000, 200  # from the start of a file
-SHORT_LINE, SHORT_WORDS = 55, 3
+SAMPLE, SAMPLE_LINES = 30_000, 200  # Only this many characters and lines are looked at.
+SHORT_LINE, SHORT_WORDS = 55, 3  # An item of a list has at most this many characters and words.
 
 
-def likely_mistakes(source: str, start: str, is_list_prose: bool) -> Iterator[tuple[str, str, str]]:
-    """From the start of a file: each option that may have been forgotten, why, and some advice.
+def likely_mistakes(source: str, start: str, learns_prose: bool) -> Iterator[tuple[str, str, str]]:
+    """Yields each option that may have been forgotten, what suggests it, and some advice.
 
-    `is_list_prose` says that a list of examples would be learned as running text.
+    `start` is the start of the file. `learns_prose` says that a list of examples would be
+    learned as running text.
     """
     lines = re.split(r"\r\n?|\n", start[:SAMPLE])[:-1][:SAMPLE_LINES]
     filled = [line for line in lines if line.strip()]
@@ -26,8 +27,8 @@ def likely_mistakes(source: str, start: str, is_list_prose: bool) -> Iterator[tu
         yield "field", "looks like JSON Lines", "To read one of its fields, use --field."
     elif re.search(r"\.[ct]sv(\.(gz|bz2|xz))?$", source, re.I) or _is_table(lines):
         yield "column", "looks like a table", "To read one of its columns, use --column."
-    elif is_list_prose and len(filled) >= max(10, 0.9 * len(lines)):
-        short = sum(len(s) <= SHORT_LINE and len(s.split()) <= SHORT_WORDS for s in filled)
+    elif learns_prose and len(filled) >= max(10, 0.9 * len(lines)):
+        short = sum(len(line) <= SHORT_LINE and len(line.split()) <= SHORT_WORDS for line in filled)
         if short >= 0.9 * len(filled):
             yield "lines", "looks like a list", "To learn each line apart, add --lines."
 
@@ -39,7 +40,7 @@ def _is_json_object(line: str) -> bool:
 
 
 def _is_table(lines: list[str]) -> bool:
-    """Nearly all rows have as many cells as the first, and no space follows its delimiter."""
+    """In a table, nearly all rows are as wide as the first, where no space follows a delimiter."""
     for delimiter in DELIMITERS:
         with contextlib.suppress(csv.Error):
             rows = [cells for cells in csv.reader(lines, delimiter=delimiter) if cells]

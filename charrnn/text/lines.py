@@ -1,4 +1,4 @@
-"""Text in chunks to lines and records, in groups, each as soon as it is complete."""
+"""Chunks of text become groups of lines or records. No group waits for the next chunk."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -33,7 +33,7 @@ def split_lines(chunks: Iterable[str], source: str) -> Iterator[Lines]:
 def split_records(
     groups: Iterable[Lines], separator: str | None, source: str, on_none: Callable[[str], None]
 ) -> Iterator[list[tuple[int, str]]]:
-    """Each block between separator lines, or else blank ones, with the number of its first line.
+    """Yields each block between separator lines, or else blank ones, with its first line number.
 
     `on_none` is called with `source` if there is no separator at all.
     """
@@ -42,9 +42,11 @@ def split_records(
         finished = []
         for number, line in enumerate(lines, first):
             if line.strip() != wanted:
-                start, size = (start, size + len(line)) if block else (number, len(line))
+                if not block:
+                    start, size = number, 0
                 block.append(line)
-                if size > MAX_EXAMPLE + 2:
+                size += len(line)
+                if size > MAX_EXAMPLE + 2:  # The last line end, perhaps CRLF, does not count.
                     raise too_long(f"The record at line {start:,} of {source}")
             elif block:
                 finished.append((start, "".join(block)))
@@ -57,10 +59,10 @@ def split_records(
 
 
 def within_gutenberg(groups: Iterable[Lines], source: str) -> Iterator[Lines]:
-    """The lines between Project Gutenberg's START and END lines, of one book or of several."""
+    """Yields the lines between Project Gutenberg's START and END lines, of one book or several."""
     found, inside, wrapped = False, False, False
     for first, lines in groups:
-        start = 0
+        start = 0  # the index of the first line after the latest marker
         for index, line in enumerate(lines):
             if marker := GUTENBERG.match(line):
                 if inside and start < index:

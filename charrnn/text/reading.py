@@ -19,11 +19,12 @@ from charrnn.text.sources import STDIN, Inline, shown_name
 from charrnn.text.tables import Row, json_rows, table_rows
 from charrnn.text.tokenizer import TextOptions
 
-EXAMPLE_BYTES = 30  # of memory for each example in training, besides its characters
+EXAMPLE_BYTES = 30  # In training, each example takes this much memory besides its characters.
+SUFFIXES = r"(?<=.)(\.([a-z][a-z0-9]*|[A-Z][A-Z0-9]{1,3}))+$"  # such as .txt.gz or .TXT
 
 
 class Examples(NamedTuple):
-    texts: list[str]  # through the text options, stripped, and none empty
+    texts: list[str]  # The text options have been applied. Each is stripped, and none is empty.
     labels: list[str] | None
 
 
@@ -47,8 +48,8 @@ class Reader:
     in_memory: bool = False  # whether all that is read will be held in memory
     takes_options: bool = True  # whether --column and the like would reach this reader
     learns_prose: bool = False  # whether a list of examples would be learned as running text
-    _noted: set[str] = dataclasses.field(default_factory=set)
-    _labelled: dict[str, str] = dataclasses.field(default_factory=dict)  # a file for each label
+    _noted: set[str] = dataclasses.field(default_factory=set)  # the subjects of notes so far
+    _file_of_label: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         try:
@@ -78,14 +79,14 @@ class Reader:
         return bool(self.label_column or self.label_by_file)
 
     def files(self, paths: Sequence[str], others: Sequence[str] = ()) -> list[str]:
-        """With each folder replaced by its files. `others` are read with the same options."""
+        """Replaces each folder with its files. --include may be meant for a folder in `others`."""
         files = sources.expand(paths, self.include)
         if self.include and not any(map(os.path.isdir, [*paths, *others])):
             raise UsageError("--include chooses among the files of a folder. Name a folder.")
         return files
 
     def chunks(self, path: str) -> Iterator[str]:
-        """A file as clean running text."""
+        """Yields a file as clean running text."""
         if self.gutenberg:
             raw: Iterable[str] = ("".join(lines) for _, lines in self._lines(path))
         else:
@@ -93,7 +94,7 @@ class Reader:
         return cleaned(raw, shown_name(path))
 
     def start(self, path: str, characters: int) -> str:
-        """The first characters of a file, without reading the rest."""
+        """Returns the first characters of a file, without reading the rest."""
         if os.path.isdir(path) and not isinstance(path, Inline):
             raise TextError(f"{path} is a folder. Name a file.")
         text = ""
@@ -105,57 +106,60 @@ class Reader:
     def rows(
         self, path: str, records: bool = False, separator: str | None = None
     ) -> Iterator[list[Row]]:
-        """Every row of a table, or else every line or record, with its text clean.
+        """Yields every row of a table, or else every line or record, with its text clean.
 
-        If the file is a table with a BOM, so is the raw text of its first row.
+        If a table starts with a BOM, so does the raw text of its first row.
         """
-        name, marks = shown_name(path), list[str]()
-        lines = self._lines(path, marks.append)
-        wanted = [n for n in (self.column or self.field, self.label_column) if n]
+        name, boms = shown_name(path), list[str]()
+        lines = self._lines(path, boms.append)
+        wanted = [key for key in (self.column, self.field, self.label_column) if key]
         if self.column:
             groups = table_rows(lines, name, wanted, self.delimiter, self.no_header, self.note)
         elif self.field:
             groups = json_rows(lines, name, wanted)
-        elif records or self.record_separator:
-            blocks = split_records(
-                lines, self.record_separator or separator, name, self._note_no_separator
-            )
-            groups = ([Row(n, raw, raw.strip("\r\n")) for n, raw in group] for group in blocks)
         else:
+            numbered: Iterable[Iterable[tuple[int, str]]]
+            if records or self.record_separator:
+                separator = self.record_separator or separator
+                numbered = split_records(lines, separator, name, self._note_no_separator)
+            else:
+                numbered = (enumerate(group, first) for first, group in lines)
             groups = (
-                [Row(n, raw, raw.rstrip("\r\n")) for n, raw in enumerate(group, first)]
-                for first, group in lines
+                [Row(line, raw, raw.strip("\r\n")) for line, raw in group] for group in numbered
             )
         label = self._label_of(path)
         for group in filter(None, groups):
-            if self.column and marks:
-                group[0] = group[0]._replace(raw=marks.pop() + group[0].raw)
+            if self.column and boms:
+                group[0] = group[0]._replace(raw=boms.pop() + group[0].raw)
             yield [
                 Row(
-                    row.line,
-                    row.raw,
-                    row.text and clean(row.text, name),
-                    label or " ".join(clean(row.label, name).split()),
-                    row.cells,
-                    row.table,
+                    line,
+                    raw,
+                    text and clean(text, name),
+                    label or " ".join(clean(own_label, name).split()),
+                    cells,
+                    table,
                 )
-                for row in group
+                for line, raw, text, own_label, cells, table in group
             ]
 
     def all_rows(
         self, files: Sequence[str], as_one_table: bool,
         records: bool = False, separator: str | None = None,
     ) -> Iterator[tuple[str, list[Row]]]:  # fmt: skip
-        """`rows` of several files. To print them as one table, only the first header is kept."""
+        """Yields the `rows` of several files, with the header of only the first table.
+
+        With `as_one_table`, the other tables must have the same columns and delimiter.
+        """
         first, first_path = None, ""
         for path in files:
-            is_later = first is not None
+            follows_a_table = first is not None
             for rows in self.rows(path, records, separator):
-                table = next((row.table for row in rows if row.table), first)
-                first, first_path = (first, first_path) if first else (table, path)
-                if (
+                table = next((row.table for row in rows if row.table), None)
+                if not first:
+                    first, first_path = table, path
+                elif (
                     as_one_table
-                    and first
                     and table
                     and not (first.delimiter == table.delimiter and first.is_headed_by(table.names))
                 ):
@@ -163,17 +167,18 @@ class Reader:
                         f"{shown_name(path)} has other columns or another delimiter than "
                         f"{shown_name(first_path)}, so they are not one table. Give one at a time."
                     )
-                if is_later:
+                if follows_a_table:
                     rows = [
-                        r._replace(raw=r.raw.removeprefix(BOM)) for r in rows if r.text is not None
+                        row._replace(raw=row.raw.removeprefix(BOM))
+                        for row in rows
+                        if row.text is not None
                     ]
                 yield path, rows
 
     def examples(self, path: str, options: TextOptions) -> Iterator[Examples]:
-        """The cells, records or lines of a file, as a model with these options reads them."""
-        if not (
-            self.is_table or self.record_separator or options.mode == "records"
-        ):  # The same as below, but faster.
+        """Yields the cells, records or lines of a file, with the text options applied."""
+        if not (self.is_table or self.record_separator or options.mode == "records"):
+            # The general loop below would give the same lines, but making a Row for each is slow.
             label = self._label_of(path)
             for _, lines in self._lines(path):
                 whole = clean("".join(lines), shown_name(path)).split("\n")
@@ -182,14 +187,17 @@ class Reader:
             return
         unlabelled, first = 0, 0
         for rows in self.rows(path, options.mode == "records", options.record_separator):
-            pairs = [(text, row) for row in rows if (text := options.example(row.text or ""))]
-            if self.is_labelled:
-                lacking = [row.line for _, row in pairs if not row.label]
-                unlabelled, first = unlabelled + len(lacking), first or min(lacking, default=0)
-                pairs = [(text, row) for text, row in pairs if row.label]
-            if pairs:
-                labels = [row.label for _, row in pairs] if self.is_labelled else None
-                yield Examples([text for text, _ in pairs], labels)
+            texts, labels = [], []
+            for row in rows:
+                if not (text := options.example(row.text or "")):
+                    continue
+                if row.label or not self.is_labelled:
+                    texts.append(text)
+                    labels.append(row.label)
+                else:
+                    unlabelled, first = unlabelled + 1, first or row.line
+            if texts:
+                yield Examples(texts, labels if self.is_labelled else None)
         if unlabelled:
             self.note(
                 f"Skipped {unlabelled:,} row(s) of {shown_name(path)} with no label. "
@@ -201,11 +209,9 @@ class Reader:
             return None
         if path == STDIN or isinstance(path, Inline):
             raise UsageError("--label-by-file needs files that have names.")
-        stem = re.sub(
-            r"(?<=.)(\.([a-z][a-z0-9]*|[A-Z][A-Z0-9]{1,3}))+$", "", os.path.basename(path)
-        )
+        stem = re.sub(SUFFIXES, "", os.path.basename(path))
         label = " ".join(clean(stem, "A file's name").split()) or stem
-        if (other := self._labelled.setdefault(label, path)) != path:
+        if (other := self._file_of_label.setdefault(label, path)) != path:
             self._note_once("twins", f"{other} and {path} get the same label, {label}.")
         return label
 

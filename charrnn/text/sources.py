@@ -1,6 +1,5 @@
-"""Where bytes come from: files, folders, compressed files, standard input and strings."""
+"""Bytes come from files, folders, compressed files, standard input and strings."""
 
-import codecs
 import contextlib
 import fnmatch
 import importlib
@@ -12,22 +11,23 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
-from typing import Any, Self, cast
+from typing import Self, cast
 
 from charrnn.system.errors import TextError, reason
-from charrnn.text.decoding import clean
+from charrnn.text.decoding import BOM, clean
 
 STDIN = "-"
 INLINE = "<text>"
 CHUNK_BYTES = 1 << 20
 SUSPECT_SIZE, SUSPECT_RATIO = 32 << 20, 50  # Real text seldom unpacks to over 20 times its size.
 
-# How a file starts, and the module that unpacks it.
+# The keys of PACKED and NOT_TEXT are patterns for the first bytes of a file.
 PACKED = {rb"\x1f\x8b": "gzip", rb"BZh[1-9](1AY&SY|\x17rE8P)": "bz2", rb"\xfd7zXZ\0": "lzma"}
+MODEL = rb'.{4}\0{4}\{"'
 WORKBOOK = "a workbook. Save its sheet as CSV, and use --column"
 DOCUMENT = "a Word or other document. Save it as plain text"
 NOT_TEXT = {
-    rb'.{4}\0{4}\{"': "a model, not a text. Models go after --model, --resume or --init-from",
+    MODEL: "a model, not a text. Models go after --model, --resume or --init-from",
     rb"%PDF-\d": "a PDF file. Extract its text first, as with pdftotext",
     rb"\xd0\xcf\x11\xe0": "an old Word or Excel file. Save it as plain text or CSV",
     rb"PK(\x03\x04|\x05\x06)": "a zip archive. Unpack it, and name the folder",
@@ -47,7 +47,8 @@ class Inline(str):
 
     def __new__(cls, text: str) -> Self:
         self = super().__new__(cls, INLINE)
-        self.content = codecs.BOM_UTF8 + clean(text, "The text").removeprefix("\ufeff").encode()
+        # The BOM overrides --encoding, which is for files.
+        self.content = (BOM + clean(text, "The text").removeprefix(BOM)).encode()
         return self
 
 
@@ -56,7 +57,7 @@ def shown_name(path: str) -> str:
 
 
 def expand(paths: Iterable[str], include: Sequence[str] = ()) -> list[str]:
-    """With each folder replaced by its files. Refuses a file that is missing, or is not text."""
+    """Replaces each folder with its files. Refuses a file that is missing, or is not text."""
     files = []
     for path in paths:
         if "\0" in path:
@@ -70,13 +71,12 @@ def expand(paths: Iterable[str], include: Sequence[str] = ()) -> list[str]:
             raise TextError(f"The folder {shown_name(path)} holds no file{wanted}.")
     for path in files:
         if path != STDIN and not isinstance(path, Inline) and os.path.isfile(path):
-            with _explained(path), open(path, "rb") as file:
-                _require_text(path, file.read(HEAD))
+            _require_text(path, _head(path))
     return files
 
 
 def _files_under(folder: str, include: Sequence[str]) -> list[str]:
-    """In sorted order. A pattern may match a file's name, or its path within the folder."""
+    """Returns them sorted. A pattern may match a file's name, or its path within the folder."""
 
     def fail(error: OSError) -> None:
         with _explained(error.filename):
@@ -94,15 +94,17 @@ def _files_under(folder: str, include: Sequence[str]) -> list[str]:
                 for form in forms
                 for pattern in include or ["*"]
             )
+            if name.startswith(".") or not wanted or not os.path.isfile(path):
+                continue
             # A run may have saved its model here, and must find the same files when it resumes.
-            if wanted and name[0] != "." and os.path.isfile(path) and not _is_model(path):
+            if not re.match(MODEL, _head(path), re.DOTALL):
                 found.append((within.parts, path))
     return [path for _, path in sorted(found)]
 
 
-def _is_model(path: str) -> bool:
+def _head(path: str) -> bytes:
     with _explained(path), open(path, "rb") as file:
-        return file.read(10)[4:] == b'\0\0\0\0{"'
+        return file.read(HEAD)
 
 
 def _require_text(path: str, head: bytes) -> None:
@@ -114,7 +116,7 @@ def _require_text(path: str, head: bytes) -> None:
 
 
 def total_bytes(paths: Iterable[str]) -> int | None:
-    """The size of these files, or None if one is a pipe."""
+    """Returns the size of these files, or None if one is a pipe."""
     total = 0
     for path in paths:
         if isinstance(path, Inline):
@@ -134,13 +136,13 @@ def _status(path: str) -> os.stat_result:
 def blocks(
     path: str, advance: Callable[[int], None], require_space: Callable[[float, float], None]
 ) -> Iterator[bytes]:
-    """What a file holds, unpacked if it is compressed.
+    """Yields the bytes of a file, unpacked if it is compressed.
 
     `advance` is called with each number of bytes taken from the file. If it unpacks to far more
     than text does, `require_space` is called with the bytes and lines it will give at that rate.
     """
     with _explained(path), _opened(path) as file:
-        source = _Counted(file, total_bytes([path]), advance)
+        source = _CountingFile(file, total_bytes([path]), advance)
         packed = [module for start, module in PACKED.items() if re.match(start, source.head)]
         if not packed:
             _require_text(path, source.head)
@@ -154,8 +156,8 @@ def blocks(
                         _require_text(path, block[:HEAD])
                     size, lines = size + len(block), lines + block.count(b"\n")
                     if size > max(SUSPECT_SIZE, SUSPECT_RATIO * source.taken):
-                        whole = max(1, (source.size or 0) / source.taken)
-                        require_space(size * whole, lines * whole)
+                        scale = max(1, (source.size or 0) / source.taken)
+                        require_space(size * scale, lines * scale)
                     yield block
         except (EOFError, OSError, zlib.error, getattr(module, "LZMAError", EOFError)) as error:
             raise TextError(
@@ -163,39 +165,41 @@ def blocks(
             ) from error
 
 
-class _Counted(io.RawIOBase):
-    """A file whose first bytes can be seen before they are read."""
+class _CountingFile(io.RawIOBase):
+    """A file that counts the bytes taken from it. `head` shows the first ones ahead of time."""
 
     def __init__(
-        self, file: io.BufferedReader, size: int | None, advance: Callable[[int], None]
+        self, file: io.BufferedIOBase, size: int | None, advance: Callable[[int], None]
     ) -> None:
         self._file, self._advance, self.size, self.taken = file, advance, size, 0
-        self.head = self._unread = file.read1(CHUNK_BYTES)  # What a pipe has, without waiting.
-        self._offset = 0
+        self.head = file.read1(CHUNK_BYTES)  # read1 gives what a pipe has, and waits for no more.
+        self._chunk = io.BytesIO(self.head)
 
     def take(self, most: int) -> bytes:
-        if self._offset == len(self._unread) and self._unread:
-            self._unread, self._offset = self._file.read1(CHUNK_BYTES), 0
-        block = self._unread[self._offset : self._offset + most]
-        self._offset, self.taken = self._offset + len(block), self.taken + len(block)
+        block = self._chunk.read(most)
+        if not block and self.head:  # After an empty head, a terminal would wait for more.
+            self._chunk = io.BytesIO(self._file.read1(CHUNK_BYTES))
+            block = self._chunk.read(most)
+        self.taken += len(block)
         self._advance(len(block))
         return block
 
-    def read(self, size: Any = -1) -> bytes:
-        """In small pieces, so that `taken` shows how far a decompressor has come."""
+    def read(self, size: int = -1) -> bytes:
+        """A decompressor calls this. It gets small pieces, so that `taken` shows its progress."""
         return self.take(min(size, max(64, (self.size or CHUNK_BYTES << 10) >> 12)))
 
 
-def _opened(path: str) -> contextlib.AbstractContextManager[io.BufferedReader]:
+def _opened(path: str) -> contextlib.AbstractContextManager[io.BufferedIOBase]:
     if isinstance(path, Inline):
-        return cast(io.BufferedReader, io.BytesIO(path.content))
+        return io.BytesIO(path.content)
     if path == STDIN:
-        return contextlib.nullcontext(cast(io.BufferedReader, sys.stdin.buffer))
+        return contextlib.nullcontext(cast(io.BufferedIOBase, sys.stdin.buffer))
     return open(path, "rb")
 
 
 @contextlib.contextmanager
 def _explained(path: str) -> Iterator[None]:
+    """Turns a failure to read `path` into an error that names it."""
     try:
         yield
     except OSError as error:

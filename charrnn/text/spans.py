@@ -15,14 +15,14 @@ class Batch(NamedTuple):
     divisor: float = 1.0  # training divides the summed loss by this
     restart: Array | bool = False  # (rows,): True where training resets the state to zero first
     labels: Array | None = None  # (rows,)
-    # (example, 1 + negatives), if each example has a row for its own label and then rows for wrong
-    # ones: the logarithm of the weight of each of those labels in Bayes' rule
+    # With negatives, each example has a row for its own label and then rows for wrong ones.
+    # (example, 1 + negatives): the logarithm of the weight of each of those labels in Bayes' rule
     log_priors: Array | None = None
-    own_weights: Array | None = None  # (example,), with those: the weight of each one's own loss
+    own_weights: Array | None = None  # (example,): the weight of the loss under its own label
 
     @property
     def copies(self) -> int:
-        """The rows that each example takes."""
+        """The number of rows that each example takes."""
         return 1 if self.log_priors is None else self.log_priors.shape[1]
 
     @property
@@ -30,15 +30,21 @@ class Batch(NamedTuple):
         return int(self.real.sum()) // self.copies
 
     def rows(self, part: slice) -> "Batch":
-        """`part` must keep the copies of an example together."""
-        arrays = self.inputs[:, part], self.targets[:, part], self.real[:, part]
-        labels = None if self.labels is None else self.labels[part]
+        """Returns some of the rows. `part` must keep the copies of an example together."""
         examples = slice(part.start // self.copies, part.stop // self.copies)
-        log_priors, own_weights = (
-            None if values is None else values[examples]
-            for values in (self.log_priors, self.own_weights)
+        return Batch(
+            self.inputs[:, part],
+            self.targets[:, part],
+            self.real[:, part],
+            self.divisor,
+            labels=_select(self.labels, part),
+            log_priors=_select(self.log_priors, examples),
+            own_weights=_select(self.own_weights, examples),
         )
-        return Batch(*arrays, self.divisor, False, labels, log_priors, own_weights)
+
+
+def _select(values: Array | None, chosen: Array | slice) -> Array | None:
+    return None if values is None else values[chosen]
 
 
 @dataclass(frozen=True)
@@ -52,13 +58,13 @@ class Spans:
 
     @classmethod
     def between(cls, ids: Array, boundary: int, labels: Array | None = None) -> Self:
-        """The examples in `ids`, which starts with the boundary and has one after each example."""
+        """Makes a span of each example. `ids` starts with a boundary, and one ends each example."""
         marks = np.flatnonzero(ids == boundary)
         return cls(ids, marks[:-1], np.diff(marks), labels)
 
     @classmethod
     def of(cls, pieces: list[Array], labels: Array | None = None) -> Self:
-        """One span for each piece, given its first character. No piece may be empty."""
+        """Makes a span of each piece, which is given its first character. No piece may be empty."""
         sizes = np.array([len(piece) for piece in pieces], np.intp)
         ids = np.concatenate(pieces) if pieces else np.zeros(0, np.uint8)
         return cls(ids, np.cumsum(sizes) - sizes, sizes - 1, labels)
@@ -67,11 +73,11 @@ class Spans:
         return len(self.starts)
 
     def __getitem__(self, chosen: Array | slice) -> Self:
-        labels = None if self.labels is None else self.labels[chosen]
+        labels = _select(self.labels, chosen)
         return type(self)(self.ids, self.starts[chosen], self.lengths[chosen], labels)
 
     def under_each(self, labels: Array) -> Self:
-        """Each span once for every label in its row of `labels` (span, copy), side by side."""
+        """Repeats each span for every label in its row of `labels` (span, copy), side by side."""
         copies = self[np.repeat(np.arange(len(self)), labels.shape[1])]
         return replace(copies, labels=labels.ravel())
 
@@ -80,7 +86,7 @@ class Spans:
         return [self.ids[start:stop] for start, stop in zip(self.starts, stops, strict=True)]
 
     def batch(self, first: int, last: int) -> Batch:
-        """Predictions `first` to `last` of every span, one span to a row."""
+        """Returns predictions `first` to `last` of every span, with one span in each row."""
         steps = np.arange(first, last + 1)[:, None]
         ids = self.ids[self.starts + np.minimum(steps, self.lengths)].astype(np.intp)
         labels = None if self.labels is None else self.labels.astype(np.intp)

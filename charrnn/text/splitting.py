@@ -86,7 +86,11 @@ class ExampleBuffer(IdBuffer):
 
 
 class ExampleSplit:
-    """Holds out examples by a hash of their text, so that order and duplicates cannot leak."""
+    """Holds out examples by a hash of their text, so that order and duplicates cannot leak.
+
+    If a tenth is held out, "anna" is held out when its hash is in the lowest tenth of all hashes.
+    So every copy of "anna" falls on the same side, in whichever file and line it stands.
+    """
 
     def __init__(self, options: TextOptions) -> None:
         self.options, self.alphabet = options, Alphabet()

@@ -1,23 +1,24 @@
-"""Rows of a table or of JSON Lines. Each keeps its own text, so that it can be given back."""
+"""Reads the rows of a table or of JSON Lines. Each keeps its raw text, to be printed again."""
 
 import csv
 import io
 import itertools
 import json
+import re
 import unicodedata
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from charrnn.system.errors import TextError, UsageError
+from charrnn.system.errors import Note, TextError, UsageError
 from charrnn.text.decoding import BOM
 from charrnn.text.lines import MAX_EXAMPLE, Lines, too_long
 
 DELIMITERS = "\t;,"  # in order of preference
 NO_DELIMITER = "\x1f"  # for a table of one column, whose cells may hold any of those
 HEADER_LINES = 20  # A header must start within this many lines.
-SAMPLED = 5000  # Characters of each of those lines. In all, that is within the csv module's limit.
-PATIENCE = 1000  # JSON objects without the key, after which it is taken to be the wrong one.
+SAMPLED = 5000  # Each of those lines is cut to this length, to stay within the csv module's limit.
+PATIENCE = 1000  # A key that this many JSON objects lack is taken to be the wrong one.
 
 
 class Table(NamedTuple):
@@ -37,18 +38,18 @@ class Table(NamedTuple):
 
 class Row(NamedTuple):
     line: int  # where it starts
-    raw: str  # as the file has it, with its line end
+    raw: str  # the row's text in the file, with its line end
     text: str | None  # None for a header, and for a line above it
     label: str = ""
     cells: Any = None  # a list for a table's row, a dict for a JSON object
     table: Table | None = None
 
     def whole(self) -> str:
-        """The row as it was, with a line end even if it was the last of its file."""
+        """Returns the raw row, with a line end even if it was the last of its file."""
         return self.raw if self.raw.endswith(("\n", "\r")) else self.raw + "\n"
 
     def extended(self, values: Mapping[str, object]) -> str:
-        """The row as it was, with these columns or keys added. A header gets their names."""
+        """Returns the raw row with these columns or keys added. A header gets their names."""
         body = self.raw.rstrip("\r\n")
         end = self.raw[len(body) :] or "\n"
         if not self.cells and not isinstance(self.cells, dict):  # a title or a blank line
@@ -56,7 +57,8 @@ class Row(NamedTuple):
         if not self.table:
             added = json.dumps(values, ensure_ascii=False)[1:]
             return body.rstrip()[:-1].rstrip() + (", " if self.cells else "") + added + end
-        (names, delimiter), new = self.table, list(values if self.text is None else values.values())
+        names, delimiter = self.table
+        new = values if self.text is None else values.values()
         if delimiter == NO_DELIMITER:
             return _joined([*self.cells, *new], ",") + end
         if len(self.cells) > len(names):  # The cells beyond the header are empty.
@@ -64,16 +66,16 @@ class Row(NamedTuple):
         return body + delimiter * (1 + len(names) - len(self.cells)) + _joined(new, delimiter) + end
 
 
-def _joined(cells: Sequence[object], delimiter: str) -> str:
+def _joined(cells: Iterable[object], delimiter: str) -> str:
     line = io.StringIO()
     csv.writer(line, delimiter=delimiter).writerow(cells)
     return line.getvalue().removesuffix("\r\n")
 
 
 def position(name: str, names: Sequence[str], source: str) -> int | None:
-    """Of a column or a key. Spaces around it do not matter, nor does case if it is the only one."""
+    """Returns the index of a column or a key. Case matters only if two names differ in it alone."""
     for fold in (str, str.casefold):
-        wanted, *found = (fold(unicodedata.normalize("NFC", n).strip()) for n in (name, *names))
+        wanted, *found = (fold(unicodedata.normalize("NFC", one).strip()) for one in (name, *names))
         if found.count(wanted) > 1:
             raise TextError(f"{source} has more than one column named {name}. Rename one.")
         if wanted in found:
@@ -82,7 +84,7 @@ def position(name: str, names: Sequence[str], source: str) -> int | None:
 
 
 class _Records:
-    """The lines of a file as records of cells. It can look ahead, and knows when more must wait."""
+    """Turns lines into records of cells. `ready` holds the lines that have arrived, numbered."""
 
     def __init__(self, groups: Iterable[Lines], source: str) -> None:
         self._groups, self._source, self.ready = iter(groups), source, deque[tuple[int, str]]()
@@ -93,7 +95,7 @@ class _Records:
         return len(self.ready) >= count
 
     def cells_at(self, index: int, delimiter: str) -> list[str]:
-        """Of the record that starts at a line that is ready, as well as they can be made out."""
+        """Returns the cells of the record that starts at `ready[index]`, or [] if it is broken."""
         lines = (self.ready[i][1] for i in range(index, index + HEADER_LINES) if self.has(i + 1))
         try:
             return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "))
@@ -101,7 +103,7 @@ class _Records:
             return []
 
     def take_ready(self, delimiter: str) -> list[tuple[int, str, list[str]]]:
-        """The line number, text and cells of each record that has begun to arrive."""
+        """Returns the line number, text and cells of each record that has begun to arrive."""
         taken: list[str] = []
         records, start = [], 0
 
@@ -137,7 +139,7 @@ class _Records:
 
 def table_rows(
     groups: Iterable[Lines], source: str, wanted: Sequence[str],
-    delimiter: str | None, no_header: bool, note: Callable[[str], None],
+    delimiter: str | None, no_header: bool, note: Note,
 ) -> Iterator[list[Row]]:  # fmt: skip
     """`wanted` names the column of the text, and then any of the label."""
     records = _Records(groups, source)
@@ -179,8 +181,9 @@ def table_rows(
                 tabs = [part.count("\t") for part in raw.splitlines()]
                 if has_warned := len(tabs) > 1 and set(tabs) == {width - 1}:
                     note(f"Warning: a quote at line {line:,} of {source} joins several rows.")
-            text, label, *_ = *((cells + [""] * width)[i or 0] for i in columns), ""
-            rows.append(Row(line, raw, text, label, cells, table))
+            padded = cells + [""] * width
+            text, *label = [padded[index or 0] for index in columns]
+            rows.append(Row(line, raw, text, "".join(label), cells, table))
         yield rows
         rows = []
 
@@ -190,7 +193,7 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _header(records: _Records, delimiters: str, name: str, source: str) -> tuple[int, Table]:
-    """The lines above the header, and the header: a row that has a column of this name.
+    """Returns the number of lines above the header, and the header, which has a column `name`.
 
     A title or a row of data may hold that name too. With no such row, this gives the widest, whose
     names the user will want to see.
@@ -201,7 +204,7 @@ def _header(records: _Records, delimiters: str, name: str, source: str) -> tuple
         is_padded = best and _filled(best[1].names) < len(best[1].names) and index < best[0] + 4
         if (best and not is_padded and index >= len(records.ready)) or not records.has(index + 1):
             break
-        tables = [Table(records.cells_at(index, d), d) for d in delimiters]
+        tables = [Table(records.cells_at(index, one), one) for one in delimiters]
         named = [table for table in tables if position(name, table.names, source) is not None]
         if table := max(named, key=lambda table: len(table.names), default=None):
             above = max([0, *(_filled(records.cells_at(i, table.delimiter)) for i in range(index))])
@@ -217,7 +220,8 @@ def _header(records: _Records, delimiters: str, name: str, source: str) -> tuple
                     f"{records.ready[index][0]} has one. If that is the header, delete the lines "
                     "above it."
                 )
-        widest = max([widest, *((index, t) for t in tables)], key=lambda p: _filled(p[1].names))
+        candidates = [widest, *((index, table) for table in tables)]
+        widest = max(candidates, key=lambda candidate: _filled(candidate[1].names))
         after_blank = _is_blank(records.ready[index][1])
     return best or widest
 
@@ -234,7 +238,7 @@ def _heads_a_table(records: _Records, index: int, table: Table) -> bool:
 
 
 def _numbered(records: _Records, delimiters: str) -> Table:
-    """Columns 1, 2, ..., by the delimiter that divides most of the first lines."""
+    """Names the columns 1, 2, ... Their delimiter is the one that divides most of the top lines."""
     records.has(1)
     filled = [
         line for _, line in itertools.islice(records.ready, 10 * HEADER_LINES) if line.strip()
@@ -244,10 +248,10 @@ def _numbered(records: _Records, delimiters: str) -> Table:
     def divides(delimiter: str) -> tuple[float, int]:
         rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "))
         # The wrong delimiter cuts a quoted cell, and leaves one of its quotes in each part.
-        good = sum(len(row) > 1 and sum(c.count('"') % 2 for c in row) < 2 for row in rows)
+        good = sum(len(row) > 1 and sum(cell.count('"') % 2 for cell in row) < 2 for row in rows)
         return good / max(1, len(rows)), max(map(len, rows), default=0)
 
-    delimiter = max(delimiters, key=lambda d: divides(d)[0])
+    delimiter = max(delimiters, key=lambda one: divides(one)[0])
     fraction, width = divides(delimiter)
     width = width if fraction > 0.5 or len(delimiters) == 1 else min(1, width)
     return Table([str(number) for number in range(1, width + 1)], delimiter)
@@ -255,7 +259,7 @@ def _numbered(records: _Records, delimiters: str) -> Table:
 
 def json_rows(groups: Iterable[Lines], source: str, wanted: Sequence[str]) -> Iterator[list[Row]]:
     """`wanted` names the key of the text, and then any of the label. Some objects may lack them."""
-    missing, keys, count = list(wanted), dict[str, None](), 0
+    missing, keys, count = list(wanted), dict[str, Any](), 0
     rows: list[Row] = []
     for first, lines in groups:
         for number, line in enumerate(lines, first):
@@ -263,13 +267,16 @@ def json_rows(groups: Iterable[Lines], source: str, wanted: Sequence[str]) -> It
                 rows.append(Row(number, line, ""))
                 continue
             where = f"Line {number:,} of {source}"
-            cells, values = _json_object(line := line.removeprefix(BOM), where), []
+            line = line.removeprefix(BOM)
+            cells, values = _json_object(line, where), []
             for name in wanted:
                 at = None if name in cells else position(name, list(cells), source)
                 key = name if at is None else list(cells)[at]
                 values.append(_json_text(cells.get(key), f"{where} has a {name} that"))
-                missing = [other for other in missing if other != name or key not in cells]
-            keys |= dict.fromkeys(cells if missing and len(keys) < 30 else ())
+                if key in cells and name in missing:
+                    missing.remove(name)
+            if missing:
+                keys |= cells
             rows.append(Row(number, line, values[0], "".join(values[1:]), cells))
             count += 1
         if not missing:
@@ -299,7 +306,8 @@ def _json_object(line: str, where: str) -> dict[str, Any]:
 def _json_text(value: object, subject: str) -> str:
     if isinstance(value, list | dict):
         raise TextError(f"{subject} is a list or an object. It must be a string.")
-    text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
-    if any("\ud800" <= c <= "\udfff" for c in (() if text.isascii() else text)):
+    if not isinstance(value, str):  # It is null, true, false, NaN or Infinity.
+        return "" if value is None else json.dumps(value)
+    if not value.isascii() and re.search("[\ud800-\udfff]", value):
         raise TextError(f"{subject} holds half of a surrogate pair, which is not a character.")
-    return text
+    return value

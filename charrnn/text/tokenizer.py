@@ -24,11 +24,11 @@ BOUNDARIES = {"text": None, "lines": "\n", "records": RECORD_MARK}
 MAX_LABELS, MAX_LABEL_LENGTH = 1000, 200
 
 _SPACES = re.compile("  +")
-_LOOSE_JOINERS = re.compile(f"(?<![^ ])[{JOINERS}]+")  # after no letter, as between emoji
+_LOOSE_JOINERS = re.compile(f"(?<![^ ])[{JOINERS}]+")  # These follow no letter, as in emoji.
 
 
 class _LettersOnly(dict[int, int | None]):
-    """A table for str.translate that learns each character when it first meets it."""
+    """A mapping for str.translate that learns each character when it first meets it."""
 
     def __init__(self, whole_words: bool) -> None:
         self._whole_words = whole_words
@@ -71,7 +71,7 @@ class TextOptions:
         return text
 
     def prefix(self, text: str) -> str:
-        """`apply` for a text that may stop in mid-example. A boundary follows each whole one."""
+        """Applies the options to a text that may stop in mid-example, and adds boundaries."""
         if not self.boundary:
             return self.apply(text)
         between = r"\n\s*\n" if self.mode == "records" else "\n"
@@ -81,7 +81,7 @@ class TextOptions:
         return self.boundary.join([*filter(None, map(str.strip, whole)), last.lstrip()])
 
     def running(self, chunks: Iterable[str]) -> Iterator[str]:
-        """`apply` for a text that comes in chunks."""
+        """Applies the options to a text that comes in chunks."""
         after_space = False
         for chunk in map(self.apply, chunks):
             if self.letters_only and after_space:
@@ -91,7 +91,7 @@ class TextOptions:
                 yield chunk
 
     def example(self, text: str) -> str:
-        """`apply` for a whole example. To a model of lines, a line break inside one is a space."""
+        """Applies the options to a whole example. For lines, a break inside becomes a space."""
         return self.apply(text.replace("\n", " ") if self.mode == "lines" else text).strip()
 
 
@@ -101,7 +101,7 @@ class Tokenizer:
 
     vocabulary: Vocabulary
     options: TextOptions = TextOptions()
-    labels: Mapping[str, int] = dataclasses.field(default_factory=dict)  # by id, with their counts
+    labels: Mapping[str, int] = dataclasses.field(default_factory=dict)  # counts, in order of id
 
     @property
     def boundary_id(self) -> int | None:
@@ -114,11 +114,11 @@ class Tokenizer:
 
         A model that has seen neither a line break nor a space is given the unknown symbol.
         """
-        known = (c for c in self.options.apply("\n ") if c in self.vocabulary.characters)
+        known = (char for char in self.options.apply("\n ") if char in self.vocabulary.characters)
         return self.options.boundary or next(known, RECORD_MARK)
 
     def prefix(self, text: str, note: Note) -> str:
-        """The start of a text, as the model would have read it."""
+        """Cleans the start of a text and applies the options. Warns of unknown characters."""
         text = self.options.prefix(clean(text, "The text"))
         if unknown := sorted(set(text) - set(self.vocabulary.characters)):
             listed = first_few(list(map(repr, unknown)), 10)
@@ -139,7 +139,7 @@ class Tokenizer:
         raise UsageError(f"This model has no label {name[:MAX_LABEL_LENGTH]}. {listed}")
 
     def one_label(self, label: str | None, note: Note) -> str | None:
-        """For a job that must read under a single label, if the model has any."""
+        """Returns `label`, or else the commonest one, for a job that must have a single label."""
         if label is None and self.labels:
             label = max(self.labels, key=self.labels.__getitem__)
             note(f"Using the commonest label, {label}. --label chooses another.")
@@ -147,7 +147,7 @@ class Tokenizer:
 
     @property
     def prior(self) -> Array:
-        """(label,): how often each occurred, as a fraction.
+        """The fraction of the examples that had each label: (label,).
 
         A model with no labels counts as having one, so that few jobs need a special case for it.
         """
@@ -164,20 +164,22 @@ class Tokenizer:
     def from_json(cls, data: dict[str, Any]) -> Self:
         """Raises a ValueError or a TypeError if `data` is not what `to_json` gives."""
         unknown, *characters = data["vocabulary"]
-        if unknown is not None or not all(isinstance(c, str) and len(c) == 1 for c in characters):
+        if unknown is not None or not all(
+            isinstance(char, str) and len(char) == 1 for char in characters
+        ):
             raise ValueError("its vocabulary is not a list of characters")
         vocabulary, text = Vocabulary("".join(characters)), TextOptions(**data["text"])
         mode, *switches, separator = dataclasses.astuple(text)
         if mode not in BOUNDARIES or set(map(type, switches)) != {bool}:
             raise ValueError("its text options are impossible")
+        # str.encode raises an error for what is not a string, or holds half a surrogate pair.
         if separator is not None and not (mode == "records" and str.encode(separator)):
             raise ValueError("its record separator is impossible")
         if text.boundary and text.boundary not in characters:
             raise ValueError("its vocabulary lacks the boundary symbol")
         labels = dict(data.get("labels", {}))
         for name, count in labels.items():
-            if not (
-                str.encode(name) and type(count) is int and 0 < count < 2**53 and text.boundary
-            ):
+            is_count = type(count) is int and 0 < count < 2**53
+            if not (str.encode(name) and is_count and text.boundary):
                 raise ValueError("its labels are impossible")
         return cls(vocabulary, text, labels)
