@@ -35,7 +35,7 @@ def three_discounts(counts: Array, length: int) -> Array:
     once, twice, thrice, four = (np.count_nonzero(counts == n) + 1 for n in (1, 2, 3, 4))
     y = once / (once + 2 * twice)
     by_count = np.clip([y, 2 - 3 * y * thrice / twice, 3 - 4 * y * four / thrice], y, None)
-    return by_count[np.minimum(counts, 3).astype(int) - 1] * (length > 1)
+    return by_count[np.minimum(counts, 3).astype(int) - 1] * (counts > 0) * (length > 1)
 
 
 class KneserNey:
