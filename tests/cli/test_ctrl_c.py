@@ -84,7 +84,11 @@ def test_it_does_not_wait_for_a_kernel_to_compile(story, monkeypatch, kernel):
         return build(function, *arguments, **options)
 
     charrnn.train(text=story, steps=1, backend="compiled", **SMALL)
-    built = {k: v for k, v in compiled_backend._built.items() if k[0].__name__ != kernel}
+    built = {
+        key: code
+        for key, code in compiled_backend._built.items()
+        if not (isinstance(key, tuple) and key[0].__name__ == kernel)
+    }
     monkeypatch.setattr(compiled_backend, "_built", built)
     monkeypatch.setattr(kernels, "build", slowly)
     with pytest.raises(KeyboardInterrupt):

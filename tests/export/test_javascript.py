@@ -102,6 +102,22 @@ def test_labels(embed):
     assert found[0]["label"] == next(iter(expected))
 
 
+def test_a_sample_draws_its_label_by_how_likely_it_is_after_the_prefix():
+    parts = random_model(text=TextOptions("lines"), labels={"x": 1, "y": 1})
+    parts.weights["label_embedding"][...] *= 10  # So the two labels write different texts.
+    parts.weights["output.W"][...] *= 10
+    model, prefix, draws = as_model(parts), "aaaa", 2000
+    options = {"prefix": prefix, "length": 1, "temperature": 1}
+    samples = in_node(model, *(["sample", options | {"seed": seed}] for seed in range(draws)))
+    found = np.array([samples.count(prefix + char) for char in "abcd"]) / draws
+
+    def expected(**label):
+        return np.array([model.next(prefix, **label)[char] for char in "abcd"])
+
+    by_count = (expected(label="x") + expected(label="y")) / 2
+    assert np.abs(found - expected()).max() < 0.04 < np.abs(found - by_count).max()
+
+
 def test_samples_follow_the_distribution_and_their_seeds():
     model = as_model(random_model("\n😀𝄞abc"))
     options = {"prefix": "a😀", "length": 1, "temperature": 0.5, "topK": 4, "topP": 0.9}
