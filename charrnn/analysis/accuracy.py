@@ -23,9 +23,8 @@ def measure(classifier: Classifier, paths: list[str], reader: Reader) -> dict[st
         raise UsageError("Measuring needs the true labels: --label-column or --label-by-file.")
     pairs, counts = Counter[tuple[str, str]](), Counter[str]()  # (true, predicted), and true alone
     excess = np.zeros(BINS)  # claimed probability less right answers, by that probability
-    for row, label, probability, *_ in itertools.chain.from_iterable(
-        classifier.files(paths, reader)
-    ):
+    predictions = itertools.chain.from_iterable(classifier.files(paths, reader))
+    for row, label, probability, *_ in predictions:
         if label and probability:
             counts[row.label] += 1
             if row.label:

@@ -31,7 +31,7 @@ def shape_document(config: ModelConfig) -> dict[str, Any]:
 
 
 def formula(config: ModelConfig) -> str:
-    """For the parameters of a layer with h units and d inputs."""
+    """Returns a formula for the number of parameters in a layer with h units and d inputs."""
     cell = config.definition
     counts = {"h²": len(cell.U), "h·d": len(cell.W), "h": len(cell.b)}
     groups = min(filter(None, counts.values()))

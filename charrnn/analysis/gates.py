@@ -25,7 +25,7 @@ class Gates:
     """Row t of every array belongs to `text[t]`."""
 
     text: str
-    """After the model's text options."""
+    """The text as the model read it, after options such as --lower."""
     layers: list[dict[str, Array]]
     """Each gate, the candidate and the state, by its letter in the equations: (time, hidden)."""
     surprise: Array
@@ -39,7 +39,7 @@ class Gates:
         return f"<charrnn.Gates: {slabs} of {shape}, over {len(self.text):,} characters>"
 
     def _repr_html_(self) -> str:
-        """For a notebook."""
+        """A notebook shows this."""
         from charrnn.web.notebook import strips
 
         rows = {
@@ -67,10 +67,8 @@ def exact_pass(saved: Checkpoint, text: str, label: int | None = None) -> ExactP
         raise UsageError("There is no text to read. Give some with --text.")
     weights, tokenizer, *_ = saved
     config, boundary = weights.config, tokenizer.options.boundary or ""
-    a_step = (
-        max(16, 2 * config.definition.slab_count) * config.layers * config.hidden
-        + 4 * config.vocab_size
-    )
+    slabs = max(16, 2 * config.definition.slab_count) * config.layers
+    a_step = slabs * config.hidden + 4 * config.vocab_size
     floats = 4 * config.count() + config.ngram_parameters + len(text) * a_step
     require_memory(8 * floats, "Inspecting this text", "Use a shorter one.")
     backend = Backend(np.float64)

@@ -21,15 +21,12 @@ TOLERANCE = 1e-4
 
 @single_threaded()
 def gradient_errors(config: ModelConfig) -> dict[str, float]:
-    """For each parameter of the cell: the largest error in its gradient, over the largest entry.
+    """Returns the largest error in each parameter's gradient, divided by its largest entry.
 
-    NaN if the loss or its gradient is not a number.
+    An error is NaN if the loss or its gradient is not a number.
     """
-    config, backend = (
-        ModelConfig(config.cell, VOCAB, HIDDEN, 1, EMBED, 0, config.equations),
-        Backend(np.float64),
-    )
-    random = np.random.default_rng(0)
+    config = ModelConfig(config.cell, VOCAB, HIDDEN, 1, EMBED, 0, config.equations)
+    backend, random = Backend(np.float64), np.random.default_rng(0)
     weights = initial_parameters(config, seed=0).copy(backend)
     weights.flat += random.normal(0, 0.2, weights.flat.shape)  # Zero biases would hide mistakes.
     ids = random.integers(1, config.vocab_size, (TIME + 1, ROWS))

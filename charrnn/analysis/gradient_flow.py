@@ -36,7 +36,7 @@ def gradient_flow(
 ) -> GradientFlow:
     """Without a span, it takes SPAN, or what the text or its longer examples allow."""
     network, _, depths, tapes, _ = exact_pass(saved, text, label)
-    weights, tokenizer, *_ = saved
+    weights, tokenizer = saved.weights, saved.tokenizer
     cell, hidden, tape = network.layers.cell, weights.config.hidden, tapes[-1]
     reach = np.quantile(depths, 0.9) if tokenizer.options.boundary else depths.max()
     span = span or max(1, min(SPAN, int(reach)))
@@ -65,16 +65,15 @@ def gradient_flow(
     if not cell.candidate:
         return GradientFlow(direct, gradient, count, None, None)
     index = cell.candidate_U
-    matrices = (
-        [] if index is None else [network.weights.layer(n)[1][index] for n in range(len(tapes))]
-    )
+    layers = map(network.weights.layer, range(len(tapes)))
+    matrices = [U[index] for _, U, _ in layers if index is not None]
     radii = [float(np.abs(np.linalg.eigvals(U)).max()) for U in matrices]
     singular_values = [float(np.linalg.norm(U, 2)) for U in matrices]
     return GradientFlow(direct, gradient, count, radii, singular_values)
 
 
 def _norms(network: Network, tape: Array) -> Array:
-    """For each distance back from the end of a tape of one row.
+    """Returns the size of the Jacobian at each distance back from the end of a tape of one row.
 
     Row i of a batch asks the engine's backward pass for the gradient of unit i of the last state,
     so the rows together make the Jacobian.

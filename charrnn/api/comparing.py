@@ -50,7 +50,7 @@ class Comparison(Sequence[Any]):
         return f"<charrnn.compare: {len(self)} runs{words}>"
 
     def _repr_html_(self) -> str:
-        """For a notebook."""
+        """A notebook shows this."""
         return as_html(self.trials, self.baselines)
 
 

@@ -49,7 +49,7 @@ class Model:
         return f"<charrnn.Model: {self.cell}, {self.parameters:,} parameters>"
 
     def _repr_html_(self) -> str:
-        """For a notebook."""
+        """A notebook shows this."""
         from charrnn.web.notebook import model_html
 
         config = self._saved.weights.config
@@ -233,5 +233,5 @@ class Model:
 
 
 def checkpoint_of(model: Model) -> Checkpoint:
-    """For the rest of the package. It is not a method, since those are public."""
+    """The rest of the package calls this. It is not a method, since those are public."""
     return model._saved

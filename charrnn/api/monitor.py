@@ -22,12 +22,12 @@ class Progress:
 
     step: int
     fraction: float
-    """Of the budget, from 0 to 1."""
+    """The share of the budget that is spent, from 0 to 1."""
     seconds: float
     train_loss: float
-    """Over the last twentieth of the run, as `gradient_norm` is."""
+    """It is the mean over the last twentieth of the run. So is `gradient_norm`."""
     val_loss: float | None
-    """Of the latest validation, if there has been one."""
+    """The loss at the latest validation, if there has been one."""
     gradient_norm: float
     clipped_fraction: float
     chars_per_second: float

@@ -26,7 +26,7 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C during `train`, which stopped between two steps and saved if it had an `out`."""
 
     runs: Sequence[dict[str, Any]] = ()
-    """From `compare`, the runs that had finished."""
+    """If `compare` raised it, these are the runs that had finished."""
 
     def __init__(self, model: Model) -> None:
         super().__init__("Training was interrupted. This exception's .model holds what it learned.")

@@ -16,7 +16,7 @@ from charrnn.backends.blas import PROCESS_LIMIT, thread_limit
 from charrnn.system.errors import Stopped
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Answer = TypeVar("Answer")
 
 POLL_SECONDS = 0.1
 
@@ -95,7 +95,7 @@ class Workers:
         finally:
             PROCESS_LIMIT.enter()
 
-    def _run(self, work: Callable[[Item], Result], item: Item) -> Result:
+    def _run(self, work: Callable[[Item], Answer], item: Item) -> Answer:
         with thread_limit(), self.backend.arithmetic():
             return work(item)
 
@@ -103,13 +103,13 @@ class Workers:
         """Whether nobody waits for results any more. Long work should ask now and then."""
         return self._closed or self.stop.is_set()
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map(self, work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
         """Run `work` on every item at once, while this thread watches `stop`.
 
         However long the work takes, it may be abandoned, so it must change nothing lasting.
         """
         futures = [self._pool.submit(self._run, work, item) for item in items]
-        results: list[Result] = []
+        results: list[Answer] = []
         while len(results) < len(futures):
             with contextlib.suppress(TimeoutError):
                 results.append(futures[len(results)].result(POLL_SECONDS))
@@ -117,7 +117,7 @@ class Workers:
                 raise Stopped
         return results
 
-    def complete(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def complete(self, work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
         """This is `map` for brief work that must not be left half done. This thread joins in."""
         first, *others = items
         while len(self._helpers) < len(others):

@@ -18,7 +18,7 @@ INSPECT = ("gates", "memory", "training")
 
 
 def make_app(wanted: str = "") -> typer.Typer:
-    """With only the command that is wanted, if it is one: the others take time to load."""
+    """If `wanted` is a command, the app has only that one, since the others take time to load."""
     app = typer.Typer(
         name="charrnn",
         rich_markup_mode=None,

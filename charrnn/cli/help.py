@@ -35,11 +35,8 @@ class GroupedHelp(typer.core.TyperCommand):
         if not is_training:  # Its own options come first, and only a few groups are apart.
             sections["Options"] = []
         for title, keys in GROUPS.items():
-            if (
-                is_training
-                or title == "Steering"
-                or (title in READING_GROUPS and "column" in options)
-            ):
+            is_apart = title == "Steering" or (title in READING_GROUPS and "column" in options)
+            if is_training or is_apart:
                 sections[title] = [options.pop(key) for key in keys.split() if key in options]
         sections["Other options" if is_training else "Options"] = list(options.values())
         for title, rows in sections.items():

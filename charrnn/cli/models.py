@@ -59,7 +59,7 @@ def open_model(path: str | None) -> Model:
 def open_predictors(
     paths: Sequence[str], files: Sequence[str], options: Mapping[str, Any]
 ) -> tuple[dict[str, Predictor], Reader]:
-    """For a command that reads files row by row: its models by name, and its reader."""
+    """Returns the models by name, and the reader, for a command that reads files row by row."""
     expand(files, options.get("include", ()))  # A missing text is reported before a missing model.
     models = {path: open_checkpoint(path) for path in paths}
     if not paths:
@@ -79,12 +79,10 @@ def to_inspect(
     opened = list(map(open_checkpoint, paths)) if paths or shape else [open_checkpoint(None)]
     settings, untrained = DEFAULTS | dict(shape), {}
     tokenizer = Tokenizer(Vocabulary("").extended(text + string.ascii_lowercase + " "))
-    sizes = {"hidden": 64} | {
-        key: shape[key] for key in ("hidden", "layers", "embed") if key in shape
-    }
+    sizes = {key: shape[key] for key in ("hidden", "layers", "embed") if key in shape}
     cells = several(settings["cell"]) if shape else []
     for cell, bias in itertools.product(cells, several(settings["keep_bias"])):
-        config = config_for(cell, len(tokenizer.vocabulary), **sizes)
+        config = config_for(cell, len(tokenizer.vocabulary), **{"hidden": 64} | sizes)
         require_memory(40 * config.count(), "This model", "Lower --hidden or --layers.")
         weights = initial_parameters(config, seed, settings.get("init_std"), bias)
         is_biased = bias and config.definition.keep_bias

@@ -54,7 +54,7 @@ def _read_state_dict(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
 
 
 def _plain_layers(tensors: dict[str, Array], note: Note) -> dict[str, Array]:
-    """Without the prefixes of DataParallel and torch.compile, and with tied weights untied."""
+    """Remove the prefixes of DataParallel and torch.compile, and untie any tied weights."""
     tensors = {WRAPPERS.sub("", name): values for name, values in tensors.items()}
     for name in tensors:
         for part, feature in UNSUPPORTED.items():
@@ -115,7 +115,7 @@ def imported(state: Any, vocab: Any, note: Note) -> Checkpoint:
 
 
 def _symbols(text: str, source: str) -> list[str | None]:
-    """From a list by index, or from an object that maps each character to its index."""
+    """Read a JSON list of characters, or an object that maps each character to its index."""
     try:
         found: Any = json.loads(text)
     except json.JSONDecodeError as error:
@@ -144,6 +144,11 @@ def _symbols(text: str, source: str) -> list[str | None]:
     return symbols
 
 
+def _is_identity(matrix: Array) -> bool:
+    ones = np.count_nonzero(matrix.diagonal() == 1)
+    return np.count_nonzero(matrix) == ones == max(matrix.shape)
+
+
 def _weights(tensors: dict[str, Array], symbols: list[str | None], source: str) -> Parameters:
     rest = dict(tensors)
 
@@ -166,10 +171,7 @@ def _weights(tensors: dict[str, Array], symbols: list[str | None], source: str) 
     if stacked % hidden or stacked // hidden not in CELLS_BY_GATES:
         raise ValueError("its rnn is not an nn.RNN, nn.GRU or nn.LSTM")
     embedding = take("embedding.weight", count, width) if "embedding.weight" in rest else None
-    if (
-        embedding is not None
-        and np.count_nonzero(embedding) == count == width == (embedding.diagonal() == 1).sum()
-    ):
+    if embedding is not None and _is_identity(embedding):  # That is how one-hot input is exported.
         embedding = None
     if embedding is None and width != count:
         raise KeyError("embedding.weight")

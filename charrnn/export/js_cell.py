@@ -39,7 +39,7 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         return Value(self.trace, f"{{}} {OPERATORS[ufunc]} {{}}", *operands, level=level)
 
     def write_operands(self) -> None:
-        """Theirs must have been written."""
+        """Put the operands' code into this value's. Call it for the operands first."""
         codes = (
             f"({x.code})" if self.level < 2 and x.level < self.level + side else x.code
             for side, x in enumerate(self.operands)

@@ -117,7 +117,7 @@ def _module(saved: Checkpoint) -> str:
 
 
 def _blocks(tensor: Array) -> bytes:
-    """Each is a scale, then 16-bit multiples of it, which are more exact than float16."""
+    """A block is a scale, then 16-bit multiples of it, which are more exact than float16."""
     spare = -tensor.size % BLOCK
     values = np.append(tensor, np.zeros(spare, np.float32)).reshape(-1, BLOCK)
     blocks = np.zeros(len(values), [("scale", "<f4"), ("multiples", "<i2", BLOCK)])
@@ -127,6 +127,6 @@ def _blocks(tensor: Array) -> bytes:
 
 
 def _seven_bits_a_byte(numbers: Array) -> bytes:
-    """Lowest first. The eighth bit says that more follow."""
+    """A number's lowest seven bits come first. The eighth bit says that more follow."""
     rests = numbers[:, None] >> np.arange(0, 42, 7)
     return (rests & 127 | (rests > 127) << 7)[rests > 0].astype(np.uint8).tobytes()

@@ -100,7 +100,7 @@ class Beam(NamedTuple):
         return total
 
     def cut_off(self, rows: Array) -> Array:
-        """For these rows, the log-probability that the length limit ends the text here."""
+        """Returns the log-probability that the length limit ends each of these texts here."""
         continuation = self.continuation
         if self.step < continuation.length:
             return np.full(len(rows), -np.inf)

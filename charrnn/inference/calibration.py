@@ -44,7 +44,7 @@ class Calibration(NamedTuple):
 
 
 def bayes(nats: Array, prior: Array, temperature: float = 1.0) -> tuple[Array, Array]:
-    """From −ln P(text | label), with the labels on the last axis: ln P(label | text), −ln P(text).
+    """Returns ln P(label | text) and −ln P(text). `nats` is −ln P(text | label), as (..., label).
 
     A temperature makes the answer less sure (Guo et al., 2017). It is the model that is too sure,
     more than the prior, so that is divided by less. Leaving the prior whole is a little more

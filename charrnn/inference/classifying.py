@@ -46,7 +46,7 @@ class Classifier:
         self._temperature = Calibration.of(predictor.saved).temperature
 
     def rows(self, rows: Sequence[Row]) -> Iterator[list[Prediction]]:
-        """In groups that fit in memory. A text that comes twice in one is scored once."""
+        """Yields groups that fit in memory. A text that comes twice in a group is scored once."""
         return map(self._predictions, self.predictor.in_parts(rows))
 
     @single_threaded()
@@ -77,9 +77,8 @@ class Classifier:
         for path, rows in reader.all_rows(files, extends, by_record, options.record_separator):
             for row in rows if extends else ():
                 keys = list(row.cells or ()) if row.text is None or not row.table else []
-                if taken := [
-                    key for key in ADDED if keys and position(key, keys, path) is not None
-                ]:
+                taken = [key for key in ADDED if keys and position(key, keys, path) is not None]
+                if taken:
                     raise TextError(
                         f"{shown_name(path)} has a {taken[0]} already, at line {row.line:,}. "
                         "Rename or remove it, or use --json."

@@ -23,7 +23,7 @@ ROW_BYTES = 48  # for each symbol of the vocabulary
 
 
 def completions(continuation: Continuation, top: int) -> dict[str, float]:
-    """Up to `top` texts, likeliest first. With no stop, the text ends where its word does.
+    """Returns up to `top` texts, likeliest first. With no stop, a text ends with its word.
 
     Each has the probability, given the prefix, of its new characters and then of its ending.
     """

@@ -67,14 +67,10 @@ def score_rows(
     files, separator = reader.files(paths), first.options.record_separator
     for name, predictor in predictors.items():
         require_one_source_of_labels(predictor, reader, label)
-        ids = (
-            range(len(predictor.prior))
-            if reader.is_labelled
-            else [predictor.tokenizer.label_id(label)]
-        )
-        _check_percentiles(
-            name, predictor, min(predictor.percentiles(i).count for i in ids), is_filter
-        )
+        every_label = range(len(predictor.prior))
+        ids = every_label if reader.is_labelled else [predictor.tokenizer.label_id(label)]
+        lines = min(predictor.percentiles(label_id).count for label_id in ids)
+        _check_percentiles(name, predictor, lines, is_filter)
     if reader.record_separator and not separator and first.saved.calibration:
         first.note("Warning: the model's percentiles are those of lines, not of whole records.")
 

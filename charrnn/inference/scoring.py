@@ -38,7 +38,7 @@ class Score:
     unknown: int = 0
     nats: float = 0.0
     percentile: float | None = None
-    """From `score_lines`: how many held-out lines in 100, of about this length, scored better."""
+    """`score_lines` sets it: how many in 100 held-out lines of about this length scored better."""
 
     def __add__(self, other: "Score") -> "Score":
         return Score(

@@ -28,7 +28,7 @@ OPTIONS: dict[str, Option] = {
     "prefix": Option("TEXT", str, "Text to continue."),
     "prefix_file": Option("FILE", str, "Continue this file, exactly as it stands; - is stdin."),
     "label": Option(
-        "NAME", str, "One of the model's labels. Otherwise all, as often as they occurred."),
+        "NAME", str, "One of the model's labels. Otherwise all, by how likely each is."),
     "length": Option(
         "N", whole(0), "Most new characters in a sample.",
         "{text}; {lines} a line, {records} a record".format(**LENGTHS)),

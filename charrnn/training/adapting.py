@@ -39,11 +39,9 @@ class AdaptingScorer(Scorer):
         predictor, rehearse = self.predictor, functools.partial(rehearse_step, "rmsprop")
         # It goes forward and back, and packs the weights again after every few characters.
         backend = predictor.start(6 * characters, 1, rehearse).backend
-        workers, weights = (
-            Workers(backend, predictor.hardware.threads or 1),
-            predictor.saved.weights,
-        )
-        self._trainer = Trainer(weights.copy(backend), workers, "rmsprop", row_rate=ROW_RATE)
+        workers = Workers(backend, predictor.hardware.threads or 1)
+        weights = predictor.saved.weights.copy(backend)
+        self._trainer = Trainer(weights, workers, "rmsprop", row_rate=ROW_RATE)
         if self._trainer.adagrad:
             self._trainer.adagrad.assume_trained()
         self._steps = 0
@@ -59,9 +57,8 @@ class AdaptingScorer(Scorer):
         for row, length in enumerate(spans.lengths):
             state, span = self.predictor.network.zero_state(1), spans[row : row + 1]
             for first in range(0, length, EVERY):
-                tallies[row] += self._one_row(span.batch(first, min(first + EVERY, length)), state)[
-                    0
-                ][0]
+                part, state = self._one_row(span.batch(first, min(first + EVERY, length)), state)
+                tallies[row] += part[0]
         return tallies
 
     def _one_row(self, batch: Batch, state: State) -> tuple[Array, State]:

@@ -34,7 +34,7 @@ def axes_of(options: Mapping[str, Any]) -> Axes:
 
 
 def plan_grid(job: Job, axes: Axes, seeds: int) -> list[tuple[Settings, Settings]]:
-    """For each run in order: its point on the axes, and all its settings. It reads the text."""
+    """Read the text. Returns each run's point on the axes, and all its settings, in order."""
     job.ranks.require_same("options", (axes, seeds))
     if "seq_len" in axes and "train_windows" in job.asked:
         raise UsageError("Runs must share their held-out windows. Give --seq-len one value.")

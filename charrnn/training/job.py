@@ -49,9 +49,8 @@ class Job:
     resume: str | None = None
 
     def __post_init__(self) -> None:
-        self.note = functools.cache(
-            self.reader.note
-        )  # However many runs it has, a note comes once.
+        # However many runs the job has, each note is given once.
+        self.note = functools.cache(self.reader.note)
         self._equations = dict[str, str | None]()
 
     def inputs(self, files: Sequence[str], settings: Settings) -> list[str]:
@@ -62,10 +61,8 @@ class Job:
         if STDIN in texts and self.ranks.size > 1:
             raise UsageError("Only rank 0 would get standard input (-). Name a file.")
         cell = settings.get("cell", "")
-        others = filter(
-            None, [settings.get("init_from"), cell if is_file(cell) else None, *self.configs]
-        )
-        return [*expand(texts, settings.get("include", ())), *others]
+        others = [settings.get("init_from"), cell if is_file(cell) else None, *self.configs]
+        return [*expand(texts, settings.get("include", ())), *filter(None, others)]
 
     def claim_out(self, inputs: Sequence[str]) -> Output | None:
         if self.out and self.ranks.leads:

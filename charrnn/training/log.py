@@ -91,9 +91,8 @@ class History:
 
     def recent(self) -> Interval | None:
         """The last twentieth of the run."""
-        return (
-            _joined(*self.intervals[-1 - len(self.intervals) // 20 :]) if self.intervals else None
-        )
+        count = 1 + len(self.intervals) // 20
+        return _joined(*self.intervals[-count:]) if self.intervals else None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -138,7 +137,7 @@ class RunLog:
 
     @property
     def second_warmup(self) -> int:
-        """Steps. The recipe's own may be none, or may suit a much smaller budget."""
+        """The steps of warm-up after the budget has grown. The first warm-up may be too short."""
         left = (self.total_steps or math.inf) - self.extended_at
         return max(1, self.recipe.warmup, int(min(100, left / 4)))
 
@@ -170,7 +169,7 @@ class RunLog:
 
     @classmethod
     def of(cls, saved: Checkpoint) -> Self | None:
-        """None for a model that was not trained here."""
+        """Returns None for a model that was not trained here."""
         if (data := saved.training) is None:
             return None
         with checking(saved.path):

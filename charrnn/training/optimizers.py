@@ -65,10 +65,8 @@ class Optimizer:
         self, name: str, weights: Parameters, backend: Backend, weight_decay: float
     ) -> None:
         self._kernel, self._weights = backend.compile(KERNELS[name]), weights
-        self._weight_decay, self.moments = (
-            weight_decay,
-            backend.zeros(MOMENTS[name], len(weights.flat)),
-        )
+        self._weight_decay = weight_decay
+        self.moments = backend.zeros(MOMENTS[name], len(weights.flat))
 
     def update(self, part: slice, gradient: Array, scale: float, rate: float, step: int) -> None:
         """Only matrices decay, not biases. `step` counts from 0."""

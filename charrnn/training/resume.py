@@ -54,11 +54,8 @@ def resumed_run(job: Job, path: Path) -> Run:
         # Reading the text again has counted its labels again, so only their names must agree.
         found = corpus.tokenizer
         is_alike = replace(found, labels=tokenizer.labels) == tokenizer
-        if (
-            corpus.digest == log.digest
-            and is_alike
-            and found.labels.keys() == tokenizer.labels.keys()
-        ):
+        is_alike &= found.labels.keys() == tokenizer.labels.keys()
+        if is_alike and corpus.digest == log.digest:
             corpus = replace(corpus, tokenizer=tokenizer)
             break
     else:
@@ -93,10 +90,8 @@ def _continued(log: RunLog, asked: Settings, note: Note) -> Settings:
     if asked.get("init_from") == UNSAVED:
         raise UsageError("A run goes on from its own weights. Leave out --init-from or --resume.")
     for key, value in asked.items():
-        if key not in (*FREE_ON_RESUME, "cell") and value not in (
-            stored.get(key, False if key == "ngrams" else None),
-            log.asked.get(key),
-        ):
+        unchanged = stored.get(key, False if key == "ngrams" else None), log.asked.get(key)
+        if key not in (*FREE_ON_RESUME, "cell") and value not in unchanged:
             raise UsageError(
                 f"--resume cannot change {flag(key)} from {stored.get(key, 'its default')} to "
                 f"{value}. Leave it out, or use --init-from to start a new run from these weights."
@@ -143,10 +138,7 @@ def _places(
     texts, val_file = places[-1]
     for name in (*(() if files else texts), *(() if "val_file" in asked else [val_file])):
         if name and name != STDIN and not os.path.exists(name):
-            how = (
-                "with --val-file"
-                if name == val_file
-                else "as in `charrnn train FILE --resume MODEL`"
-            )
+            how = "as in `charrnn train FILE --resume MODEL`"
+            how = "with --val-file" if name == val_file else how
             raise TextError(f"This run's text, {name}, has moved. Name it, {how}.")
     return list(dict.fromkeys(places))

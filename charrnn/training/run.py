@@ -85,10 +85,10 @@ class Run:
     def is_sound(self) -> bool:
         slabs, contexts, _ = self.carry
         adagrad, moments = self.trainer.adagrad, self.trainer.optimizer.moments
-        if adagrad and not (
-            adagrad.sums.min() > 0 <= contexts.min() and contexts.max() < len(adagrad.sums)
-        ):
-            return False
+        if adagrad:
+            are_ngrams = contexts.min() >= 0 and contexts.max() < len(adagrad.sums)
+            if not (are_ngrams and adagrad.sums.min() > 0):
+                return False
         return all(np.isfinite(x).all() for x in (moments, slabs)) and self.weights.are_sound()
 
     def save_to(self, output: Output, holds_this_run: bool) -> None:

@@ -56,7 +56,7 @@ class Chart(NamedTuple):
 
 
 def loss_chart(curves: dict[str, Any]) -> Chart:
-    """From the curves of a run."""
+    """`curves` is a run's history."""
     steps, losses = curves["step"], curves["train_loss"]
     lines = [Line("training", steps, losses, 0)]
     if curves["val_step"]:

@@ -76,8 +76,7 @@ def _report(figures: dict[str, Any]) -> str:
         terminal.columns(summary, "<<"),
         terminal.columns([("label", "examples", "recall"), *labels], "<>>"),
     ]
-    if wrong := [
-        (c["label"], c["predicted_label"], f"{c['count']:,}") for c in figures["confusions"]
-    ]:
+    confusions = map(dict.values, figures["confusions"])
+    if wrong := [(label, mistake, f"{count:,}") for label, mistake, count in confusions]:
         tables.append(terminal.columns([("label", "mistaken for", "times"), *wrong], "<<>"))
     return "\n".join(tables)

@@ -37,9 +37,7 @@ def command(
     with files.claimed([saved.path]) as save:
         gates = Model(saved, terminal.note).gates(text, label=label)
         layers = {n: slabs for n, slabs in enumerate(gates.layers, 1) if layer in (None, n)}
-        save(
-            report := gate_views.GatesReport(
-                name, saved.tokenizer, config.definition, gates, layers, unit
-            )
-        )
+        cell = config.definition
+        report = gate_views.GatesReport(name, saved.tokenizer, cell, gates, layers, unit)
+        save(report)
     terminal.write((gate_views.as_json if json else gate_views.as_text)(report))

@@ -58,12 +58,10 @@ def command(
         for name, saved in models:
             tokenizer = saved.tokenizer
             own = tokenizer.one_label(label, terminal.note) if tokenizer.labels else None
-            read = tokenizer.options.prefix(
-                _own_text(saved, reach + 200, seed, own) if text is None else text
-            )
-            reports.append(
-                MemoryReport(name, saved, gradient_flow(saved, read, span, tokenizer.label_id(own)))
-            )
+            read = _own_text(saved, reach + 200, seed, own) if text is None else text
+            read = tokenizer.options.prefix(read)
+            flow = gradient_flow(saved, read, span, tokenizer.label_id(own))
+            reports.append(MemoryReport(name, saved, flow))
         save(reports)
     if json:
         documents = [{"model": report.name} | report.flow.to_json() for report in reports]
@@ -74,24 +72,22 @@ def command(
 
 
 def _own_text(saved: Checkpoint, length: int, seed: int, label: str | None) -> str:
-    """Samples, so that the model reads the kind of text that it knows."""
+    """Draw samples, so that the model reads the kind of text that it knows."""
     options = saved.tokenizer.options
     count, most = (length, 4 * length) if options.boundary else (1, length)
     samples = Model(saved).samples(count, length=length, label=label, seed=seed, backend="numpy")
     return options.between_records.join(samples)[:most]
 
 
-def _short_names(reports: list[MemoryReport]) -> list[str]:
+def _with_short_names(reports: list[MemoryReport]) -> list[MemoryReport]:
     """Whole paths overflow the table, so folders and suffixes go, if the rest tells them apart."""
-    names = [Path(report.name).stem if report.saved.path else report.name for report in reports]
-    return names if len(set(names)) == len(names) else [report.name for report in reports]
+    short = [one._replace(name=Path(one.name).stem) if one.saved.path else one for one in reports]
+    return short if len({one.name for one in short}) == len(short) else reports
 
 
 def _chart(reports: list[MemoryReport]) -> Chart:
     lines = []
-    for colour, (name, (_, saved, flow)) in enumerate(
-        zip(_short_names(reports), reports, strict=True)
-    ):
+    for colour, (name, saved, flow) in enumerate(_with_short_names(reports)):
         k = range(len(flow.gradient))
         lines.append(Line(f"{name}: gradient, h to h", k, flow.gradient, colour))
         if flow.direct_path is not None:
@@ -110,7 +106,7 @@ def _table(reports: list[MemoryReport]) -> list[tuple[str, ...]]:
         ("", "direct", "gradient", "gradient", "spectral", "largest"),
         ("model", f"at {near}", f"at {near}", f"at {span}", "radius", "singular"),
     ]
-    for name, (*_, flow) in zip(_short_names(reports), reports, strict=True):
+    for name, _, flow in _with_short_names(reports):
         direct = "-" if flow.direct_path is None else f"{flow.direct_path[near]:.1%}"
         gradients = (f"{flow.gradient[k]:.2g}" for k in (near, span))
         layers = zip(flow.spectral_radius or (), flow.singular_value or (), strict=True)

@@ -18,10 +18,10 @@ def command(*, model: str | None = None, top: int = 10, json: bool = False, **op
     loaded = open_model(model)
     likeliest, end = list(loaded.next(**options).items())[:top], BOUNDARIES[loaded.mode]
     if json:
-        entries = [{"char": c, "probability": p, "end": c == end} for c, p in likeliest]
+        entries = [{"char": char, "probability": p, "end": char == end} for char, p in likeliest]
         terminal.write(terminal.to_json({"next": entries}))
     else:
-        rows = [(character_name(c, end), f"{p:.1%}", _bar(p)) for c, p in likeliest]
+        rows = [(character_name(char, end), f"{p:.1%}", _bar(p)) for char, p in likeliest]
         terminal.write(terminal.columns(rows, "<><"))
 
 

@@ -78,12 +78,12 @@ def as_page(report: GatesReport) -> bytes:
     if size > MAX_PAGE_VALUES:
         most = math.floor(len(gates.text) * MAX_PAGE_VALUES / size)
         raise UsageError(f"A page holds {most:,} characters of this model. Shorten --text.")
-    symbols = ["", *tokenizer.vocabulary.characters]
+    symbols, titles = ["", *tokenizer.vocabulary.characters], report.cell.titles()
     view = {
-        "slabs": [{"layer": number, "name": _title(report, name)} for number, name, _ in shown],
+        "slabs": [{"layer": number, "name": titles[name]} for number, name, _ in shown],
         "hidden": gates.layers[0]["h"].shape[1],
         "boundary": tokenizer.options.boundary,
-        "mostSurprise": most_surprise(len(report.tokenizer.vocabulary)),
+        "mostSurprise": most_surprise(len(tokenizer.vocabulary)),
         "unit": report.unit,
     }
     steps = [
@@ -107,17 +107,13 @@ def _heading(report: GatesReport) -> str:
     return f"{report.name}: " + ("the mean of all units" if unit is None else f"unit {unit}")
 
 
-def _title(report: GatesReport, slab: str) -> str:
-    return report.cell.titles()[slab]
-
-
 def _rows(report: GatesReport) -> dict[str, Array]:
     """Each row is (time,), from 0 to 1 of the range that its name states."""
     rows = {}
     for number, slabs in report.layers.items():
         lead = f"layer {number} " if len(report.gates.layers) > 1 else ""
         for slab, values in slabs.items():
-            name = lead + _title(report, slab)
+            name = lead + report.cell.titles()[slab]
             if slab in report.cell.gates:
                 rows[f"{name}, 0 to 1"] = report.series(values)
                 continue
@@ -137,7 +133,7 @@ def _tables(report: GatesReport) -> list[list[tuple[str, str, str]]]:
     for number, slabs in report.layers.items():
         for gate in report.cell.gates:
             shut, opened = saturation(slabs[gate]).values()
-            name = f"layer {number} {_title(report, gate)}"
+            name = f"layer {number} {report.cell.titles()[gate]}"
             saturated.append((name, f"{shut:.0%}", f"{opened:.0%}"))
         for unit, life in map(dict.values, longest_memory(report.cell, slabs)):
             mean = report.cell.kept(slabs[report.cell.keep or ""][:, unit]).mean()

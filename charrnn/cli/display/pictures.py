@@ -46,10 +46,8 @@ def _figure(file: io.BytesIO, kind: str, width: float, height: float) -> Iterato
 def charts_picture(charts: list[Chart], kind: str) -> bytes:
     file = io.BytesIO()
     with _figure(file, kind, 8, 1.8 + 2.4 * len(charts)) as figure:
-        for axes, chart in zip(
-            figure.subplots(len(charts), squeeze=False)[:, 0], charts, strict=True
-        ):
-            drawn = []
+        for number, chart in enumerate(charts, 1):
+            axes, drawn = figure.add_subplot(len(charts), 1, number), []
             for line in chart.lines:
                 colour, style = COLOURS[line.colour % len(COLOURS)], "--" if line.dashed else "-"
                 mark = "o" if len(line.x) < 25 and not line.dashed else ""

@@ -76,10 +76,8 @@ class ProgressDisplay:
 
     def _log(self, p: Progress) -> None:
         position, lines = self._position(p), self._log_lines
-        if validation_is_due(
-            self._run, p.fraction == 1
-        ):  # Its report will have the new validation loss.
-            return
+        if validation_is_due(self._run, p.fraction == 1):
+            return  # The next report will have the new validation loss.
         is_next = int(p.fraction * lines) > int(self._shown_fraction * lines)
         if is_next or time.monotonic() > self._shown_at + QUIETEST_SECONDS:
             self._shown_at, self._shown_fraction = time.monotonic(), p.fraction

@@ -51,7 +51,7 @@ def write_rows(text: str) -> None:
 
 
 def note(text: str) -> None:
-    """Never fails: a run must go on if its terminal or pipe is closed."""
+    """Write to stderr. It never fails: a run must go on if its terminal or pipe is closed."""
     with ignoring_closed_stderr():
         text = escaped(text)
         if sys.stderr.isatty():  # An indented line is part of a table, or a command to paste.
@@ -61,7 +61,7 @@ def note(text: str) -> None:
 
 
 def wrapped(text: str, indent: int = 0) -> str:
-    """Broken between words to fit the terminal, if there is one, beside a margin this wide."""
+    """Break lines between words, to fit any terminal beside a margin of `indent` cells."""
     cells = shutil.get_terminal_size((0, 0)).columns or len(text) + indent
     lines = textwrap.wrap(
         text, max(20, cells - indent), break_long_words=False, break_on_hyphens=False
@@ -87,7 +87,7 @@ def ignoring_closed_stderr() -> Iterator[None]:
 
 
 def mute() -> None:
-    """For every MPI rank but the first. The MPI library can still write."""
+    """Every MPI rank but the first calls this. The MPI library can still write."""
     sys.stdout = sys.stderr = open(os.devnull, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
 
 
@@ -113,16 +113,12 @@ def to_json(document: dict[str, Any]) -> str:
 
 def width(text: str) -> int:
     """The terminal cells that printable text takes."""
-    return sum(
-        0
-        if unicodedata.category(c) in ("Mn", "Me")
-        else 1 + (unicodedata.east_asian_width(c) in "WF")
-        for c in text
-    )
+    spacing = (char for char in text if unicodedata.category(char) not in ("Mn", "Me"))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
 
 
 def cut(text: str, cells: int) -> str:
-    """As much of `text`, escaped for one line, as fits in `cells` cells."""
+    """Escape `text` for one line, and cut it to fit in this many cells."""
     text = escaped(text, one_line=True)[:cells]
     while width(text) > cells:
         text = text[:-1]
@@ -133,13 +129,12 @@ def columns(rows: Sequence[Sequence[str]], align: str) -> str:
     """A plain table. `align` has "<" or ">" for each column."""
     cells = [[escaped(cell, one_line=True) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
-    lines = (
-        "  ".join(
-            f"{c:{a}{w + len(c) - width(c)}}" for c, a, w in zip(row, align, widths, strict=True)
-        )
-        for row in cells
-    )
-    return "".join(line.rstrip() + "\n" for line in lines)
+
+    def padded(cell: str, side: str, column_width: int) -> str:
+        padding = " " * (column_width - width(cell))
+        return cell + padding if side == "<" else padding + cell
+
+    return "".join("  ".join(map(padded, row, align, widths)).rstrip() + "\n" for row in cells)
 
 
 def command(*arguments: object) -> str:
@@ -147,16 +142,14 @@ def command(*arguments: object) -> str:
     program = [sys.argv[0]]
     if os.path.basename(sys.argv[0]) == "__main__.py":
         program = [sys.executable, "-m", "charrnn"]
-    if (found := shutil.which("charrnn")) and os.path.dirname(found) in (
-        os.path.dirname(sys.executable),
-        os.path.dirname(sys.argv[0]),
-    ):
+    our_folders = map(os.path.dirname, (sys.executable, sys.argv[0]))
+    if (found := shutil.which("charrnn")) and os.path.dirname(found) in our_folders:
         program = ["charrnn"]
     return quoted([*program, *map(str, arguments)])
 
 
 def quoted(words: Sequence[str]) -> str:
-    """For this system's shell. On Windows, no path holds a double quote."""
+    """Join the words for this system's shell. On Windows, no path holds a double quote."""
     if os.name != "nt":
         return shlex.join(words)
     return " ".join(w if re.fullmatch(r"[\w.:/\\-]+", w) else f'"{w}"' for w in words)

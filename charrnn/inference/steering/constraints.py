@@ -46,7 +46,7 @@ class Constraints:
         return [ban for ban in (self.avoid, self.max_copy, repeats) if ban]
 
     def meeting(self, samples: Sequence[Piece]) -> Iterator[Piece]:
-        """Those of these plain samples that meet every constraint."""
+        """Yields those of these plain samples that meet every constraint."""
         bans, skip = self.bans(), len(self.continuation.prefix)
 
         def meets(sample: Piece) -> bool:
