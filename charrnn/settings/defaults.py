@@ -8,7 +8,7 @@ The base rule takes the length n of the text, and the work that the run may do:
     rate                0.2 / √hidden
     dropout             grows with the risk of memorising the text
 
-The constants below adjust it. `benchmarks/defaults.py` switches each of them off, and
+The constants below adjust it. `benchmarks/defaults.py` switches off each but WIDEST_LAYER, and
 docs/training.md has what that costs.
 """
 
