@@ -34,6 +34,7 @@ SMALL_TEXT = 150_000  # The shorter running text is than this, the more of it is
 LEAST_REAL = 0.4  # until only this fraction is real.
 FINE_TUNING = 0.25  # A trained model takes this fraction of each rate, decay and weight dropout.
 NARROWEST_WITH_TABLES = 0.4  # of the usual width. N-gram tables do much of a narrow net's work.
+TABLES_RISK = 0.25  # Tables memorise too. For weight dropout, this fraction of them counts.
 WIDEST_LAYER = 560  # Beyond this, two layers of 0.6 the width take its place, at the same cost.
 WIDEST_EMBEDDING = 128  # A large alphabet needs more than the usual 64.
 HIGHEST_RATE = 0.015
@@ -92,7 +93,6 @@ def complete(
     # How it learns.
     rule: Settings = {"hidden": config.hidden, "layers": config.layers, "embed": config.embed}
     rule |= _rates(chosen, config, n, steps, tuning)
-    rule |= _dropouts(chosen, seen / characters * max(real, 0.01), config.count() / n, tuning)
     if chosen.get("ngrams"):
         if asked.get("ngram_width", 0) > config.hidden:
             raise UsageError(f"--ngram-width can be at most --hidden, which is {config.hidden}.")
@@ -103,6 +103,8 @@ def complete(
             "ngram_lr": 1.0 * tuning,
             "ngram_decay": round(3.5 * tuning * real, 1),
         }
+    epochs = seen / characters * max(real, 0.01)
+    rule |= _dropouts(rule | chosen, epochs, config.count(), n, tuning)
     # Twenty validations a run, but never so many that they take a tenth of it.
     cheap_enough = math.ceil(8 * corpus.held_out_characters / batches.characters_per_step)
     rule["val_every"] = max(1, cheap_enough, min(steps // 20, 2000))
@@ -177,12 +179,16 @@ def _rates(chosen: Settings, config: ModelConfig, n: float, steps: int, tuning: 
     return {"lr": rate, "weight_decay": decay, "warmup": min(100, steps // 15)}
 
 
-def _dropouts(
-    chosen: Settings, epochs: float, parameters_a_character: float, tuning: float
-) -> Settings:
-    """The risk of memorising grows with both. Whoever asks for --dropout 0 gets neither kind."""
-    risk = math.log2(epochs * min(epochs, parameters_a_character))
-    on_outputs, on_weights = min(0.3, 0.035 * risk), min(0.5, 0.1 * (risk - 2.5))
+def _dropouts(chosen: Settings, epochs: float, weights: int, n: float, tuning: float) -> Settings:
+    """Whoever asks for --dropout 0 gets neither kind."""
+
+    def risk(parameters: float) -> float:
+        """Memorising takes many epochs, and many parameters for each character."""
+        return math.log2(epochs * min(epochs, parameters / n))
+
+    tables = min(chosen.get("ngram_rows", 0), n / 9) * chosen.get("ngram_width", 0)
+    on_outputs = min(0.3, 0.035 * risk(weights))
+    on_weights = min(0.5, 0.1 * (risk(weights + TABLES_RISK * tables) - 2.5))
     on_weights *= tuning * (chosen.get("dropout") != 0)
     return {
         "dropout": round(max(0.0, on_outputs), 2),

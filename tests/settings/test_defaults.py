@@ -72,6 +72,14 @@ def test_tables_narrow_the_net_only_while_the_budget_is_small_for_the_text():
     assert with_tables <= plain / 2 and short_with_tables == plain_short
 
 
+def test_tables_bring_weight_dropout_to_a_long_run_but_not_to_a_short_one():
+    def weight_dropouts(epochs):
+        runs = (chosen(1_900_000, hidden=480, epochs=epochs, ngrams=on) for on in (False, True))
+        return [run.weight_dropout for run in runs]
+
+    assert (weight_dropouts(3), weight_dropouts(8)) == ([0, 0], [0, 0.09])
+
+
 def test_only_a_dropout_of_zero_turns_weight_dropout_off():
     usual = chosen(27_000, imitation=0)
     assert usual.weight_dropout > 0
