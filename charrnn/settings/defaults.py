@@ -28,6 +28,7 @@ DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 second
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
 STEPPING_FRACTION = 0.9  # of a timed run
 NEGATIVES = 3
+CHARACTERS_A_ROW = 9  # An n-gram table has at most one row for this many characters of text.
 WIDTH_WORTH_MIXING = 32  # In a narrower layer, the products are a small part of a step.
 
 SMALL_TEXT = 150_000  # The shorter running text is than this, the more of it is imitation,
@@ -98,7 +99,7 @@ def complete(
             raise UsageError(f"--ngram-width can be at most --hidden, which is {config.hidden}.")
         rule |= {
             "ngram_order": 8,
-            "ngram_rows": math.ceil(min(characters / 9, seen / 20, 600_000)),
+            "ngram_rows": math.ceil(min(characters / CHARACTERS_A_ROW, seen / 20, 600_000)),
             "ngram_width": min(32, config.hidden),
             "ngram_lr": 1.0 * tuning,
             "ngram_decay": round(3.5 * tuning * real, 1),
@@ -186,7 +187,7 @@ def _dropouts(chosen: Settings, epochs: float, weights: int, n: float, tuning: f
         """Memorising takes many epochs, and many parameters for each character."""
         return math.log2(epochs * min(epochs, parameters / n))
 
-    tables = min(chosen.get("ngram_rows", 0), n / 9) * chosen.get("ngram_width", 0)
+    tables = min(chosen.get("ngram_rows", 0), n / CHARACTERS_A_ROW) * chosen.get("ngram_width", 0)
     on_outputs = min(0.3, 0.035 * risk(weights))
     on_weights = min(0.5, 0.1 * (risk(weights + TABLES_RISK * tables) - 2.5))
     on_weights *= tuning * (chosen.get("dropout") != 0)
