@@ -1,6 +1,6 @@
 """The figures for n-gram tables and imitation in docs/ngrams.md and docs/training.md.
 
-python benchmarks/ngrams.py FOLDER [quarter] [longer] [equal] [small] [costs] [trials]
+python benchmarks/ngrams.py FOLDER [quarter] [longer] [small] [costs] [trials]
 
 FOLDER has the public corpora that corpora/README.md lists.
 """
@@ -11,16 +11,14 @@ import statistics
 import sysconfig
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from measure import charrnn, heading, row
-from quality import CORPORA, Bench
+from measure import heading, row
+from quality import Bench
 
 from charrnn import load
 
-LISTS = {"surnames-train.csv": "--column surname --label-column language"}
-OTHERS = {"pushkin-cp1251.txt": "--encoding cp1251"}
 TRIALS = [
     "", "--hidden 64 --steps 4000", "--hidden 160 --steps 1500", "--ngram-order 5",
     "--ngram-order 12", "--ngram-width 64 --ngram-rows 107000", "--ngram-lr 0.4", "--ngram-lr 2.5",
@@ -45,52 +43,39 @@ class Tables(Bench):
         (path := self.scratch / "python.txt").write_text(text[:10_000_000], "utf-8")
         return path
 
-    def timed(self, file: Path, options: str, *more: Callable[[], str]) -> None:
+    def measure(self, file: Path, options: str, *more: Callable[[], str]) -> None:
         run = self.train(file, options)
         costs = f"{run.seconds:.1f}", f"{run.megabytes:.0f}"
         figures = [figure() for figure in more]
         row(file.name, options, self.shape(), *costs, f"{run.json['val_loss']:.4f}", *figures)
 
+    def warm_up(self, *kinds: str) -> None:
+        """Compile now, so that no timed run has to."""
+        for kind in kinds:
+            self.train(self.corpora / "timemachine.txt", f"--backend compiled --steps 2 {kind}")
+
     def quarter(self) -> None:
         heading("text", "options", "model", "seconds", "MB", "validation", "--window 256")
         books = [self.corpora / name for name in ("tinyshakespeare.txt", "quijote.txt")]
         for file in (*books, self.library()):
-            text, held_out = file.read_text("utf-8"), self.scratch / "held-out.txt"
-            held_out.write_text(text[int(0.9 * len(text)) :], "utf-8")
-
-            def windows(held_out: Path = held_out) -> str:
-                score = charrnn("score --window 256 --json -m", self.model, held_out)
-                return f"{score.json['loss']:.4f}"
-
             for options in ("--ngrams --time 20s", "--time 80s"):
-                self.timed(file, options, windows)
+                self.measure(file, options, lambda file=file: self.score(file, "--window 256"))
 
     def longer(self) -> None:
         heading("text", "options", "model", "seconds", "MB", "validation")
         for options in ("--ngrams --time 3m", "--ngrams --time 10m", "--time 10m"):
-            self.timed(self.corpora / "quijote.txt", options)
+            self.measure(self.corpora / "quijote.txt", options)
 
-    def losses(self, file: Path, options: str) -> tuple[list[float], float]:
-        """For each seed; and the 6-gram's."""
-        runs = [Bench(self.corpora, self.scratch, s).train(file, options).json for s in self.seeds]
-        return [run["val_loss"] for run in runs], runs[0]["baselines"]["ngram"]
-
-    def equal(self) -> None:
-        heading("text", "--time", "plain", "--ngrams")
-        jobs = [(self.cut("timemachine.txt", size), "", 5) for size in (3_000, 30_000)]
-        jobs += [(self.corpora / name, how, 10) for name, how in (CORPORA | LISTS | OTHERS).items()]
-        for file, how, seconds in jobs:
-            both = (self.losses(file, f"{how} --time {seconds} {o}")[0] for o in ("", "--ngrams"))
-            row(file.name, seconds, *map(summary, both))
+    def loss(self, file: Path, options: str, seed: int) -> float:
+        return Bench(self.corpora, self.scratch, seed).train(file, options).json["val_loss"]
 
     def small(self) -> None:
         heading("text", "6-gram", "--imitation 0", "defaults")
         for name in ("timemachine.txt", "tinyshakespeare.txt", "turgenev.txt"):
             for file in (self.cut(name, 3_000), self.cut(name, 30_000)):
-                (without, ngram), (default, _) = (
-                    self.losses(file, o) for o in ("--imitation 0", "")
-                )
-                row(file.name, f"{ngram:.3f}", summary(without), summary(default))
+                ngram = self.train(file, "--steps 1").json["baselines"]["ngram"]
+                both = ([self.loss(file, o, s) for s in self.seeds] for o in ("--imitation 0", ""))
+                row(file.name, f"{ngram:.3f}", *map(summary, both))
 
     def costs(self) -> None:
         heading("text", "options", "peak MB", "checkpoint MB", "weights MB", "sampling", "copied")
@@ -117,10 +102,12 @@ class Tables(Bench):
         """Each takes about the same time."""
         heading("text", "options", "model", "seconds", "MB", "validation")
         for change in TRIALS:
-            self.timed(self.corpora / "quijote.txt", f"--ngrams --hidden 96 --steps 2800 {change}")
+            self.measure(
+                self.corpora / "quijote.txt", f"--ngrams --hidden 96 --steps 2800 {change}"
+            )
 
 
-def summary(losses: list[float]) -> str:
+def summary(losses: Sequence[float]) -> str:
     """The mean, and its standard error."""
     error = f" ± {statistics.stdev(losses) / len(losses) ** 0.5:.3f}" if len(losses) > 1 else ""
     return f"{statistics.fmean(losses):.3f}{error}"
@@ -141,19 +128,18 @@ def copied_runs(sample: str, text: str) -> list[int]:
 
 
 def main() -> None:
-    parts = ["quarter", "longer", "equal", "small", "costs", "trials"]
+    parts = ["quarter", "longer", "small", "costs", "trials"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--seeds", type=int, default=3, help="for equal and small")
+    parser.add_argument("--seeds", type=int, default=3, help="for small")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {min(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Tables(options.folder, Path(scratch), 1)
         bench.seeds = range(1, options.seeds + 1)
-        for more in ("", "--ngrams"):  # So that no timed run has to compile.
-            bench.train(options.folder / "timemachine.txt", f"--backend compiled --steps 2 {more}")
+        bench.warm_up("", "--ngrams")
         for name in options.parts:
             getattr(bench, name)()
 

@@ -34,6 +34,12 @@ class Bench:
         info = charrnn("info --json -m", self.model).json
         return f"{info['layers']} × {info['hidden']}"
 
+    def score(self, file: Path, options: str) -> str:
+        """The last model's loss on the last tenth of the file."""
+        text, held_out = file.read_text("utf-8"), self.scratch / "held-out.txt"
+        held_out.write_text(text[int(0.9 * len(text)) :], "utf-8")
+        return f"{charrnn(f'score {options} --json -m', self.model, held_out).json['loss']:.4f}"
+
     def defaults(self) -> None:
         heading("text", "model", "seconds", "MB", "validation", "6-gram")
         for name, options in CORPORA.items():
@@ -45,17 +51,12 @@ class Bench:
 
     def shakespeare(self, runs: list[str]) -> None:
         heading("options", "model", "seconds", "MB", "validation", "--window 256", "--adapt")
-        file, held_out = self.corpora / "tinyshakespeare.txt", self.scratch / "held-out.txt"
-        text = file.read_text("utf-8")
-        held_out.write_text(text[int(0.9 * len(text)) :], "utf-8")
+        file = self.corpora / "tinyshakespeare.txt"
         for options in runs:
             run = self.train(file, options)
-            scores = [
-                charrnn(f"score {how} --json -m", self.model, held_out).json["loss"]
-                for how in ("--window 256", "--adapt")
-            ]
-            losses = (f"{loss:.4f}" for loss in (run.json["val_loss"], *scores))
-            row(options, self.shape(), f"{run.seconds:.0f}", f"{run.megabytes:.0f}", *losses)
+            scores = (self.score(file, how) for how in ("--window 256", "--adapt"))
+            costs = f"{run.seconds:.0f}", f"{run.megabytes:.0f}"
+            row(options, self.shape(), *costs, f"{run.json['val_loss']:.4f}", *scores)
 
     def d2l(self) -> None:
         heading("cell", "seconds", "final perplexity", "greedy sample")

@@ -88,7 +88,7 @@ def equations_layer(text, W, U, b, x, state):
 
 
 CANDIDATES = {"rnn": 0, "gru": 2, "gru-reset-after": 2, "gru-reset-only": 1, "gru-update-only": 1}
-CANDIDATES |= {"lstm": 2, "lstm-peephole": 2, "lstm-layer-norm": 2, "mingru": 1}
+CANDIDATES |= {"lstm": 2, "lstm-peephole": 2, "lstm-layer-norm": 2, "mingru": 1, "gru-residual": 2}
 
 
 def spelled(ngrams):
@@ -102,6 +102,30 @@ def spelled(ngrams):
 def ngram_sum(tables, ids):
     ends = {tuple(map(int, ids[start:])) for start in range(len(ids))}
     return tables.rows[[gram in ends for gram in spelled(tables.ngrams)]].sum(axis=0)
+
+
+def votes(ids, lookback, vocab):
+    """(symbol, class, distance) for each vote after these ids."""
+    window, lengths = list(ids[-1 - lookback :]), [0, 1, 2, 3, 4, 5, 6, 8, 11, 16]
+    recent = min(vocab // 256 * 16, 256, lookback, len(window))
+    found, nearer = [(window[-d], 0, d) for d in range(1, recent + 1)], []
+    for d in range(1, len(window)):
+        earlier = window[:-d]
+        fits = [n <= len(earlier) and earlier[-n:] == window[-n:] for n in lengths[1:]]
+        k = sum(fit and 0 not in window[-n:] for fit, n in zip(fits, lengths[1:], strict=True))
+        if k and sum(other >= k for other in nearer) < 8:
+            found.append((window[-d], k, d))
+        nearer += [k] * bool(k)
+    return [vote for vote in found if vote[0]]
+
+
+def looked_back(logits, gates, ids, lookback):
+    boost, copy = np.zeros((2, len(logits)))
+    for symbol, k, distance in votes(ids, lookback, len(logits)):
+        w = 1 / np.sqrt(1 + distance / 64)
+        boost[symbol] += w * gates[k]
+        copy[symbol] += w * np.exp(gates[10 + k])
+    return np.log(np.exp(logits + boost) + copy)
 
 
 def run(weights, ids, state=None, label=None):
@@ -127,6 +151,9 @@ def run(weights, ids, state=None, label=None):
                 both[layer] = step(config.cell, W, U, b, x, *both[layer])
             x = both[layer, 0]
         logits.append(p["output.W"] @ x + p["output.b"])
+        if config.lookback:
+            gates = p["lookback.W"] @ x + p["lookback.b"]
+            logits[-1] = looked_back(logits[-1], gates, ids[: t + 1], config.lookback)
     return np.array(logits).reshape(-1, config.vocab_size), both[:, :carried]
 
 

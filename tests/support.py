@@ -74,6 +74,16 @@ def with_tables(parts, width=3, order=4):
     return Parts(new, parts.tokenizer)
 
 
+def with_lookback(parts, lookback=30):
+    """Random gates, with any tables kept."""
+    old = parts.weights
+    new = Parameters(replace(old.config, lookback=lookback), Backend(old.flat.dtype), old.tables)
+    new.flat[:] = np.random.default_rng(2).normal(0, 0.3, new.flat.shape)
+    for name, values in old.named.items():
+        new[name][...] = values
+    return Parts(new, parts.tokenizer)
+
+
 def as_model(parts):
     return Model(Checkpoint(parts.weights.copy(), parts.tokenizer))
 

@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import re
 import functools
 import graphlib
 from collections import defaultdict
@@ -102,7 +103,11 @@ def test_the_engine_leaves_products_and_allocation_to_the_backend():
     banned |= {f + like for f in ("zeros", "ones", "empty", "full") for like in ("", "_like")}
     for path, node in nodes(*files):
         assert not isinstance(node, ast.MatMult), path
-        if isinstance(node, ast.Call) and "np.intp" not in (call := ast.unparse(node)):  # not ids
+        if isinstance(node, ast.Call) and not re.search(
+            "np.u?int", call := ast.unparse(node)
+        ):  # not ids
+            if path == "network/lookback.py" and call.startswith("np.exp"):  # in rules for `each`
+                continue
             assert call.partition("(")[0] not in {f"np.{name}" for name in banned}, (path, call)
 
 

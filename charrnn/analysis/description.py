@@ -12,7 +12,8 @@ def sizes(config: ModelConfig) -> str:
     labels = f", {counted(config.label_count, 'label')}" if config.label_count else ""
     layers = f"{counted(config.layers, 'layer')} of {counted(config.hidden, 'unit')}"
     ngrams = f", {counted(config.ngram_rows - 1, 'n-gram')}" if config.ngram_rows else ""
-    return f"{layers}, {source}, {config.vocab_size:,} symbols{labels}{ngrams}"
+    lookback = f", lookback {config.lookback:,}" if config.lookback else ""
+    return f"{layers}, {source}, {config.vocab_size:,} symbols{labels}{ngrams}{lookback}"
 
 
 def title(config: ModelConfig) -> str:
@@ -27,7 +28,9 @@ def shape_document(config: ModelConfig) -> dict[str, Any]:
         counts["ngrams"] = config.ngram_parameters
     if config.label_count:
         counts["labels"] = config.count("label_embedding")
-    return config.to_json() | {"parameters": counts}
+    if config.lookback:
+        counts["lookback"] = config.count("lookback.")
+    return config.to_json() | {"lookback": config.lookback, "parameters": counts}
 
 
 def formula(config: ModelConfig) -> str:
@@ -67,5 +70,8 @@ def parts(config: ModelConfig) -> list[tuple[str, str, str]]:
                 how = " × ".join(map(str, (len(names), *size)))
                 rows.append((f"  {', '.join(names)}", f"  {how}", len(names) * math.prod(size)))
     rows.append(("output", f"{vocab} × {h} + {vocab}", config.count("output.")))
+    if config.lookback:
+        [gates] = config.shapes()["lookback.b"]
+        rows.append(("lookback gates", f"{gates} × {h} + {gates}", config.count("lookback.")))
     rows.append(("total", "", config.parameters))
     return [(name, how, f"{count:,}") for name, how, count in rows]

@@ -11,6 +11,7 @@ from charrnn.backends.workers import single_threaded
 from charrnn.cells.cell import Cell
 from charrnn.inference.sampler import probabilities
 from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.lookback import bytes_to_look_back
 from charrnn.network.loss import require_finite, surprise
 from charrnn.network.network import Network
 from charrnn.system.arrays import Array
@@ -70,14 +71,15 @@ def exact_pass(saved: Checkpoint, text: str, label: int | None = None) -> ExactP
     slabs = max(16, 2 * config.definition.slab_count) * config.layers
     a_step = slabs * config.hidden + 4 * config.vocab_size
     floats = 4 * config.count() + config.ngram_parameters + len(text) * a_step
-    require_memory(8 * floats, "Inspecting this text", "Use a shorter one.")
+    size = 8 * floats + 2 * bytes_to_look_back(config, len(text), 1)
+    require_memory(size, "Inspecting this text", "Use a shorter one.")
     backend = Backend(np.float64)
     network = Network(weights.copy(backend), backend)
     labels = None if label is None else np.array([label])
     examples = text.split(boundary) if boundary else [text]
     pieces = [tokenizer.vocabulary.encode(boundary + example) for example in examples]
     passes = [
-        network.forward(ids[:, None], network.zero_state(1, labels), Scratch(backend))
+        network.forward(ids[:, None], network.zero_state(1, labels, len(ids)), Scratch(backend))
         for ids in pieces
     ]
     for forward in passes:

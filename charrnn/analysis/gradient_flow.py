@@ -80,7 +80,7 @@ def _norms(network: Network, tape: Array) -> Array:
     """
     slabs, time, _, hidden = tape.shape
     layers, squares = network.layers, np.zeros(time)
-    h, db = layers.h, layers.b[-1].copy()
+    h, db = layers.cell.slabs[layers.cell.recurrent], layers.b[-1].copy()
     batches = min(hidden, -(-tape.size * hidden // TAPE_FLOATS))
     for units in np.array_split(np.eye(hidden), batches):
         d_tape = network.backend.zeros(slabs, time, len(units), hidden)

@@ -81,11 +81,13 @@ def compare(
 def run_grid(
     files: Sequence[str], monitor: Monitor, outputs: Outputs,
     report: Callable[[Comparison], None], mpi: bool | None, /,
-    seeds: int = 1, prefix: str = "", **options: Any,
+    seeds: int = 1, prefix: str = "", vary: str | None = None, **options: Any,
 ) -> Comparison:  # fmt: skip
     """`report` is called before the first run, and after each, when `outputs` have been written."""
-    axes, prefix = axes_of(options), clean(prefix, "--prefix")
+    axes, prefix = axes_of(options, vary), clean(prefix, "--prefix")
     first = options | {key: values[0] for key, values in axes.items()}
+    if "ngrams" in axes:  # If any run has tables, a config's options for them must be kept.
+        first["ngrams"] = any(axes["ngrams"])
     with open_job(files, first, monitor, mpi) as job:
         if given := [key for key in ("force", "out", "resume") if getattr(job, key)]:
             raise UsageError(f"compare saves no model. Leave out {flag(given[0])}.")

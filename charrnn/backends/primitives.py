@@ -1,6 +1,7 @@
 """These are the operations that a kernel may use. Cells, time loops and optimisers are kernels.
 
 As written here, these are the `numpy` backend. `compiled/` gives each a second body for Numba.
+Those for looking back are in `votes.py`.
 """
 
 from collections.abc import Callable
@@ -28,7 +29,7 @@ def each(rule: Callable[..., Any], inputs: tuple[Any, ...], outputs: tuple[Array
     """outputs = rule(*inputs), element by element. An array may be both an input and an output.
 
     Inputs are numbers, or contiguous arrays of one shape. `rule` may use + - * /, and NumPy's
-    `tanh`, `exp`, `sqrt`, `maximum` and `sign`. It returns a new value for each output.
+    `tanh`, `exp`, `log`, `sqrt`, `maximum` and `sign`. It returns a new value for each output.
 
     Beside arrays (rows, hidden), an input (hidden,) serves every row. An output (hidden,) has the
     values of all rows added to it, as the gradient of such an input needs.

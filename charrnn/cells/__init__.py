@@ -10,7 +10,7 @@ from charrnn.cells.cell import Cell
 HAND_WRITTEN = {"rnn": rnn.CELL, "lstm": lstm.CELL, "gru": gru.CELL}
 # A checkpoint has only the name of these. For any other cell, it has the equations too.
 STANDARD = (*HAND_WRITTEN, "gru-reset-after", "gru-reset-only", "gru-update-only")
-BUILT_IN = (*STANDARD, "mingru", "lstm-peephole", "lstm-layer-norm")
+BUILT_IN = (*STANDARD, "gru-residual", "mingru", "lstm-peephole", "lstm-layer-norm")
 SUFFIX = ".cell"
 
 

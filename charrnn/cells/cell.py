@@ -45,6 +45,8 @@ class Cell:
     """The place of each slab that has a name. The output is `h`."""
     carried: tuple[str, ...]
     """The slabs that make up the state."""
+    recurrent: str = "h"
+    """It is h, unless the next step reads only another part of the state."""
     gates: Mapping[str, str]
     """The slabs that have been through σ, each with its usual name."""
     candidate: str | None

@@ -5,17 +5,17 @@ from typing import Any
 import typer.core
 
 GROUPS = {
-    "Common options": "cell ngrams time epochs lines records seeds seed out resume init_from "
-    "prefix",
+    "Common options": "preset cell time epochs lines records seeds vary seed out resume "
+    "init_from prefix",
     "Steering": "match min_length avoid avoid_file max_repeat unique novel_against min_distance "
     "max_copy",
     "Tables and labels": "column field label_column label_by_file negatives delimiter no_header",
     "Reading files": "record_separator include gutenberg encoding encoding_errors",
     "Text": "lower letters_only val_fraction val_file train_windows val_windows",
-    "Model": "hidden layers embed dropout weight_dropout imitation keep_bias init_std",
-    "N-gram tables": "ngram_order ngram_rows ngram_width ngram_lr ngram_decay",
+    "Model": "hidden layers embed lookback dropout weight_dropout imitation keep_bias init_std",
+    "N-gram tables": "ngrams ngram_order ngram_rows ngram_width ngram_lr ngram_decay",
     "Optimiser": "steps patience batch seq_len optimizer lr warmup schedule weight_decay clip",
-    "Settings and output": "preset config csv html force json val_every save_every",
+    "Settings and output": "config csv html force json val_every save_every",
     "Hardware": "backend precision threads mpi",
 }
 READING_GROUPS = ("Tables and labels", "Reading files")

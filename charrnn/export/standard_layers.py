@@ -19,10 +19,13 @@ HELD = {"z": -30.0, "r": 30.0}
 
 def family_of(config: ModelConfig, program: str) -> str:
     cell = config.cell
-    if config.ngram_rows:
+    extras = [("n-gram tables", "--no-ngrams")] * bool(config.ngram_rows)
+    extras += [("looking back (--lookback)", "--lookback 0")] * bool(config.lookback)
+    if extras:
+        parts, flags = zip(*extras, strict=True)
         raise UsageError(
-            f"{program} has no layer for n-gram tables. Use --format js or weights, or train "
-            "without --ngrams."
+            f"{program} has no layer for {' or for '.join(parts)}. Use --format js or weights, or "
+            f"train with {' '.join(flags)}."
         )
     if cell not in FAMILIES:
         raise UsageError(f"{program} has no layer for the cell {cell}. Use --format js or weights.")

@@ -6,10 +6,14 @@ import numpy as np
 
 from charrnn.analysis.description import title
 from charrnn.analysis.gates import most_surprise
+from charrnn.backends import votes
 from charrnn.backends.primitives import NORM_EPSILON, SYMBOL_BITS
 from charrnn.export.js_cell import step_function
+from charrnn.inference import tempering
 from charrnn.inference.calibration import Calibration
+from charrnn.network import lookback
 from charrnn.network.checkpoint import SUFFIX, Checkpoint
+from charrnn.network.config import ModelConfig
 from charrnn.ngrams.numbering import SYMBOL
 from charrnn.settings.options import LENGTHS, TEMPERATURE
 from charrnn.system.arrays import Array
@@ -98,6 +102,7 @@ def _module(saved: Checkpoint) -> str:
         "biases": cell.biases,
         "candidate": cell.candidate_W,
         "output": cell.slabs["h"],
+        "lookback": _lookback(config),
         "normEpsilon": NORM_EPSILON,
         "shapes": {name: values.shape for name, values in tensors.items()},
         "block": BLOCK,
@@ -110,10 +115,26 @@ def _module(saved: Checkpoint) -> str:
             f"const MODEL = {{\n{lines}}};\n",
             "// One time step of the cell. On entry, the first slabs of `now` hold Wx + b.",
             step_function(cell),
-            *map(pages.source, ("network.js", "text.js", "model.js")),
+            *map(pages.source, ("lookback.js", "network.js", "text.js", "model.js")),
             f'function packed() {{\n  return "{packed}";\n}}\n',
         ]
     )
+
+
+def _lookback(config: ModelConfig) -> dict[str, object] | None:
+    if not config.lookback:
+        return None
+    return {
+        "characters": config.lookback,
+        "recent": votes.recent_votes(config.vocab_size, config.lookback),
+        "lengths": votes.LENGTHS,
+        "nearest": votes.NEAREST,
+        "fading": lookback.FADING,
+        "largestPower": lookback.LARGEST_POWER,
+        "lift": tempering.LIFT,
+        "penalty": tempering.PENALTY,
+        "fullStrength": tempering.FULL_STRENGTH,
+    }
 
 
 def _blocks(tensor: Array) -> bytes:

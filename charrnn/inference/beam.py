@@ -53,7 +53,7 @@ class Beam(NamedTuple):
         """The beam starts with the empty text, under each label of the continuation."""
         prefix = continuation.start
         state, rows = prefix.state.copy(), len(prefix.log_posterior)
-        logits = continuation.predictor.step(state, np.full(rows, prefix.last))
+        logits = continuation.predictor.step(state, np.full(rows, prefix.last), 0)
         return cls(continuation, distribution, [""] * rows, state, distribution(logits))
 
     @property
@@ -64,8 +64,8 @@ class Beam(NamedTuple):
         """Add one character to each of these rows. They may come in any order, and may repeat."""
         pairs = zip(rows.tolist(), self.continuation.vocabulary.decode(ids), strict=True)
         texts, state = [self.texts[row] + new for row, new in pairs], self.state.rows(rows)
-        following = self.distribution(self.continuation.predictor.step(state, ids))
-        return self._replace(texts=texts, state=state, next=following)
+        logits = self.continuation.predictor.step(state, ids, len(texts[0]) if texts else 0)
+        return self._replace(texts=texts, state=state, next=self.distribution(logits))
 
     def going_on(self, bans: Sequence[Ban] = ()) -> Array:
         """Returns `next`, with −∞ for a character that would end the text or is banned."""

@@ -36,7 +36,7 @@ def _search(continuation: Continuation, top: int) -> list[tuple[float, str]]:
     beam = Beam.start(continuation, Sampler().log_probabilities)
     labels, vocab = beam.next.shape
     width = max(2 * top, min(WIDTH, MOST_ROWS // labels))
-    row_bytes = ROW_BYTES * vocab + 2 * beam.state.slabs.nbytes / labels
+    row_bytes = ROW_BYTES * vocab + 2 * sum(part.nbytes for part in beam.state) / labels
     log_p = continuation.start.log_posterior[None]  # (text, label): of the two together
     ends_word = ~np.array([False, *map(is_in_word, continuation.vocabulary.characters)])
     opening = continuation.opening

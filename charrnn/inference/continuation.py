@@ -37,12 +37,13 @@ class Continuation:
         self.label_names: list[str | None] = [*tokenizer.labels] or [None]
         self._label = tokenizer.label_id(label)
         # The multiply-adds that take as long as writing one character does.
-        self.cost = predictor.saved.weights.config.count() + 100 * len(self.vocabulary) + 100_000
+        config = predictor.saved.weights.config
+        self.cost = config.count() + config.search_work + 100 * config.vocab_size + 100_000
 
     @functools.cached_property
     def start(self) -> Prefix:
         """The prefix is read at first use, since the predictor must have started by then."""
-        return self.predictor.read(self.opening, self._label)
+        return self.predictor.read(self.opening, self._label, self.length + self.longest_stop)
 
     def first_stop(self, text: str) -> int | None:
         """The place of the stop that is completed first."""

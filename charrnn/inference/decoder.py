@@ -13,6 +13,7 @@ import numpy as np
 from charrnn.backends.backend import Scratch
 from charrnn.backends.primitives import argmax_rows
 from charrnn.cells.cell import Cell
+from charrnn.inference.tempering import Looking, Tempering, add_voted_logits
 from charrnn.network.head import HeadWeights, add_logits
 from charrnn.network.inputs.labels import LabelProjections, add_labels
 from charrnn.network.inputs.ngram_rows import add_rows
@@ -40,7 +41,7 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
 
     def decode(
         weights: Weights, labels: LabelProjections | None, tables: NgramTables | None,
-        contexts: Array, tapes: Array, ids: Array, scores: Array,
+        contexts: Array, looking: Looking | None, tapes: Array, ids: Array, scores: Array,
     ) -> None:  # fmt: skip
         for t in range(len(scores)):
             before, now = t % 2, 1 - t % 2  # A tape has two steps, which swap their roles.
@@ -58,14 +59,19 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
                     project(slabs[layer - 1, h], weights.W[layer - 1], b[:biases], slabs[layer])
                 forward(weights.U[layer], step(tape, now, b), step(tape, before, b))
 
-            add_logits(weights.head, slabs[-1, h], scores[t])
+            if looking is None:
+                add_logits(weights.head, slabs[-1, h], scores[t])
+            else:
+                add_voted_logits(weights.head, slabs[-1, h], looking, ids[t], t, scores[t])
             argmax_rows(scores[t], ids[t + 1])
 
     return decode
 
 
 class Decoder:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, temperature: float = 1.0) -> None:
+        """`temperature` matters only to a network that looks back."""
+        self._tempering = Tempering.at(temperature)
         self._network, backend, layers = network, network.backend, network.layers
         self._decode = backend.compile(decoding_loop(layers.cell))
         symbols = network.symbols.projections(
@@ -74,14 +80,24 @@ class Decoder:
         head = HeadWeights(network.head.W.forward[0, 0], network.head.b)
         self._weights = Weights(symbols, layers.W.forward, layers.U.forward, layers.b, head)
 
-    def decode(self, state: State, ids: Array, scores: Array, scratch: Scratch) -> None:
+    def decode(
+        self, state: State, ids: Array, scores: Array, scratch: Scratch, written: int = 0
+    ) -> None:
         """Add the logits to `scores` (time, rows, vocab), and take the best as the next input.
 
         ids: (1 + time, rows), of which the first are given. `state` moves on in place.
+        `written` counts the characters after the prefix, up to and including those first ids.
         """
         network, tapes = self._network, self._network.layers.tapes(state, 1, scratch)
         labels = network.labels and network.labels.projections(state.labels, 1, scratch)
-        inputs = labels, network.weights.tables, state.contexts
+        lookback, looking, rows = network.lookback, None, np.arange(ids.shape[1])
+        if lookback:
+            outputs = scratch.array("logits", len(rows), len(network.head.b))
+            poll = lookback.new_poll(state, len(scores), outputs, scratch)
+            looking = Looking(poll, outputs, rows, written, self._tempering)
+        inputs = labels, network.weights.tables, state.contexts, looking
         self._decode(self._weights, *inputs, tapes, ids, scores)
+        if lookback and looking:
+            lookback.remember(looking.poll, state)
         require_finite(scores[:, :, -1])
         state.slabs[...] = tapes[:, network.layers.carried, len(scores) % 2]

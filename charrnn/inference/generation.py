@@ -39,6 +39,7 @@ class Piece(str):
 def plain_pieces(continuation: Continuation, sampler: Sampler, count: int) -> Iterator[Piece]:
     """`count` samples, one after another, each starting with the prefix."""
     size = continuation.length + len(continuation.prefix) + len(continuation.vocabulary)
+    size += continuation.start.state.history[0].nbytes
     most = max(1, min(MAX_ROWS, MAX_WAITING // size))
     for done in range(0, count, most):
         yield from _batch(continuation, sampler, min(most, count - done))
@@ -76,7 +77,8 @@ def _batch(continuation: Continuation, sampler: Sampler, rows: int) -> Iterator[
         steps = max(2, 32 // len(live), (continuation.length - left) // 2)
         affordable = max(1, BLOCK_WORK // (len(live) * continuation.cost))
         steps = min(steps, affordable, left + extra)
-        block = _draw(continuation.predictor, sampler, state, ids, steps)
+        written = continuation.length - left
+        block = _draw(continuation.predictor, sampler, state, ids, steps, written)
         text = continuation.vocabulary.decode(block[1:].T)
         for row, draft in enumerate(live):
             new = text[row * steps : (row + 1) * steps]
@@ -93,7 +95,9 @@ def _batch(continuation: Continuation, sampler: Sampler, rows: int) -> Iterator[
                 shown += 1
 
 
-def _draw(predictor: Predictor, sampler: Sampler, state: State, ids: Array, steps: int) -> Array:
+def _draw(
+    predictor: Predictor, sampler: Sampler, state: State, ids: Array, steps: int, written: int
+) -> Array:
     """Returns `ids` and then the new ones, as (1 + steps, rows). `state` moves on in place."""
     noise = sampler.noise((steps, len(ids), predictor.network.config.vocab_size))
     block = np.empty((1 + steps, len(ids)), np.intp)
@@ -103,11 +107,11 @@ def _draw(predictor: Predictor, sampler: Sampler, state: State, ids: Array, step
         rows, scratch = share
         mine, scores = state.rows(rows), noise[:, rows].astype(state.slabs.dtype, copy=False)
         if not (sampler.truncates and sampler.temperature):
-            predictor.decoder.decode(mine, block[:, rows], scores, scratch)
+            predictor.decoder.decode(mine, block[:, rows], scores, scratch, written)
             return
         for t in range(steps):  # Truncating takes a sort, so NumPy does it between steps.
             logits = np.zeros_like(scores[:1])
-            predictor.decoder.decode(mine, block[t : t + 2, rows], logits, scratch)
+            predictor.decoder.decode(mine, block[t : t + 2, rows], logits, scratch, written + t)
             block[t + 1, rows] = sampler.draw_truncated(logits[0], scores[t])
 
     predictor.workers.complete(run, predictor.in_threads(len(ids), 16))

@@ -52,6 +52,8 @@ def rehearse_writing(weights: Parameters, backend: Backend) -> None:
 class Predictor:
     """It serves one call of the API. Its network runs inside `with predictor.start(...)`."""
 
+    temperature = 1.0  # Sampling sets it, for the decoder.
+
     def __init__(self, saved: Checkpoint, hardware: Hardware, note: Note = ignore) -> None:
         self.saved, self.hardware, self.note = saved, hardware, note
         self.tokenizer, self.options = saved.tokenizer, saved.tokenizer.options
@@ -76,8 +78,9 @@ class Predictor:
         """
         hardware, config = self.hardware, self.saved.weights.config
         # The wider the batch, the less NumPy lags: at 1,024 rows, compiling saves a fifth as much.
-        work = config.count() * characters / (1 + rows / 256)
-        name = hardware.backend_for(work, characters / rows * config.layers)
+        work = (config.count() / (1 + rows / 256) + 10 * config.search_work) * characters
+        steps = config.layers + 4 * bool(config.lookback)  # Looking back is slow in NumPy.
+        name = hardware.backend_for(work, characters / rows * steps)
         if name not in self._networks:
             precision = "mixed" if hardware.precision == "mixed" else "float32"
             backend = hardware.load(
@@ -102,17 +105,19 @@ class Predictor:
         return (texts[start : start + size] for start in range(0, len(texts), size))
 
     @single_threaded()
-    def read(self, prefix: str, label: int | None) -> Prefix:
+    def read(self, prefix: str, label: int | None, more: int = 0) -> Prefix:
         """Read the prefix under its label or, with none, under each of the model's.
 
         An example opens with the boundary. Running text with no prefix opens as a new line does.
+        The state is fit to read `more` characters after the prefix.
         """
         if boundary := self.options.boundary:
             prefix = boundary + prefix.rpartition(boundary)[2]
         labels = np.arange(len(self.prior)) if label is None else np.array([label])
         rows, network = len(labels), self.network
         ids = self.tokenizer.vocabulary.encode(prefix or self.tokenizer.opening)
-        state, nats, steps = network.zero_state(rows, labels), np.zeros(rows), POSITIONS // rows
+        state = network.zero_state(rows, labels, len(ids) + more)
+        nats, steps = np.zeros(rows), POSITIONS // rows
         for start in range(0, len(ids) - 1, steps):
             part = ids[start : start + steps + 1, None].repeat(rows, axis=1)
             logits, state, *_ = network.forward(part[:-1], state, self.scratch[0])
@@ -138,22 +143,23 @@ class Predictor:
 
     @functools.cached_property
     def decoder(self) -> Decoder:
-        return Decoder(self.network)
+        return Decoder(self.network, self.temperature)
 
     def in_threads(self, rows: int, least: int) -> list[tuple[slice, Scratch]]:
         """Each thread's share of these rows. `least` rows are worth waking a thread for."""
         parts = split(rows, min(self.workers.count, rows // least))
         return list(zip(parts, self.scratch, strict=False))
 
-    def step(self, state: State, ids: Array) -> Array:
-        """The logits (rows, vocab) after one more character a row. `state` moves on in place."""
+    def step(self, state: State, ids: Array, written: int) -> Array:
+        """The logits (rows, vocab) after one more character a row, as in `Decoder.decode`."""
         logits = np.zeros((1, len(ids), len(self.tokenizer.vocabulary)), self.network.backend.dtype)
         block = np.stack([ids, ids]).astype(np.intp)
 
         def run(share: tuple[slice, Scratch]) -> None:
             mine, scratch = share
             for rows in split(size := mine.stop - mine.start, -(-size // MAX_ROWS), mine.start):
-                self.decoder.decode(state.rows(rows), block[:, rows], logits[:, rows], scratch)
+                own = state.rows(rows), block[:, rows], logits[:, rows]
+                self.decoder.decode(*own, scratch, written)
 
         if len(ids):
             self.workers.complete(run, self.in_threads(len(ids), 128))

@@ -22,6 +22,7 @@ def sampled_pieces(
     """
     continuation = constraints.continuation
     predictor, length = continuation.predictor, continuation.length
+    predictor.temperature = 0 if sampler.is_greedy else sampler.temperature
     rows = min(count, MAX_ROWS)
     characters = count * min(length, TYPICAL_LENGTHS.get(predictor.options.mode, length))
     if not constraints.steers and not constraints.novelty:

@@ -158,13 +158,13 @@ class Scorer:
             return _total(self._spans(spans[mine]))
         segment = int(np.clip(spans.lengths.sum() // SEGMENT_ROWS, 4 * CONTEXT, SEGMENT))
         cuts = [
-            (start + at - skip, min(segment, length - at) + skip, skip)
+            (start + at - skip, min(segment, length - at) + skip, skip, start)
             for start, length in zip(spans.starts, spans.lengths, strict=True)
             for at in range(0, length, segment)
             for skip in [min(at, CONTEXT)]
         ]
-        starts, lengths, skips = np.array(cuts[mine], np.intp).reshape(-1, 3).T
-        rest = _total(self._spans(Spans(spans.ids, starts, lengths), skips))
+        starts, lengths, skips, origins = np.array(cuts[mine], np.intp).reshape(-1, 4).T
+        rest = _total(self._spans(Spans(spans.ids, starts, lengths, origins=origins), skips))
         return rest + _total(self._firsts(spans.ids[spans.starts[mine]]))
 
     def _as_spans(self, texts: Sequence[str], labels: Array | None = None) -> Spans:
@@ -190,7 +190,7 @@ class Scorer:
             mine = longest_first[thread :: workers.count]
             for group in split(len(mine), -(-len(mine) // MAX_ROWS)):
                 rows, first = mine[group], 0
-                state = predictor.network.zero_state(len(rows), spans[rows].labels)
+                state = self._first_state(spans[rows])
                 while not workers.abandoned():
                     rows = rows[spans.lengths[rows] > first]  # The shortest, at the end, drop out.
                     if not len(rows):
@@ -205,6 +205,16 @@ class Scorer:
 
         workers.map(run, range(workers.count))
         return tallies
+
+    def _first_state(self, spans: Spans) -> State:
+        """It is zero, but a span that was cut from a longer text can look back into that."""
+        earlier = spans.starts - (spans.starts if spans.origins is None else spans.origins)
+        longest = int((earlier + spans.lengths).max(initial=1))
+        state = self.predictor.network.zero_state(len(spans), spans.labels, longest)
+        counts = np.minimum(earlier, state.history.shape[1])
+        for row in np.flatnonzero(counts):
+            state.history[row, -counts[row] :] = spans.ids[: spans.starts[row]][-counts[row] :]
+        return state
 
     def _one_row(self, batch: Batch, state: State) -> tuple[Array, State]:
         """`_pass` on another thread, so that this one can notice Ctrl-C."""

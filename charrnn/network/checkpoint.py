@@ -22,7 +22,7 @@ from charrnn.system.errors import CheckpointError, UsageError, reason
 from charrnn.system.limits import require_memory
 from charrnn.text.tokenizer import Tokenizer
 
-FORMAT = 3
+FORMAT = 4
 KEY = "charrnn"
 FOLDER = Path("checkpoints")
 SUFFIX = ".safetensors"

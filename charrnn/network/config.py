@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from charrnn.backends.votes import CLASSES
 from charrnn.cells import STANDARD, cell_for
 from charrnn.cells.cell import Cell
 from charrnn.ngrams.numbering import MAX_NGRAMS
@@ -14,6 +15,7 @@ from charrnn.text.vocabulary import MAX_CHARACTERS
 MAX_HIDDEN = 16_384
 MAX_LAYERS = 64
 MAX_EMBED = 16_384
+MAX_LOOKBACK = 65_536
 MAX_VOCAB = 1 + MAX_CHARACTERS
 MAX_PARAMETERS = 1_000_000_000
 
@@ -29,6 +31,7 @@ class ModelConfig:
     equations: str | None = None  # Only a cell that is not STANDARD has them.
     ngram_rows: int = 0  # 0 with no tables
     ngram_width: int = 0
+    lookback: int = 0  # the characters that can vote
 
     def __post_init__(self) -> None:
         if not isinstance(self.cell, str) or not isinstance(self.equations, str | None):
@@ -45,13 +48,14 @@ class ModelConfig:
             ("label_count", 0, MAX_LABELS),
             ("ngram_rows", 0, MAX_NGRAMS),
             ("ngram_width", int(bool(self.ngram_rows)), self.hidden if self.ngram_rows else 0),
+            ("lookback", 0, MAX_LOOKBACK),
         ):
             value = getattr(self, name)
             if type(value) is not int or not low <= value <= high:
                 raise UsageError(f"{name} must be from {low} to {high:,}, not {value!r}.")
 
     def to_json(self) -> dict[str, Any]:
-        optional = ("label_count", "equations", "ngram_rows", "ngram_width")
+        optional = ("label_count", "equations", "ngram_rows", "ngram_width", "lookback")
         return {key: value for key, value in vars(self).items() if value or key not in optional}
 
     @property
@@ -75,6 +79,9 @@ class ModelConfig:
             shapes[f"layers.{layer}.b"] = (len(cell.b), hidden)
         shapes["output.W"] = (self.vocab_size, hidden)
         shapes["output.b"] = (self.vocab_size,)
+        if self.lookback:
+            shapes["lookback.W"] = (2 * CLASSES, hidden)
+            shapes["lookback.b"] = (2 * CLASSES,)
         return shapes
 
     def state_shape(self, rows: int) -> tuple[int, int, int, int]:
@@ -83,6 +90,11 @@ class ModelConfig:
     @property
     def ngram_parameters(self) -> int:
         return self.ngram_rows * self.ngram_width
+
+    @property
+    def search_work(self) -> int:
+        """The multiply-adds that take as long as looking back from one character does."""
+        return self.lookback and 12_000 + 3 * self.lookback
 
     @property
     def parameters(self) -> int:

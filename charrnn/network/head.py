@@ -1,4 +1,7 @@
-"""The head is the only place that makes logits: logits = Wh + b."""
+"""The head is the only place that makes logits: logits = Wh + b.
+
+In a network that looks back, the same product also gives the gates of `lookback.py`, after them.
+"""
 
 from typing import NamedTuple
 
@@ -11,18 +14,19 @@ from charrnn.system.arrays import Array
 
 class Head:
     def __init__(self, weights: Parameters, backend: Backend) -> None:
-        self._backend, self.b = backend, weights["output.b"]
-        self.W = Packed(backend, [weights["output.W"].T[None]])  # one slab: (1, hidden, vocab)
+        self._backend, (W, self.b) = backend, weights.head()
+        self.W = Packed(backend, [W.T[None]])  # one slab: (1, hidden, outputs)
 
     def forward(self, h: Array, scratch: Scratch) -> Array:
-        """Turn h (positions, hidden) into logits (positions, vocab)."""
+        """Turn h (positions, hidden) into logits, and any gates: (positions, outputs)."""
         logits = scratch.array("logits", len(h), len(self.b))
         self._backend.compile(project)(h, self.W.forward[0], self.b[None], logits[None])
         return logits
 
     def backward(self, h: Array, d_logits: Array, gradients: Parameters, dh: Array) -> None:
-        self._backend.matmul(d_logits.T, h, gradients["output.W"])
-        self._backend.sum_rows(d_logits, gradients["output.b"])
+        dW, db = gradients.head()
+        self._backend.matmul(d_logits.T, h, dW)
+        self._backend.sum_rows(d_logits, db)
         self._backend.compile(project_backward)(d_logits[None], self.W.transposed[0], dh)
 
 

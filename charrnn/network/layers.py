@@ -93,6 +93,9 @@ class Layers:
             dW, dU, db = gradients.layer(layer)
             if masks is not None:
                 dh *= masks[layer]
+            for slab in self.carried:
+                # No gradient arrives from beyond the last step: that is what "truncated" means.
+                d_tape[slab, 0 if slab == self.h else -1] = 0
             self.through_time_backward(layer, tape, d_tape, db)
             d_state[layer] = d_tape[self.carried, 0]
             self._recurrent_gradient(tape, d_sums, dU)
@@ -108,11 +111,9 @@ class Layers:
     def through_time_backward(self, layer: int, tape: Array, d_tape: Array, db: Array) -> None:
         """Given the gradient of h at each step, from the layer above, fill in the rest of `d_tape`.
 
-        `db` gets the gradient of the cell's vectors, if it has any.
+        The rest of the state needs its gradient at the last step. `db` gets the gradient of the
+        cell's vectors, if it has any.
         """
-        for slab in self.carried:
-            # No gradient arrives from beyond the last step: that is what "truncated" means.
-            d_tape[slab, 0 if slab == self.h else -1] = 0
         db[...] = 0
         self._backward_loop(self.U.transposed[layer], self.b[layer], tape, d_tape, db)
 

@@ -3,6 +3,7 @@
     inputs   Each symbol, at each time, becomes Wx + b for the first layer.
     layers   A cell runs along the time steps, in one layer after another.
     head     The top layer's h becomes one logit for each symbol that could come next.
+             In a network that looks back, votes from the text so far then change some of them.
 
 The backward pass visits the same three parts in the opposite order. Each part is in a file of its
 own, with its forward and its backward.
@@ -14,11 +15,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from charrnn.backends.backend import Backend, Scratch
+from charrnn.network.config import MAX_LOOKBACK
 from charrnn.network.head import Head
 from charrnn.network.inputs.labels import Labels
 from charrnn.network.inputs.ngram_rows import NgramRows
 from charrnn.network.inputs.symbols import Symbols
 from charrnn.network.layers import Layers, by_position
+from charrnn.network.lookback import Lookback, Poll
 from charrnn.network.parameters import Parameters
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
@@ -33,6 +36,7 @@ class Activations(NamedTuple):
     tapes: Array  # (layer, slab, 1 + time, rows, hidden)
     outputs: Array  # (layer, positions, hidden): h, after any dropout
     masks: Array | None  # (layer, positions, hidden), for dropout
+    poll: Poll | None  # the votes, from looking back
 
 
 class Network:
@@ -48,10 +52,14 @@ class Network:
         self.inputs = [part for part in (self.symbols, self.labels, self.ngram_rows) if part]
         self.layers = Layers(weights, backend)
         self.head = Head(weights, backend)
+        self.lookback = Lookback(self.config.vocab_size, backend) if self.config.lookback else None
 
-    def zero_state(self, rows: int, labels: Array | None = None) -> State:
-        """Returns the state before any text has been read."""
-        return State.start(self.backend.zeros(*self.config.state_shape(rows)), labels)
+    def zero_state(
+        self, rows: int, labels: Array | None = None, longest: int = MAX_LOOKBACK
+    ) -> State:
+        """Returns the state before any text. Its history holds at most `longest` characters."""
+        slabs = self.backend.zeros(*self.config.state_shape(rows))
+        return State.start(slabs, labels, min(self.config.lookback, longest))
 
     def forward(
         self, ids: Array, state: State, scratch: Scratch, masks: Array | None = None
@@ -66,9 +74,11 @@ class Network:
         sums = by_position(tapes[0])  # (slab, positions, hidden)
         used = [part.forward(ids, state, sums, scratch) for part in self.inputs]
         outputs = self.layers.forward(tapes, state, masks, scratch)
-        logits = self.head.forward(outputs[-1], scratch)
+        logits, poll = self.head.forward(outputs[-1], scratch), None
+        if self.lookback:
+            logits, poll = self.lookback.forward(ids, state, logits, scratch)
 
-        return Activations(logits, state, used, tapes, outputs, masks)
+        return Activations(logits, state, used, tapes, outputs, masks, poll)
 
     def backward(
         self, forward: Activations, d_logits: Array, gradients: Parameters, scratch: Scratch
@@ -77,10 +87,12 @@ class Network:
 
         Returns the gradient of the slabs that the pass began with. Truncated BPTT stops there.
         """
-        _, _, used, tapes, outputs, masks = forward
+        _, _, used, tapes, outputs, masks, poll = forward
         d_tape = scratch.array("d_tape", *tapes[0].shape)  # It serves one layer after another.
         d_slabs = by_position(d_tape)
 
+        if self.lookback and poll:
+            d_logits = self.lookback.backward(poll, d_logits)
         self.head.backward(outputs[-1], d_logits, gradients, dh=d_slabs[self.layers.h])
         d_state = self.layers.backward(tapes, outputs, masks, d_tape, gradients, scratch)
         for part, looked_up in zip(self.inputs, used, strict=True):

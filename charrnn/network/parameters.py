@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from charrnn.backends.backend import NUMPY, Backend
+from charrnn.backends.votes import CLASSES
 from charrnn.network.config import ModelConfig
 from charrnn.ngrams.numbering import EMPTY
 from charrnn.ngrams.tables import NgramTables, RowGradient
@@ -16,6 +17,8 @@ from charrnn.text.vocabulary import UNKNOWN
 
 LARGEST_WEIGHT = 1e12  # No forward pass can overflow float32 with weights below this.
 NEW_SYMBOL_BIAS = -3.0  # in nats, from the mean output bias of the old symbols
+START_AT_ZERO = ("label_embedding", "lookback.W")
+FIRST_GATES = (0.0, 4.0), (-2.0, 4.0)  # lookback.py's a and b, from the first class to the last
 
 
 class Parameters:
@@ -57,8 +60,14 @@ class Parameters:
 
     def layer_biases(self) -> Array:
         """Returns a view (layer, slab, hidden) of every b. They lie side by side in `flat`."""
-        biases = self.flat[self.matrices : -self.config.vocab_size]
+        biases = self.flat[self.matrices :][: self.config.layers * self["layers.0.b"].size]
         return biases.reshape(self.config.layers, *self["layers.0.b"].shape)
+
+    def head(self) -> tuple[Array, Array]:
+        """Returns the head's W and b: those of "output", and after them any of "lookback"."""
+        b = self.flat[self.matrices + self.layer_biases().size :]
+        W = self.flat[self.matrices - len(b) * self.config.hidden : self.matrices]
+        return W.reshape(len(b), -1), b
 
     def copy(self, backend: Backend = NUMPY) -> "Parameters":
         twin = Parameters(self.config, backend, self.tables and self.tables.copy(backend))
@@ -88,7 +97,7 @@ def initial_parameters(
     random = np.random.default_rng(seed)
     weights = Parameters(config)
     for name, values in weights.named.items():
-        if not is_bias(name) and name != "label_embedding":  # A new label starts with no effect.
+        if not is_bias(name) and name not in START_AT_ZERO:
             random.standard_normal(dtype=np.float32, out=values)
             values *= _natural_std(config, name) if init_std is None else init_std
     symbol_inputs(weights)[UNKNOWN] = 0  # It is never trained, so it should have no effect.
@@ -97,12 +106,14 @@ def initial_parameters(
     if cell.keep_bias:
         row, sign = cell.keep_bias
         b[:, row] = sign * keep_bias
+    if config.lookback:
+        weights["lookback.b"][:] = np.ravel([np.linspace(*ends, CLASSES) for ends in FIRST_GATES])
     return weights
 
 
 def miniature(config: ModelConfig, backend: Backend) -> Parameters:
     """Returns zeros for the smallest network with the same parts, which needs the same kernels."""
-    sizes = ("hidden", "layers", "embed", "label_count", "ngram_rows", "ngram_width")
+    sizes = ("hidden", "layers", "embed", "label_count", "ngram_rows", "ngram_width", "lookback")
     smallest: dict[str, Any] = {key: min(1, getattr(config, key)) for key in sizes}
     config = replace(config, vocab_size=2, **smallest)
     tables = NgramTables(EMPTY, backend.zeros(1, 1)) if config.ngram_rows else None
@@ -110,7 +121,7 @@ def miniature(config: ModelConfig, backend: Backend) -> Parameters:
 
 
 def grown(old: Parameters, config: ModelConfig, seed: int) -> Parameters:
-    """Add weights for new symbols or labels. The old symbols' logits stay as they were."""
+    """Add weights for new symbols, labels or gates. The head's old outputs stay as they were."""
     weights = initial_parameters(config, seed)
     new = slice(old.config.vocab_size, None)
     symbol_inputs(weights)[new] *= np.std(symbol_inputs(old)) / np.std(symbol_inputs(weights))
@@ -130,5 +141,10 @@ def symbol_inputs(weights: Parameters) -> Array:
 def _natural_std(config: ModelConfig, name: str) -> float:
     if name == "embedding":
         return 1.0
-    terms = (config.embed or 1) if name == "layers.0.W" else config.hidden  # One-hot adds up one.
-    return (3 * terms) ** -0.5
+    if name == "layers.0.W":
+        return (3 * (config.embed or 1)) ** -0.5  # One-hot input adds up one value.
+    if not (name.startswith("layers.") and name.endswith(".W")):
+        return (3 * config.hidden) ** -0.5
+    # A layer's output starts out smaller than its input. Unless the W above it makes up for that,
+    # nothing reaches the top of a stack. Gates start half open, so an LSTM's third halves it again.
+    return (3 * config.hidden) ** -0.5 * (8 if len(config.definition.gates) > 2 else 4)

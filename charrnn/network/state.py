@@ -8,23 +8,29 @@ from charrnn.system.arrays import Array
 
 
 class State(NamedTuple):
-    """A network with no n-gram tables ignores `contexts`, and one with no labels `labels`."""
+    """A network with no n-gram tables ignores `contexts`, and one with no labels `labels`.
+
+    If it does not look back, `history` has no columns.
+    """
 
     slabs: Array  # (layer, carried slab, rows, hidden): h, and an LSTM's c
     contexts: Array  # (rows,): the number of the longest n-gram that the row has just read
     labels: Array  # (rows,): the label that the row is read under
+    history: Array  # (rows, lookback): the last ids that the row has read, after any zeros
 
     @classmethod
-    def start(cls, slabs: Array, labels: Array | None = None) -> "State":
+    def start(cls, slabs: Array, labels: Array | None = None, lookback: int = 0) -> "State":
         contexts = np.zeros(slabs.shape[2], np.intp)
-        return cls(slabs, contexts, contexts + (0 if labels is None else labels))
+        history = np.zeros((len(contexts), lookback), np.uint16)
+        return cls(slabs, contexts, contexts + (0 if labels is None else labels), history)
 
     def rows(self, chosen: Array | slice) -> "State":
         """As in NumPy, a slice gives a view, and an array of row numbers gives a copy."""
-        return State(self.slabs[:, :, chosen], self.contexts[chosen], self.labels[chosen])
+        return State(self.slabs[:, :, chosen], *(part[chosen] for part in self[1:]))
 
     def set_rows(self, chosen: Array | slice, values: "State") -> None:
-        self.slabs[:, :, chosen], self.contexts[chosen], self.labels[chosen] = values
+        self.slabs[:, :, chosen] = values.slabs
+        self.contexts[chosen], self.labels[chosen], self.history[chosen] = values[1:]
 
     def copy(self) -> "State":
         return State(*(part.copy() for part in self))
@@ -32,7 +38,7 @@ class State(NamedTuple):
     def restarted(self, rows: Array | bool, labels: Array | None) -> "State":
         """Returns a copy for a new batch, with its labels, and zeros in the marked rows."""
         state = self.copy()
-        state.slabs[:, :, rows] = state.contexts[rows] = 0
+        state.slabs[:, :, rows] = state.contexts[rows] = state.history[rows] = 0
         if labels is not None:
             state.labels[:] = labels
         return state

@@ -10,8 +10,8 @@ import numpy as np
 
 from charrnn.ngrams.counting import evenly_cut
 from charrnn.ngrams.kneser_ney import KneserNey, three_discounts
-from charrnn.system.arrays import Array
-from charrnn.text.batches import Batches, RunningBatches
+from charrnn.text.batches import Batches, FileBatches, RunningBatches
+from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Batch
 
 MOST_COUNTED, BLOCKS = 1_000_000, 1024
@@ -23,7 +23,8 @@ IMITATION = 5  # It keeps these random numbers apart from others that come from 
 class ImitatingBatches:
     """A fraction of this running text is imitation. An epoch has as many steps as without it."""
 
-    def __init__(self, real: Batches, ids: Array, fraction: float, seed: int) -> None:
+    def __init__(self, real: Batches, corpus: Corpus, fraction: float, seed: int) -> None:
+        ids, self._file_starts, self._real = corpus.train, corpus.file_starts, real
         self.rows, self.longest = real.rows, real.longest
         self.steps_per_epoch = real.steps_per_epoch
         self.characters_per_step = real.characters_per_step
@@ -33,15 +34,20 @@ class ImitatingBatches:
         self._steps_per_round = (self._passages * PASSAGE - 1) // (self.rows * self.longest)
         self._round = functools.lru_cache(1)(self._write_round)
 
-    def _write_round(self, number: int) -> RunningBatches:
+    def _write_round(self, number: int) -> Batches:
         random = np.random.default_rng([self._seed, IMITATION, number])
         imitated = round(self._fraction * self._passages)
         count = self._passages - imitated  # The real ones read on from round to round.
         places = (number * count * PASSAGE + np.arange(count * PASSAGE)) % len(self._ids)
         real = self._ids[places].reshape(count, PASSAGE)
         passages = np.concatenate([real, self._imitator.write(imitated, PASSAGE, random)])
-        ids = random.permutation(passages).ravel()
-        return RunningBatches(ids, self.rows, self.longest, self._seed)
+        shape = self.rows, self.longest, self._seed
+        if not isinstance(self._real, FileBatches):
+            return RunningBatches(random.permutation(passages).ravel(), *shape)
+        # To look back, the real passages stay in order. Each imitation is a file of its own.
+        starts = [0, *np.flatnonzero(np.isin(places, self._file_starts))]
+        starts += range(real.size, passages.size, PASSAGE)
+        return FileBatches(passages.ravel(), starts, *shape, self._real.lookback)
 
     def at(self, step: int) -> Batch:
         number, index = divmod(step, self._steps_per_round)

@@ -8,7 +8,7 @@ The base rule takes the length n of the text, and the work that the run may do:
     rate                0.2 / √hidden
     dropout             grows with the risk of memorising the text
 
-The constants below adjust it. `benchmarks/defaults.py` switches off each but WIDEST_LAYER, and
+The constants below adjust it. `benchmarks/defaults.py` switches off most of them, and
 docs/training.md has what that costs.
 """
 
@@ -17,6 +17,7 @@ from collections.abc import Callable
 
 from charrnn.backends.hardware import hardware_in, threads_for
 from charrnn.network.config import ModelConfig
+from charrnn.settings.best import best_parts
 from charrnn.settings.cell_files import cell_name
 from charrnn.settings.recipe import BUDGETS, DEFAULTS, TABLES, Recipe, Settings
 from charrnn.system.errors import Note, UsageError
@@ -35,6 +36,7 @@ SMALL_TEXT = 150_000  # The shorter running text is than this, the more of it is
 LEAST_REAL = 0.4  # until only this fraction is real.
 FINE_TUNING = 0.25  # A trained model takes this fraction of each rate, decay and weight dropout.
 NARROWEST_WITH_TABLES = 0.4  # of the usual width. N-gram tables do much of a narrow net's work.
+LONGEST_LOOKING_BACK = 1_000_000  # With --lookback too, a longer text narrows it no further.
 TABLES_RISK = 0.25  # Tables memorise too. For weight dropout, this fraction of them counts.
 WIDEST_LAYER = 560  # Beyond this, two layers of 0.6 the width take its place, at the same cost.
 WIDEST_EMBEDDING = 128  # A large alphabet needs more than the usual 64.
@@ -50,6 +52,9 @@ def complete(
     asked: Settings, corpus: Corpus, note: Note, measure: MeasureSpeed, equations: str | None = None
 ) -> tuple[Recipe, Batches]:
     """`asked` must hold a seed. `measure` is called only if the budget is a time."""
+    if (asked := dict(asked)).pop("preset", None):  # It is "best". The others have been read.
+        work = TYPICAL_SPEED * asked["time"] if asked.get("time") else DEFAULT_WORK
+        asked = best_parts(corpus, work) | asked
     chosen, tokenizer = DEFAULTS | _imitation(asked, corpus) | asked, corpus.tokenizer
     if tokenizer.labels:
         chosen["negatives"] = min(asked.get("negatives", NEGATIVES), len(tokenizer.labels) - 1)
@@ -71,7 +76,8 @@ def complete(
     def sized(work: float) -> ModelConfig:
         sizes = {"embed": embed} | _layers(chosen, n, work, characters) | asked
         shape = sizes["hidden"], sizes["layers"], sizes["embed"], len(tokenizer.labels)
-        return ModelConfig(cell_name(chosen["cell"]), len(tokenizer.vocabulary), *shape, equations)
+        cell, vocab = cell_name(chosen["cell"]), len(tokenizer.vocabulary)
+        return ModelConfig(cell, vocab, *shape, equations, lookback=chosen.get("lookback", 0))
 
     if seconds := chosen.get("time"):
         chosen["backend"] = hardware_in(chosen).backend_for(TYPICAL_SPEED * seconds / 8, 0)
@@ -155,6 +161,7 @@ def _batch_shape(asked: Settings, corpus: Corpus, n: float, note: Note) -> Setti
 def _layers(chosen: Settings, n: float, work: float, characters: int) -> Settings:
     width = 0.2 * work**0.25
     if chosen.get("ngrams"):  # It narrows until the work is enough for about nine epochs.
+        characters = min(characters, LONGEST_LOOKING_BACK) if chosen.get("lookback") else characters
         width = min(width, max(NARROWEST_WITH_TABLES * width, (work / characters) ** 0.5 / 9))
     width = min(width, 4.5 * n ** (1 / 3) * (WIDER_WHEN_TIMED if chosen.get("time") else 1))
     layers, width = (1, width) if width < WIDEST_LAYER else (2, 0.6 * width)
@@ -165,11 +172,11 @@ def _cost(config: ModelConfig) -> int:
     """Multiply-adds to learn from one character: each weight once forward and twice back.
 
     The first layer's input is looked up, so its weights do not count. The softmax and the
-    elementwise work do, as the multiply-adds that would take as long.
+    elementwise work and looking back do, as the multiply-adds that would take as long.
     """
     looked_up = sum(map(config.count, ("embedding", "label_embedding", "layers.0.W")))
     elementwise = config.vocab_size + 2 * config.layers * config.hidden
-    return 3 * (config.count() - looked_up) + 150 * elementwise
+    return 3 * (config.count() - looked_up) + 150 * elementwise + config.search_work
 
 
 def _rates(chosen: Settings, config: ModelConfig, n: float, steps: int, tuning: float) -> Settings:

@@ -20,6 +20,7 @@ TEMPERATURE = 0.8
 LENGTHS = {"text": 500, "lines": 1_000, "records": 10_000}
 MAX_RUN = 10_000
 SPAN, MAX_SPAN = 40, 2000
+VARIABLE = ("ngrams",)  # The other switches change the text, which the runs of a grid must share.
 
 # These are in the order of --help. The settings of a training run are in recipe.py.
 # fmt: off
@@ -79,7 +80,10 @@ OPTIONS: dict[str, Option] = {
     "vocab": Option("FILE", str, "A JSON list of the characters by index."),
 
     "seeds": Option("N", whole(1), "Runs of each, from --seed up.", 1),
-    "preset": Option("NAME", OneOf("char-rnn", "d2l"), "Built-in settings: d2l or char-rnn."),
+    "vary": Option("NAME", OneOf(*VARIABLE), "Run with this switch off and on: ngrams."),
+    "preset": Option(
+        "NAME", OneOf("best", "char-rnn", "d2l"),
+        "best, for the lowest loss on this text; or the recipe of d2l or of char-rnn."),
     "config": Option("FILE", str, "Settings in YAML, named as these options."),
     "resume": Option("MODEL", name, "Finish this run, in place. A new budget is a total."),
     "out": Option("PATH", name, "The file to write."),

@@ -7,7 +7,7 @@ from dataclasses import MISSING, dataclass
 from typing import Any
 
 from charrnn.cells import BUILT_IN
-from charrnn.network.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, ModelConfig
+from charrnn.network.config import MAX_EMBED, MAX_HIDDEN, MAX_LAYERS, MAX_LOOKBACK, ModelConfig
 from charrnn.ngrams.numbering import MAX_NGRAMS, MAX_ORDER
 from charrnn.settings.cell_files import CellOption, cell_name
 from charrnn.settings.values import (
@@ -78,6 +78,9 @@ class Recipe:
     ngram_lr: float | None = option("X", number(0, 1000), "The rows' peak learning rate.", None)
     ngram_decay: float | None = option(
         "X", number(0, 1000), "At that peak, rows shrink by a factor of e^X in each epoch.", None)
+    lookback: int | None = option(
+        "N", whole(0, MAX_LOOKBACK),
+        "Also use what followed similar text in the last N characters; 0 is off.", None)
 
     epochs: float | None = option(
         "N", number(0, 1e9, ends="(]"), "Passes over the text.", None)
@@ -163,8 +166,8 @@ class Recipe:
     def model_config(self, tokenizer: Tokenizer, equations: str | None) -> ModelConfig:
         """Returns the model's shape, with the most n-gram rows that it may get."""
         sizes = len(tokenizer.vocabulary), self.hidden, self.layers, self.embed
-        ngrams = self.ngram_rows or 0, self.ngram_width or 0
-        return ModelConfig(cell_name(self.cell), *sizes, len(tokenizer.labels), equations, *ngrams)
+        extras = self.ngram_rows or 0, self.ngram_width or 0, self.lookback or 0
+        return ModelConfig(cell_name(self.cell), *sizes, len(tokenizer.labels), equations, *extras)
 
     @property
     def copies(self) -> int:

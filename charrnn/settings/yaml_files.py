@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from charrnn.settings.best import BEST
 from charrnn.settings.options import read_option, read_settings
 from charrnn.settings.recipe import Settings, layered
 from charrnn.system.errors import UsageError
@@ -24,11 +25,13 @@ def read_asked(
     A null in YAML puts a setting back to its default.
     """
     configs = [] if config is None else [config]
-    if preset is not None:
+    settings: Settings = {}
+    if preset is not None and read_option("preset", preset) == BEST:
+        settings["preset"] = BEST  # It has no file, since it depends on the text.
+    elif preset is not None:
         configs.insert(0, str(PRESETS / f"{read_option('preset', preset)}.yaml"))
     layers: list[tuple[str, Mapping[str, object]]] = [(path, read_config(path)) for path in configs]
     layers.append(("", {key: value for key, value in options.items() if value is not None}))
-    settings: Settings = {}
     for source, values in layers:
         kept = {key: value for key, value in settings.items() if key not in values}
         settings = layered(kept, read_settings(values, source, DESTINATIONS))

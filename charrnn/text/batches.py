@@ -5,12 +5,13 @@ data.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from charrnn.system.arrays import Array
+from charrnn.system.errors import TextError
 from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Batch, Spans
 
@@ -31,6 +32,8 @@ def make_batches(corpus: Corpus, settings: Mapping[str, Any]) -> Batches:
     if corpus.window:
         return WindowBatches(corpus.train, rows, seq_len, seed)
     if not corpus.tokenizer.options.boundary:
+        if lookback := settings.get("lookback"):
+            return FileBatches(corpus.train, corpus.file_starts, rows, seq_len, seed, lookback)
         return RunningBatches(corpus.train, rows, seq_len, seed)
     count = settings.get("negatives")
     negatives = NegativeLabels(corpus.tokenizer.prior, count) if count else None
@@ -86,6 +89,43 @@ class RunningBatches:
         has_turn = (step + np.arange(self.rows)) % max(4, self.RESTART_EVERY // self.longest) == 0
         batch = self._epoch(epoch).batch(index * self.longest, (index + 1) * self.longest)
         return batch._replace(divisor=batch.real.size, restart=has_turn | (index == 0))
+
+
+class FileBatches:
+    """Running text for a model that looks back, which must not see from one file into the next.
+
+    Each file is cut into pieces of `seq_len`, of which the last may be short. All the pieces form a
+    ring. The rows stand evenly around it, and each moves on by one piece a step.
+    """
+
+    # A model must learn to go on from a short prefix, and from a full history. So every other row
+    # restarts after this many characters, and the rest after this many times the lookback.
+    SHORT, LONG = 512, 4
+
+    def __init__(
+        self, ids: Array, starts: Sequence[int], rows: int, seq_len: int, seed: int, lookback: int
+    ) -> None:
+        self._files = Spans(ids, np.array(starts), np.maximum(np.diff([*starts, len(ids)]) - 1, 0))
+        self._edges = np.cumsum([0, *-(-self._files.lengths // seq_len)])  # of files, in pieces
+        self.rows, self.longest, self.lookback, pieces = rows, seq_len, lookback, self._edges[-1]
+        if not pieces:
+            raise TextError("With --lookback, some file must have two characters to train on.")
+        self.steps_per_epoch = max(1, int(pieces // rows))
+        self.characters_per_step = float(rows * self._files.lengths.sum() / pieces)
+        numbers, first = np.arange(rows), np.random.default_rng([seed, ORDER]).integers(pieces)
+        self._firsts = first + numbers * pieces // rows
+        periods = np.where(numbers % 2, self.SHORT, max(self.SHORT, self.LONG * lookback))
+        self._periods = np.maximum(4, periods // seq_len)  # in steps
+        self._phases = numbers * self._periods // rows
+
+    def at(self, step: int) -> Batch:
+        pieces = (self._firsts + step) % self._edges[-1]
+        numbers = np.searchsorted(self._edges, pieces, side="right") - 1
+        files, done = self._files[numbers], (pieces - self._edges[numbers]) * self.longest
+        batch = Spans(files.ids, files.starts + done, files.lengths - done).batch(0, self.longest)
+        has_turn = (step + self._phases) % self._periods == 0
+        restart = has_turn | (done == 0) | (step == 0)
+        return batch._replace(divisor=self.characters_per_step, restart=restart)
 
 
 class ExampleBatches:

@@ -31,6 +31,7 @@ class Corpus:
     held_out: Spans  # There is a span for each example, or for each piece of running text.
     window: int | None = None  # The length of every span, if the text is read as windows.
     labels: Array | None = None  # the label id of each example in `train`
+    file_starts: Sequence[int] = (0,)  # in `train`, if it is running text
 
     @property
     def first_is_given(self) -> bool:
@@ -113,6 +114,7 @@ def load_corpus(
     _note_twin_labels(tokenizer.labels, reader.note)
     train = split.train.finish(split.alphabet.renumbering(tokenizer.vocabulary))
     labels = split.label_ids(split.train, tokenizer) if isinstance(split, ExampleSplit) else None
+    starts = split.starts if isinstance(split, RunningSplit) else [0]
     if val_file:
         split = type(split)(split.options)
         if not sum(split.add(reader, path, 1.0) for path in val_files):
@@ -123,7 +125,7 @@ def load_corpus(
             raise TextError(
                 f"{shown_name(val_file)} has the label {min(new)}, which the training text lacks."
             )
-    return Corpus(tokenizer, train, split.held_out_spans(tokenizer), labels=labels)
+    return Corpus(tokenizer, train, split.held_out_spans(tokenizer), None, labels, starts)
 
 
 def _tokenizer(split: ExampleSplit | RunningSplit, base: Tokenizer) -> Tokenizer:

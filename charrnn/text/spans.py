@@ -55,6 +55,7 @@ class Spans:
     starts: Array
     lengths: Array
     labels: Array | None = None  # the id of each span's label
+    origins: Array | None = None  # If spans are cut from longer texts, this is where those start.
 
     @classmethod
     def between(cls, ids: Array, boundary: int, labels: Array | None = None) -> Self:
@@ -73,8 +74,8 @@ class Spans:
         return len(self.starts)
 
     def __getitem__(self, chosen: Array | slice) -> Self:
-        labels = _select(self.labels, chosen)
-        return type(self)(self.ids, self.starts[chosen], self.lengths[chosen], labels)
+        others = _select(self.labels, chosen), _select(self.origins, chosen)
+        return type(self)(self.ids, self.starts[chosen], self.lengths[chosen], *others)
 
     def under_each(self, labels: Array) -> Self:
         """Repeats each span for every label in its row of `labels` (span, copy), side by side."""

@@ -30,6 +30,7 @@ class RunningSplit:
     def __init__(self, options: TextOptions) -> None:
         self.options, self.alphabet, self.train = options, Alphabet(), IdBuffer()
         self.held_out: list[Array] = []
+        self.starts: list[int] = []  # of each file, in `train`
 
     def add(self, reader: Reader, path: str, fraction: float) -> bool:
         """Returns whether the file held any text."""
@@ -41,6 +42,7 @@ class RunningSplit:
             self.train.append(self.alphabet.encode(chunk))
         if start is None:
             return False
+        self.starts.append(start)
         tail = self.train.cut(start + int((len(self.train) - start) * (1 - fraction)))
         if len(tail):
             self.held_out.append(tail)

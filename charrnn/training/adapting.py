@@ -55,7 +55,8 @@ class AdaptingScorer(Scorer):
     def _spans(self, spans: Spans, skips: Array | None = None) -> Array:
         tallies = np.zeros((len(spans), 3))
         for row, length in enumerate(spans.lengths):
-            state, span = self.predictor.network.zero_state(1), spans[row : row + 1]
+            span = spans[row : row + 1]
+            state = self._first_state(span)
             for first in range(0, length, EVERY):
                 part, state = self._one_row(span.batch(first, min(first + EVERY, length)), state)
                 tallies[row] += part[0]

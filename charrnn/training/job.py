@@ -14,6 +14,7 @@ from charrnn.backends.workers import Workers
 from charrnn.network import checkpoint
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
+from charrnn.network.lookback import bytes_to_look_back
 from charrnn.network.parameters import miniature
 from charrnn.settings.cell_files import equations_of, is_file, require_same_cell
 from charrnn.settings.options import draw_seed
@@ -37,7 +38,7 @@ UNSAVED = "<model>"  # what `init_from` is recorded as, if it is a Model with no
 @dataclass
 class Job:
     files: Sequence[str]
-    asked: Settings  # the preset, the config and the options together
+    asked: Settings  # the preset, the config and the options together. "best" stays as a name.
     configs: list[str]  # the YAML files that were read
     reader: Reader
     stop: Event
@@ -109,6 +110,8 @@ class Job:
         fixed |= {"lower": text.lower, "letters_only": text.letters_only}
         if config.ngram_rows:
             fixed |= {"ngrams": True, "ngram_width": config.ngram_width}
+        if config.lookback:  # Its weights serve for any distance.
+            fixed["lookback"] = asked.get("lookback") or config.lookback
         # Prose can go on to a list, or lines to records: that only adds a boundary.
         is_table = asked.get("column") or asked.get("field")
         if not any(map(asked.get, (*MODES, "record_separator"))):
@@ -184,7 +187,11 @@ class Job:
         positions = (batches.longest + 1) * -(-batches.rows // self.ranks.size)
         size = 4 * (copies * config.count() + positions * width)
         size += 4 * 6 * config.ngram_parameters  # latest, best, and a save's two copies of both
-        require_memory(size, "This run", "Lower --hidden, --layers, --batch or --seq-len.")
+        size += bytes_to_look_back(config, positions, -(-batches.rows // self.ranks.size))
+        options = (
+            f"{'--lookback, ' * bool(config.lookback)}--hidden, --layers, --batch or --seq-len"
+        )
+        require_memory(size, "This run", f"Lower {options}.")
 
     def load_backend(self, config: ModelConfig, settings: Settings) -> Backend:
         """The backend of these settings, or NumPy if that cannot run and the job leaves it open."""

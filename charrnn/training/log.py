@@ -177,7 +177,7 @@ class RunLog:
             parts: dict[str, Any] = {f.name: _stored_number(f.type, data[f.name]) for f in numbers}
             recipe = {"precision": "float32"} | data["recipe"]  # Formats 1 and 2 have no other.
             parts["recipe"] = Recipe(**read_settings(recipe, "its recipe"))
-            parts["asked"] = read_settings(dict(data["asked"]), "its recipe")
+            parts["asked"] = read_settings(dict(data["asked"]), "its recipe", ["preset"])
             parts["history"] = History.from_json(data["history"])
             log = cls(**data | parts)
             if not (

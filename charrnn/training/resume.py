@@ -90,7 +90,10 @@ def _continued(log: RunLog, asked: Settings, note: Note) -> Settings:
     if asked.get("init_from") == UNSAVED:
         raise UsageError("A run goes on from its own weights. Leave out --init-from or --resume.")
     for key, value in asked.items():
-        unchanged = stored.get(key, False if key == "ngrams" else None), log.asked.get(key)
+        unchanged = (
+            stored.get(key, 0 if key in ("ngrams", "lookback") else None),
+            log.asked.get(key),
+        )
         if key not in (*FREE_ON_RESUME, "cell") and value not in unchanged:
             raise UsageError(
                 f"--resume cannot change {flag(key)} from {stored.get(key, 'its default')} to "

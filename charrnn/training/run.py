@@ -38,7 +38,7 @@ class Run:
         self.ranks.require_same("backend", backend.name)
         recipe = log.recipe = replace(log.recipe, backend=backend.name, precision=backend.precision)
         if recipe.imitation:
-            self.batches = ImitatingBatches(batches, corpus.train, recipe.imitation, recipe.seed)
+            self.batches = ImitatingBatches(batches, corpus, recipe.imitation, recipe.seed)
 
         self.weights = saved.weights.copy(backend)  # the latest
         self.best: Parameters | None = saved.weights if log.history.best else None
@@ -69,21 +69,24 @@ class Run:
         arrays = {"latest": self.weights.flat, "moments": self.trainer.optimizer.moments}
         if tables and adagrad:
             arrays |= {"ngram_rows": tables.rows, "ngram_sums": adagrad.sums}
+        if self.config.lookback:
+            arrays["history"] = self.carry.history
         return arrays | {"carry": self.carry.to_tensor(bool(tables))}
 
     def _restore(self, saved: dict[str, Array]) -> None:
         arrays = self._arrays()
         if {k: v.shape for k, v in saved.items()} != {k: v.shape for k, v in arrays.items()}:
             raise ValueError("its training state disagrees with its metadata")
-        for name, values in arrays.items():
-            values[...] = saved[name]
-        with np.errstate(invalid="ignore"):  # A context that is NaN comes out negative.
+        with np.errstate(invalid="ignore"):  # A context or an id may be NaN, which is found below.
+            for name, values in arrays.items():
+                values[...] = saved[name]
             self.carry.load(saved["carry"])
-        if not self.is_sound() or not np.isfinite(saved["carry"]).all():
+        are_ids = np.isin(saved.get("history", 0), range(self.config.vocab_size)).all()
+        if not (self.is_sound() and are_ids and np.isfinite(saved["carry"]).all()):
             raise ValueError("its training state is not finite")
 
     def is_sound(self) -> bool:
-        slabs, contexts, _ = self.carry
+        slabs, contexts, *_ = self.carry
         adagrad, moments = self.trainer.adagrad, self.trainer.optimizer.moments
         if adagrad:
             are_ngrams = contexts.min() >= 0 and contexts.max() < len(adagrad.sums)

@@ -90,7 +90,7 @@ function* sampling({ prefix = "", length, temperature, topK, topP, stop, label, 
   const reach = Math.max(0, ...stops.map(text => text.length));
   let written = "", tail = "";
   for (let count = 0; count < length; count++) {
-    const p = reading.probabilities(temperature);
+    const p = reading.probabilities(topK === 1 ? 0 : temperature, count);
     const char = SYMBOLS[1 + draw(topK < IDS.size || topP < 1 ? truncated(p, topK, topP) : p, random)];
     if (char === BOUNDARY) break;
     [written, tail] = [written + char, (tail + char).slice(-reach - 1)];

@@ -108,7 +108,7 @@ class Reading {
     const slabs = () => Array.from({ length: MODEL.slabs }, () => new Float32Array(HIDDEN));
     [this.now, this.before] = [LAYERS.map(slabs), LAYERS.map(slabs)];
     this.logits = new Float32Array(SYMBOLS.length);
-    Object.assign(this, { label, ngrams: [], nats: 0 });
+    Object.assign(this, { label, ngrams: [], ids: [], candidates: [], nats: 0 });
   }
 
   read(char) {
@@ -130,6 +130,13 @@ class Reading {
     });
     this.logits.set(WEIGHTS["output.b"].values);
     multiplyAdd(x, WEIGHTS["output.W"].values, this.logits);
+    if (LOOKBACK) {
+      const gates = WEIGHTS["lookback.b"].values.slice();
+      multiplyAdd(x, WEIGHTS["lookback.W"].values, gates);
+      this.ids.push(id);
+      this.candidates = countVotes(this.ids, this.logits, gates);
+      for (const { id, gain } of this.candidates) this.logits[id] += gain;
+    }
     if (!this.logits.every(Number.isFinite)) throw new RangeError("The cell's values have overflowed on this text.");
     return this;
   }
@@ -139,10 +146,11 @@ class Reading {
     return IDS.has(char) ? logSumExp(this.logits) - this.logits[idOf(char)] : MODEL.unknownCost;
   }
 
-  /** For each of MODEL.characters. */
-  probabilities(temperature = 1) {
-    const top = this.logits.subarray(1).reduce((a, b) => Math.max(a, b));
-    const shares = Float64Array.from(this.logits.subarray(1)).map(x => x === top ? 1 : Math.exp((x - top) / temperature));
+  /** For each of MODEL.characters. The last `written` characters read are a sample's own. */
+  probabilities(temperature = 1, written = 0) {
+    const logits = tempered(this.logits, this.candidates, temperature, written).subarray(1);
+    const top = logits.reduce((a, b) => Math.max(a, b));
+    const shares = Float64Array.from(logits).map(x => x === top ? 1 : Math.exp((x - top) / temperature));
     const total = shares.reduce((a, b) => a + b);
     return shares.map(share => share / total);
   }

@@ -43,6 +43,15 @@ def test_the_true_gradient_matches_finite_differences(cell, monkeypatch):
     )
 
 
+def test_a_cell_that_never_reads_h_prev_is_measured_by_its_own_state():
+    """With one layer, the s of gru-residual is the h of a GRU."""
+    residual, plain = (random_model(cell=cell, layers=1) for cell in ("gru-residual", "gru"))
+    for name, values in plain.weights.named.items():
+        residual.weights[name][: len(values)] = values
+    flows = [gradient_flow(Checkpoint(*model), TEXT, 4).gradient for model in (residual, plain)]
+    np.testing.assert_allclose(*flows)
+
+
 def test_the_direct_path_is_the_product_of_keep_gates():
     model = random_model()
     z = read_gates(Checkpoint(*model), TEXT).layers[-1]["z"]

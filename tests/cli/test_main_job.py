@@ -93,6 +93,7 @@ def test_an_unknown_character_in_the_prefix_brings_a_warning(cli, story):
 
 def test_info_counts_a_shape_or_sets_all_cells_side_by_side(cli):
     assert cli("info --cell gru --hidden 32 --layers 1 --embed 0 --vocab-size 28 --json").json == {
+        "lookback": 0,
         "cell": "gru",
         "hidden": 32,
         "layers": 1,
@@ -165,7 +166,7 @@ def test_choices_complete(typed, expected, monkeypatch, capsys):
 def test_the_report_breaks_between_words_and_never_in_a_path(cli, story, monkeypatch):
     monkeypatch.setenv("COLUMNS", "60")
     *sentences, saved, _ = cli(
-        f"train story.txt {TINY} --steps 9 --out {'m' * 70}"
+        f"train story.txt {TINY} --steps 100 --out {'m' * 70}"
     ).out.splitlines()
     assert max(map(len, sentences)) <= 60
     assert "behind the n-gram model. Try a longer run" in " ".join(" ".join(sentences).split())

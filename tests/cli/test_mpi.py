@@ -43,6 +43,7 @@ def ranks_of(launcher):
         (3, "story.txt --batch 7 --dropout 0.2 --weight-dropout 0.2"),
         (3, "story.txt --batch 2"),
         (3, "story.txt --batch 2 --ngrams --imitation 0.5"),
+        (2, "story.txt --preset best --cell gru-residual --layers 2"),
         (2, "story.txt --cell lstm-layer-norm --layers 2"),
         (3, "names.txt --lines --batch 31 --seq-len 4"),
         (3, "towns.csv --column town --label-column country --batch 7 --dropout 0.2"),

@@ -32,7 +32,9 @@ def test_tables_lower_the_loss_and_the_verdict_says_so(cli):
     plain, tables = cli(command, STORIES).out, cli(f"{command} --ngrams", STORIES).out
     losses = [float(re.search(r"Validation +([\d.]+)", out)[1]) for out in (plain, tables)]
     assert losses[1] < losses[0] - 0.2
-    assert "--ngrams" in plain and "--ngrams" not in tables
+    assert (
+        "--preset best" in plain and "--preset" not in cli(f"{command} --preset best", STORIES).out
+    )
 
 
 def test_info_lists_the_tables_apart_and_every_total_has_them(cli, story, trained):

@@ -11,7 +11,7 @@ import pytest
 import charrnn
 from charrnn.cells import BUILT_IN
 from charrnn.text.tokenizer import TextOptions
-from tests.support import CORPORA, SMALL, as_model, random_model, with_tables
+from tests.support import CORPORA, SMALL, as_model, random_model, with_lookback, with_tables
 
 NODE = shutil.which("node")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not NODE, reason="needs Node")]
@@ -58,6 +58,28 @@ def require_agreement(model, text, **label):
 @pytest.mark.parametrize("cell", BUILT_IN)
 def test_every_cell_with_layers_and_tables(cell):
     require_agreement(as_model(with_tables(random_model(cell=cell, hidden=9))), "abc dab?\ncab ba")
+
+
+@pytest.mark.parametrize("alphabet", ["", "".join(map(chr, range(0x4E00, 0x4F20)))])
+@pytest.mark.parametrize("lookback", [1, 25, 500])
+def test_looking_back(alphabet, lookback):
+    parts = with_lookback(with_tables(random_model("\n abcd" + alphabet)), lookback)
+    require_agreement(as_model(parts), "abc dab?\ncab ba" * 4 + "a" * 30 + "?? a")
+
+
+@pytest.mark.parametrize("temperature", [0.5, 0.9])
+@pytest.mark.parametrize("prefix", ["ab cd ac", "abcd " * 5])
+def test_a_temperature_treats_the_votes_as_in_python(prefix, temperature):
+    model = as_model(with_lookback(random_model()))
+    options = {"length": 3, "temperature": temperature}
+    calls = (["sample", options | {"prefix": prefix, "seed": seed}] for seed in range(4000))
+    drawn, expected = in_node(model, *calls), model.samples(40_000, prefix, seed=1, **options)
+    for place in (-3, -2, -1):
+        shares = [
+            [np.mean([text[place] == char for text in texts]) for char in "\n abcd"]
+            for texts in (drawn, expected)
+        ]
+        assert shares[0] == pytest.approx(shares[1], abs=0.03)
 
 
 def test_every_operation_of_an_equation_file():

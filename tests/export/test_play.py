@@ -22,7 +22,7 @@ class TestInABrowser:
     pytestmark = browser.MARKS
 
     def test_writing_prose(self, cli, story):
-        cli(f"train story.txt {TINY} --cell lstm --layers 2 --ngrams --steps 60 --out m")
+        cli(f"train story.txt {TINY} --cell lstm --layers 2 --preset best --steps 60 --out m")
         cli("export -m m --format html --out page.html")
         seen = browser.use(
             "page.html",

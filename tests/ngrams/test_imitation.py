@@ -9,6 +9,7 @@ import charrnn
 from charrnn.ngrams.imitation import ImitatingBatches
 from charrnn.ngrams.kneser_ney import PADDING, KneserNey, three_discounts
 from charrnn.text.batches import RunningBatches
+from charrnn.text.corpus import Corpus
 from tests.support import CORPORA, TINY
 
 STORIES = (CORPORA / "stories.txt").read_text()
@@ -35,8 +36,9 @@ def test_the_id_that_stands_for_padding_takes_no_negative_share():
 @pytest.mark.parametrize("fraction", [0.01, 0.7, 1.0])
 def test_that_fraction_of_the_batches_is_imitation_and_each_follows_from_its_step(fraction):
     ids = np.random.default_rng(0).integers(1, 4, 2000).astype(np.uint8)
+    corpus = Corpus(None, ids, None)
     first, second = (
-        ImitatingBatches(RunningBatches(ids, 64, 16, 1), ids, fraction, 1) for _ in range(2)
+        ImitatingBatches(RunningBatches(ids, 64, 16, 1), corpus, fraction, 1) for _ in range(2)
     )
     rows = np.hstack([first.at(step).inputs for step in range(127)]).T.astype(np.uint8)
     real = np.mean([row.tobytes() in ids.tobytes() for row in rows])
@@ -68,7 +70,7 @@ def test_asking_for_the_default_fraction_changes_nothing():
 
 def test_it_is_refused_for_a_list_and_the_verdict_on_a_small_text_names_init_from(cli, story):
     assert cli("train story.txt --lines --imitation 0.5").refused(2, "--imitation")
-    outcome = cli(f"train story.txt {TINY} --steps 5 --imitation 0.5")
+    outcome = cli(f"train story.txt {TINY} --steps 100 --imitation 0.5")
     assert "50% imitation" in outcome.err and "--init-from" in outcome.out
 
 

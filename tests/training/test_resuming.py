@@ -71,7 +71,7 @@ def test_an_unforeseen_exception_saves_the_run_first(cli, story, monkeypatch, ca
 
 def test_a_run_that_is_out_of_patience_says_how_to_go_on(cli, story):
     ended = cli(f"train story.txt {TINY} --steps 200 --lr 0.9 --patience 1 --val-every 1 --out m")
-    assert "Unsteady" in ended.out  # Not overfitting: it has seen no text twice.
+    assert "--lr" in ended.out and "verfitting" not in ended.out  # It has seen no text twice.
     steps, notes = charrnn.load("m").training["steps"], cli("train --resume m --steps 400").err
     assert "--patience 1" in notes and "warms up" not in notes
     assert cli("train --resume m --patience 3 --json").json["steps"] > steps

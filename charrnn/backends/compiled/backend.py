@@ -14,12 +14,13 @@ from charrnn.backends.compiled import (
     denormals,
     kernels,
     mixed,
-    ngram_rows,  # noqa: F401 (These three are imported to give Numba the other primitives.)
+    ngram_rows,  # noqa: F401 (These four are imported to give Numba the other primitives.)
     norms,  # noqa: F401
     products,
     softmax,
     spinning,
     views,  # noqa: F401
+    votes,  # noqa: F401
 )
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note

@@ -11,7 +11,7 @@ import numba
 from numba import types
 from numba.extending import overload
 
-from charrnn.backends import primitives
+from charrnn.backends import primitives, votes
 from charrnn.backends.compiled import cache
 from charrnn.system.errors import Note
 
@@ -71,7 +71,7 @@ def _allow_calls_from(caller: Any) -> None:
 
 @functools.cache
 def _allow(function: Any) -> None:
-    if function.__module__ != primitives.__name__:  # Those have bodies of their own.
+    if inspect.getmodule(function) not in (primitives, votes):  # Those have bodies of their own.
         body = _renamed(function, cache.digest(function, ())) if function.__closure__ else function
         body_of(function)(body)
 

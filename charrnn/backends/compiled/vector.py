@@ -86,6 +86,8 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
         if ufunc is np.exp:
             power, rest = _exponential(_clipped(self, -87.0, 88.0))
             return _chosen(self, ">", 88.0, math.inf, power * rest + power)
+        if ufunc is np.log:
+            return _logarithm(self)
         if ufunc is np.maximum:
             return _chosen(operands[0], "<", operands[1], operands[1])
         if ufunc is np.sign:
@@ -141,6 +143,21 @@ def _exponential(y: Vector) -> tuple[Vector, Vector]:
     for term in range(5, 0, -1):
         series = series * r + 1 / math.factorial(term)
     return power, series * r
+
+
+def _logarithm(x: Vector) -> Vector:
+    """ln x for a positive, finite x = 2ⁿ·m, with m from √½ to √2.
+
+    n is read from the float's exponent field, and ln m = 2·artanh((m − 1) / (m + 1)).
+    """
+    builder, root_half = x.builder, 0x3F3504F3  # the bits of √½
+    n = builder.ashr(builder.sub(x.bits(), integers(root_half)), integers(23))
+    m = Vector.from_bits(builder, builder.sub(x.bits(), builder.shl(n, integers(23))))
+    s = (m - 1) / (m + 1)
+    series: Any = 2 / 9
+    for term in (7, 5, 3, 1):
+        series = series * (s * s) + 2 / term
+    return series * s + Vector(builder, builder.sitofp(n, FLOATS)) * math.log(2)
 
 
 def _register(operand: Vector | float) -> Any:

@@ -28,6 +28,7 @@ def equation_cell(text: str) -> Cell:
         slab_count=slab_count,
         slabs=slabs,
         carried=tuple(equations.carried),
+        recurrent=equations.recurrent,
         gates=dict.fromkeys(equations.gates, "gate"),
         candidate=candidate,
         keep=equations.keep,

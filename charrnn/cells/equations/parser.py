@@ -66,6 +66,7 @@ class Equations:
         if not self.W:
             self._fail("the cell never reads its input. Add a term such as W @ x.")
         self.carried = ["h", *(name for name in self.values if name in self._states - {"h"})]
+        self.recurrent = "h" if "h" in self._states else self.carried[-1]
         self.gates = [
             name
             for name, tree in trees.items()

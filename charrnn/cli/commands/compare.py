@@ -11,7 +11,7 @@ from charrnn.cli.flags import argument, outputs, with_flags
 from charrnn.settings.options import LISTABLE
 from charrnn.settings.recipe import SETTINGS
 
-KEYS = ["prefix", "seeds", "preset", "config", "csv", "html", "force"]
+KEYS = ["prefix", "seeds", "vary", "preset", "config", "csv", "html", "force"]
 KEYS += [key for key in SETTINGS if key != "save_every"]
 
 

@@ -88,10 +88,10 @@ def _with_short_names(reports: list[MemoryReport]) -> list[MemoryReport]:
 def _chart(reports: list[MemoryReport]) -> Chart:
     lines = []
     for colour, (name, saved, flow) in enumerate(_with_short_names(reports)):
-        k = range(len(flow.gradient))
-        lines.append(Line(f"{name}: gradient, h to h", k, flow.gradient, colour))
+        k, config = range(len(flow.gradient)), saved.weights.config
+        state = config.definition.recurrent
+        lines.append(Line(f"{name}: gradient, {state} to {state}", k, flow.gradient, colour))
         if flow.direct_path is not None:
-            config = saved.weights.config
             kept = config.definition.carried[-1]  # An LSTM's keep gate acts on c, not on h.
             name += ": direct path" if config.equations else f": direct path, {kept} to {kept}"
             lines.append(Line(name, k, flow.direct_path, colour, dashed=True))

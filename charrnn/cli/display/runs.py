@@ -52,7 +52,7 @@ def summary(run: Run, baselines: dict[str, float]) -> str:
         if when:
             rows.append(("At the end", loss_in_words(figures["last_val_loss"])))
         losses = ", ".join(f"{BASELINES[key]} {loss:.4f}" for key, loss in baselines.items())
-        rows += [("Baselines", losses), ("Verdict", verdict(log, run.corpus, baselines["ngram"]))]
+        rows += [("Baselines", losses), ("Verdict", verdict(log, run.corpus, baselines))]
     counts = {"text": [], "lines": ["--count", 10], "records": ["--count", 3]}
     path, mode = figures["checkpoint"], run.corpus.tokenizer.options.mode
     command = terminal.command("sample", "-m", path, *counts[mode])

@@ -1,0 +1,159 @@
+"""The figures of docs/best.md: --preset best, looking back, and stacks.
+
+python benchmarks/best.py FOLDER [timed] [longer] [deeper] [equal] [samples] [costs] [stacks]
+
+FOLDER has the public corpora that corpora/README.md lists.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from measure import heading, row
+from ngrams import Tables, summary
+from quality import CORPORA
+
+import charrnn
+from charrnn.cells import BUILT_IN
+
+PARTS = ["timed", "longer", "deeper", "equal", "samples", "costs", "stacks"]
+COLUMNS = "text", "options", "model", "seconds", "MB", "validation"
+OTHERS = {
+    "surnames-train.csv": "--column surname --label-column language",
+    "banking-train.csv": "--column text",
+    "languages-train.csv": "--column text",
+    "pushkin-cp1251.txt": "--encoding cp1251",
+}
+# None of these was used to choose how a temperature treats the votes.
+ENGLISH = "Quillon met Daverel at the mill. Daverel gave Quillon a letter, and Quillon read it to "
+SPANISH = "Halló Quillón a Daverel en el molino. Daverel dio una carta a Quillón, y Quillón dijo a "
+PREFIXES = {
+    "tinyshakespeare.txt": (ENGLISH + "Daverel. ", "Quillon", "Daverel"),
+    "kjv.txt": (ENGLISH + "Daverel. ", "Quillon", "Daverel"),
+    "quijote.txt": (SPANISH + "Daverel: ", "Quillón", "Daverel"),
+}
+
+
+class Best(Tables):
+    def timed_runs(self, name: str, *runs: str) -> None:
+        file = self.library() if name == "python.txt" else self.corpora / name
+        for options in runs:
+            self.measure(file, options, lambda: self.score(file, "--window 256"))
+
+    def timed(self) -> None:
+        heading(*COLUMNS, "--window 256")
+        for name, seconds in (("tinyshakespeare.txt", 20), ("quijote.txt", 60), ("python.txt", 60)):
+            self.timed_runs(name, f"--preset best --time {seconds}", f"--ngrams --time {seconds}")
+
+    def longer(self) -> None:
+        heading(*COLUMNS, "--window 256")
+        for name in ("kjv.txt", "quijote.txt"):
+            self.timed_runs(name, "--preset best --time 3m", "--preset best --time 10m")
+
+    def deeper(self) -> None:
+        heading(*COLUMNS, "--window 256")
+        self.timed_runs("kjv.txt", "--preset best --time 10m --layers 2 --hidden 256")
+
+    def equal(self) -> None:
+        heading("text", "--time", "plain", "--ngrams", "--preset best")
+        books = "timemachine.txt", "tinyshakespeare.txt"
+        jobs = [(self.cut(name, size), "", 3) for name in books for size in (3_000, 30_000)]
+        jobs += [(self.corpora / name, how, 6) for name, how in (CORPORA | OTHERS).items()]
+        kinds = "", "--ngrams", "--preset best"
+        for file, how, seconds in jobs:
+            losses = [  # The kinds take turns, since the machine's speed drifts.
+                [self.loss(file, f"{how} --time {seconds} {kind}", seed) for kind in kinds]
+                for seed in self.seeds
+            ]
+            row(file.name, seconds, *map(summary, zip(*losses, strict=True)))
+
+    def samples(self) -> None:
+        heading("text", "options", "temperature", "use a name", "repeated runs", "at worst")
+        for name, (prefix, *names) in PREFIXES.items():
+            self.train(self.corpora / name, "--preset best --time 20")
+            model = charrnn.load(self.model)
+            for temperature in (1, 0.8, 0.5):
+                options = {"temperature": temperature, "seed": 1}
+                short = model.samples(400, prefix, length=300, **options)
+                named = [any(one in text[len(prefix) :] for one in names) for text in short]
+                runs = list(map(repeated, model.samples(40, length=2000, **options)))
+                shares = statistics.fmean(named), statistics.fmean(runs), max(runs)
+                row(name, "--preset best", temperature, *(f"{share:.1%}" for share in shares))
+
+        heading("tunes", "validation", "temperature", "repeated runs of 12", "of 20")
+        file = self.corpora / "irish.abc"
+        real = file.read_text("utf-8").split("\n\n")
+        row("the file's own", "", "", *(mean_repeated(real, size) for size in (12, 20)))
+        for options in ("--ngrams", "--preset best"):
+            loss = self.loss(file, f"--records --time 20 {options}", 1)
+            for temperature in (1, 0.8):
+                tunes = charrnn.load(self.model).samples(200, temperature=temperature, seed=1)
+                row(
+                    options,
+                    f"{loss:.3f}",
+                    temperature,
+                    *(mean_repeated(tunes, n) for n in (12, 20)),
+                )
+
+    def costs(self) -> None:
+        """A GRU of 96 units, beside the same with no lookback. They take short turns."""
+        heading("text", "--lookback", "time of a step", "sampling speed")
+        for name, steps in (("tinyshakespeare.txt", 200), ("sanguo.txt", 30)):
+            reaches = 0, 2048, 8192, 32768
+            stepping, writing = ({reach: [] for reach in reaches} for _ in range(2))
+            text = (self.corpora / name).read_text("utf-8")
+            for _, reach in ((turn, reach) for turn in range(5) for reach in reaches):
+                shape = {"hidden": 96, "lookback": reach, "backend": "compiled", "val_fraction": 0}
+                model = charrnn.train(text=text, steps=steps, batch=32, seq_len=64, **shape)
+                stepping[reach].append(1 / model.training["chars_per_second"])
+                start = time.perf_counter()
+                model.sample(length=300 * steps, seed=1, backend="compiled")
+                writing[reach].append(time.perf_counter() - start)
+            for reach in reaches[1:]:
+                ratios = ratio(stepping[reach], stepping[0]), ratio(writing[0], writing[reach])
+                row(name, reach, *ratios)
+
+    def stacks(self) -> None:
+        depths = 1, 2, 3, 4, 8
+        heading("cell", *map(str, depths))
+        file = self.cut("tinyshakespeare.txt", 300_000)
+        for cell in BUILT_IN:
+            own = depths if cell in ("gru", "gru-residual") else depths[:-1]
+            runs = charrnn.compare(file, cell=cell, layers=own, hidden=96, steps=300, seed=1)
+            row(cell, *(f"{run['val_loss']:.2f}" for run in runs))
+
+
+def repeated(text: str, size: int = 20) -> float:
+    """The share of its runs of this size that have come before."""
+    runs = [text[start : start + size] for start in range(len(text) - size + 1)]
+    return 1 - len(set(runs)) / len(runs) if runs else 0
+
+
+def mean_repeated(texts: list[str], size: int) -> str:
+    return f"{statistics.fmean(repeated(text, size) for text in texts):.1%}"
+
+
+def ratio(above: list[float], below: list[float]) -> str:
+    return f"{statistics.median(a / b for a, b in zip(above, below, strict=True)):.2f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", default=PARTS)
+    parser.add_argument("--seeds", type=int, default=3, help="for equal")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part called {min(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Best(options.folder, Path(scratch), 1)
+        bench.seeds = range(1, options.seeds + 1)
+        bench.warm_up("", "--ngrams", "--preset best", "--preset best --layers 2")
+        for name in options.parts:
+            getattr(bench, name)()
+
+
+if __name__ == "__main__":
+    main()

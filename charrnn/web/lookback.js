@@ -1,0 +1,50 @@
+// Looking back: earlier places where the text ended as it does now vote for what followed them.
+
+const LOOKBACK = MODEL.lookback;  // null, or the numbers that define the votes
+
+/** [{ id, distance, group }] after these ids. `group` is the class. The id 0 takes no part. */
+function findVotes(ids) {
+  const { characters, recent, lengths, nearest } = LOOKBACK, here = ids.length - 1, votes = [];
+  const atLeast = lengths.map(() => 0);  // the nearer matches in each class or a later one
+  for (let distance = 1; distance <= Math.min(characters, ids.length); distance++) {
+    const place = here - distance, id = ids[place + 1];
+    if (distance <= recent) votes.push({ id, distance, group: 0 });
+    const most = Math.min(lengths.at(-1), characters - distance + 1, place + 1);
+    let length = 0;
+    while (length < most && ids[here - length] && ids[here - length] === ids[place - length]) length++;
+    if (!length) continue;
+    const group = lengths.filter(least => least <= length).length - 1;
+    if (atLeast[group] < nearest) votes.push({ id, distance, group });
+    for (let k = 1; k <= group; k++) atLeast[k]++;
+  }
+  return votes.filter(vote => vote.id);
+}
+
+/** For each symbol with votes: what its logit gains, and what the rules of a temperature ask. */
+function countVotes(ids, logits, gates) {
+  const { lengths, fading, largestPower } = LOOKBACK, candidates = new Map();
+  for (const { id, distance, group } of findVotes(ids)) {
+    if (!candidates.has(id)) candidates.set(id, { id, boost: 0, copy: 0, farthest: 0, isRepeat: false });
+    const candidate = candidates.get(id), weight = 1 / Math.sqrt(1 + distance / fading);
+    candidate.boost += weight * gates[group];
+    candidate.copy += weight * Math.exp(Math.min(gates[lengths.length + group], largestPower));
+    candidate.farthest = distance;
+    candidate.isRepeat ||= group === lengths.length - 1;
+  }
+  return [...candidates.values()].map(({ id, boost, copy, farthest, isRepeat }) => {
+    const factor = 1 + copy * Math.exp(-Math.max(logits[id] + boost, -largestPower));
+    return { id, gain: boost + Math.log(factor), copied: 1 - 1 / factor, farthest, isRepeat };
+  });
+}
+
+/** Below a temperature of 1, votes from the prefix count for more, and long repeats for less. */
+function tempered(logits, candidates, temperature, written) {
+  if (!(candidates.length && temperature > 0 && temperature < 1)) return logits;
+  const { lift, penalty, fullStrength } = LOOKBACK, changed = logits.slice();
+  const strength = Math.min(1, (1 - temperature) / (1 - fullStrength));
+  for (const { id, gain, copied, farthest, isRepeat } of candidates) {
+    const kept = farthest > written ? gain + strength * lift * temperature * copied : temperature * gain;
+    changed[id] += kept - (isRepeat ? strength * (kept + penalty) : 0) - gain;
+  }
+  return changed;
+}
