@@ -5,14 +5,11 @@ python benchmarks/best.py FOLDER [timed] [longer] [deeper] [equal] [samples] [co
 FOLDER has the public corpora that corpora/README.md lists.
 """
 
-import argparse
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 from measure import heading, row
-from ngrams import Tables, summary
+from ngrams import Tables, main, summary
 from quality import CORPORA
 
 import charrnn
@@ -139,21 +136,5 @@ def ratio(above: list[float], below: list[float]) -> str:
     return f"{statistics.median(a / b for a, b in zip(above, below, strict=True)):.2f}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", default=PARTS)
-    parser.add_argument("--seeds", type=int, default=3, help="for equal")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"there is no part called {min(unknown)}")
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Best(options.folder, Path(scratch), 1)
-        bench.seeds = range(1, options.seeds + 1)
-        bench.warm_up("", "--ngrams", "--preset best", "--preset best --layers 2")
-        for name in options.parts:
-            getattr(bench, name)()
-
-
 if __name__ == "__main__":
-    main()
+    main(Best, __doc__, PARTS, "--preset best", "--preset best --layers 2")

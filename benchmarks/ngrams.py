@@ -49,11 +49,6 @@ class Tables(Bench):
         figures = [figure() for figure in more]
         row(file.name, options, self.shape(), *costs, f"{run.json['val_loss']:.4f}", *figures)
 
-    def warm_up(self, *kinds: str) -> None:
-        """Compile now, so that no timed run has to."""
-        for kind in kinds:
-            self.train(self.corpora / "timemachine.txt", f"--backend compiled --steps 2 {kind}")
-
     def quarter(self) -> None:
         heading("text", "options", "model", "seconds", "MB", "validation", "--window 256")
         books = [self.corpora / name for name in ("tinyshakespeare.txt", "quijote.txt")]
@@ -127,22 +122,23 @@ def copied_runs(sample: str, text: str) -> list[int]:
     return runs
 
 
-def main() -> None:
-    parts = ["quarter", "longer", "small", "costs", "trials"]
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(kind: type[Tables], doc: str, parts: list[str], *models: str) -> None:
+    """Run the parts that the command line names. `models` are the options to compile first."""
+    parser = argparse.ArgumentParser(description=doc)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--seeds", type=int, default=3, help="for small")
+    parser.add_argument("--seeds", type=int, default=3, help="for means with a standard error")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {min(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Tables(options.folder, Path(scratch), 1)
+        bench = kind(options.folder, Path(scratch), 1)
         bench.seeds = range(1, options.seeds + 1)
-        bench.warm_up("", "--ngrams")
+        for model in ("", "--ngrams", *models):
+            bench.train(options.folder / "timemachine.txt", f"--backend compiled --steps 2 {model}")
         for name in options.parts:
             getattr(bench, name)()
 
 
 if __name__ == "__main__":
-    main()
+    main(Tables, __doc__, ["quarter", "longer", "small", "costs", "trials"])

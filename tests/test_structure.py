@@ -1,9 +1,9 @@
 """The rules of docs/architecture.md."""
 
 import ast
-import re
 import functools
 import graphlib
+import re
 from collections import defaultdict
 
 import pytest

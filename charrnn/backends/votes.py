@@ -66,7 +66,7 @@ def find_votes(search: Search, first: int, last: int, votes: Votes) -> None:
     starts, is_known = positions * (vocab + 2 * CLASSES), symbols > 0
     logits, candidates = np.unique((starts + symbols)[is_known], return_inverse=True)
     classes, gates = classes[is_known], (starts + vocab + classes)[is_known]
-    counts = len(candidates), len(logits)
+    counts = np.array([len(candidates), len(logits)])
     lists = distances[is_known], np.take(LENGTHS, classes), gates, candidates, logits, counts
     for buffer, values in zip(votes, lists, strict=True):
         buffer[: len(values)] = values

@@ -73,7 +73,7 @@ def test_random_text_cannot_be_predicted_and_an_unknown_character_has_its_fixed_
 
 @pytest.mark.slow
 def test_a_run_ends_with_baselines_and_a_verdict(cli, story):
-    short = cli(f"train story.txt {TINY} --steps 10").out
+    short = cli(f"train story.txt {TINY} --steps 100").out
     assert "6-gram" in short
     assert "Still improving, but behind the n-gram" in short
     long = "--hidden 96 --epochs 30 --dropout 0 --weight-decay 0 --seed 1"
@@ -100,3 +100,11 @@ def test_an_ordinary_text_is_not_called_unlike_itself(name):
 def test_a_text_with_nothing_to_learn_is_not_called_overfitted(cli):
     Path("a.txt").write_text("a" * 3000)
     assert "almost perfectly" in cli(f"train a.txt {TINY} --steps 200").out
+
+
+def test_a_run_whose_loss_rose_again_is_called_unsteady(cli, monkeypatch):
+    monkeypatch.setattr(
+        "charrnn.training.log.RunLog.learning_rate", lambda log, _: 0.02 if log.step < 100 else 1
+    )
+    out = cli(f"train {TINY} --steps 120 --val-every 20", CORPORA / "stories.txt").out
+    assert "Unsteady" in out
