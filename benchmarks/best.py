@@ -13,7 +13,13 @@ from ngrams import Tables, main, summary
 from quality import CORPORA
 
 import charrnn
+from charrnn.api.model import checkpoint_of
+from charrnn.backends.hardware import compiled_backend
+from charrnn.backends.workers import Workers
 from charrnn.cells import BUILT_IN
+from charrnn.system.limits import core_count
+from charrnn.text.batches import FileBatches
+from charrnn.training.step import Trainer
 
 PARTS = ["timed", "longer", "deeper", "equal", "samples", "costs", "stacks"]
 COLUMNS = "text", "options", "model", "seconds", "MB", "validation"
@@ -23,7 +29,6 @@ OTHERS = {
     "languages-train.csv": "--column text",
     "pushkin-cp1251.txt": "--encoding cp1251",
 }
-# None of these was used to choose how a temperature treats the votes.
 ENGLISH = "Quillon met Daverel at the mill. Daverel gave Quillon a letter, and Quillon read it to "
 SPANISH = "Halló Quillón a Daverel en el molino. Daverel dio una carta a Quillón, y Quillón dijo a "
 PREFIXES = {
@@ -97,20 +102,19 @@ class Best(Tables):
     def costs(self) -> None:
         """A GRU of 96 units, beside the same with no lookback. They take short turns."""
         heading("text", "--lookback", "time of a step", "sampling speed")
-        for name, steps in (("tinyshakespeare.txt", 200), ("sanguo.txt", 30)):
-            reaches = 0, 2048, 8192, 32768
-            stepping, writing = ({reach: [] for reach in reaches} for _ in range(2))
+        reaches = 0, 2048, 8192, 32768
+        for name, steps in (("tinyshakespeare.txt", 10), ("sanguo.txt", 2)):
             text = (self.corpora / name).read_text("utf-8")
-            for _, reach in ((turn, reach) for turn in range(5) for reach in reaches):
-                shape = {"hidden": 96, "lookback": reach, "backend": "compiled", "val_fraction": 0}
-                model = charrnn.train(text=text, steps=steps, batch=32, seq_len=64, **shape)
-                stepping[reach].append(1 / model.training["chars_per_second"])
-                start = time.perf_counter()
-                model.sample(length=300 * steps, seed=1, backend="compiled")
-                writing[reach].append(time.perf_counter() - start)
-            for reach in reaches[1:]:
-                ratios = ratio(stepping[reach], stepping[0]), ratio(writing[0], writing[reach])
-                row(name, reach, *ratios)
+            shape = {"hidden": 96, "steps": 10 * steps, "backend": "compiled", "val_fraction": 0}
+            models = [charrnn.train(text=text, lookback=reach, **shape) for reach in reaches]
+            stepping, writing = step_seconds(models, text, steps), [[] for _ in models]
+            for _ in range(15):
+                for model, seconds in zip(models, writing, strict=True):
+                    start = time.perf_counter()
+                    model.sample(length=4000 * steps, seed=1, backend="compiled")
+                    seconds.append(time.perf_counter() - start)
+            for n, reach in enumerate(reaches[1:], 1):
+                row(name, reach, ratio(stepping[n], stepping[0]), ratio(writing[0], writing[n]))
 
     def stacks(self) -> None:
         depths = 1, 2, 3, 4, 8
@@ -120,6 +124,25 @@ class Best(Tables):
             own = depths if cell in ("gru", "gru-residual") else depths[:-1]
             runs = charrnn.compare(file, cell=cell, layers=own, hidden=96, steps=300, seed=1)
             row(cell, *(f"{run['val_loss']:.2f}" for run in runs))
+
+
+def step_seconds(models: list[charrnn.Model], text: str, steps: int) -> list[list[float]]:
+    """For each model, the time of each of its turns. Every other row has a full history."""
+    backend, saved = compiled_backend("auto"), list(map(checkpoint_of, models))
+    ids = saved[0].tokenizer.vocabulary.encode(text)
+    batches, seconds = FileBatches(ids, [0], 32, 64, 1, len(ids)), [[] for _ in models]
+    with Workers(backend, core_count()) as workers:
+        trainers = [Trainer(one.weights.copy(backend), workers, clip=1) for one in saved]
+        states = [trainer.network.zero_state(32) for trainer in trainers]
+        for state in states:
+            state.history[::2] = ids[: state.history.shape[1]]
+        for first in range(1, 30 * steps, steps):
+            for trainer, state, own in zip(trainers, states, seconds, strict=True):
+                start = time.perf_counter()
+                for step in range(first, first + steps):
+                    trainer.step(batches.at(step), state, 0.001, step)
+                own.append(time.perf_counter() - start)
+    return seconds
 
 
 def repeated(text: str, size: int = 20) -> float:

@@ -6,7 +6,7 @@ the prefix, whose first letter is never likely. So between 0 and 1, three rules 
 candidate's gain. At 1 and above, and for a greedy choice, the logits are the model's own.
 
     1. The temperature does not sharpen the gain from the sample's own text.
-    2. What has a vote from the prefix is lifted, by as much as it owes to copying.
+    2. What is copied from the prefix is lifted. That fades once the sample has used it too.
     3. What would extend a match of the longest class loses its gain, and a little more.
 """
 
@@ -21,7 +21,7 @@ from charrnn.network.linear import same
 from charrnn.network.lookback import Poll, count_votes, sum_by_candidate
 from charrnn.system.arrays import Array
 
-LIFT, PENALTY = 3.5, 1.0  # in nats
+LIFT, PENALTY = 3.0, 1.0  # in nats
 FULL_STRENGTH = 0.8  # The rules set in gradually, from a temperature of 1 down to this.
 
 
@@ -50,14 +50,15 @@ class Looking(NamedTuple):
     tempering: Tempering
 
 
-def flags(distance: Array, length: Array, written: float) -> tuple[Array, Array]:
-    """Whether a vote is from the prefix, and whether it is of the longest class."""
-    return np.sign(np.maximum(distance - written, 0)), 1 + np.sign(length - LENGTHS[-1])
+def sort_vote(copy: Array, distance: Array, length: Array, written: float) -> tuple[Array, Array]:
+    """Returns a vote's copy if it is from the prefix, and 1 if it is of the longest class."""
+    return copy * np.sign(np.maximum(distance - written, 0)), 1 + np.sign(length - LENGTHS[-1])
 
 
-def for_prefix(gain: Array, by_boost: Array, votes: Array, own: float, lift: float) -> Array:
-    """Rules 1 and 2. `by_boost` is the share of the probability that is not owed to copying."""
-    return own * gain + np.sign(votes) * ((1 - own) * gain + lift * (1 - by_boost))
+def for_prefix(gain: Array, by_copy: Array, copy: Array, own: float, lift: float) -> Array:
+    """Rules 1 and 2. `share` is how much of the probability is copied from the prefix."""
+    share = copy * by_copy
+    return own * gain + share * ((1 - own) * gain + lift)
 
 
 def for_repeats(gain: Array, votes: Array, strength: float) -> Array:
@@ -77,12 +78,12 @@ def add_voted_logits(
     count_votes(poll, t, t + 1)
 
     n, m = votes.counts
-    gain, by_boost, sums = by_candidate[0, :m], by_candidate[1, :m], by_candidate[2, :m]
+    gain, sums, by_copy = by_candidate[0, :m], by_candidate[1, :m], by_candidate[2, :m]
     if tempering.repeats:
-        is_prefix, is_long = by_vote[0, :n], by_vote[1, :n]
-        each(flags, (votes.distances[:n], votes.lengths[:n], written + t), (is_prefix, is_long))
-        sum_by_candidate(votes, is_prefix, sums)
-        each(for_prefix, (gain, by_boost, sums, tempering.own, tempering.lift), (gain,))
+        is_long, copies, distances = by_vote[0, :n], by_vote[1, :n], votes.distances[:n]
+        each(sort_vote, (copies, distances, votes.lengths[:n], written + t), (copies, is_long))
+        sum_by_candidate(votes, copies, sums)
+        each(for_prefix, (gain, by_copy, sums, tempering.own, tempering.lift), (gain,))
         sum_by_candidate(votes, is_long, sums)
         each(for_repeats, (gain, sums, tempering.repeats), (gain,))
     add_at(poll.outputs, votes.logits[:m], gain)

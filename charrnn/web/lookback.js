@@ -24,16 +24,17 @@ function findVotes(ids) {
 function countVotes(ids, logits, gates) {
   const { lengths, fading, largestPower } = LOOKBACK, candidates = new Map();
   for (const { id, distance, group } of findVotes(ids)) {
-    if (!candidates.has(id)) candidates.set(id, { id, boost: 0, copy: 0, farthest: 0, isRepeat: false });
+    if (!candidates.has(id)) candidates.set(id, { id, boost: 0, copies: [], isRepeat: false });
     const candidate = candidates.get(id), weight = 1 / Math.sqrt(1 + distance / fading);
     candidate.boost += weight * gates[group];
-    candidate.copy += weight * Math.exp(Math.min(gates[lengths.length + group], largestPower));
-    candidate.farthest = distance;
+    candidate.copies.push([distance, weight * Math.exp(Math.min(gates[lengths.length + group], largestPower))]);
     candidate.isRepeat ||= group === lengths.length - 1;
   }
-  return [...candidates.values()].map(({ id, boost, copy, farthest, isRepeat }) => {
-    const factor = 1 + copy * Math.exp(-Math.max(logits[id] + boost, -largestPower));
-    return { id, gain: boost + Math.log(factor), copied: 1 - 1 / factor, farthest, isRepeat };
+  return [...candidates.values()].map(({ id, boost, copies, isRepeat }) => {
+    const inverse = Math.exp(-Math.max(logits[id] + boost, -largestPower));
+    const beyond = near => inverse * copies.reduce((sum, [distance, copy]) => sum + (distance > near) * copy, 0);
+    const factor = 1 + beyond(0);
+    return { id, gain: boost + Math.log(factor), copiedBeyond: near => beyond(near) / factor, isRepeat };
   });
 }
 
@@ -42,8 +43,8 @@ function tempered(logits, candidates, temperature, written) {
   if (!(candidates.length && temperature > 0 && temperature < 1)) return logits;
   const { lift, penalty, fullStrength } = LOOKBACK, changed = logits.slice();
   const strength = Math.min(1, (1 - temperature) / (1 - fullStrength));
-  for (const { id, gain, copied, farthest, isRepeat } of candidates) {
-    const kept = farthest > written ? gain + strength * lift * temperature * copied : temperature * gain;
+  for (const { id, gain, copiedBeyond, isRepeat } of candidates) {
+    const kept = temperature * gain + copiedBeyond(written) * ((1 - temperature) * gain + strength * lift * temperature);
     changed[id] += kept - (isRepeat ? strength * (kept + penalty) : 0) - gain;
   }
   return changed;
