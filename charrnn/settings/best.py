@@ -10,7 +10,7 @@ from charrnn.settings.recipe import Settings
 from charrnn.text.corpus import Corpus
 
 BEST = "best"
-SHORT_EXAMPLE = 32  # On average. In a name or a molecule, there is too little to look back on.
+SHORT_EXAMPLE = 64  # On average. In a name or a molecule, there is too little to look back on.
 # In a small text, a model that can look back much further than the held-out part is long learns to
 # copy what it should learn by heart.
 TEXT_OVER_LOOKBACK = 16
