@@ -51,8 +51,7 @@ class Best(Tables):
 
     def longer(self) -> None:
         heading(*COLUMNS, "--window 256")
-        for name in ("kjv.txt", "quijote.txt"):
-            self.timed_runs(name, "--preset best --time 3m", "--preset best --time 10m")
+        self.timed_runs("kjv.txt", "--preset best --time 3m", "--preset best --time 10m")
 
     def deeper(self) -> None:
         heading(*COLUMNS, "--window 256")
