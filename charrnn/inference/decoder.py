@@ -90,8 +90,9 @@ class Decoder:
         """
         network, tapes = self._network, self._network.layers.tapes(state, 1, scratch)
         labels = network.labels and network.labels.projections(state.labels, 1, scratch)
-        lookback, looking, rows = network.lookback, None, np.arange(ids.shape[1])
+        lookback, looking = network.lookback, None
         if lookback:
+            rows = np.arange(ids.shape[1])
             outputs = scratch.array("logits", len(rows), len(network.head.b))
             poll = lookback.new_poll(state, len(scores), outputs, scratch)
             looking = Looking(poll, outputs, rows, written, self._tempering)

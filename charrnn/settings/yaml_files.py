@@ -26,10 +26,11 @@ def read_asked(
     """
     configs = [] if config is None else [config]
     settings: Settings = {}
-    if preset is not None and read_option("preset", preset) == BEST:
+    preset = None if preset is None else read_option("preset", preset)
+    if preset == BEST:
         settings["preset"] = BEST  # It has no file, since it depends on the text.
     elif preset is not None:
-        configs.insert(0, str(PRESETS / f"{read_option('preset', preset)}.yaml"))
+        configs.insert(0, str(PRESETS / f"{preset}.yaml"))
     layers: list[tuple[str, Mapping[str, object]]] = [(path, read_config(path)) for path in configs]
     layers.append(("", {key: value for key, value in options.items() if value is not None}))
     for source, values in layers:

@@ -184,10 +184,11 @@ class Job:
         copies = self.ranks.threads(threads) + 15
         slabs = config.definition.slab_count
         width = config.hidden * ((slabs + 3) * config.layers + slabs) + config.vocab_size + 32
-        positions = (batches.longest + 1) * -(-batches.rows // self.ranks.size)
+        rows = -(-batches.rows // self.ranks.size)
+        positions = (batches.longest + 1) * rows
         size = 4 * (copies * config.count() + positions * width)
         size += 4 * 6 * config.ngram_parameters  # latest, best, and a save's two copies of both
-        size += bytes_to_look_back(config, positions, -(-batches.rows // self.ranks.size))
+        size += bytes_to_look_back(config, positions, rows)
         options = (
             f"{'--lookback, ' * bool(config.lookback)}--hidden, --layers, --batch or --seq-len"
         )

@@ -31,7 +31,7 @@ class Vector(np.lib.mixins.NDArrayOperatorsMixin):
     @classmethod
     def filled(cls, builder: Any, number: Any) -> Self:
         """Copy the float32 in the register `number` to every lane."""
-        return cls(builder, _spread(builder, number, FLOATS))
+        return cls(builder, spread(builder, number, FLOATS))
 
     @classmethod
     def of(cls, builder: Any, value: "Vector | float") -> Self:
@@ -170,13 +170,14 @@ def integers(value: int) -> Any:
     return INTEGERS([value] * TILE.lanes)
 
 
-def _spread(builder: Any, number: Any, kind: Any) -> Any:
+def spread(builder: Any, number: Any, kind: Any) -> Any:
+    """Copy `number` to every lane of a vector of this kind."""
     first = builder.insert_element(kind(None), number, INT32(0))
-    return builder.shuffle_vector(first, first, integers(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT32, kind.count)(None))
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:
-    count = _spread(builder, builder.trunc(count, INT32), INTEGERS)
+    count = spread(builder, builder.trunc(count, INT32), INTEGERS)
     return builder.icmp_signed("<", INTEGERS(list(range(TILE.lanes))), count)
 
 

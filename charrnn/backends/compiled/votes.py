@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 
 from charrnn.backends import votes
 from charrnn.backends.compiled.kernels import body_of
-from charrnn.backends.compiled.vector import INT32
+from charrnn.backends.compiled.vector import spread
 from charrnn.backends.votes import CLASSES, LENGTHS, MARGIN, NEAREST, Search, Votes
 from charrnn.system.arrays import Array
 
@@ -38,8 +38,7 @@ def _where(typing: Any, ids: Any, end: Any, value: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array = context.make_array(ids)(context, builder, arguments[0])
         block = _ids_before(builder, array, arguments[1], BLOCK)
-        wanted = builder.insert_element(block.type(None), arguments[2], INT32(0))
-        wanted = builder.shuffle_vector(wanted, wanted, ir.VectorType(INT32, BLOCK)(None))
+        wanted = spread(builder, arguments[2], block.type)
         return builder.bitcast(builder.icmp_unsigned("==", block, wanted), ir.IntType(BLOCK))
 
     return types.int64(ids, types.intp, types.uint8), write
