@@ -1,6 +1,6 @@
-"""The figures of docs/labels.md, from the public corpora that corpora/README.md lists.
+"""Sharing and percentiles in docs/labels.md, from the public corpora of corpora/README.md.
 
-python benchmarks/labels.py FOLDER [accuracy] [sharing] [speed] [percentiles]
+python benchmarks/labels.py FOLDER [sharing] [percentiles]
 """
 
 import argparse
@@ -32,60 +32,31 @@ def mash(draw: random.Random) -> str:
 
 
 class Bench:
-    def __init__(self, corpora: Path, scratch: Path, seeds: list[int]) -> None:
-        self.corpora, self.scratch, self.seeds = corpora, scratch, seeds
+    def __init__(self, corpora: Path, scratch: Path, seed: int) -> None:
+        self.corpora, self.scratch, self.seed = corpora, scratch, seed
         self.train, self.test = (corpora / f"surnames-{part}.csv" for part in ("train", "test"))
-        self.seconds: dict[Path, float] = {}
-
-    def surnames(self, seed: int, options: str = "") -> Path:
-        model = self.scratch / f"surnames{seed}{options}"
-        if model not in self.seconds:
-            command = f"train {COLUMNS} {options} --seed {seed} --out"
-            self.seconds[model] = charrnn(command, model, self.train).seconds
-        return model
 
     def lines(self, name: str, lines: list[str]) -> Path:
         (self.scratch / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
         return self.scratch / name
 
-    def accuracy(self) -> None:
-        heading("options", "seed", "seconds", "accuracy", "macro recall", "calibration error")
-        for options, prior in (("", "counts"), ("--negatives 0", "counts"), ("", "uniform")):
-            for seed in self.seeds:
-                model = self.surnames(seed, options)
-                command = f"classify {COLUMNS} --prior {prior} --json -m"
-                found = charrnn(command, model, self.test).json
-                figures = (f"{found[key]:.1%}" for key in ("accuracy", "macro_recall"))
-                time, error = f"{self.seconds[model]:.0f}", f"{found['calibration_error']:.3f}"
-                row(f"{options} --prior {prior}", seed, time, *figures, error)
-
     def sharing(self) -> None:
         heading("label", "names", "loss in the one model", "in a model of its own")
         train, test, own = rows_of(self.train), rows_of(self.test), self.scratch / "own"
+        charrnn(
+            f"train {COLUMNS} --seed {self.seed} --out", shared := self.scratch / "all", self.train
+        )
         for label in sorted({label for _, label in train}):
             names, unseen = ([n for n, its in rows if its == label] for rows in (train, test))
             if len(names) < 300:
-                command = f"train --lines --seed {self.seeds[0]} --force --out"
+                command = f"train --lines --seed {self.seed} --force --out"
                 charrnn(command, own, self.lines("own.txt", names))
-                file, shared = self.lines("unseen.txt", unseen), self.surnames(self.seeds[0])
+                file = self.lines("unseen.txt", unseen)
                 losses = (
                     charrnn("score --json", file, *options).json["loss"]
                     for options in (["-m", shared, "--label", label], ["-m", own])
                 )
                 row(label, len(names), *(f"{loss:.3f}" for loss in losses))
-
-    def speed(self) -> None:
-        heading("different rows", "seconds", "rows a minute", "peak MB")
-        names, draw = [name for name, _ in rows_of(self.train)], random.Random(0)
-        made: dict[str, None] = {}
-        while len(made) < 400_000:
-            first, second = draw.choices(names, k=2)
-            made[first[: len(first) // 2] + second[len(second) // 2 :]] = None
-        for count in (100_000, 400_000):
-            file = self.lines("rows.csv", ["surname", *(f'"{name}"' for name in made)][: 1 + count])
-            run = charrnn("classify --column surname -m", self.surnames(self.seeds[0]), file)
-            rate = f"{60 * count / run.seconds:,.0f}"
-            row(f"{count:,}", f"{run.seconds:.0f}", rate, f"{run.megabytes:.0f}")
 
     def percentiles(self) -> None:
         """A third of the distinct lines is never shown to the model, not even as held-out text."""
@@ -102,7 +73,7 @@ class Bench:
                 "--lines" not in options
             ):  # Otherwise the held-out lines are those of its last pages.
                 draw.shuffle(sides[0])
-            command = f"train {options} --val-fraction {fraction} --seed {self.seeds[0]} --force"
+            command = f"train {options} --val-fraction {fraction} --seed {self.seed} --force"
             charrnn(command, self.lines("seen.txt", sides[0]), "--out", model)
 
             def flagged(lines: list[str]) -> list[bool]:
@@ -122,16 +93,16 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["accuracy", "sharing", "speed", "percentiles"]
+    parts = ["sharing", "percentiles"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {min(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.folder, Path(scratch), options.seeds)
+        bench = Bench(options.folder, Path(scratch), options.seed)
         for name in options.parts:
             getattr(bench, name)()
 

@@ -16,14 +16,15 @@ TYPE_CHECKING = False  # Importing it from typing would delay the program's hand
 
 __version__ = "0.1.0"
 __all__ = [
-    "CharRNNError", "CheckpointError", "DivergenceError", "Gates", "Interrupted", "Model", "Piece",
-    "Progress", "ResourceError", "Score", "TextError", "UsageError",
+    "CharRNNError", "CheckpointError", "Classifier", "DivergenceError", "Gates", "Interrupted",
+    "Model", "Piece", "Progress", "ResourceError", "Score", "TextError", "UsageError",
     "compare", "from_torch", "load", "train",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from charrnn.analysis.gates import Gates
     from charrnn.api.comparing import compare
+    from charrnn.api.estimator import Classifier
     from charrnn.api.loading import from_torch, load
     from charrnn.api.model import Model
     from charrnn.api.monitor import Progress
@@ -37,7 +38,8 @@ else:
 
         if name not in __all__:
             raise AttributeError(f"module 'charrnn' has no attribute {name!r}")
-        modules = (f"charrnn.api.{home}" for home in ("model", "loading", "training", "comparing"))
+        homes = "model", "loading", "training", "comparing", "estimator"
+        modules = (f"charrnn.api.{home}" for home in homes)
         return next(vars(m)[name] for m in map(importlib.import_module, modules) if name in vars(m))
 
     def __dir__() -> list[str]:

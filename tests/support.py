@@ -1,5 +1,6 @@
 """Small models, recipes and processes for the tests."""
 
+import csv
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from charrnn import Model
+from charrnn.api.model import checkpoint_of
 from charrnn.backends.backend import Backend
 from charrnn.backends.hardware import Hardware
 from charrnn.inference.predictor import Predictor
@@ -86,6 +88,18 @@ def with_lookback(parts, lookback=30):
 
 def as_model(parts):
     return Model(Checkpoint(parts.weights.copy(), parts.tokenizer))
+
+
+def town_rows():
+    """The towns that come with charrnn, and their countries."""
+    _, *rows = csv.reader((CORPORA / "towns.csv").read_text("utf-8").splitlines())
+    return [town for town, _ in rows], [country for _, country in rows]
+
+
+def with_close_calls(model):
+    """The network gets a say, however little it has learned."""
+    saved, calls = checkpoint_of(model), {"weight": 0.5, "lead": 1.0, "cases": ["mixed"]}
+    return Model(saved._replace(calibration=saved.calibration | {"close_calls": calls}))
 
 
 def random_batch(time, rows, vocab, seed=0):

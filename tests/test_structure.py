@@ -12,8 +12,8 @@ import charrnn
 from tests.support import ROOT
 
 FOLDERS = [
-    "system", "web", "text", "backends", "cells", "ngrams", "network", "settings", "inference",
-    "training", "analysis", "export", "api", "cli",
+    "system", "web", "text", "backends", "cells", "ngrams", "bag", "network", "settings",
+    "inference", "training", "analysis", "export", "api", "cli",
 ]  # fmt: skip
 PACKAGE = ROOT / "charrnn"
 

@@ -1,12 +1,11 @@
 """How well predicted labels agree with the true ones, counted in constant memory."""
 
-import itertools
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from charrnn.inference.classifying import Classifier
+from charrnn.inference.classifying import Labeller
 from charrnn.system.errors import TextError, UsageError
 from charrnn.system.words import first_few
 from charrnn.text.reading import Reader
@@ -17,18 +16,22 @@ BINS = 10
 CONFUSIONS = 10
 
 
-def measure(classifier: Classifier, paths: list[str], reader: Reader) -> dict[str, Any]:
+def measure(labeller: Labeller, paths: list[str], reader: Reader) -> dict[str, Any]:
     """The keys of `classify --json` for rows that have their true labels."""
     if not reader.is_labelled:
         raise UsageError("Measuring needs the true labels: --label-column or --label-by-file.")
-    pairs, counts = Counter[tuple[str, str]](), Counter[str]()  # (true, predicted), and true alone
+    pairs = Counter[tuple[str, str | None]]()  # (true, predicted), which is None if unsure
+    counts, chosen = Counter[str](), Counter[str | None]()  # the two halves of those
     excess = np.zeros(BINS)  # claimed probability less right answers, by that probability
-    predictions = itertools.chain.from_iterable(classifier.files(paths, reader))
-    for row, label, probability, *_ in predictions:
-        if label and probability:
+    for rows, predictions in labeller.files(paths, reader):
+        for row, label, probability in zip(rows, *predictions.ranked(1)[0], strict=True):
+            if not probability:  # It has no text.
+                continue
             counts[row.label] += 1
             if row.label:
                 pairs[row.label, label] += 1
+                chosen[label] += 1
+            if row.label and label:
                 excess[min(int(probability * BINS), BINS - 1)] += probability - (row.label == label)
         if len(counts) - ("" in counts) > MAX_LABELS:
             raise TextError(
@@ -40,18 +43,24 @@ def measure(classifier: Classifier, paths: list[str], reader: Reader) -> dict[st
         raise TextError(f"No row of {', '.join(map(shown_name, paths))} has a text and a label.")
     if unlabelled := counts.pop("", 0):
         reader.note(f"Skipped {unlabelled:,} row(s) with no label.")
-    if new := sorted(counts.keys() - classifier.predictor.tokenizer.labels.keys()):
+    if new := sorted(counts.keys() - labeller.predictor.tokenizer.labels.keys()):
         reader.note(
             f"Warning: the model has no label {first_few(new, 10)}, so those rows count as wrong."
         )
-    recall = {name: pairs[name, name] / count for name, count in sorted(counts.items())}
-    wrong = Counter({pair: count for pair, count in pairs.items() if pair[0] != pair[1]})
+    right = {name: pairs[name, name] for name in sorted(counts)}
+    recall = {name: right[name] / counts[name] for name in right}
+    f1 = {name: 2 * right[name] / (counts[name] + chosen[name]) for name in right}
+    wrong = Counter({pair: n for pair, n in pairs.items() if pair[1] not in (pair[0], None)})
     return {
         "examples": pairs.total(),
-        "accuracy": 1 - wrong.total() / pairs.total(),
+        "accuracy": sum(right.values()) / pairs.total(),
         "macro_recall": sum(recall.values()) / len(recall),
-        "calibration_error": float(np.abs(excess).sum() / pairs.total()),
+        "macro_f1": sum(f1.values()) / len(f1),
+        "calibration_error": float(np.abs(excess).sum() / max(1, pairs.total() - chosen[None])),
+        "unsure": chosen[None] / pairs.total(),
+        "precision": {name: right[name] / max(1, chosen[name]) for name in right},
         "recall": recall,
+        "f1": f1,
         "counts": dict(sorted(counts.items())),
         "confusions": [
             {"label": true, "predicted_label": predicted, "count": count}

@@ -1,7 +1,7 @@
 """Training a grid of models, and collecting the results."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from charrnn.analysis.verdict import warn_if_unlike
 from charrnn.api.model import Model
 from charrnn.api.monitor import Monitor, Progress, python_monitor
 from charrnn.api.training import Interrupted, drive, open_job
-from charrnn.settings.arguments import PathLike, Paths, Texts, sources
+from charrnn.settings.arguments import PathLike, Paths, Texts, labelled_sources
 from charrnn.settings.options import read_option
 from charrnn.settings.recipe import Settings
 from charrnn.system.errors import DivergenceError, Note, Stopped, UsageError, ignore
@@ -58,6 +58,7 @@ def compare(
     files: Paths = (),
     *,
     text: Texts | None = None,
+    labels: Iterable[object] | None = None,
     seeds: int = 1,
     prefix: str = "",
     preset: str | None = None,
@@ -74,8 +75,9 @@ def compare(
     if "save_every" in settings:
         raise UsageError("compare saves no model. Leave out --save-every.")
     options: dict[str, Any] = settings | {"preset": preset, "config": config, "prefix": prefix}
+    texts = labelled_sources(files, text, labels, options)
     with python_monitor(progress, on_progress, on_note) as monitor:
-        return run_grid(sources(files, text), monitor, Outputs(), ignore, False, seeds, **options)
+        return run_grid(texts, monitor, Outputs(), ignore, False, seeds, **options)
 
 
 def run_grid(

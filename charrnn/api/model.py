@@ -9,7 +9,7 @@ import numpy as np
 from charrnn.analysis import accuracy, description
 from charrnn.analysis.gates import Gates, read_gates
 from charrnn.backends.hardware import Hardware
-from charrnn.inference.classifying import Classifier
+from charrnn.inference.classifying import Labeller
 from charrnn.inference.completion import completions
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.generation import Piece, whole_samples
@@ -19,15 +19,23 @@ from charrnn.inference.sampler import Sampler
 from charrnn.inference.sampling import sampled_pieces
 from charrnn.inference.scoring import Score, Scorer
 from charrnn.inference.side_files import SideFiles
+from charrnn.inference.states import last_outputs
 from charrnn.inference.steering.constraints import constraints_for
 from charrnn.network.checkpoint import Checkpoint, serialize
-from charrnn.settings.arguments import PathLike, Paths, Texts, path_of, reader_for, several, sources
+from charrnn.settings.arguments import (
+    PathLike,
+    Paths,
+    Texts,
+    path_of,
+    reader_for,
+    several,
+    sources,
+    texts_of,
+)
 from charrnn.settings.options import TEMPERATURE, checked, draw_seed, read_option
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note, UsageError, ignore
 from charrnn.system.outputs import claim
-from charrnn.text.decoding import clean
-from charrnn.text.tables import Row
 from charrnn.training.adapting import AdaptingScorer
 from charrnn.training.log import RunLog
 
@@ -111,6 +119,11 @@ class Model:
         content = FORMATS[read_option("format", format)]
         with claim(path_of(path), force, [self._saved.path]) as output:
             output.write(content(self._saved))
+        if self._saved.bag and format in ("onnx", "torch"):
+            self._note(
+                "This is the network alone. The bag of n-grams that `classify` uses stays behind, "
+                "and Bayes' rule on the network is less accurate. --format js has both."
+            )
 
     def sample(self, prefix: str = "", **options: Any) -> str:
         """One sample, prefix included. The options are those of `stream`."""
@@ -194,7 +207,7 @@ class Model:
         backend: str = "auto", precision: str = "auto", threads: int | None = None, **reading: Any,
     ) -> list[Score]:  # fmt: skip
         """A score for each line, and then for each row of the files, with its percentile."""
-        texts = [clean(line, "A line").removesuffix("\n") for line in several(lines)]
+        texts = [line.removesuffix("\n") for line in texts_of(lines)]
         if isinstance(lines, str) or any("\n" in text for text in texts):
             raise UsageError("Give a list of lines, with no line break inside any of them.")
         predictor, paths = self._predictor(backend, precision, threads), sources(files)
@@ -206,25 +219,45 @@ class Model:
     @checked
     def classify(
         self, text: Texts | None = None, *, files: Paths = (), prior: str = "counts",
+        label: Texts = (), unsure: float | None = None, top: int | None = None,
         backend: str = "auto", threads: int | None = None, **reading: Any,
     ) -> list[dict[str, Any]]:  # fmt: skip
         """A dict with the keys of `classify --json` for each string, then each row of the files."""
-        classifier = Classifier(self._predictor(backend, threads=threads), prior)
+        labeller = Labeller(
+            self._predictor(backend, threads=threads), prior, several(label), unsure
+        )
         if reading.get("label_column") or reading.get("label_by_file"):
             raise UsageError("To measure against true labels, use evaluate().")
-        rows, paths = [Row(0, "", clean(one, "The text")) for one in several(text)], sources(files)
+        texts, paths, documents = texts_of(text), sources(files), []
         reader = reader_for(self._note, reading, has_files=bool(paths))
-        groups = [*classifier.rows(rows), *classifier.files(paths, reader)]
-        return [one.to_json() for group in groups for one in group if one.row.text is not None]
+        for part, predictions in labeller.texts(texts):
+            documents += predictions.to_json(texts[part], top)
+        for rows, predictions in labeller.files(paths, reader):
+            documents += predictions.to_json([row.text for row in rows], top)
+        return documents
 
     @checked
     def evaluate(
         self, files: Paths, *, prior: str = "counts",
+        label: Texts = (), unsure: float | None = None,
         backend: str = "auto", threads: int | None = None, **reading: Any,
     ) -> dict[str, Any]:  # fmt: skip
         """How well `classify` finds the true labels, given `label_column` or `label_by_file`."""
-        classifier = Classifier(self._predictor(backend, threads=threads), prior)
-        return accuracy.measure(classifier, sources(files), reader_for(self._note, reading))
+        labeller = Labeller(
+            self._predictor(backend, threads=threads), prior, several(label), unsure
+        )
+        return accuracy.measure(labeller, sources(files), reader_for(self._note, reading))
+
+    @checked
+    def states(
+        self, texts: Texts, label: str | None = None, *,
+        backend: str = "auto", threads: int | None = None,
+    ) -> Array:  # fmt: skip
+        """An array (text, hidden): the top layer's output after each text.
+
+        With no `label`, a model that has them reads each text under the likeliest.
+        """
+        return last_outputs(self._predictor(backend, threads=threads), texts_of(texts), label)
 
     def _predictor(
         self, backend: str, precision: str = "auto", threads: int | None = None

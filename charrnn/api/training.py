@@ -1,7 +1,7 @@
 """The one driver of training. `charrnn.train`, `charrnn.compare` and their commands all use it."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from charrnn.analysis.verdict import warn_if_unlike
 from charrnn.api.model import Model, checkpoint_of
 from charrnn.api.monitor import Monitor, Progress, progress_of, python_monitor
 from charrnn.backends.ranks import mpi_job
-from charrnn.settings.arguments import PathLike, Paths, Texts, path_of, sources
+from charrnn.settings.arguments import PathLike, Paths, Texts, labelled_sources, path_of
 from charrnn.settings.yaml_files import DESTINATIONS, read_asked
 from charrnn.system.errors import DivergenceError, Note, UsageError
 from charrnn.text.reading import Reader
@@ -40,6 +40,7 @@ def train(
     files: Paths = (),
     *,
     text: Texts | None = None,
+    labels: Iterable[object] | None = None,
     out: PathLike | None = None,
     force: bool = False,
     resume: PathLike | None = None,
@@ -52,14 +53,17 @@ def train(
 ) -> Model:
     """Train on files, or on strings given as `text`, and return the best model.
 
+    With `labels`, each string is one example, and has the label in the same place.
+
     `settings` are the options of `charrnn train`, such as `cell="lstm"` or `seq_len=32`. No
     checkpoint is written without `out` or `resume`. `progress` shows a bar.
     """
     options = settings | {"out": out, "force": force or None, "resume": resume}
     options |= {"preset": preset, "config": config}
+    texts = labelled_sources(files, text, labels, options)
     with (
         python_monitor(progress, on_progress, on_note) as monitor,
-        open_job(sources(files, text), options, monitor) as job,
+        open_job(texts, options, monitor) as job,
     ):
         drive(run := run_for(job), monitor)
     return Model(run.checkpoint(), monitor.note)

@@ -51,7 +51,7 @@ def with_flags(
             if choices := getattr(reader, "choices", None):
                 kind["autocompletion"] = lambda incomplete: _completions(choices, incomplete)
             shown = f"{default:g}" if isinstance(default, float) else default
-            help += "" if default is None else f"  [default: {shown}]"
+            help += "" if default is None or "[default" in help else f"  [default: {shown}]"
         elif key in (*SETTINGS, "mpi") and not key.startswith("no_"):
             # --no-lower can override a config's `lower: true`.
             names = [f"{flag(key)}/--no-{flag(key)[2:]}"]

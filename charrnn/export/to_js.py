@@ -8,13 +8,14 @@ from charrnn.analysis.description import title
 from charrnn.analysis.gates import most_surprise
 from charrnn.backends import votes
 from charrnn.backends.primitives import NORM_EPSILON, SYMBOL_BITS
+from charrnn.bag import features
 from charrnn.export.js_cell import step_function
-from charrnn.inference import tempering
+from charrnn.inference import close_calls, tempering
 from charrnn.inference.calibration import Calibration
 from charrnn.network import lookback
 from charrnn.network.checkpoint import SUFFIX, Checkpoint
 from charrnn.network.config import ModelConfig
-from charrnn.ngrams.numbering import SYMBOL
+from charrnn.ngrams.numbering import SYMBOL, Ngrams
 from charrnn.settings.options import LENGTHS, TEMPERATURE
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
@@ -75,11 +76,12 @@ def _module(saved: Checkpoint) -> str:
     config, options, cell = weights.config, tokenizer.options, weights.config.definition
     # A matrix gets a row for each of its outputs.
     tensors = {name: x.swapaxes(1, 2) if x.ndim == 3 else x for name, x in weights.named.items()}
-    keys = b""
+    ngrams = {}  # each set, with the size of its alphabet
     if tables := weights.tables:
-        tensors["ngrams.rows"] = tables.rows
-        prefixes, symbols = tables.ngrams.keys >> SYMBOL_BITS, tables.ngrams.keys & SYMBOL
-        keys = _seven_bits_a_byte(np.diff(prefixes * config.vocab_size + symbols))
+        tensors["ngrams.rows"], ngrams["tables"] = tables.rows, (tables.ngrams, config.vocab_size)
+    if bag := saved.bag:
+        tensors |= {"bag.W": bag.W, "bag.idf": bag.features.idf}
+        ngrams["bag"] = bag.features.ngrams, len(bag.features.alphabet)
     facts = {
         "characters": tokenizer.vocabulary.characters,
         "labels": list(tokenizer.labels),
@@ -103,19 +105,22 @@ def _module(saved: Checkpoint) -> str:
         "candidate": cell.candidate_W,
         "output": cell.slabs["h"],
         "lookback": _lookback(config),
+        "bag": _bag(saved),
+        "ngrams": {name: len(own.keys) for name, (own, _) in ngrams.items()},
         "normEpsilon": NORM_EPSILON,
         "shapes": {name: values.shape for name, values in tensors.items()},
         "block": BLOCK,
     }
     lines = "".join(f"  {key}: {pages.literal(value)},\n" for key, value in facts.items())
-    packed = base64.b64encode(b"".join([*map(_blocks, tensors.values()), keys])).decode()
+    keys = [_keys(*pair) for pair in ngrams.values()]
+    packed = base64.b64encode(b"".join([*map(_blocks, tensors.values()), *keys])).decode()
     return "\n".join(
         [
             HEADER,
             f"const MODEL = {{\n{lines}}};\n",
             "// One time step of the cell. On entry, the first slabs of `now` hold Wx + b.",
             step_function(cell),
-            *map(pages.source, ("lookback.js", "network.js", "text.js", "model.js")),
+            *map(pages.source, ("lookback.js", "network.js", "text.js", "bag.js", "model.js")),
             f'function packed() {{\n  return "{packed}";\n}}\n',
         ]
     )
@@ -137,6 +142,22 @@ def _lookback(config: ModelConfig) -> dict[str, object] | None:
     }
 
 
+def _bag(saved: Checkpoint) -> dict[str, object] | None:
+    if not saved.bag:
+        return None
+    calls = close_calls.CloseCalls.of(saved)
+    return {
+        "characters": saved.bag.features.alphabet.characters,
+        "start": features.START,
+        "order": features.ORDER,
+        "unknownIdf": saved.bag.features.unknown_idf,
+        "weight": calls.weight,
+        "lead": calls.lead,
+        "longest": close_calls.LONGEST,
+        "cases": list(map(close_calls.CASES.index, calls.cases)),
+    }
+
+
 def _blocks(tensor: Array) -> bytes:
     """A block is a scale, then 16-bit multiples of it, which are more exact than float16."""
     spare = -tensor.size % BLOCK
@@ -147,7 +168,11 @@ def _blocks(tensor: Array) -> bytes:
     return blocks.tobytes()[: blocks.nbytes - 2 * spare]
 
 
-def _seven_bits_a_byte(numbers: Array) -> bytes:
-    """A number's lowest seven bits come first. The eighth bit says that more follow."""
+def _keys(ngrams: Ngrams, symbols: int) -> bytes:
+    """The distance from each key to the next, in bytes that hold seven of its bits each.
+
+    The lowest seven come first. The eighth bit says that more follow.
+    """
+    numbers = np.diff((ngrams.keys >> SYMBOL_BITS) * symbols + (ngrams.keys & SYMBOL))
     rests = numbers[:, None] >> np.arange(0, 42, 7)
     return (rests & 127 | (rests > 127) << 7)[rests > 0].astype(np.uint8).tobytes()

@@ -1,12 +1,11 @@
 """What a model's own held-out text says about its scores. It is measured when training ends.
 
-It gives the percentile of a line's loss, and the temperature at which the probabilities of labels
-are right as often as they claim.
+It gives the percentile of a line's loss, and keeps what `classify` needs of the network.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,8 +18,6 @@ MAX_WORK = 4e11  # Multiply-adds to spend: a few seconds.
 ENOUGH_LINES, FEWEST_LINES = 3000, 20  # With fewer, a percentile is rough, and there is none.
 LABEL_LINES = 100  # A label with this many held-out lines is judged by those alone.
 NEIGHBOURS = 500  # The least number of lines that count as being of about one length.
-TEMPERATURES = np.geomspace(0.7, 20, 60)
-TEMPERATURE_PRIOR = 5.0  # How strongly a few examples are held to a temperature of 1.
 
 
 class Calibration(NamedTuple):
@@ -28,7 +25,8 @@ class Calibration(NamedTuple):
     losses: Sequence[float] = ()  # with no label given
     labels: Sequence[int] = ()  # the id of each line's label, if the model has them
     label_losses: Sequence[float] = ()  # given that label
-    temperature: float = 1.0
+    temperature: float = 1.0  # in Bayes' rule. Only a model from before format 5 has another.
+    close_calls: dict[str, Any] | None = None  # a `close_calls.CloseCalls`, as JSON
 
     @classmethod
     def of(cls, saved: Checkpoint) -> Self:
@@ -69,16 +67,13 @@ def calibrate(
     `by_line` says that a held-out record is scored a line at a time, as `score` reads it.
     """
     tokenizer, spans = corpus.tokenizer, corpus.held_out
-    decode, is_example = tokenizer.vocabulary.decode, bool(tokenizer.options.boundary)
-    if corpus.window:  # The windows overlap, so take the text that they cover.
-        texts = [decode(spans.ids)]
-    else:
-        texts = [decode(piece[1:-1] if is_example else piece) for piece in spans.pieces()]
+    is_example = bool(tokenizer.options.boundary)
+    # Windows overlap, so take the text that they cover.
+    texts = [tokenizer.vocabulary.decode(spans.ids)] if corpus.window else corpus.texts(spans)
     labels = [0] * len(texts) if spans.labels is None else spans.labels.tolist()
-    examples = list(zip(texts, labels, strict=True))
     lines = [
         (line.strip() if is_example else line, label)
-        for text, label in examples
+        for text, label in zip(texts, labels, strict=True)
         for line in (text.split("\n") if by_line else [text])
         if line.strip()
     ]
@@ -90,18 +85,7 @@ def calibrate(
     losses, label_losses = ((total / lengths).round(3).tolist() for total in both)
     if not tokenizer.labels:
         return Calibration(lengths.tolist(), losses)
-
-    true = own
-    if lines != examples:  # `classify` reads a record whole.
-        texts, true = _some(examples, most)
-        nats = tallies_of(texts)[:, :, 2]
-
-    def cost(temperature: float) -> float:
-        right = bayes(nats, tokenizer.prior, temperature)[0][np.arange(len(true)), true]
-        return TEMPERATURE_PRIOR * np.log(temperature) ** 2 - right.sum()
-
-    temperature = round(float(min(TEMPERATURES, key=cost)), 3)
-    return Calibration(lengths.tolist(), losses, own.tolist(), label_losses, temperature)
+    return Calibration(lengths.tolist(), losses, own.tolist(), label_losses)
 
 
 def _some(pairs: list[tuple[str, int]], characters: float) -> tuple[list[str], Array]:
@@ -115,7 +99,7 @@ class Percentiles:
     """Where a loss stands among those of the held-out lines of about the same length."""
 
     def __init__(self, calibration: Calibration, label: int | None) -> None:
-        lengths, losses, labels, label_losses, _ = calibration
+        lengths, losses, labels, label_losses, *_ = calibration
         # If a label has few lines, all lines count, each under its own label.
         is_own = np.array(labels) == label
         chosen = is_own if is_own.sum() >= LABEL_LINES else slice(None)

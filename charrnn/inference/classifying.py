@@ -1,86 +1,169 @@
-"""Giving each row a label by Bayes' rule."""
+"""Giving each row a label."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from charrnn.backends.workers import single_threaded
-from charrnn.inference.calibration import Calibration, bayes
-from charrnn.inference.predictor import Predictor, likeliest_first
+from charrnn.backends.backend import NUMPY
+from charrnn.backends.workers import Workers, single_threaded, split
+from charrnn.bag.bag import Bag, Scores, scores_of
+from charrnn.inference.calibration import FEWEST_LINES, Calibration, bayes
+from charrnn.inference.close_calls import CloseCalls, network_leads, settle
+from charrnn.inference.predictor import Predictor
 from charrnn.inference.scoring import MAX_ROWS, Scorer
 from charrnn.system.arrays import Array
-from charrnn.system.errors import TextError, UsageError
+from charrnn.system.errors import CheckpointError, UsageError
+from charrnn.system.limits import core_count
 from charrnn.text.reading import Reader
-from charrnn.text.sources import shown_name
-from charrnn.text.tables import Row, position
+from charrnn.text.tables import Row
 
-ADDED = ("predicted_label", "predicted_probability")
-
-
-class Prediction(NamedTuple):
-    """A row with no text has nothing but `row`."""
-
-    row: Row
-    label: str | None = None
-    probability: float | None = None
-    names: Sequence[str] = ()
-    probabilities: Array | None = None  # for each of `names`
-
-    def to_json(self) -> dict[str, Any]:
-        p = self.probabilities
-        by_label = None if p is None else likeliest_first(self.names, p)
-        figures = {"label": self.label, "probability": self.probability, "probabilities": by_label}
-        return {"text": self.row.text} | figures
+# Answers are kept for texts that may come again, up to so many probabilities and characters.
+KEPT_PROBABILITIES, KEPT_CHARACTERS = 4_000_000, 20_000_000
+TEXTS_WORTH_A_THREAD = 200
 
 
-class Classifier:
-    def __init__(self, predictor: Predictor, prior: str = "counts") -> None:
-        self.predictor, self._names = predictor, list(predictor.tokenizer.labels)
-        if not self._names:
+class Predictions(NamedTuple):
+    """The answers for a group of texts. That for an empty text is NaN."""
+
+    names: Sequence[str]  # the labels that were chosen among
+    probabilities: Array  # (text, label)
+    is_unsure: Array  # (text,)
+
+    def or_else(self, prior: Array) -> Array:
+        """The probabilities, with these for each empty text."""
+        return np.where(np.isnan(self.probabilities), prior, self.probabilities)
+
+    def ranked(self, top: int) -> list[tuple[list[Any], list[Any]]]:
+        """The best label of each text and its probability, then the second best, and so on."""
+        p, is_empty = self.probabilities, np.isnan(self.probabilities[:, :1])
+        order = p.argmax(axis=1)[:, None] if top == 1 else np.argsort(-p, kind="stable")[:, :top]
+        shares = np.where(is_empty, None, np.take_along_axis(p, order, 1))  # type: ignore[call-overload]
+        labels = np.array(self.names, object)[order]
+        labels[is_empty[:, 0]] = labels[self.is_unsure, 0] = None
+        return list(zip(labels.T.tolist(), shares.T.tolist(), strict=True))
+
+    def to_json(self, texts: Sequence[str | None], top: int | None = None) -> list[dict[str, Any]]:
+        """A header, whose text is None, is left out."""
+        order = np.argsort(-self.probabilities, kind="stable")[:, :top]
+        names = np.array(self.names, object)[order].tolist()
+        shares = np.take_along_axis(self.probabilities, order, 1).tolist()
+        by_label = map(dict, map(zip, names, shares))
+        return [
+            {"text": text, "label": label, "probability": p, "probabilities": p and every}
+            for text, label, p, every in zip(texts, *self.ranked(1)[0], by_label, strict=True)
+            if text is not None
+        ]
+
+
+class Labeller:
+    """It serves one call of `classify`, with that command's options."""
+
+    def __init__(
+        self, predictor: Predictor, prior: str = "counts",
+        labels: Sequence[object] = (), unsure: float | None = None,
+    ) -> None:  # fmt: skip
+        tokenizer, bag = predictor.tokenizer, predictor.saved.bag
+        if not tokenizer.labels:
             raise UsageError(
                 "This model has no labels to choose among. "
                 "Train one with --label-column or --label-by-file."
             )
-        self._prior = predictor.prior if prior == "counts" else np.ones(len(self._names))
-        self._temperature = Calibration.of(predictor.saved).temperature
+        if unsure is not None and not (bag and len(bag.held_out.best) >= FEWEST_LINES):
+            remedy = "Train it on more examples." if bag else "`train --resume` adds them."
+            raise CheckpointError(
+                f"--unsure needs held-out figures that this model lacks. {remedy}"
+            )
+        chosen = {tokenizer.label_id(str(label)) or 0 for label in labels}
+        self._ids = np.array(sorted(chosen or range(len(tokenizer.labels))))
+        self.predictor, self.names = (
+            predictor,
+            np.array([*tokenizer.labels], object)[self._ids].tolist(),
+        )
+        self._is_uniform, self._unsure = prior == "uniform", unsure
+        self._close_calls = CloseCalls.of(predictor.saved)
+        self._characters_read = 0  # by the network
 
-    def rows(self, rows: Sequence[Row]) -> Iterator[list[Prediction]]:
-        """Yields groups that fit in memory. A text that comes twice in a group is scored once."""
-        return map(self._predictions, self.predictor.in_parts(rows))
+        # Row 0 holds the answer for an empty text.
+        rows = KEPT_PROBABILITIES // max(20, len(tokenizer.labels))
+        self._kept = Predictions(
+            self.names, np.empty((1 + rows, len(self._ids))), np.zeros(1 + rows, bool)
+        )
+        self._kept.probabilities[0] = np.nan
+        self._places, self._characters_kept = {"": 0}, 0
 
-    @single_threaded()
-    def _predictions(self, rows: Sequence[Row]) -> list[Prediction]:
-        predictor, names = self.predictor, self._names
-        texts = [predictor.options.example(row.text or "") for row in rows]
-        distinct = list(dict.fromkeys(filter(None, texts)))
-        with predictor.start(sum(map(len, distinct)) * len(names), MAX_ROWS):
-            nats = Scorer(predictor).under_each_label(distinct)[:, :, 2]
-        p = np.exp(bayes(nats, self._prior, self._temperature)[0])
-        best = zip(distinct, p.argmax(axis=1).tolist(), p.max(axis=1).tolist(), p, strict=True)
-        found = {text: (names[i], most, names, each) for text, i, most, each in best}
-        return [
-            Prediction(row, *found.get(text, ())) for row, text in zip(rows, texts, strict=True)
-        ]
+    def texts(self, texts: Sequence[str | None]) -> Iterator[tuple[slice, Predictions]]:
+        """Yields parts that fit in memory. A text that comes again is not computed again."""
+        example, size = self.predictor.options.example, len(self._kept.is_unsure) // 4
+        for start in range(0, len(texts), size):
+            part = slice(start, start + size)
+            yield part, self._predictions([example(text or "") for text in texts[part]])
 
     def files(
-        self, paths: Sequence[str], reader: Reader, extends: bool = False
-    ) -> Iterator[list[Prediction]]:
-        """Groups of rows as soon as they are read. With `extends`, they will get ADDED columns."""
+        self, paths: Sequence[str], reader: Reader, added: Sequence[str] = ()
+    ) -> Iterator[tuple[list[Row], Predictions]]:
+        """Groups of rows as soon as they are read. They may get `added` columns."""
         options = self.predictor.options
         match self.predictor.saved.training:
             case {"recipe": {"column": _} | {"field": _}}:
                 by_record = False  # It learned the cells of a table, so it takes a file's lines.
             case _:
                 by_record = options.mode == "records"
-        files = reader.files(paths)
-        for path, rows in reader.all_rows(files, extends, by_record, options.record_separator):
-            for row in rows if extends else ():
-                keys = list(row.cells or ()) if row.text is None or not row.table else []
-                taken = [key for key in ADDED if keys and position(key, keys, path) is not None]
-                if taken:
-                    raise TextError(
-                        f"{shown_name(path)} has a {taken[0]} already, at line {row.line:,}. "
-                        "Rename or remove it, or use --json."
-                    )
-            yield from self.rows(rows)
+        files, separator = reader.files(paths), options.record_separator
+        for _, rows in reader.all_rows(files, bool(added), by_record, separator, added):
+            for part, predictions in self.texts([row.text for row in rows]):
+                yield rows[part], predictions
+
+    def _predictions(self, texts: list[str]) -> Predictions:
+        names, probabilities, is_unsure = self._kept
+        is_full = len(self._places) + len(texts) > len(is_unsure)
+        if is_full or self._characters_kept > KEPT_CHARACTERS:
+            self._places, self._characters_kept = {"": 0}, 0
+        places = self._places
+        if new := [text for text in dict.fromkeys(texts) if text not in places]:
+            free = slice(len(places), len(places) + len(new))
+            probabilities[free], is_unsure[free] = self._computed(new)
+            places.update(zip(new, range(free.start, free.stop), strict=True))
+            self._characters_kept += sum(map(len, new))
+        rows = np.array([places[text] for text in texts], np.intp)
+        return Predictions(names, probabilities[rows], is_unsure[rows])
+
+    @single_threaded()
+    def _computed(self, texts: list[str]) -> tuple[Array, Array | bool]:
+        """Their probabilities, and whether each is unsure."""
+        bag, prior = self.predictor.saved.bag, self.predictor.prior[self._ids]
+        if not bag:  # It is an imported model, or one from before format 5.
+            with self._start(sum(map(len, texts)) * len(prior)):
+                labels = np.tile(self._ids, (len(texts), 1))
+                nats = Scorer(self.predictor).under_labels(texts, labels)[:, :, 2]
+            prior = np.ones_like(prior) if self._is_uniform else prior
+            temperature = Calibration.of(self.predictor.saved).temperature
+            return np.exp(bayes(nats, prior, temperature)[0]), False
+
+        scores = self._scores(bag, texts)
+        is_unsure = self._unsure is not None and bag.percentiles(scores.summary()) <= self._unsure
+        logits = scores.logits - np.log(prior) * self._is_uniform
+        probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+
+        summary = scores._replace(logits=logits).summary()
+        if len(prior) > 1 and len(calls := self._close_calls.among(texts, summary.lead)):
+            close, pairs = [texts[place] for place in calls.tolist()], summary.pairs(calls)
+            with self._start(2 * sum(map(len, close))):
+                second_opinion = network_leads(Scorer(self.predictor), close, self._ids[pairs])
+            leads = summary.lead[calls] + self._close_calls.weight * second_opinion
+            settle(probabilities, calls, pairs, leads)
+        return probabilities, is_unsure
+
+    def _scores(self, bag: Bag, texts: list[str]) -> Scores:
+        threads = self.predictor.hardware.threads or core_count()
+        parts = split(len(texts), min(threads, len(texts) // TEXTS_WORTH_A_THREAD))
+        with Workers(NUMPY, len(parts)) as workers:
+            scores = workers.map(lambda part: scores_of(bag.features, bag.W, texts[part]), parts)
+        logits, known = Scores.joined(scores)
+        return Scores(logits[:, self._ids], known)
+
+    def _start(self, characters: int) -> Workers:
+        """All the work so far chooses the backend, so a long input comes to the compiled one."""
+        self._characters_read += characters
+        return self.predictor.start(self._characters_read, MAX_ROWS)

@@ -53,10 +53,12 @@ def score_each(
 def score_rows(
     predictors: Mapping[str, Predictor], paths: Sequence[str], reader: Reader,
     label: str | None = None, above: float | None = None, below: float | None = None,
+    added: Sequence[str] | None = None,
 ) -> Iterator[list[ScoredRow]]:  # fmt: skip
     """Groups of rows as soon as they are read, each with the best of the models' scores.
 
-    With `above` or `below`, only the rows beyond that percentile are left, and any header.
+    With `above` or `below`, only the rows beyond that percentile are left, and any header. A header
+    is also kept if the rows will be printed with `added` columns.
     """
     first, is_filter = next(iter(predictors.values())), above is not None or below is not None
     if len({replace(one.options, record_separator=None) for one in predictors.values()}) > 1:
@@ -74,15 +76,17 @@ def score_rows(
     if reader.record_separator and not separator and first.saved.calibration:
         first.note("Warning: the model's percentiles are those of lines, not of whole records.")
 
+    is_printed = is_filter or added is not None
+
     def is_wanted(row: Row, percentile: float | None) -> bool:
-        if row.text is None or not is_filter:  # A filter passes a header on, and a report does not.
-            return (row.text is None) == is_filter
+        if row.text is None or not is_filter:
+            return row.text is not None or is_printed
         if percentile is None:
             return False
         low, high = 100 if above is None else above, below or 0
         return low < percentile < high if low < high else percentile > low or percentile < high
 
-    for file, rows in reader.all_rows(files, is_filter, bool(separator), separator):
+    for file, rows in reader.all_rows(files, is_printed, bool(separator), separator, added or ()):
         texts, labels = [row.text or "" for row in rows], [row.label or label for row in rows]
         by_model, group = [score_each(one, texts, labels) for one in predictors.values()], []
         for row, *own in zip(rows, *by_model, strict=True):

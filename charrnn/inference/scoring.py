@@ -145,11 +145,16 @@ class Scorer:
 
     def under_each_label(self, texts: Sequence[str]) -> Array:
         """A tally for each text and label: (text, label, 3)."""
-        spans, count = self._as_spans(texts), len(self.predictor.prior)
-        tallies = self._spans(spans.under_each(np.tile(np.arange(count), (len(texts), 1))))
+        labels = np.arange(len(self.predictor.prior))
+        return self.under_labels(texts, np.tile(labels, (len(texts), 1)))
+
+    def under_labels(self, texts: Sequence[str], labels: Array) -> Array:
+        """A tally for each text under each label in its row of `labels`: (text, label, 3)."""
+        spans = self._as_spans(texts)
+        tallies = self._spans(spans.under_each(labels))
         if not self._options.boundary:
             tallies += self._firsts(spans.ids[spans.starts])
-        return tallies.reshape(len(texts), count, 3)
+        return tallies.reshape(*labels.shape, 3)
 
     def held_out(self, corpus: Corpus, part: int = 0, parts: int = 1) -> Score:
         """One of several parts of a corpus's held-out text. Their scores add up to the whole."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from charrnn import __version__
+from charrnn.bag.bag import Bag
 from charrnn.cells import STANDARD
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
 from charrnn.network.parameters import Parameters
@@ -22,13 +24,16 @@ from charrnn.system.errors import CheckpointError, UsageError, reason
 from charrnn.system.limits import require_memory
 from charrnn.text.tokenizer import Tokenizer
 
-FORMAT = 4
+FORMAT = 5
 KEY = "charrnn"
 FOLDER = Path("checkpoints")
 SUFFIX = ".safetensors"
 WEIGHTS, STATE = "weights/", "state/"
 # Each checksum covers these keys of the metadata, and the tensors whose names start with its name.
-CHECKED = {WEIGHTS: ("model", "vocabulary", "text", "labels", "calibration"), STATE: ("training",)}
+CHECKED = {
+    WEIGHTS: ("model", "vocabulary", "text", "labels", "calibration", "bag"),
+    STATE: ("training",),
+}
 # The training log of format 1 lacks these keys. Its runs had these values.
 SINCE_FORMAT_1 = {"split": 1, "extended_at": 0, "extended_from": 1.0}
 
@@ -44,10 +49,12 @@ class Checkpoint(NamedTuple):
     state: dict[str, Array] | None = None  # the arrays that resuming needs
     calibration: dict[str, Any] | None = None  # an `inference.calibration.Calibration`, as JSON
     path: Path | None = None  # the file that it came from or goes to, if any
+    bag: Bag | None = None  # A model with labels has one, unless it is imported or older.
 
 
 def serialize(checkpoint: Checkpoint) -> bytes:
-    tensors = _tensors(checkpoint.weights)
+    tensors, bag = _tensors(checkpoint.weights), checkpoint.bag
+    tensors |= {WEIGHTS + name: x for name, x in bag.to_tensors().items()} if bag else {}
     tensors |= {STATE + name: values for name, values in (checkpoint.state or {}).items()}
     metadata: dict[str, Any] = {
         "format": FORMAT,
@@ -55,6 +62,7 @@ def serialize(checkpoint: Checkpoint) -> bytes:
         "model": checkpoint.weights.config.to_json(),
         **checkpoint.tokenizer.to_json(),
         **({"calibration": checkpoint.calibration} if checkpoint.calibration else {}),
+        **({"bag": bag.to_json()} if bag else {}),
         "training": checkpoint.training,
     }
     tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
@@ -158,17 +166,20 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     if any(file.get_slice(name).get_dtype() != "F32" for name in names):
         raise ValueError("a tensor is not float32")
     state_names = {name for name in names if name.startswith(STATE)}
+    bag_names = {name for name in names if name.startswith(WEIGHTS + "bag.") and "bag" in metadata}
     shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names - state_names}
+    bag_size = sum(math.prod(shapes.pop(name)) for name in bag_names)
     expected = config.shapes()
     if rows := config.ngram_rows:
         expected |= {"ngrams.keys": (rows, 3), "ngrams.rows": (rows, config.ngram_width)}
     if shapes != {WEIGHTS + name: shape for name, shape in expected.items()}:
         raise ValueError("the shapes of its weights disagree with its metadata")
-    size = path.stat().st_size if with_state else 4 * config.parameters
+    size = path.stat().st_size if with_state else 4 * (config.parameters + bag_size)
     require_memory(3 * size, f"Opening {path}", "Close other programs, or use a larger machine.")
 
     # 3. Read the tensors.
-    weights, tensors = Parameters(config), {name: file.get_tensor(name) for name in shapes}
+    weights, bag = Parameters(config), None
+    tensors = {name: file.get_tensor(name) for name in names - state_names}
     for name, values in weights.named.items():
         values[...] = tensors[WEIGHTS + name]
     if config.ngram_rows:
@@ -176,6 +187,9 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
         weights.tables = NgramTables(ngrams, tensors[WEIGHTS + "ngrams.rows"])
     if not weights.are_sound():
         raise ValueError("some weights are not finite, or are absurdly large")
+    if "bag" in metadata:
+        own = {name.removeprefix(WEIGHTS): tensors[name] for name in bag_names}
+        bag = Bag.from_saved(metadata["bag"], own, config.label_count)
     state = {name: file.get_tensor(name) for name in sorted(state_names) if with_state}
 
     # 4. Compare the checksums.
@@ -189,4 +203,4 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
             "The weights are whole, so --init-from can train on from them."
         )
     state = {name.removeprefix(STATE): values for name, values in state.items()}
-    return Checkpoint(weights, tokenizer, training, state, calibration, path)
+    return Checkpoint(weights, tokenizer, training, state, calibration, path, bag)

@@ -1,13 +1,17 @@
 """Arguments of the Python API that are paths, lists, or options for reading."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import numpy as np
 
 from charrnn.settings.options import read_settings
 from charrnn.settings.recipe import LABELLING, READING
 from charrnn.system.errors import Note, UsageError
 from charrnn.system.words import flag
+from charrnn.text.decoding import as_label, clean
 from charrnn.text.reading import Reader
 from charrnn.text.sources import Inline
 
@@ -30,7 +34,49 @@ def several(values: Any) -> list[Any]:
     """Makes a list from an argument that takes none, one, or several."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return [] if values is None else [values]
+    if getattr(values, "ndim", 1) == 2:  # A DataFrame would give the names of its columns.
+        if (table := np.asarray(values, object)).shape[1] != 1:
+            raise UsageError(f"Give one column, as in df['text'], not a table of {table.shape[1]}.")
+        values = table[:, 0]
     return list(values)
+
+
+def is_missing(value: object) -> bool:
+    """Whether it is None, or what NumPy and pandas put in an empty cell."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
+
+
+def texts_of(values: Any) -> list[str]:
+    """Clean strings, from an argument that takes none, one, or several. Some may be missing."""
+    return ["" if is_missing(one) else clean(one, "A text") for one in several(values)]
+
+
+def label_name(value: object) -> str:
+    return "" if is_missing(value) else as_label(str(value), "A label")
+
+
+def labelled_sources(
+    files: Paths | None,
+    text: Texts | None,
+    labels: Iterable[object] | None,
+    options: dict[str, Any],
+) -> list[str]:
+    """These are the `sources`, if there are no `labels`.
+
+    Otherwise the texts and their labels become JSON Lines, and `options` are set to read those.
+    """
+    if labels is None:
+        return sources(files, text)
+    if several(files) or any(map(options.get, ("column", "field", *LABELLING))):
+        raise UsageError("labels= goes with text=. Leave out files, and the options for columns.")
+    texts, names = texts_of(text), list(map(label_name, several(labels)))
+    if len(texts) != len(names):
+        raise UsageError(f"There are {len(texts):,} texts, but {len(names):,} labels.")
+    options |= {"field": "text", "label_column": "label"}
+    rows = (
+        json.dumps({"text": one, "label": name}) for one, name in zip(texts, names, strict=True)
+    )
+    return [Inline("\n".join(rows))]
 
 
 def sources(files: Paths | None, text: Texts | None = None) -> list[str]:

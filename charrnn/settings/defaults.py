@@ -26,9 +26,9 @@ from charrnn.text.batches import Batches, make_batches
 from charrnn.text.corpus import Corpus
 
 DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
+LABELLED_WORK = DEFAULT_WORK / 4  # With its bag of n-grams, such a run takes under a minute.
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
 STEPPING_FRACTION = 0.9  # of a timed run
-NEGATIVES = 3
 CHARACTERS_A_ROW = 9  # An n-gram table has at most one row for this many characters of text.
 WIDTH_WORTH_MIXING = 32  # In a narrower layer, the products are a small part of a step.
 
@@ -57,12 +57,12 @@ def complete(
         asked = best_parts(corpus, work) | asked
     chosen, tokenizer = DEFAULTS | _imitation(asked, corpus) | asked, corpus.tokenizer
     if tokenizer.labels:
-        chosen["negatives"] = min(asked.get("negatives", NEGATIVES), len(tokenizer.labels) - 1)
+        chosen["negatives"] = min(asked.get("negatives", 0), len(tokenizer.labels) - 1)
     elif "negatives" in asked:
         raise UsageError("--negatives needs labels. Add --label-column or --label-by-file.")
     if not chosen.get("ngrams") and (given := [key for key in TABLES if key in asked]):
         raise UsageError(f"{flag(given[0])} goes with --ngrams. Add that, or leave it out.")
-    negatives, tuning = chosen.get("negatives", 0), FINE_TUNING if "init_from" in chosen else 1
+    tuning = FINE_TUNING if "init_from" in chosen else 1
 
     # The text. With imitation it counts as a longer one, which n stands for.
     characters, real = len(corpus.train) - 1, 1 - chosen.get("imitation", 0)
@@ -90,7 +90,7 @@ def complete(
             batches = make_batches(corpus, chosen := chosen | {"batch": most_rows})
         steps = math.ceil(seen / batches.characters_per_step)
     else:
-        config = sized(work := DEFAULT_WORK / (1 + negatives))  # Each negative repeats the work.
+        config = sized(work := LABELLED_WORK if tokenizer.labels else DEFAULT_WORK)
         if not any(map(chosen.get, BUDGETS)):
             seen = min(460 * n ** (2 / 3) * tuning**0.5, work / _cost(config))
             chosen["steps"] = math.ceil(seen / batches.characters_per_step)

@@ -56,11 +56,16 @@ OPTIONS: dict[str, Option] = {
     "window": Option("N", whole(1), "Restart the state every N predictions."),
     "adapt": Option("", switch, "Keep learning from what has been scored, unsaved."),
     "per_line": Option("", switch, "Score each line, and name the model that fits best."),
+    "annotate": Option(
+        "", switch, "Give every row back, with score_loss and score_percentile added."),
     "worst": Option("N", whole(1), "List only the N least likely lines."),
 
     "above": Option(
         "P", number(0, 100), "Print just the rows that score worse than P% of held-out lines."),
     "below": Option("P", number(0, 100), "Print just the rows whose percentile is below P."),
+    "unsure": Option(
+        "P", number(0, 100),
+        "Give no label to a row that fits as badly as the worst P% of held-out rows."),
     "prior": Option(
         "NAME", OneOf("counts", "uniform"),
         "counts expects labels as often as they occurred; uniform expects all alike.", "counts"),

@@ -135,8 +135,8 @@ class Recipe:
         "", switch, "An example's label is the name of its file, without suffixes.", None)
     negatives: int | None = option(
         "N", whole(0, 999),
-        "Wrong labels that each example is trained against, which helps `classify`. Each adds the "
-        "time of a run without them. Otherwise 3.", None)
+        "Wrong labels that the network also reads each example under, to tell labels apart. Each "
+        "adds the time of a run without them. Otherwise 0.", None)
     val_fraction: float = option(
         "P", FRACTION, "Fraction of the text held out for validation.", 0.1)
     val_file: str | None = option(

@@ -13,9 +13,10 @@ import numpy as np
 from charrnn.system.arrays import Array
 from charrnn.system.errors import TextError
 from charrnn.text.corpus import Corpus
+from charrnn.text.negatives import Negatives
 from charrnn.text.spans import Batch, Spans
 
-ORDER, NEGATIVES = 1, 4  # These keep our random numbers apart from others that come from one seed.
+ORDER = 1  # This keeps our random numbers apart from others that come from one seed.
 
 
 class Batches(Protocol):
@@ -36,29 +37,8 @@ def make_batches(corpus: Corpus, settings: Mapping[str, Any]) -> Batches:
             return FileBatches(corpus.train, corpus.file_starts, rows, seq_len, seed, lookback)
         return RunningBatches(corpus.train, rows, seq_len, seed)
     count = settings.get("negatives")
-    negatives = NegativeLabels(corpus.tokenizer.prior, count) if count else None
+    negatives = Negatives(corpus.tokenizer.prior, count, seed) if count else None
     return ExampleBatches(corpus.examples, rows, seq_len, seed, negatives)
-
-
-class NegativeLabels:
-    """Draws a few wrong labels that stand for all of them, as a sampled softmax does."""
-
-    def __init__(self, prior: Array, count: int) -> None:
-        self._prior, self.count = prior, count
-        # The square root makes rare labels be drawn more often than they occur.
-        self._chances = np.sqrt(prior) / np.sqrt(prior).sum()
-        # Their own examples count for more too, or the negatives would leave them poorly learnt.
-        self.own_weights = 1.5 * prior ** (-1 / 3) / (prior ** (2 / 3)).sum()
-
-    def draw(self, true: Array, random: np.random.Generator) -> tuple[Array, Array]:
-        """Returns labels (example, 1 + count), the true one first, and their `Batch.log_priors`."""
-        if self.count == len(self._prior) - 1:  # Every wrong label is used, so none is drawn.
-            labels = (true[:, None] + np.arange(1 + self.count)) % len(self._prior)
-            return labels, np.log(self._prior)[labels]
-        wrong = random.choice(len(self._prior), (len(true), self.count), p=self._chances)
-        weights = np.log(self._prior / (self.count * self._chances))[wrong]
-        weights[wrong == true[:, None]] = -np.inf
-        return np.column_stack([true, wrong]), np.column_stack([np.log(self._prior)[true], weights])
 
 
 class RunningBatches:
@@ -146,10 +126,10 @@ class ExampleBatches:
         rows: int,
         seq_len: int,
         seed: int,
-        negatives: NegativeLabels | None = None,
+        negatives: Negatives | None = None,
     ) -> None:
         self._examples, self._group_size, self._seed = examples, rows, seed
-        self._negatives, self.rows = negatives, rows * (1 + negatives.count if negatives else 1)
+        self._negatives, self.rows = negatives, rows * (negatives.copies if negatives else 1)
         group_starts = range(0, len(examples), rows)
         longest = np.maximum.reduceat(np.sort(examples.lengths), group_starts)  # in each group
         self._steps = -(-longest // seq_len)  # the number of steps that each group takes
@@ -175,24 +155,16 @@ class ExampleBatches:
         group = groups[place]
         start = group * self._group_size
         spans = self._examples[by_length[start : start + self._group_size]]
-        log_priors = own_weights = None
-        if self._negatives and spans.labels is not None:  # All steps of a group draw the same.
-            random = np.random.default_rng([self._seed, NEGATIVES, epoch, group])
-            labels, log_priors = self._negatives.draw(spans.labels, random)
-            spans, own_weights = spans.under_each(labels), self._negatives.own_weights[spans.labels]
         # The group is cut along time into equal parts, one for each of its steps.
         parts, length = self._steps[group], spans.lengths.max()
         part = index - (ends[place] - parts)
         if parts > length:  # Blurring put shorter examples here. They fill the steps by repeating.
             part, parts = part % length, length
         batch = spans.batch(length * part // parts, length * (part + 1) // parts)
-        return batch._replace(
-            # Dividing by the average batch, not this one, stops short examples counting for more.
-            divisor=self.characters_per_step,
-            restart=np.full(len(spans), part == 0),
-            log_priors=log_priors,
-            own_weights=own_weights,
-        )
+        # Dividing by the average batch, not this one, stops short examples counting for more.
+        restart = np.full(len(spans), part == 0)
+        batch = batch._replace(divisor=self.characters_per_step, restart=restart)
+        return self._negatives.added_to(batch, epoch, group) if self._negatives else batch
 
 
 class WindowBatches:

@@ -47,6 +47,11 @@ class Corpus:
         """The lines or records to train on."""
         return Spans.between(self.train, self.tokenizer.boundary_id or 0, self.labels)
 
+    def texts(self, spans: Spans) -> list[str]:
+        """The text of each span, without any boundaries."""
+        decode, is_example = self.tokenizer.vocabulary.decode, self.tokenizer.options.boundary
+        return [decode(piece[1:-1] if is_example else piece) for piece in spans.pieces()]
+
     def as_windows(self, window: int, train: int, held_out: int, note: Note) -> "Corpus":
         """A window starts at every character. The first `train` train, and the next validate."""
         available = len(self.train) - window

@@ -79,6 +79,11 @@ def clean(text: str, what: str) -> str:
     return _normalized(text.replace("\r\n", "\n").replace("\r", "\n"), what)
 
 
+def as_label(text: str, what: str) -> str:
+    """A label is clean, and has single spaces between its words."""
+    return " ".join(clean(text, what).split())
+
+
 def _normalized(text: str, source: str) -> str:
     """Returns the text in NFC. Refuses a run of too many combining marks."""
     if text.isascii():

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from charrnn.system.errors import Note, TextError, UsageError, ignore
 from charrnn.system.limits import require_memory
 from charrnn.text import sources
-from charrnn.text.decoding import BOM, clean, cleaned, decoded
+from charrnn.text.decoding import BOM, as_label, clean, cleaned, decoded
 from charrnn.text.hints import likely_mistakes
 from charrnn.text.ids import MAX_CORPUS
 from charrnn.text.lines import Lines, split_lines, split_records, within_gutenberg
 from charrnn.text.sources import STDIN, Inline, shown_name
-from charrnn.text.tables import Row, json_rows, table_rows
+from charrnn.text.tables import Row, json_rows, require_absent, table_rows
 from charrnn.text.tokenizer import TextOptions
 
 EXAMPLE_BYTES = 30  # In training, each example takes this much memory besides its characters.
@@ -131,25 +131,16 @@ class Reader:
         for group in filter(None, groups):
             if self.column and boms:
                 group[0] = group[0]._replace(raw=boms.pop() + group[0].raw)
-            yield [
-                Row(
-                    line,
-                    raw,
-                    text and clean(text, name),
-                    label or " ".join(clean(own_label, name).split()),
-                    cells,
-                    table,
-                )
-                for line, raw, text, own_label, cells, table in group
-            ]
+            yield _cleaned(group, label, name)
 
     def all_rows(
         self, files: Sequence[str], as_one_table: bool,
-        records: bool = False, separator: str | None = None,
+        records: bool = False, separator: str | None = None, added: Sequence[str] = (),
     ) -> Iterator[tuple[str, list[Row]]]:  # fmt: skip
         """Yields the `rows` of several files, with the header of only the first table.
 
-        With `as_one_table`, the other tables must have the same columns and delimiter.
+        With `as_one_table`, the other tables must have the same columns and delimiter. None may
+        have the columns or keys that will be `added`.
         """
         first, first_path = None, ""
         for path in files:
@@ -167,6 +158,7 @@ class Reader:
                         f"{shown_name(path)} has other columns or another delimiter than "
                         f"{shown_name(first_path)}, so they are not one table. Give one at a time."
                     )
+                require_absent(added, rows, shown_name(path))
                 if follows_a_table:
                     rows = [
                         row._replace(raw=row.raw.removeprefix(BOM))
@@ -210,7 +202,7 @@ class Reader:
         if path == STDIN or isinstance(path, Inline):
             raise UsageError("--label-by-file needs files that have names.")
         stem = re.sub(SUFFIXES, "", os.path.basename(path))
-        label = " ".join(clean(stem, "A file's name").split()) or stem
+        label = as_label(stem, "A file's name") or stem
         if (other := self._file_of_label.setdefault(label, path)) != path:
             self._note_once("twins", f"{other} and {path} get the same label, {label}.")
         return label
@@ -257,3 +249,16 @@ class Reader:
         if subject not in self._noted:
             self._noted.add(subject)
             self.note(words)
+
+
+def _cleaned(rows: list[Row], label: str | None, source: str) -> list[Row]:
+    """Most groups of rows are clean already, which one look at all their text shows."""
+    labels = {own: label or as_label(own, source) for own in {r.label for r in rows}}
+    whole = "\n".join([row.text or "" for row in rows])
+    is_clean = clean(whole, source) == whole
+    if is_clean and list(labels) == list(labels.values()):
+        return rows
+    return [
+        Row(line, raw, text if is_clean else text and clean(text, source), labels[own], *rest)
+        for line, raw, text, own, *rest in rows
+    ]

@@ -1,5 +1,6 @@
 """Spans of text that are each read from the zero state, and the batches cut from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -15,15 +16,9 @@ class Batch(NamedTuple):
     divisor: float = 1.0  # training divides the summed loss by this
     restart: Array | bool = False  # (rows,): True where training resets the state to zero first
     labels: Array | None = None  # (rows,)
-    # With negatives, each example has a row for its own label and then rows for wrong ones.
-    # (example, 1 + negatives): the logarithm of the weight of each of those labels in Bayes' rule
-    log_priors: Array | None = None
-    own_weights: Array | None = None  # (example,): the weight of the loss under its own label
-
-    @property
-    def copies(self) -> int:
-        """The number of rows that each example takes."""
-        return 1 if self.log_priors is None else self.log_priors.shape[1]
+    copies: int = 1  # the rows that each example takes, side by side
+    # From each row's loss and label, this gives how much the row counts in the gradient.
+    weigh: Callable[[Array, Array], Array] | None = None
 
     @property
     def characters(self) -> int:
@@ -31,16 +26,9 @@ class Batch(NamedTuple):
 
     def rows(self, part: slice) -> "Batch":
         """Returns some of the rows. `part` must keep the copies of an example together."""
-        examples = slice(part.start // self.copies, part.stop // self.copies)
-        return Batch(
-            self.inputs[:, part],
-            self.targets[:, part],
-            self.real[:, part],
-            self.divisor,
-            labels=_select(self.labels, part),
-            log_priors=_select(self.log_priors, examples),
-            own_weights=_select(self.own_weights, examples),
-        )
+        inputs, targets, real = (rows[:, part] for rows in self[:3])
+        labels = _select(self.labels, part)
+        return Batch(inputs, targets, real, self.divisor, False, labels, self.copies, self.weigh)
 
 
 def _select(values: Array | None, chosen: Array | slice) -> Array | None:

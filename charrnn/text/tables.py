@@ -1,13 +1,12 @@
 """Reads the rows of a table or of JSON Lines. Each keeps its raw text, to be printed again."""
 
 import csv
-import io
 import itertools
 import json
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from charrnn.system.errors import Note, TextError, UsageError
@@ -20,6 +19,8 @@ HEADER_LINES = 20  # A header must start within this many lines.
 SAMPLED = 5000  # Each of those lines is cut to this length, to stay within the csv module's limit.
 PATIENCE = 1000  # A key that this many JSON objects lack is taken to be the wrong one.
 
+Record = tuple[int, str, list[str]]  # the number of its first line, its text, and its cells
+
 
 class Table(NamedTuple):
     names: list[str]
@@ -27,13 +28,11 @@ class Table(NamedTuple):
 
     def is_headed_by(self, cells: Sequence[str]) -> bool:
         """Whether these cells are its names, apart from case, spaces and a BOM."""
+        return list(map(_folded, cells)) == list(map(_folded, self.names))
 
-        def folded(cell: str) -> str:
-            return cell.strip(BOM + '" ').casefold()
 
-        return len(cells) == len(self.names) and all(
-            folded(cell) == folded(name) for cell, name in zip(cells, self.names, strict=True)
-        )
+def _folded(cell: str) -> str:
+    return cell.strip(BOM + '" ').casefold()
 
 
 class Row(NamedTuple):
@@ -48,29 +47,6 @@ class Row(NamedTuple):
         """Returns the raw row, with a line end even if it was the last of its file."""
         return self.raw if self.raw.endswith(("\n", "\r")) else self.raw + "\n"
 
-    def extended(self, values: Mapping[str, object]) -> str:
-        """Returns the raw row with these columns or keys added. A header gets their names."""
-        body = self.raw.rstrip("\r\n")
-        end = self.raw[len(body) :] or "\n"
-        if not self.cells and not isinstance(self.cells, dict):  # a title or a blank line
-            return body + end
-        if not self.table:
-            added = json.dumps(values, ensure_ascii=False)[1:]
-            return body.rstrip()[:-1].rstrip() + (", " if self.cells else "") + added + end
-        names, delimiter = self.table
-        new = values if self.text is None else values.values()
-        if delimiter == NO_DELIMITER:
-            return _joined([*self.cells, *new], ",") + end
-        if len(self.cells) > len(names):  # The cells beyond the header are empty.
-            return _joined([*self.cells[: len(names)], *new], delimiter) + end
-        return body + delimiter * (1 + len(names) - len(self.cells)) + _joined(new, delimiter) + end
-
-
-def _joined(cells: Iterable[object], delimiter: str) -> str:
-    line = io.StringIO()
-    csv.writer(line, delimiter=delimiter).writerow(cells)
-    return line.getvalue().removesuffix("\r\n")
-
 
 def position(name: str, names: Sequence[str], source: str) -> int | None:
     """Returns the index of a column or a key. Case matters only if two names differ in it alone."""
@@ -81,6 +57,18 @@ def position(name: str, names: Sequence[str], source: str) -> int | None:
         if wanted in found:
             return found.index(wanted)
     return None
+
+
+def require_absent(added: Sequence[str], rows: Sequence[Row], source: str) -> None:
+    """Refuses a header or a JSON object that has one of these names already."""
+    named = [row for row in rows if row.text is None or not row.table] if added else []
+    for names, line in {tuple(row.cells or ()): row.line for row in reversed(named)}.items():
+        for name in added:
+            if position(name, names, source) is not None:
+                raise TextError(
+                    f"{source} has a {name} already, at line {line:,}. "
+                    "Rename or remove it, or use --json."
+                )
 
 
 class _Records:
@@ -102,39 +90,53 @@ class _Records:
         except csv.Error:
             return []
 
-    def take_ready(self, delimiter: str) -> list[tuple[int, str, list[str]]]:
-        """Returns the line number, text and cells of each record that has begun to arrive."""
-        taken: list[str] = []
+    def rest(self, delimiter: str) -> Iterator[list[Record]]:
+        """Yields the records in groups, each as soon as its last line has arrived."""
+        waiting: list[str] = []  # the lines of a record whose quoted cell is still open
+        ready = [(self.ready[0][0], [line for _, line in self.ready])] if self.ready else []
+        for first, lines in itertools.chain(ready, self._groups):
+            records, waiting, start = self._whole(waiting + lines, first - len(waiting), delimiter)
+            yield records
+        if waiting:
+            yield [(start, waiting[0], self._unquoted(waiting, start, delimiter))]
+
+    def _whole(
+        self, lines: list[str], first: int, delimiter: str
+    ) -> tuple[list[Record], list[str], int]:
+        """Returns the whole records, the lines that are left, and the number of the first such."""
         records, start = [], 0
-
-        def lines() -> Iterator[str]:
-            size = 0
-            while self.has(1):
-                size = (size if taken else 0) + len(line := self.ready.popleft()[1])
-                if size > MAX_EXAMPLE:
-                    raise too_long(f"The row at line {start:,} of {self._source}")
-                taken.append(line)
-                yield line
-
-        spaces = delimiter != " "
-        reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=spaces, strict=True)
-        limit, last = csv.field_size_limit(2 * MAX_EXAMPLE), self.ready[-1][0]
+        # Only a record that is not yet whole makes the reader take the empty line at the end.
+        reader = csv.reader(
+            [*lines, ""], delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True
+        )
+        limit = csv.field_size_limit(3 * MAX_EXAMPLE)
         try:
-            while self.ready and (start := self.ready[0][0]) <= last:
+            while start < len(lines):
                 try:
                     cells = next(reader)
-                except csv.Error as error:
-                    if delimiter not in ("\t", NO_DELIMITER) or len(taken) > 1:
-                        raise TextError(
-                            f"Line {start:,} of {self._source} has a quote that is not closed "
-                            'properly. Inside a quoted cell, write " twice.'
-                        ) from error
-                    cells = taken[0].rstrip("\r\n").split(delimiter)  # It has no quoting at all.
-                records.append((start, "".join(taken), cells))
-                taken.clear()
+                except csv.Error:
+                    cells = None
+                stop = reader.line_num
+                if len(raw := "".join(lines[start:stop])) > MAX_EXAMPLE:
+                    raise too_long(f"The row at line {first + start:,} of {self._source}")
+                if stop > len(lines):
+                    break
+                if cells is None:
+                    cells = self._unquoted(lines[start:stop], first + start, delimiter)
+                records.append((first + start, raw, cells))
+                start = stop
         finally:
             csv.field_size_limit(limit)
-        return records
+        return records, lines[start:], first + start
+
+    def _unquoted(self, lines: list[str], first: int, delimiter: str) -> list[str]:
+        """The cells of a record whose quotes are wrong. With tabs, it may have no quoting."""
+        if delimiter not in ("\t", NO_DELIMITER) or len(lines) > 1:
+            raise TextError(
+                f"Line {first:,} of {self._source} has a quote that is not closed properly. "
+                'Inside a quoted cell, write " twice.'
+            )
+        return lines[0].rstrip("\r\n").split(delimiter)
 
 
 def table_rows(
@@ -163,27 +165,33 @@ def table_rows(
     if not all(_is_blank(row.raw) for row in titles):
         note(f"The header of {source} is at line {records.ready[0][0]}. Skipped what is above it.")
     rows, header_is_next, width = titles, not no_header, len(table.names)
-    has_warned = False
-    while records.has(1):
-        for line, raw, cells in records.take_ready(table.delimiter):
+    may_join_rows = table.delimiter == "\t"
+    text_at, label_at = columns[0] or 0, columns[1] if len(columns) > 1 else None
+    text_name = _folded(table.names[text_at])
+    for group in records.rest(table.delimiter):
+        for line, raw, cells in group:
+            padded = cells
+            if len(cells) != width:
+                padded = cells + [""] * width
+                if any(map(str.strip, cells[width:])) and not header_is_next:
+                    raise TextError(
+                        f"Line {line:,} of {source} has {len(cells)} cells, in a table of {width} "
+                        f"columns. A cell that holds {table.delimiter!r} needs quotes around it."
+                    )
+            text = padded[text_at]
             # Joined files repeat the header. In a single column, only a BOM tells it from a word.
-            may_repeat = not no_header and (width > 1 or raw.startswith(BOM))
-            if header_is_next or (may_repeat and table.is_headed_by(cells)):
+            may_repeat = text_name in text.casefold() and (width > 1 or raw.startswith(BOM))
+            if header_is_next or (may_repeat and not no_header and table.is_headed_by(cells)):
                 rows.append(Row(line, raw, None, "", cells, table))
                 header_is_next = False
                 continue
-            if len(cells) > width and any(map(str.strip, cells[width:])):
-                raise TextError(
-                    f"Line {line:,} of {source} has {len(cells)} cells, in a table of {width} "
-                    f"columns. A cell that holds {table.delimiter!r} needs quotes around it."
-                )
-            if table.delimiter == "\t" and not has_warned and raw.count("\t") >= width:
+            if may_join_rows and raw.count("\t") >= width:
                 tabs = [part.count("\t") for part in raw.splitlines()]
-                if has_warned := len(tabs) > 1 and set(tabs) == {width - 1}:
+                if len(tabs) > 1 and set(tabs) == {width - 1}:
                     note(f"Warning: a quote at line {line:,} of {source} joins several rows.")
-            padded = cells + [""] * width
-            text, *label = [padded[index or 0] for index in columns]
-            rows.append(Row(line, raw, text, "".join(label), cells, table))
+                    may_join_rows = False  # One warning is enough.
+            label = "" if label_at is None else padded[label_at]
+            rows.append(Row(line, raw, text, label, cells, table))
         yield rows
         rows = []
 

@@ -13,7 +13,7 @@ import numpy as np
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note, UsageError
 from charrnn.system.words import first_few
-from charrnn.text.decoding import JOINERS, clean
+from charrnn.text.decoding import JOINERS, as_label, clean
 from charrnn.text.vocabulary import Vocabulary
 
 # The symbol that starts and ends each example. A record may hold "\n", but no text holds "\r" once
@@ -132,7 +132,7 @@ class Tokenizer:
         names = list(self.labels)
         if not names:
             raise UsageError("This model has no labels. Leave out --label.")
-        if (name := " ".join(clean(str(label), "--label").split())) in names:
+        if (name := as_label(str(label), "--label")) in names:
             return names.index(name)
         close = difflib.get_close_matches(name, names, 5) if len(names) > 30 else names
         listed = f"Try {', '.join(close)}." if close else "`charrnn info` lists its labels."

@@ -6,6 +6,7 @@ from collections.abc import Generator
 
 from charrnn.backends.hardware import Hardware
 from charrnn.inference.calibration import calibrate, characters_to_read
+from charrnn.inference.close_calls import fit_close_calls
 from charrnn.inference.predictor import Predictor
 from charrnn.inference.scoring import Score, Scorer
 from charrnn.network.checkpoint import Checkpoint
@@ -94,9 +95,11 @@ def _validate(run: Run) -> bool:
 
 def _calibrate(run: Run) -> None:
     if run.best and not run.calibration:
-        recipe, tallies_of = run.log.recipe, _scorer(run, run.best).under_each_label
+        recipe, scorer = run.log.recipe, _scorer(run, run.best)
         by_line = not (recipe.column or recipe.field or recipe.record_separator)
-        run.calibration = calibrate(tallies_of, run.corpus, run.config.count(), by_line)._asdict()
+        found = calibrate(scorer.under_each_label, run.corpus, run.config.count(), by_line)
+        calls = fit_close_calls(scorer, run.bag, run.corpus)._asdict() if run.bag else None
+        run.calibration = found._replace(close_calls=calls)._asdict()
 
 
 def fraction_spent(run: Run) -> float:

@@ -17,6 +17,7 @@ from charrnn.system.words import first_few, flag
 from charrnn.text.batches import make_batches
 from charrnn.text.sources import INLINE, STDIN, shown_name
 from charrnn.training.job import UNSAVED, Job
+from charrnn.training.labelled import bag_for
 from charrnn.training.log import RunLog
 from charrnn.training.run import Run
 
@@ -78,6 +79,9 @@ def resumed_run(job: Job, path: Path) -> Run:
         )
     batches = make_batches(corpus, settings)
     job.require_memory(config, batches, recipe.threads)
+    if tokenizer.labels and not saved.bag:  # It is from before format 5.
+        job.note("The model gets a bag of n-grams, so `classify` will give new answers.")
+        saved = saved._replace(bag=bag_for(corpus, recipe, saved, job.note), calibration=None)
     run = Run(job, corpus, batches, log, saved)
     del saved  # The run has copied its state, and `save_to` makes two more copies.
     if output:

@@ -43,6 +43,7 @@ class Run:
         self.weights = saved.weights.copy(backend)  # the latest
         self.best: Parameters | None = saved.weights if log.history.best else None
         self.calibration = saved.calibration  # of `best`, once a run has ended with it
+        self.bag = saved.bag
         self.workers = Workers(backend, self.ranks.threads(recipe.threads), job.stop)
         self.trainer = Trainer(
             self.weights,
@@ -100,7 +101,7 @@ class Run:
     def checkpoint(self) -> Checkpoint:
         """The run with its best weights. The checkpoint shares its arrays with the run."""
         path = self.autosave.output.path if self.autosave else None
-        parts = self.log.to_json(), self._arrays(), self.calibration, path
+        parts = self.log.to_json(), self._arrays(), self.calibration, path, self.bag
         return Checkpoint(self.best or self.weights, self.corpus.tokenizer, *parts)
 
     def snapshot(self) -> Checkpoint:
@@ -110,7 +111,8 @@ class Run:
             now = [one for one in history.validations if one.step == log.step]
             log = replace(log, history=History(history.intervals, now))
         arrays = {name: values.copy() for name, values in self._arrays().items()}
-        return Checkpoint(self.weights.copy(), self.corpus.tokenizer, log.to_json(), arrays)
+        weights, tokenizer = self.weights.copy(), self.corpus.tokenizer
+        return Checkpoint(weights, tokenizer, log.to_json(), arrays, bag=self.bag)
 
     def figures(self) -> dict[str, Any]:
         """The keys of `train --json`, but for the baselines."""

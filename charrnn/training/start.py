@@ -21,6 +21,7 @@ from charrnn.system.outputs import claim_numbered
 from charrnn.text.batches import Batches
 from charrnn.text.sources import STDIN
 from charrnn.training.job import Job
+from charrnn.training.labelled import bag_for
 from charrnn.training.log import RunLog
 from charrnn.training.run import Run
 from charrnn.training.step import Trainer
@@ -86,7 +87,9 @@ def first_step_of(job: Job, asked: Settings, recipe: Recipe, batches: Batches) -
     weights.tables = tables
     text = list(map(str, job.files)), working_folder(), corpus.digest, len(corpus.train)
     log = RunLog(recipe, asked, *text, batches.steps_per_epoch)
-    run = Run(job, corpus, batches, log, Checkpoint(weights, corpus.tokenizer))
+    if corpus.tokenizer.labels and not job.bag:
+        job.bag = bag_for(corpus, recipe, job.base, job.note)
+    run = Run(job, corpus, batches, log, Checkpoint(weights, corpus.tokenizer, bag=job.bag))
     if base and base.tables and run.trainer.adagrad:
         run.trainer.adagrad.assume_trained()
     return run

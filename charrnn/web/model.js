@@ -119,13 +119,19 @@ function* predicting(prefix, label) {
   return all.sort((a, b) => b.probability - a.probability);
 }
 
+/** A model with no bag of n-grams classifies by Bayes' rule. */
+function* bayesProbabilities(example) {
+  const nats = yield* exampleNats(example, labelIds()), softening = MODEL.labelTemperature;
+  const scores = nats.map((loss, id) => logPrior(id) / Math.sqrt(softening) - loss / softening), total = logSumExp(scores);
+  return scores.map(x => Math.exp(x - total));
+}
+
 function* classifying(text) {
   if (!labels.length) throw new TypeError("This model has no labels to choose among.");
-  const example = asExample(clean(text, "The text")), softening = MODEL.labelTemperature;
+  const example = asExample(clean(text, "The text"));
   if (!example) return [];
-  const nats = yield* exampleNats(example, labelIds());
-  const scores = nats.map((loss, id) => logPrior(id) / Math.sqrt(softening) - loss / softening), total = logSumExp(scores);
-  const all = scores.map((x, id) => ({ label: labels[id], probability: Math.exp(x - total) }));
+  const p = yield* (BAG ? bagProbabilities : bayesProbabilities)(example);
+  const all = labels.map((label, id) => ({ label, probability: p[id] }));
   return all.sort((a, b) => b.probability - a.probability);
 }
 

@@ -21,15 +21,18 @@ function unpack(base64) {
   }
   // An n-gram's key is the number of all but its last symbol, times the vocabulary, plus that symbol.
   // They rise, and each is stored as its distance from the last, seven bits to a byte.
-  const keys = new Float64Array(MODEL.shapes["ngrams.rows"]?.[0] ?? 0);
-  for (let n = 1; n < keys.length; n++) {
-    keys[n] = keys[n - 1];
-    for (let worth = 1, more = true; more; worth *= 128, more = bytes[at++] > 127) keys[n] += worth * (bytes[at] & 127);
+  const keys = {};
+  for (const [name, count] of Object.entries(MODEL.ngrams)) {
+    const own = keys[name] = new Float64Array(count);
+    for (let n = 1; n < count; n++) {
+      own[n] = own[n - 1];
+      for (let worth = 1, more = true; more; worth *= 128, more = bytes[at++] > 127) own[n] += worth * (bytes[at] & 127);
+    }
   }
   return [weights, keys];
 }
 
-const [WEIGHTS, NGRAMS] = unpack(packed());  // WEIGHTS[name](i) is entry i of that parameter.
+const [WEIGHTS, KEYS] = unpack(packed());  // WEIGHTS[name](i) is entry i of that parameter.
 const entries = name => Array.from({ length: MODEL.shapes[name][0] }, (_, i) => WEIGHTS[name](i));
 const LAYERS = Array.from({ length: MODEL.layers }, (_, n) => ["W", "U", "b"].map(p => entries(`layers.${n}.${p}`)));
 
@@ -76,14 +79,14 @@ function logSumExp(values) {
 }
 
 /** The number of the n-gram that is this one and then the symbol, or 0. */
-function longer(ngram, id) {
-  const key = ngram * SYMBOLS.length + id;
-  let low = 0, high = NGRAMS.length;
+function longer(ngram, id, keys = KEYS.tables ?? [], symbols = SYMBOLS.length) {
+  const key = ngram * symbols + id;
+  let low = 0, high = keys.length;
   while (high - low > 1) {
     const middle = (low + high) >> 1;
-    if (NGRAMS[middle] <= key) low = middle; else high = middle;
+    if (keys[middle] <= key) low = middle; else high = middle;
   }
-  return NGRAMS[low] === key ? low : 0;
+  return keys[low] === key ? low : 0;
 }
 
 const products = new Map();

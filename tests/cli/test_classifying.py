@@ -6,11 +6,12 @@ import json
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 import charrnn
 from charrnn.analysis.accuracy import measure
-from charrnn.inference.classifying import Prediction
+from charrnn.inference.classifying import Predictions
 from charrnn.text.reading import Reader
 from charrnn.text.tables import Row
 from tests.support import CORPORA, ROOT, SMALL, TINY, same_tensors
@@ -98,17 +99,75 @@ def test_measuring_counts_an_unknown_label_as_wrong(cli, trained):
     outcome = cli("classify t.csv --column w --label-column k --json -m", trained)
     assert outcome.json["recall"] == {"-1": 1, "=1+1": 0.5, "new": 0}
     assert [outcome.json[key] for key in ("examples", "accuracy", "macro_recall")] == [4, 0.5, 0.5]
+    assert outcome.json["precision"] == {"-1": pytest.approx(1 / 3), "=1+1": 1, "new": 0}
+    assert outcome.json["f1"] == {"-1": 0.5, "=1+1": pytest.approx(2 / 3), "new": 0}
+    assert outcome.json["macro_f1"] == pytest.approx(7 / 18) and outcome.json["unsure"] == 0
     assert "no label new" in outcome.err and "1 row(s) with no label" in outcome.err
 
 
 def test_the_calibration_error_is_the_mean_gap_in_ten_bins():
-    answers = ("a", 0.95), ("b", 1.0), ("a", 0.55), ("a", 0.45)
-    classifier = Mock(
-        files=lambda *_: [[Prediction(Row(1, "", "x", "a"), *one) for one in answers]]
-    )
-    classifier.predictor.tokenizer.labels = {"a": 1, "b": 1}
-    figures = measure(classifier, [], Reader(label_by_file=True))
+    p = np.array([[0.95, 0.05, 0], [0, 1, 0], [0.55, 0.45, 0], [0.45, 0.3, 0.25], [0.9, 0.1, 0]])
+    predictions = Predictions([*"abc"], p, is_unsure=np.arange(5) == 4)
+    labeller = Mock(files=lambda *_: [([Row(1, "", "x", "a")] * 5, predictions)])
+    labeller.predictor.tokenizer.labels = {"a": 1, "b": 1}
+    figures = measure(labeller, [], Reader(label_by_file=True))
     assert figures["calibration_error"] == pytest.approx((0.95 + 0.45 + 0.55) / 4)
+    assert [figures[key] for key in ("accuracy", "unsure", "precision")] == [0.6, 0.2, {"a": 1}]
+    assert figures["confusions"] == [{"label": "a", "predicted_label": "b", "count": 1}]
+
+
+def test_top_adds_a_pair_of_columns_for_each_rank(cli, trained):
+    Path("in.csv").write_text("w,n\nabc,1\n,2\n42,3\n")
+    outcome = cli("classify in.csv --column w --top 3 --unsure 5 -m", trained)
+    header, known, empty, strange = csv.reader(outcome.out.splitlines())
+    assert (
+        header[4:] == ["predicted_label_2", "predicted_probability_2"] and "2 label" in outcome.err
+    )
+    assert (known[2], known[4], empty[2:], strange[2]) == ("'=1+1", "-1", [""] * 4, "")
+    for row in (known, strange):
+        assert float(row[3]) + float(row[5]) == pytest.approx(1, abs=2e-4)
+    Path("again.csv").write_text("w,predicted_label_2\nabc,x\n")
+    assert cli("classify again.csv --column w --top 2 -m", trained).refused(1, "predicted_label_2")
+
+    Path("in.txt").write_text("xyz\n")
+    assert cli("classify in.txt --top 2 -m", trained).out.split("\t")[::2] == [
+        "-1",
+        "'=1+1",
+        "xyz\n",
+    ]
+    assert cli("classify in.txt --label =1+1 -m", trained).out == "'=1+1\t1.0000\txyz\n"
+    assert cli("classify in.txt --label other -m", trained).refused(2, "no label other")
+    assert "no effect" in cli("classify in.txt --top 2 --json -m", trained).err
+    Path("in.jsonl").write_text('{"w": "abc"}')
+    assert cli("classify in.jsonl --field w --top 2 -m", trained).json["predicted_label_2"] == "-1"
+
+
+def test_score_gives_rows_back_with_the_figures_of_per_line(cli, trained):
+    words = [a + b + c for a in "abcx" for b in "abcdefgh" for c in "abcdefgh"]
+    charrnn.train(text="\n".join(words), lines=True, steps=30, out="=m", **SMALL)
+    Path("in.csv").write_text('id;w\r\n1;"abc"\r\n2;\r\n3;qqq\r\n', newline="")
+    command = "score in.csv --column w -m =m"
+    first, _, last = cli(f"{command} --per-line --json").json_lines
+    header, *rows = cli(f"{command} --annotate").out.split("\r\n")
+    assert header == "id;w;score_loss;score_percentile"
+    assert rows[:2] == [
+        f'1;"abc";{round(first["loss"], 4)};{round(first["percentile"], 4)}',
+        "2;;;",
+    ]
+    for option in ("--above 99", "--worst 1"):
+        assert cli(f"{command} --annotate {option}").out.split("\r\n") == [header, *rows[2:]]
+    both = list(
+        csv.DictReader(cli(f"{command} --annotate -m", trained).out.splitlines(), delimiter=";")
+    )
+    best = cli(f"{command} --per-line --json -m", trained).json_lines
+    assert [row["score_model"].lstrip("'") for row in both] == [one["model"] or "" for one in best]
+
+    Path("in.txt").write_text("qqq\n")
+    assert cli("score in.txt --annotate -m =m").out == f"{last['loss']:.4f}\t100.0000\tqqq\n"
+    Path("again.csv").write_text("w,score_loss\nabc,1\n")
+    assert cli("score again.csv --column w --annotate -m =m").refused(1, "score_loss")
+    assert cli(f"{command} --annotate --json").refused(2, "--per-line")
+    assert cli("score in.txt --annotate --adapt -m =m").refused(2, "--adapt")
 
 
 @pytest.mark.slow

@@ -11,7 +11,17 @@ import pytest
 import charrnn
 from charrnn.cells import BUILT_IN
 from charrnn.text.tokenizer import TextOptions
-from tests.support import CORPORA, SMALL, as_model, random_model, with_lookback, with_tables
+from tests.support import (
+    CORPORA,
+    ROOT,
+    SMALL,
+    as_model,
+    random_model,
+    town_rows,
+    with_close_calls,
+    with_lookback,
+    with_tables,
+)
 
 NODE = shutil.which("node")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not NODE, reason="needs Node")]
@@ -122,6 +132,20 @@ def test_labels(embed):
     expected = model.classify(" Kemi\n")[0]["probabilities"]
     assert {e["label"]: e["probability"] for e in found} == pytest.approx(expected, abs=3e-4)
     assert found[0]["label"] == next(iter(expected))
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_it_classifies_as_python_does(is_old):
+    names, countries = town_rows()
+    model = charrnn.load(ROOT / "tests" / "data" / "format-2-labels.safetensors")
+    if not is_old:
+        texts, labels = [*names[::2], "ßΟΣ😀", "ßΟΣ😀 a"], [*countries[::2], "Italy", "Italy"]
+        model = with_close_calls(charrnn.train(text=texts, labels=labels, steps=60, **SMALL))
+    texts = [*names[1::8], "KEMI", "kemi", "ßος😀", "面", "Ka 1" * 8, "Ka 1" * 8 + "a", AWKWARD]
+    calls = (["classify", text] for text in texts)
+    for found, expected in zip(in_node(model, *calls), model.classify(texts), strict=True):
+        by_label = {entry["label"]: entry["probability"] for entry in found}
+        assert by_label == pytest.approx(expected["probabilities"], abs=1e-3)
 
 
 def test_a_sample_draws_its_label_by_how_likely_it_is_after_the_prefix():

@@ -10,8 +10,7 @@ from safetensors.numpy import load_file
 import charrnn
 from charrnn.backends.backend import NUMPY, Backend
 from charrnn.backends.workers import Workers
-from charrnn.network.loss import DISCRIMINATIVE, SOFTENING
-from charrnn.text.batches import NegativeLabels
+from charrnn.text.negatives import DISCRIMINATIVE, SOFTENING, Negatives
 from charrnn.text.spans import Spans
 from charrnn.text.tokenizer import TextOptions
 from tests import oracle
@@ -35,11 +34,9 @@ def nats(parts, text):
 
 
 def batch_against_all(parts, texts, true):
-    negatives = NegativeLabels(PRIOR, 2)
-    labels, log_priors = negatives.draw(np.array(true), None)
-    spans = Spans.of([parts.vocabulary.encode(f"\n{text}\n") for text in texts])
-    batch = spans.under_each(labels).batch(0, spans.lengths.max())
-    return batch._replace(log_priors=log_priors, own_weights=negatives.own_weights[true])
+    spans = Spans.of([parts.vocabulary.encode(f"\n{text}\n") for text in texts], np.array(true))
+    batch = spans.batch(0, spans.lengths.max())
+    return Negatives(PRIOR, 2, seed=0).added_to(batch._replace(restart=np.ones(len(true), bool)))
 
 
 @both_inputs
@@ -86,9 +83,10 @@ def test_backends_and_threads_agree_on_a_labelled_step(compiled, embed):
 
 def test_drawn_wrong_labels_stand_for_all_of_them_on_average():
     prior = np.array([0.5, 0.25, 0.15, 0.07, 0.03])
-    labels, log_priors = NegativeLabels(prior, 2).draw(
-        np.ones(50_000, int), np.random.default_rng(0)
-    )
+    negatives, batch = Negatives(prior, 2, seed=0), random_batch(1, 50_000, 3)
+    batch = batch._replace(labels=np.ones(50_000, int), restart=np.ones(50_000, bool))
+    labels = negatives.added_to(batch).labels.reshape(-1, 3)
+    log_priors = negatives.log_priors(labels)
     means = np.bincount(labels.ravel(), np.exp(log_priors).ravel()) / len(labels)
     np.testing.assert_allclose(means, prior, rtol=0.03)
 

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import charrnn
+from charrnn.cli.display.annotating import annotated
 from charrnn.system.errors import CharRNNError
 from charrnn.text import sources
 from charrnn.text.reading import Reader
@@ -145,9 +146,9 @@ def test_any_table_comes_back_with_its_own_cells_and_the_new_ones(rows, delimite
     with mock.patch.object(sources, "blocks", lambda *_: iter([content.encode()])):
         read = [row for group in Reader(column="two").rows("t") for row in group]
     assert "".join(row.raw for row in read) == content
-    extended = "".join(row.extended({"new": "a,;\t"}) for row in read)
+    extended = annotated(read, {"new": ['a,;"'] * len(read)}, is_table=True)
     back = list(csv.reader(io.StringIO(extended, newline=""), delimiter=delimiter))
-    assert back == [["one", "two", "new"], *([*row, "a,;\t"] for row in rows)]
+    assert back == [["one", "two", "new"], *([*row, 'a,;"'] for row in rows)]
 
 
 def test_a_column_trains_as_its_lines_do_and_as_records_if_a_cell_has_a_line_break(cli):

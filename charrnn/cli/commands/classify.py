@@ -1,29 +1,35 @@
 """charrnn classify"""
 
-import re
+import itertools
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from charrnn.analysis.accuracy import measure
 from charrnn.cli.display import terminal
-from charrnn.cli.display.spreadsheets import as_cell
+from charrnn.cli.display.annotating import annotated
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictors
-from charrnn.inference.classifying import ADDED, Classifier, Prediction
+from charrnn.inference.classifying import Labeller
 from charrnn.settings.arguments import several
 from charrnn.settings.recipe import LABELLING, READING
 
 SHOWN_LABELS = 30
 HELPS = {
+    "label": "Choose among these labels only.",
+    "top": "Give each row its N likeliest labels.  [default: 1]",
     "label_column": "The column or field with the true labels, to measure against.",
     "label_by_file": "The true label is the name of the file, to measure against.",
 }
 
 
-@with_flags("backend", "threads", *READING, *LABELLING, helps=HELPS)
+@with_flags("backend", "threads", *READING, *LABELLING, repeated=["label"], helps=HELPS)
 def command(
     files: Annotated[list[str], argument("FILE", "Rows to label, or a folder; - is stdin.")],
     *,
     model: str | None = None,
+    label: Sequence[str] = (),
+    top: int = 1,
+    unsure: float | None = None,
     prior: str = "counts",
     json: bool = False,
     **options: Any,
@@ -34,31 +40,25 @@ def command(
     line comes back after its label and probability. Given the true labels, it measures instead.
     """
     predictors, reader = open_predictors(several(model), files, options)
-    classifier = Classifier(next(iter(predictors.values())), prior)
+    labeller = Labeller(next(iter(predictors.values())), prior, label, unsure)
+    if top > 1 and (json or reader.is_labelled):
+        cause = "only the first label is measured" if reader.is_labelled else "JSON has every label"
+        terminal.note(f"--top has no effect, since {cause}.")
+    elif top > len(labeller.names):
+        terminal.note(f"--top can give only the {len(labeller.names)} label(s) that there are.")
     if reader.is_labelled:
-        figures = measure(classifier, files, reader)
+        figures = measure(labeller, files, reader)
         terminal.write(terminal.to_json(figures) if json else _report(figures))
-        return
-    for group in classifier.files(files, reader, extends=reader.is_table and not json):
-        if json:
-            rows = (p.to_json() for p in group if p.row.text is not None)
-            terminal.write("".join(map(terminal.to_json, rows)))
-        else:
-            terminal.write_rows("".join(map(_extended if reader.is_table else _line, group)))
-
-
-def _extended(p: Prediction) -> str:
-    label = as_cell(p.label) if p.row.table else p.label
-    probability = p.probability and round(p.probability, 4)
-    return p.row.extended(dict(zip(ADDED, (label, probability), strict=True)))
-
-
-def _line(p: Prediction) -> str:
-    """A record is put on one line, so that there is one line for each."""
-    text = p.row.raw.rstrip("\r\n")
-    text = "\\n".join(re.split("\r\n?|\n", text))
-    probability = "" if p.probability is None else f"{p.probability:.4f}"
-    return f"{as_cell(p.label or '')}\t{probability}\t{text}\n"
+    elif json:
+        for rows, predictions in labeller.files(files, reader):
+            documents = predictions.to_json([row.text for row in rows])
+            terminal.write("".join(map(terminal.to_json, documents)))
+    else:
+        ends = ["", *(f"_{rank}" for rank in range(2, 1 + min(top, len(labeller.names))))]
+        added = [f"predicted_{kind}{end}" for end in ends for kind in ("label", "probability")]
+        for rows, predictions in labeller.files(files, reader, added if reader.is_table else ()):
+            columns = zip(added, itertools.chain(*predictions.ranked(top)), strict=True)
+            terminal.write_rows(annotated(rows, dict(columns), reader.is_table))
 
 
 def _report(figures: dict[str, Any]) -> str:
@@ -66,15 +66,21 @@ def _report(figures: dict[str, Any]) -> str:
         ("Examples", f"{figures['examples']:,}"),
         ("Accuracy", f"{figures['accuracy']:.1%}"),
         ("Macro recall", f"{figures['macro_recall']:.1%}, the mean over the labels"),
+        ("Macro F1", f"{figures['macro_f1']:.1%}"),
         ("Calibration error", f"{figures['calibration_error']:.3f}"),
     ]
-    counts = sorted(figures["counts"].items(), key=lambda pair: -pair[1])
-    labels = [(name, f"{n:,}", f"{figures['recall'][name]:.1%}") for name, n in counts]
+    if figures["unsure"]:
+        summary.append(("Unsure", f"{figures['unsure']:.1%}, which count as wrong"))
+    keys = "precision", "recall", "f1"
+    labels = [
+        [name, f"{count:,}", *(f"{figures[key][name]:.1%}" for key in keys)]
+        for name, count in sorted(figures["counts"].items(), key=lambda pair: -pair[1])
+    ]
     if len(labels) > SHOWN_LABELS:
-        labels[SHOWN_LABELS:] = [(f"({len(labels) - SHOWN_LABELS:,} more in --json)", "", "")]
+        labels[SHOWN_LABELS:] = [[f"({len(labels) - SHOWN_LABELS:,} more in --json)", *[""] * 4]]
     tables = [
         terminal.columns(summary, "<<"),
-        terminal.columns([("label", "examples", "recall"), *labels], "<>>"),
+        terminal.columns([["label", "examples", "precision", "recall", "F1"], *labels], "<>>>>"),
     ]
     confusions = map(dict.values, figures["confusions"])
     if wrong := [(label, mistake, f"{count:,}") for label, mistake, count in confusions]:

@@ -13,6 +13,7 @@ from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
 from charrnn.settings.cell_files import config_for
 from charrnn.settings.yaml_files import dump_config
+from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.words import clock, first_few, flag, loss_in_words
 from charrnn.training.log import RunLog
@@ -56,6 +57,8 @@ def _config(saved: Checkpoint) -> str:
 def _document(saved: Checkpoint) -> dict[str, Any]:
     model, document = Model(saved), shape_document(saved.weights.config)
     document |= {"checkpoint": str(saved.path)} | saved.tokenizer.to_json()
+    if saved.bag:
+        document["bag"] = {"ngrams": len(saved.bag.W) - 1, "weights": saved.bag.W.size}
     return document | {"labels": model.labels, "training": model.training}
 
 
@@ -87,9 +90,14 @@ def _model(saved: Checkpoint) -> str:
         ("reads", ", ".join(reads)),
         ("vocabulary", shown),
         *zip(["labels", *[""] * len(labels)], labels, strict=False),
+        *([("classifies with", _bag(saved.bag.W))] if saved.bag else ()),
         *(_training(log) if log else ()),
     ]
     return terminal.columns(rows, "<<") + "\n" + terminal.columns(parts(config), "<<>")
+
+
+def _bag(W: Array) -> str:
+    return f"a bag of {len(W) - 1:,} n-grams: {W.size:,} more weights, {W.nbytes / 1e6:.1f} MB"
 
 
 def _training(log: RunLog) -> list[tuple[str, str]]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from charrnn import Model, Score
 from charrnn.cli.display import terminal
+from charrnn.cli.display.annotating import annotated
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictors
 from charrnn.inference.rows import ScoredRow, least_likely, score_rows
@@ -14,6 +15,7 @@ from charrnn.system.words import counted, loss_in_words, loss_keys
 from charrnn.text.sources import shown_name
 
 KEYS = ("label", "window", "adapt", "worst", "above", "below", "backend", "precision", "threads")
+ADDED = ("score_loss", "score_percentile", "score_model")
 
 
 @with_flags(*KEYS, *READING, *LABELLING, repeated=["model"])
@@ -22,16 +24,19 @@ def command(
     *,
     model: Sequence[str] = (),
     per_line: bool = False,
+    annotate: bool = False,
     json: bool = False,
     **options: Any,
 ) -> None:
     """Measure how well a model predicts a text, or pick out unusual lines.
 
     --per-line shows each line's number, loss and percentile. --above and --below print the rows
-    themselves, so they work as a filter.
+    themselves, so they work as a filter. --annotate prints them with their figures added.
     """
     is_filter = bool(options.keys() & {"above", "below"})
-    per_line = per_line or is_filter or "worst" in options
+    per_line = per_line or is_filter or annotate or "worst" in options
+    if annotate and json:
+        raise UsageError("--annotate prints the rows themselves. For JSON, use --per-line instead.")
     if per_line and options.keys() & {"adapt", "window"}:
         raise UsageError("--adapt and --window score whole files. Leave out the options for lines.")
     if len(model) > 1 and not per_line:
@@ -49,10 +54,16 @@ def command(
 
     separator = reader.record_separator or first.options.record_separator
     after = f"{separator}\n" if separator and not reader.is_table else ""
-    groups = score_rows(predictors, files, reader, *map(options.get, ("label", "above", "below")))
+    added = ADDED[: 2 + (len(predictors) > 1)] if annotate else None
+    label, above, below = map(options.get, ("label", "above", "below"))
+    groups = score_rows(predictors, files, reader, label, above, below, added)
     for rows in [least_likely(groups, options["worst"])] if "worst" in options else groups:
         if json:
             terminal.write("".join(_json(row) for row in rows if row.row.text is not None))
+        elif added:
+            values = [(one.score.loss, one.score.percentile, one.model) for one in rows]
+            columns = {name: [own[at] for own in values] for at, name in enumerate(added)}
+            terminal.write_rows(annotated([one.row for one in rows], columns, reader.is_table))
         elif is_filter:
             terminal.write_rows("".join(row.row.whole() + after for row in rows))
         else:

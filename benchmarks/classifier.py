@@ -1,0 +1,192 @@
+"""`classify` beside scikit-learn and fastText, on the public corpora that corpora/README.md lists.
+
+python benchmarks/classifier.py FOLDER [accuracy] [speed] [unsure] [size]
+"""
+
+import argparse
+import csv
+import random
+import re
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from measure import charrnn as command
+from measure import heading, row
+
+import charrnn
+
+CORPORA = ("surnames", "banking", "languages")
+COLUMNS = "--column text --label-column label"
+Rows = tuple[list[str], list[str]]  # texts, and their labels
+Predict = Callable[[list[str]], Any]
+
+
+def svm(texts: list[str], labels: list[str]) -> Predict:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.svm import LinearSVC
+
+    tf_idf = TfidfVectorizer(analyzer="char", ngram_range=(1, 5), sublinear_tf=True, min_df=2)
+    pipeline = make_pipeline(tf_idf, LinearSVC(C=1)).fit([f" {text} " for text in texts], labels)
+    return lambda some: pipeline.predict([f" {text} " for text in some])
+
+
+def fast_text(texts: list[str], labels: list[str]) -> Predict:
+    import fasttext
+
+    def flat(text: str) -> str:
+        return " ".join(text.lower().split())
+
+    with tempfile.TemporaryDirectory() as folder:
+        lines = [f"__label__{y} {flat(x)}\n" for x, y in zip(texts, labels, strict=True)]
+        random.Random(0).shuffle(lines)
+        (path := Path(folder) / "train.txt").write_text("".join(lines), "utf-8")
+        model = fasttext.train_supervised(str(path), minn=1, maxn=5, epoch=50, lr=1, verbose=0)
+    return lambda some: [y[9:] for [y] in model.predict(list(map(flat, some)))[0]]
+
+
+def share_right(predict: Predict, texts: list[str], labels: list[str]) -> float:
+    return statistics.fmean(a == b for a, b in zip(predict(texts), labels, strict=True))
+
+
+def labels_from(model: charrnn.Model, **options: Any) -> Predict:
+    return lambda texts: [found["label"] for found in model.classify(texts, **options)]
+
+
+def spliced(texts: list[str], count: int) -> list[str]:
+    """Different texts, each the start of one text and the end of another."""
+    made, draw = dict[str, None](), random.Random(0)
+    while len(made) < count:
+        first, second = draw.choices(texts, k=2)
+        made[" ".join((first[: len(first) // 2] + second[len(second) // 2 :]).split())] = None
+    return list(made)
+
+
+class Bench:
+    def __init__(self, corpora: Path, scratch: Path, seeds: list[int]) -> None:
+        self.corpora, self.scratch, self.seeds = corpora, scratch, seeds
+        self.seconds: dict[Path, float] = {}
+
+    def rows(self, name: str, part: str) -> Rows:
+        with (self.corpora / f"{name}-{part}.csv").open(encoding="utf-8", newline="") as file:
+            _, *rows = csv.reader(file)
+        return [text for text, _ in rows], [label for _, label in rows]
+
+    def table(self, texts: list[str], labels: list[str]) -> Path:
+        with (path := self.scratch / "rows.csv").open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("text", "label"), *zip(texts, labels, strict=True)])
+        return path
+
+    def model(self, name: str, seed: int, rows: Rows | None = None) -> Path:
+        if (path := self.scratch / f"{name}-{seed}") not in self.seconds:
+            table = self.table(*rows or self.rows(name, "train"))
+            self.seconds[path] = command(
+                f"train {COLUMNS} --seed {seed} --out", path, table
+            ).seconds
+        return path
+
+    def accuracy(self) -> None:
+        heading(
+            "data", "classifier", "seconds", "accuracy", "capitals", "small letters",
+            "macro recall", "calibration error", "uniform: accuracy", "macro recall", "loss", "MB",
+        )  # fmt: skip
+        for name in CORPORA:
+            texts, labels = self.rows(name, "test")
+            forms = texts, list(map(str.upper, texts)), list(map(str.lower, texts))
+            for seed in self.seeds:
+                model = charrnn.load(path := self.model(name, seed))
+                test = {
+                    "files": self.table(texts, labels),
+                    "column": "text",
+                    "label_column": "label",
+                }
+                usual, uniform = (model.evaluate(**test, prior=p) for p in ("counts", "uniform"))
+                row(
+                    name, f"charrnn, seed {seed}", f"{self.seconds[path]:.0f}",
+                    *(f"{share_right(labels_from(model), form, labels):.2%}" for form in forms),
+                    f"{usual['macro_recall']:.1%}", f"{usual['calibration_error']:.3f}",
+                    f"{uniform['accuracy']:.1%}", f"{uniform['macro_recall']:.1%}",
+                    f"{model.score(**test).loss:.4f}", f"{path.stat().st_size / 1e6:.0f}",
+                )  # fmt: skip
+            for peer in (svm, fast_text):
+                began, predict = time.perf_counter(), peer(*self.rows(name, "train"))
+                seconds = f"{time.perf_counter() - began:.0f}"
+                row(name, peer.__name__, seconds, f"{share_right(predict, texts, labels):.2%}")
+
+    def speed(self) -> None:
+        """Rows a second, the best of three turns. The command's time includes its start."""
+        heading("data", "rows", "Model.classify", "the command", "scikit-learn", "fastText")
+        for name, count in (("surnames", 200_000), ("banking", 30_000)):
+            path, train = self.model(name, self.seeds[0]), self.rows(name, "train")
+            model, peers, test = (
+                charrnn.load(path),
+                (svm(*train), fast_text(*train)),
+                self.rows(name, "test")[0],
+            )
+            for texts in (list(dict.fromkeys(test)), spliced(test, count)):
+                table = self.table(texts, [""] * len(texts))
+
+                def whole_command(_: object, given: tuple[Path, Path] = (path, table)) -> None:
+                    command("classify --column text -m", *given)
+
+                ways, seconds = (
+                    [model.classify, whole_command, *peers],
+                    [list[float]() for _ in "1234"],
+                )
+                for _ in range(3):
+                    for way, own in zip(ways, seconds, strict=True):
+                        began = time.perf_counter()
+                        way(texts)
+                        own.append(time.perf_counter() - began)
+                row(name, f"{len(texts):,}", *(f"{len(texts) / min(own):,.0f}" for own in seconds))
+
+    def unsure(self) -> None:
+        """The share of rows that `--unsure 5` leaves without a label."""
+        heading("data", "its test rows", "a novel's sentences", "labels left out of training")
+        for name, novel in zip(CORPORA, ("timemachine", "timemachine", "turgenev"), strict=True):
+            prose = " ".join((self.corpora / f"{novel}.txt").read_text("utf-8").split())
+            sentences = [one for one in re.split(r"(?<=[.?!]) ", prose) if 15 < len(one) < 150]
+            train, test = (list(zip(*self.rows(name, p), strict=True)) for p in ("train", "test"))
+            absent = sorted({label for _, label in train})[::5]
+            texts, labels = zip(*(pair for pair in train if pair[1] not in absent), strict=True)
+            whole = charrnn.load(self.model(name, self.seeds[0]))
+            partial = charrnn.train(text=texts, labels=labels, steps=1)  # Only its bag matters.
+            cases = [
+                (whole, [text for text, _ in test]),
+                (whole, sentences),
+                (partial, [text for text, label in test if label in absent]),
+            ]
+            found = (labels_from(model, unsure=5)(rows) for model, rows in cases)
+            row(name, *(f"{own.count(None) / len(own):.1%}" for own in found))
+
+    def size(self) -> None:
+        """Each label of banking is cut into 13, to make 1,000."""
+        heading("labels", "seconds", "MB")
+        texts, labels = self.rows("banking", "train")
+        names, draw = sorted(set(labels)), random.Random(0)
+        many = [str(min(999, 13 * names.index(label) + draw.randrange(13))) for label in labels]
+        path = self.model("many", self.seeds[0], (texts, many))
+        row(len(set(many)), f"{self.seconds[path]:.0f}", f"{path.stat().st_size / 1e6:.0f}")
+
+
+def main() -> None:
+    parts = ["accuracy", "speed", "unsure", "size"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", default=parts)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"there is no part called {min(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options.folder, Path(scratch), options.seeds)
+        for name in options.parts:
+            getattr(bench, name)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""Fitting a bag of n-grams to labelled examples.
+
+1. Both learners are fitted without the held-out examples, and score them. If those are few, further
+   tenths of the examples take their turn to be left out (cross-validation).
+2. Those scores choose how much each learner counts, so that softmax gives honest probabilities.
+3. Both are fitted again on all the examples, and their weights are added in that proportion.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.bag.bag import MAX_WEIGHTS, Bag, Scores, Summary, scores_of
+from charrnn.bag.features import Features, blocks
+from charrnn.bag.learners import linear_svm, naive_bayes
+from charrnn.system.arrays import Array
+
+MOST_NGRAMS = 1_000_000
+FOLDS = 10
+ENOUGH_HELD_OUT, MOST_HELD_OUT = 800, 3000  # examples
+MOST_EPOCHS = 10  # of the SVM
+
+SCALES = np.geomspace(0.3, 12, 50).tolist()  # of the SVM's scores, to make logits
+SHARES = (0, 0.02, 0.04, 0.07, 0.1, 0.15, 0.25, 0.4)  # of naive Bayes, beside 1 of the SVM
+USUAL_SCALE, USUAL_SHARE = 3.0, 0.07  # A few held-out examples cannot move far from these.
+
+
+class Labelled(NamedTuple):
+    texts: Array  # of strings
+    labels: Array  # their ids
+
+    def chosen(self, which: Array | slice) -> "Labelled":
+        return Labelled(self.texts[which], self.labels[which])
+
+    def and_then(self, other: "Labelled") -> "Labelled":
+        return Labelled(*map(np.append, self, other))
+
+
+def epoch_seconds(examples: Labelled, label_count: int) -> float:
+    """About how long `fit_bag` takes for each epoch. It is not measured, so that runs repeat."""
+    count, characters = len(examples.texts), sum(map(len, examples.texts))
+    fits = 1 + min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / count))
+    return fits * (20 * count + (0.2 + 0.007 * label_count) * characters) / 1e6
+
+
+def fit_bag(
+    train: Labelled, held_out: Labelled, label_count: int, epochs: int, learns_held_out: bool
+) -> Bag:
+    """`learns_held_out` is False for the examples of --val-file, which are never learned."""
+    # 1. Score examples that the learners have not seen.
+    trials = [(train, held_out.chosen(slice(MOST_HELD_OUT)))] if len(held_out.texts) else []
+    also = held_out.chosen(slice(None if learns_held_out else 0))
+    distinct, which = np.unique(train.texts, return_inverse=True)  # Copies stay together.
+    folds = np.random.default_rng(0).permutation(len(distinct))[which] % FOLDS
+    for fold in np.unique(folds):
+        if sum(len(unseen.texts) for _, unseen in trials) < ENOUGH_HELD_OUT:
+            left_out = np.flatnonzero(folds == fold)[:MOST_HELD_OUT]
+            trials.append((train.chosen(folds != fold).and_then(also), train.chosen(left_out)))
+    parts = []
+    for seen, unseen in trials:
+        features, *weights = _learned(seen, label_count, epochs)
+        parts.append(scores_of(features, np.hstack(weights), unseen.texts.tolist()))
+    both, known = Scores.joined(parts)
+    svm, bayes = np.hsplit(both, 2)
+
+    # 2. Weigh the learners.
+    scale, share = _mixture(svm, bayes, np.concatenate([unseen.labels for _, unseen in trials]))
+    summary = Scores(scale * (svm + share * bayes), known).summary()
+
+    # 3. Learn from all the examples.
+    features, svm, bayes = _learned(train.and_then(also), label_count, epochs)
+    return Bag(features, scale * (svm + share * bayes), Summary(*np.array(summary, np.float32)))
+
+
+def _learned(examples: Labelled, label_count: int, epochs: int) -> tuple[Features, Array, Array]:
+    texts = examples.texts.tolist()
+    features = Features.of(texts, min(MOST_NGRAMS, MAX_WEIGHTS // label_count) - 1)
+    vectors = [row for block in blocks(texts) for row in features.vectors(block).rows()]
+    rows = [(*row, label) for row, label in zip(vectors, examples.labels.tolist(), strict=True)]
+    shape = len(features.idf), label_count
+    return features, linear_svm(rows, shape, epochs), naive_bayes(rows, shape)
+
+
+def _mixture(svm: Array, bayes: Array, true: Array) -> tuple[float, float]:
+    """The scale and the share that make the true labels likeliest."""
+
+    def cost(mixture: tuple[float, float]) -> float:
+        scale, share = mixture
+        logits = scale * (svm + share * bayes)
+        logits -= logits.max(axis=1, keepdims=True)
+        nats = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(true)), true]
+        unusual = 2 * math.log(scale / USUAL_SCALE) ** 2 + 50 * (share - USUAL_SHARE) ** 2
+        return float(nats.sum()) + unusual
+
+    return min(itertools.product(SCALES, SHARES), key=cost)

@@ -1,0 +1,55 @@
+"""Rows come back as they were read, with new columns: `classify` and `score --annotate`."""
+
+import csv
+import functools
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from charrnn.cli.display.spreadsheets import as_cell
+from charrnn.text.tables import NO_DELIMITER, Row
+
+DECIMALS = 4
+
+
+def annotated(rows: Sequence[Row], columns: Mapping[str, Sequence[Any]], is_table: bool) -> str:
+    """A table's rows and JSON objects get them at the end, and plain lines at the start."""
+    is_json = is_table and not any(row.table for row in rows)
+    shown = functools.cache(str if is_json else as_cell)
+    cells = (
+        [shown(x) if isinstance(x, str) else x and round(x, DECIMALS) for x in column]
+        for column in columns.values()
+    )
+    extend = functools.partial(_extended, list(columns)) if is_table else _prefixed
+    return "".join(map(extend, rows, zip(*cells, strict=True)))
+
+
+def _extended(names: list[str], row: Row, values: Sequence[Any]) -> str:
+    """A header gets the names."""
+    _, raw, text, _, cells, table = row
+    body = raw.rstrip("\r\n")
+    end = raw[len(body) :] or "\n"
+    if isinstance(cells, dict):
+        added = json.dumps(dict(zip(names, values, strict=True)), ensure_ascii=False)[1:]
+        return body.rstrip()[:-1].rstrip() + (", " if cells else "") + added + end
+    if not (cells and table):  # a title or a blank line
+        return body + end
+    new, width, delimiter = names if text is None else values, len(table.names), table.delimiter
+    if delimiter == NO_DELIMITER or len(cells) > width:  # Any cells beyond the header are empty.
+        return _writer(delimiter)([*cells[:width], *new])[:-2] + end
+    return body + delimiter * (1 + width - len(cells)) + _writer(delimiter)(new)[:-2] + end
+
+
+@functools.cache
+def _writer(delimiter: str) -> Callable[[Sequence[Any]], str]:
+    """A function from cells to their line, with CRLF. `writerow` returns what `write` does."""
+    delimiter = delimiter.replace(NO_DELIMITER, ",")
+    return csv.writer(SimpleNamespace(write=str), delimiter=delimiter).writerow
+
+
+def _prefixed(row: Row, values: Sequence[Any]) -> str:
+    """A record is put on one line, so that there is one line for each."""
+    cells = [f"{x:.{DECIMALS}f}" if isinstance(x, float) else x or "" for x in values]
+    return "\t".join([*cells, re.sub("\r\n?|\n", r"\\n", row.raw.rstrip("\r\n"))]) + "\n"

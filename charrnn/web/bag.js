@@ -1,0 +1,35 @@
+// The bag of n-grams, which classifies. MODEL.bag says what it is.
+
+const BAG = MODEL.bag;
+const BAG_IDS = new Map([null, ...BAG?.characters ?? ""].map((char, id) => [char, id]));
+
+/** The text's tf-idf vector times the weights: a logit for each label. */
+function bagLogits(text) {
+  const ids = [...`${BAG.start} ${text} `.toUpperCase()].map(char => BAG_IDS.get(char) ?? 0), times = new Map();
+  let squares = 0;
+  for (let start = 0; start < ids.length; start++) {
+    let ngram = 0, isKnown = true;
+    for (const id of ids.slice(start, start + BAG.order)) {
+      isKnown &&= (ngram = longer(ngram, id, KEYS.bag, BAG_IDS.size)) > 0;
+      if (isKnown) times.set(ngram, (times.get(ngram) ?? 0) + 1); else squares += BAG.unknownIdf ** 2;
+    }
+  }
+  const values = [...times].map(([ngram, count]) => [ngram, (1 + Math.log(count)) * WEIGHTS["bag.idf"].values[ngram]]);
+  const length = Math.sqrt(values.reduce((sum, [, value]) => sum + value ** 2, squares));
+  const logits = Float64Array.from(WEIGHTS["bag.W"](0));  // The empty n-gram has the biases.
+  for (const [ngram, value] of values) addInto(logits, WEIGHTS["bag.W"](ngram).map(x => x * value / length));
+  return logits;
+}
+
+/** The probability of each label. The network settles a close call between the best two. */
+function* bagProbabilities(text) {
+  const logits = bagLogits(text), total = logSumExp(logits), p = logits.map(x => Math.exp(x - total));
+  const [first, second = first] = [...logits.keys()].sort((a, b) => logits[b] - logits[a]);
+  const lead = logits[first] - logits[second], ownCase = (text === text.toLowerCase()) + 2 * (text === text.toUpperCase());
+  if (first !== second && lead < BAG.lead && [...text].length <= BAG.longest && BAG.cases.includes(ownCase)) {
+    const nats = yield* exampleNats(text, [first, second]), both = p[first] + p[second];
+    const settled = lead + BAG.weight * (nats[1] - nats[0]);
+    [p[first], p[second]] = [both / (1 + Math.exp(-settled)), both / (1 + Math.exp(settled))];
+  }
+  return p;
+}

@@ -1,0 +1,116 @@
+"""The bag of n-grams, against naive versions of its parts."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from charrnn.bag import fitting
+from charrnn.bag.bag import scores_of
+from charrnn.bag.features import Features
+from charrnn.bag.fitting import Labelled, fit_bag
+from charrnn.bag.learners import linear_svm, naive_bayes
+from tests.support import town_rows
+
+texts = st.lists(st.text("aAbß 😀", min_size=1, max_size=9), min_size=1, max_size=6)
+
+
+def ngrams_of(text):
+    spelled = f"\r {text} ".upper()
+    return [spelled[i : i + n] for n in range(1, 6) for i in range(len(spelled) - n + 1)]
+
+
+def names_of(features):
+    names = [""]
+    for key in features.ngrams.keys[1:].tolist():
+        names.append(names[key >> 16] + features.alphabet.characters[(key & 0xFFFF) - 1])
+    return names
+
+
+def dense(features, some):
+    return features.vectors(some).times(np.eye(len(features.idf), dtype=np.float32))
+
+
+@given(texts, texts)
+def test_a_vector_is_the_tf_idf_of_the_ngrams_seen_twice(train, others):
+    times = Counter(ngram for text in train for ngram in ngrams_of(text))
+    having = Counter(ngram for text in train for ngram in set(ngrams_of(text)))
+    features = Features.of(train, 1000)
+    names = names_of(features)
+    assert set(names[1:]) == {ngram for ngram in times if times[ngram] > 1}
+    for text, found in zip(others, dense(features, others), strict=True):
+        own = Counter(ngrams_of(text))
+        values = {
+            ngram: (1 + math.log(count)) * (1 + math.log((1 + len(train)) / (1 + having[ngram])))
+            for ngram, count in own.items()
+            if times[ngram] > 1
+        }
+        unknown = sum(count for ngram, count in own.items() if ngram not in values)
+        squares = sum(x**2 for x in values.values()) + unknown * (1 + math.log(1 + len(train))) ** 2
+        expected = [1, *(values.get(name, 0) / squares**0.5 for name in names[1:])]
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def towns():
+    names, countries = town_rows()
+    features, labels = Features.of(names[::4], 2000), np.unique(countries, return_inverse=True)[1]
+    rows = features.vectors(names[::4]).rows()
+    examples = [(*row, label) for row, label in zip(rows, labels[::4], strict=True)]
+    return examples, dense(features, names[::4]), labels[::4]
+
+
+def test_the_svm_ends_where_the_gradient_of_its_loss_is_zero(towns):
+    examples, X, labels = towns
+    W, targets = linear_svm(examples, (X.shape[1], 6), 40), 2 * np.eye(6)[labels] - 1
+    shortfalls = np.maximum(0, 1 - targets * (X @ W))
+    assert np.abs(W).max() > 0.5
+    np.testing.assert_allclose(W, 2 * X.T @ (targets * shortfalls), atol=1e-3)
+
+
+def test_the_svm_is_that_of_scikit_learn(towns):
+    svm = pytest.importorskip("sklearn.svm")
+    examples, X, labels = towns
+    peer = svm.LinearSVC(C=1, tol=1e-6).fit(X[:, 1:], labels)
+    found = X @ linear_svm(examples, (X.shape[1], 6), 40)
+    np.testing.assert_allclose(found, peer.decision_function(X[:, 1:]), atol=2e-3)
+
+
+def test_naive_bayes_gives_the_log_ratio_of_the_smoothed_shares(towns):
+    examples, X, labels = towns
+    W = naive_bayes(examples, (X.shape[1], 6))
+    first, second = (X[labels == label, 1:].sum(axis=0) + 0.01 for label in (0, 1))
+    expected = np.log(first / first.sum() / (second / second.sum()))
+    np.testing.assert_allclose(W[1:, 0] - W[1:, 1], expected, atol=1e-3)
+    assert not W[0].any()
+
+
+def labelled(names, labels):
+    return Labelled(np.array(names, object), np.array(labels, np.intp))
+
+
+def test_labels_that_are_noise_get_no_confidence_even_with_copies_of_each_example():
+    names, random = town_rows()[0], np.random.default_rng(0)
+    train = labelled(names[:200] * 3, [*random.integers(2, size=200)] * 3)
+    bag = fit_bag(train, labelled([], []), 2, 4, learns_held_out=True)
+    assert len(bag.held_out.lead) == 600  # Each had its turn to be left out.
+    assert np.median(scores_of(bag.features, bag.W, names[200:]).summary().lead) < 0.5
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_held_out_examples_are_learned_in_the_end_unless_they_are_a_file_of_their_own(learns):
+    train = labelled(["aa", "aaa", "bb", "bbb"], [0, 0, 1, 1])
+    bag = fit_bag(train, labelled(["qq", "qqq"], [1, 1]), 2, 10, learns)
+    assert ("QQ" in names_of(bag.features)) == learns
+    assert bag.held_out.known[:2].max() < 0.5  # They were scored as strangers, either way.
+
+
+def test_more_labels_leave_fewer_ngrams(monkeypatch):
+    monkeypatch.setattr(fitting, "MAX_WEIGHTS", 5000)
+    names = town_rows()[0][:100]
+    for count in (10, 50):
+        bag = fit_bag(labelled(names, np.arange(100) % count), labelled([], []), count, 1, True)
+        assert 2000 < bag.W.size <= 5000

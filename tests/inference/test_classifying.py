@@ -1,0 +1,237 @@
+"""The bag of n-grams and the network together, on rows as people really have them."""
+
+import csv
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import charrnn
+from charrnn.api.model import checkpoint_of
+from charrnn.bag.bag import scores_of
+from charrnn.inference import classifying
+from charrnn.inference.close_calls import CloseCalls, fit_close_calls
+from charrnn.inference.scoring import Scorer
+from charrnn.network import checkpoint
+from tests import oracle
+from tests.support import CORPORA, ROOT, SMALL, town_rows, with_close_calls
+
+NAMES, COUNTRIES = town_rows()
+TRAIN = {"text": NAMES[::4] + NAMES[1::4] + NAMES[2::4]}
+TRAIN["labels"] = COUNTRIES[::4] + COUNTRIES[1::4] + COUNTRIES[2::4]
+UNSEEN, TRUE = NAMES[3::4], COUNTRIES[3::4]
+DATA = ROOT / "tests" / "data"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return with_close_calls(charrnn.train(steps=100, **TRAIN, **SMALL))
+
+
+def labels_of(model, texts, **options):
+    return np.array([found["label"] for found in model.classify(texts, **options)], object)
+
+
+def bag_logits(model, texts):
+    bag = checkpoint_of(model).bag
+    return scores_of(bag.features, bag.W, texts).logits
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The number of spans in each call of the network."""
+    counts, original = [], Scorer.under_labels
+
+    def counting(self, texts, labels):
+        counts.append(labels.size)
+        return original(self, texts, labels)
+
+    monkeypatch.setattr(Scorer, "under_labels", counting)
+    return counts
+
+
+def test_a_close_call_is_shared_anew_between_the_best_two_labels(model):
+    names, kinds = list(model.labels), set()
+    for text, logits in zip(UNSEEN[:40], bag_logits(model, UNSEEN[:40]), strict=True):
+        expected, (first, second) = oracle.softmax(logits), np.argsort(-logits)[:2]
+        if is_close := (lead := logits[first] - logits[second]) < 1:
+            nats = [model.score(text, label=names[label]).nats for label in (first, second)]
+            shares = oracle.softmax(np.array([lead + 0.5 * (nats[1] - nats[0]), 0]))
+            expected[[first, second]] = expected[[first, second]].sum() * shares
+        found = model.classify(text)[0]["probabilities"]
+        assert found == pytest.approx(dict(zip(names, expected, strict=True)), abs=1e-4)
+        kinds.add(is_close)
+    assert kinds == {False, True}
+
+
+def test_the_network_reads_only_close_calls_under_two_labels_and_each_text_once(model, read):
+    logits = np.sort(bag_logits(model, UNSEEN))
+    assert model.classify(UNSEEN * 3) == model.classify(UNSEEN) * 3
+    assert read == [2 * np.sum(logits[:, -1] - logits[:, -2] < 1)] * 2
+
+
+def test_answers_are_kept_from_one_group_to_the_next_and_dropped_when_full(
+    model, read, monkeypatch
+):
+    expected = [found["probability"] for found in model.classify(UNSEEN)]
+    monkeypatch.setattr(classifying, "KEPT_PROBABILITIES", 20 * 40)
+    read.clear()
+    model.classify(UNSEEN[:10] * 30)
+    assert len(read) == 1
+    found = [one["probability"] for one in model.classify([*UNSEEN, "", *UNSEEN])]
+    assert found == pytest.approx([*expected, None, *expected], abs=1e-4)
+
+
+def test_capitals_and_small_letters_get_the_answer_of_the_bag_alone(model, read):
+    upper, lower = (model.classify(map(case, UNSEEN)) for case in (str.upper, str.lower))
+    assert read == []
+    for one, other, logits in zip(upper, lower, bag_logits(model, UNSEEN), strict=True):
+        assert one["probabilities"] == pytest.approx(other["probabilities"], abs=1e-5)
+        assert one["probability"] == pytest.approx(oracle.softmax(logits).max(), abs=1e-5)
+    assert np.mean(labels_of(model, map(str.upper, UNSEEN)) == TRUE) > 0.6
+
+
+@pytest.mark.parametrize(("skill", "weights"), [(3, (0.5, 1)), (-3, (0, 0))])
+def test_the_networks_weight_follows_from_how_well_it_knows_the_held_out_labels(
+    monkeypatch, skill, weights
+):
+    ids = dict(zip(NAMES, np.unique(COUNTRIES, return_inverse=True)[1], strict=True))
+
+    def knowing(scorer, bag, corpus):
+        def tallies(texts, labels):
+            is_true = labels == np.array([ids[text] for text in texts])[:, None]
+            return np.repeat(-skill * is_true[..., None], 3, axis=2)
+
+        scorer.under_labels = tallies
+        return fit_close_calls(scorer, bag, corpus)
+
+    monkeypatch.setattr("charrnn.training.loop.fit_close_calls", knowing)
+    calls = CloseCalls.of(checkpoint_of(charrnn.train(steps=1, val_fraction=0.3, **TRAIN, **SMALL)))
+    assert weights[0] <= calls.weight <= weights[1]
+    assert calls.cases == (["mixed"] if skill > 0 else ())
+
+
+def test_unsure_drops_about_that_share_of_ordinary_rows_and_most_strangers(model):
+    for percent in (5, 40):
+        share = np.mean(np.equal(labels_of(model, UNSEEN, unsure=percent), None))
+        assert percent / 3 < 100 * share < 1.5 * percent + 3
+    sentences = (CORPORA / "skazki.txt").read_text("utf-8").split(".")[:20]
+    strangers = model.classify([*sentences, "4471 0092 3318", "zzkq xvvp", "面包师"], unsure=5)
+    assert {found["label"] for found in strangers} == {None}
+    assert strangers[-1]["probability"] == model.classify("面包师")[0]["probability"]
+
+
+def test_chosen_labels_share_all_the_probability(model):
+    chosen, text = ["Japan", "Finland"], "KAMINO"
+    whole, part = (model.classify(text, **one)[0] for one in ({}, {"label": chosen}))
+    total = sum(whole["probabilities"][name] for name in chosen)
+    expected = {name: whole["probabilities"][name] / total for name in chosen}
+    assert part["probabilities"] == pytest.approx(expected, abs=1e-5)
+    assert set(labels_of(model, UNSEEN, label=chosen)) == set(chosen)
+    assert {one["probability"] for one in model.classify(UNSEEN, label="Italy")} == {1}
+    assert list(model.classify(text, top=2)[0]["probabilities"]) == [*whole["probabilities"]][:2]
+
+
+def test_a_uniform_prior_divides_by_the_counts():
+    words = ["".join(letters) for letters in itertools.product("abc", repeat=3)]
+    model = charrnn.train(text=words, labels=["x", "x", "y"] * 9, steps=1, **SMALL)
+    usual, uniform = (
+        model.classify("AC", prior=p)[0]["probabilities"] for p in ("counts", "uniform")
+    )
+    assert uniform["y"] / uniform["x"] == pytest.approx(2 * usual["y"] / usual["x"], rel=1e-4)
+
+
+@pytest.mark.parametrize("labels", [["x"], ["x", "x"], ["x", "y"]])
+def test_the_smallest_tables_still_classify(labels):
+    model = charrnn.train(text=["ab", "cd"][: len(labels)], labels=labels, steps=2, **SMALL)
+    model.save("m")
+    assert sum(charrnn.load("m").classify("ab")[0]["probabilities"].values()) == pytest.approx(1)
+    with pytest.raises(charrnn.CheckpointError, match=r"--unsure.*more examples"):
+        model.classify("ab", unsure=5)
+
+
+def test_a_run_that_has_not_ended_classifies_already():
+    snapshots = []
+
+    def keep(progress):
+        snapshots.append(progress.model())
+        progress.stop()
+
+    charrnn.train(steps=9, on_progress=keep, **TRAIN, **SMALL)
+    assert np.mean(labels_of(snapshots[0], UNSEEN, unsure=1) == TRUE) > 0.6
+
+
+@pytest.mark.slow
+def test_a_new_label_gets_a_warning_and_leaves_most_answers_for_the_old_ones():
+    def part(is_new, texts, labels):
+        rows = [row for row in zip(texts, labels, strict=True) if (row[1] == "Japan") == is_new]
+        return dict(zip(("text", "labels"), zip(*rows, strict=True), strict=True))
+
+    def accuracy(model, is_new):
+        texts, labels = part(is_new, UNSEEN, TRUE).values()
+        return np.mean(labels_of(model, texts) == labels)
+
+    base, notes = charrnn.train(seed=1, **part(False, *TRAIN.values())), []
+    options = {"init_from": base, "seed": 1, "steps": 100, "on_note": notes.append}
+    tuned = charrnn.train(**part(True, *TRAIN.values()), **options)
+    assert accuracy(tuned, False) > accuracy(base, False) - 0.2 and accuracy(tuned, True) > 0.5
+    assert any("Finland" in note and "together" in note for note in notes)
+    notes.clear()
+    charrnn.train(**TRAIN, **options)
+    assert not any("Warning" in note for note in notes)
+
+
+def test_a_labelled_checkpoint_of_format_5_still_classifies():
+    path = DATA / "format-5-labels.safetensors"
+    expected, model = json.loads(path.with_suffix(".json").read_text()), charrnn.load(path)
+    for found, wanted in zip(
+        model.classify(list(expected), unsure=20), expected.values(), strict=True
+    ):
+        assert found["label"] == wanted["label"]
+        assert found["probabilities"] == pytest.approx(wanted["probabilities"], abs=1e-4)
+    resumed = charrnn.train(DATA / "towns.csv", resume=path, out="m", steps=65)
+    assert resumed.classify("KEMIJOKI") == model.classify("KEMIJOKI")
+
+
+def test_an_older_model_takes_the_new_options_and_gets_a_bag_when_it_resumes(cli):
+    path = DATA / "format-2-labels.safetensors"
+    old = charrnn.load(path)
+    every = old.classify("Kemijoki")[0]["probabilities"]
+    first, second = list(every)[1:3]
+    found = old.classify("Kemijoki", label=[first, second])[0]
+    assert found["probability"] == pytest.approx(every[first] / (every[first] + every[second]))
+    Path("in.txt").write_text("Kemijoki\n")
+    assert cli("classify in.txt --unsure 5 -m", path).refused(1, "--unsure", "--resume")
+    assert "new answers" in cli("train --out m --resume", path, DATA / "towns.csv").err
+    assert next(csv.reader([cli("classify in.txt --unsure 5 -m m").out], delimiter="\t"))[1]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda bag: bag._replace(W=bag.W * np.nan),
+        lambda bag: bag._replace(W=bag.W[1:]),
+        lambda bag: bag._replace(W=bag.W[:, 1:]),
+        lambda bag: bag._replace(W=bag.W[0]),
+        lambda bag: bag._replace(held_out=bag.held_out._replace(first=bag.held_out.first + 6)),
+        lambda bag: bag._replace(held_out=bag.held_out[:4]),
+    ],
+)
+def test_an_impossible_bag_is_refused(model, damage):
+    saved = checkpoint_of(model)
+    Path("bad").write_bytes(checkpoint.serialize(saved._replace(bag=damage(saved.bag))))
+    with pytest.raises(charrnn.CheckpointError, match="damaged"):
+        charrnn.load("bad")
+
+
+@pytest.mark.parametrize("format", ["onnx", "torch", "weights"])
+def test_an_export_says_if_the_bag_stays_behind(format, cli):
+    pytest.importorskip("onnx")
+    model = charrnn.train(cell="rnn", steps=1, text=UNSEEN, labels=TRUE, **SMALL)
+    model.save("m")
+    assert ("stays behind" in cli(f"export -m m --format {format} --out x").err) != (
+        format == "weights"
+    )
+    assert format != "weights" or charrnn.load("x").classify(UNSEEN) == model.classify(UNSEEN)
