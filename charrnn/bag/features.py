@@ -1,14 +1,12 @@
-"""Texts become tf-idf vectors of their n-grams.
+"""Texts become vectors with a value for each of their n-grams.
 
 "Anna" is spelled "∎ ANNA ", where ∎ marks the start. Its n-grams are "∎", " ", "A", ..., "∎ ANN",
-" ANNA" and "ANNA ". "A" comes twice, so its value is (1 + ln 2) × idf, where idf is higher for an
-n-gram that fewer training texts have. Then the vector is scaled to length 1.
+" ANNA" and "ANNA ". "A" comes twice, so its value is (1 + ln 2) × its *importance*. Then the vector
+is scaled to length 1. With idf as the importance, this would be the usual tf-idf.
 """
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,6 +22,7 @@ ORDER = 5  # the characters in the longest n-gram
 LEAST_OCCURRENCES = 2
 START = RECORD_MARK  # No clean text holds it.
 BLOCK = 20_000  # So many characters are turned into vectors at a time, which keeps them in cache.
+IMAGINED_TEXTS = 3  # Each n-gram counts as being in so many more, with the usual shares of labels.
 
 
 class Vectors(NamedTuple):
@@ -35,6 +34,7 @@ class Vectors(NamedTuple):
     starts: Array
     numbers: Array
     values: Array
+    known: Array  # (text,): the fraction of its n-grams that have a number
 
     def rows(self) -> list[tuple[Array, Array]]:
         pairs = itertools.pairwise(self.starts.tolist())
@@ -51,69 +51,75 @@ class Vectors(NamedTuple):
         return product
 
 
-@dataclass(frozen=True)
-class Features:
-    """`ngrams.counts` holds the number of training texts that have each n-gram."""
-
+class Features(NamedTuple):
     alphabet: Vocabulary
     ngrams: Ngrams
+    importance: Array  # (n-gram,). That of the empty one is 0.
 
     @classmethod
-    def of(cls, texts: Sequence[str], most: int) -> Self:
+    def of(cls, texts: Sequence[str], labels: Array, most: int) -> Self:
         """The `most` commonest n-grams of these texts."""
         spelling = _spelled(texts)
         alphabet = Vocabulary("".join(sorted({START, *spelling})[:MAX_CHARACTERS]))
         start = int(alphabet.encode(START)[0])
         ngrams = count_ngrams(alphabet.encode(spelling), most, ORDER, LEAST_OCCURRENCES, start)
-        counts = np.zeros_like(ngrams.counts)
+        ngrams = ngrams._replace(counts=np.maximum(ngrams.counts, 1))  # There may be no text.
+        having = np.zeros((labels.max(initial=0) + 1, len(ngrams.keys)), np.float32)
         for block in blocks(texts):
-            found = cls(alphabet, ngrams)._counted(block)[1]
-            counts += np.bincount(found, minlength=len(counts))
-        return cls(alphabet, ngrams._replace(counts=np.maximum(counts, 1)))
-
-    @functools.cached_property
-    def idf(self) -> Array:
-        counts = self.ngrams.counts
-        return 1 + np.log((1 + counts[0]) / (1 + counts))
-
-    @property
-    def unknown_idf(self) -> float:
-        return 1 + float(np.log(1 + self.ngrams.counts[0]))
+            owners, numbers, _ = _counted(texts[block], alphabet, ngrams)
+            np.add.at(
+                having.ravel(), labels[block][owners] * len(ngrams.keys) + numbers, np.float32(1)
+            )
+        return cls(alphabet, ngrams, _importance(ngrams, having))
 
     def vectors(self, texts: Sequence[str]) -> Vectors:
-        """Unknown n-grams count in the length. So a text that has many gets a shorter vector."""
-        owners, numbers, times, unknown = self._counted(texts)
-        values = (1 + np.log(times, dtype=np.float32)) * self.idf[numbers]
+        owners, numbers, times = _counted(texts, self.alphabet, self.ngrams)
         starts = np.flatnonzero(numbers == 0)
-        squares = np.add.reduceat(values**2, starts) - 1 + unknown * self.unknown_idf**2
-        values /= np.sqrt(squares, dtype=np.float32)[owners]
+        values = (1 + np.log(times, dtype=np.float32)) * self.importance[numbers]
+        values /= np.sqrt(np.add.reduceat(values**2, starts) + 1e-12)[owners]
         values[starts] = 1
-        return Vectors(np.append(starts, len(values)), numbers.astype(np.int32), values)
+        # The empty n-gram comes at each of a text's n places. They have n + ... + (n − 4) others.
+        places = times[starts]
+        known = (np.add.reduceat(times, starts) - places) / (ORDER * places - sum(range(ORDER)))
+        return Vectors(np.append(starts, len(values)), numbers.astype(np.int32), values, known)
 
-    def _counted(self, texts: Sequence[str]) -> tuple[Array, Array, Array, Array]:
-        """For each n-gram of each text: the text, the n-gram, and how often it is there.
 
-        The fourth array has each text's number of unknown n-grams.
-        """
-        keys, ids = self.ngrams.keys, self.alphabet.encode(_spelled(texts))
-        owners = np.cumsum(ids == self.alphabet.encode(START)) - 1
-        following = np.append(ids, np.full(ORDER, UNKNOWN))
+def _counted(texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams) -> tuple[Array, ...]:
+    """For each known n-gram of each text: the text, the n-gram, and how often it is there."""
+    ids = alphabet.encode(_spelled(texts))
+    owners = np.cumsum(ids == alphabet.encode(START)) - 1
+    following = np.append(ids, np.full(ORDER, UNKNOWN, ids.dtype))
 
-        # 1. Every place starts with the empty n-gram. It goes on for as long as that stays known.
-        found = [np.arange(len(texts)) * MAX_NGRAMS]
-        places, numbers = np.arange(len(ids)), np.zeros(len(ids), np.int64)
-        for offset in range(ORDER):
-            wanted = numbers << SYMBOL_BITS | following[places + offset]
-            numbers = keys.searchsorted(wanted)
-            is_known = (keys.take(numbers, mode="clip") == wanted) & (numbers > 0)
-            places, numbers = places[is_known], numbers[is_known]
-            found.append(owners[places] * MAX_NGRAMS + numbers)
+    # Every place starts with the empty n-gram, which grows for as long as it stays known.
+    places, numbers = np.arange(len(ids)), np.zeros(len(ids), np.int64)
+    found = [owners * MAX_NGRAMS]
+    for offset in range(ORDER):
+        alike = following[places + offset].argsort(kind="stable")  # In runs, the search is faster.
+        places = places[alike]
+        wanted = numbers[alike] << SYMBOL_BITS | following[places + offset]
+        numbers = ngrams.keys.searchsorted(wanted)
+        is_known = (ngrams.keys.take(numbers, mode="clip") == wanted) & (numbers > 0)
+        places, numbers = places[is_known], numbers[is_known]
+        found.append(owners[places] * MAX_NGRAMS + numbers)
+    pairs, times = np.unique(np.concatenate(found), return_counts=True)
+    return *np.divmod(pairs, MAX_NGRAMS), times
 
-        # 2. Count them. A text of n ≥ 4 characters has n + (n − 1) + ... + (n − 4) n-grams in all.
-        pairs, times = np.unique(np.concatenate(found), return_counts=True)
-        total = ORDER * np.bincount(owners) - sum(range(ORDER))
-        owners, numbers = np.divmod(pairs, MAX_NGRAMS)
-        return owners, numbers, times, total - (np.bincount(owners, times) - 1)
+
+def _importance(ngrams: Ngrams, having: Array) -> Array:
+    """`having` (label, n-gram) counts the texts that have each n-gram.
+
+    An n-gram is important if few texts have it (idf), if it is short, and if the labels of those
+    texts are unlike the labels of all texts (Kullback-Leibler divergence).
+    """
+    totals = having.sum(axis=0)
+    idf, divergence = 1 + np.log((1 + totals[0]) / (1 + totals)), np.zeros_like(totals)
+    for own in having[having[:, 0] > 0]:
+        usual = own[0] / totals[0]
+        shares = (own + IMAGINED_TEXTS * usual) / (totals + IMAGINED_TEXTS)
+        divergence += shares * np.log(shares / usual)
+    lengths = np.count_nonzero(ngrams.suffixes, axis=1)
+    telling = (0.1 + divergence / max(1e-3, divergence.mean())) ** 0.25
+    return np.append(0, idf[1:] * telling[1:] / lengths[1:]).astype(np.float32)
 
 
 def _spelled(texts: Sequence[str]) -> str:
@@ -121,8 +127,8 @@ def _spelled(texts: Sequence[str]) -> str:
     return "".join([f"{START} {text} " for text in texts]).upper()
 
 
-def blocks(texts: Sequence[str], characters: int = BLOCK) -> Iterator[Sequence[str]]:
+def blocks(texts: Sequence[str], characters: int = BLOCK) -> Iterator[slice]:
     """Cuts the texts into runs of about this many characters."""
     ends = np.cumsum(list(map(len, texts)))
     starts = np.unique(ends // characters, return_index=True)[1].tolist()
-    return (texts[start:stop] for start, stop in itertools.pairwise([*starts, len(texts)]))
+    return itertools.starmap(slice, itertools.pairwise([*starts, len(texts)]))

@@ -20,10 +20,10 @@ from charrnn.system.arrays import Array
 MOST_NGRAMS = 1_000_000
 FOLDS = 10
 ENOUGH_HELD_OUT, MOST_HELD_OUT = 800, 3000  # examples
-MOST_EPOCHS = 10  # of the SVM
+MOST_EPOCHS = 8  # of the SVM
 
 SCALES = np.geomspace(0.3, 12, 50).tolist()  # of the SVM's scores, to make logits
-SHARES = (0, 0.02, 0.04, 0.07, 0.1, 0.15, 0.25, 0.4)  # of naive Bayes, beside 1 of the SVM
+SHARES = (0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.25)  # of naive Bayes, beside 1 of the SVM
 USUAL_SCALE, USUAL_SHARE = 3.0, 0.07  # A few held-out examples cannot move far from these.
 
 
@@ -62,12 +62,12 @@ def fit_bag(
     for seen, unseen in trials:
         features, *weights = _learned(seen, label_count, epochs)
         parts.append(scores_of(features, np.hstack(weights), unseen.texts.tolist()))
-    both, known = Scores.joined(parts)
-    svm, bayes = np.hsplit(both, 2)
+    both = Scores.joined(parts)
+    svm, bayes = np.hsplit(both.logits, 2)
 
     # 2. Weigh the learners.
     scale, share = _mixture(svm, bayes, np.concatenate([unseen.labels for _, unseen in trials]))
-    summary = Scores(scale * (svm + share * bayes), known).summary()
+    summary = both._replace(logits=scale * (svm + share * bayes)).summary()
 
     # 3. Learn from all the examples.
     features, svm, bayes = _learned(train.and_then(also), label_count, epochs)
@@ -76,10 +76,10 @@ def fit_bag(
 
 def _learned(examples: Labelled, label_count: int, epochs: int) -> tuple[Features, Array, Array]:
     texts = examples.texts.tolist()
-    features = Features.of(texts, min(MOST_NGRAMS, MAX_WEIGHTS // label_count) - 1)
-    vectors = [row for block in blocks(texts) for row in features.vectors(block).rows()]
+    features = Features.of(texts, examples.labels, min(MOST_NGRAMS, MAX_WEIGHTS // label_count) - 1)
+    vectors = [row for block in blocks(texts) for row in features.vectors(texts[block]).rows()]
     rows = [(*row, label) for row, label in zip(vectors, examples.labels.tolist(), strict=True)]
-    shape = len(features.idf), label_count
+    shape = len(features.importance), label_count
     return features, linear_svm(rows, shape, epochs), naive_bayes(rows, shape)
 
 

@@ -1,4 +1,4 @@
-"""Two ways to learn weights (n-gram, label) from tf-idf vectors. They make different mistakes."""
+"""Two ways to learn weights (n-gram, label) from texts' vectors. They make different mistakes."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from charrnn.system.arrays import Array
 
-COST = 1.0  # C: what an example's squared shortfall costs, beside half the weights' squares
-SMOOTHING = 0.01  # Naive Bayes adds this to every n-gram's total under every label.
+COST = 0.7  # C: what an example's squared shortfall costs, beside half the weights' squares
+SMOOTHING = 0.003  # Naive Bayes adds this to every n-gram's total under every label.
 
 Example = tuple[Array, Array, int]  # the numbers of its n-grams, their values, and its label
 
@@ -41,7 +41,7 @@ def naive_bayes(examples: Sequence[Example], shape: tuple[int, int]) -> Array:
     for numbers, values, label in examples:
         totals[label][numbers[1:]] += values[1:]
     totals /= totals.sum(axis=1, keepdims=True)
-    W = np.log(totals, out=totals).T
+    W = np.log(totals.T, order="C")  # Each n-gram's weights must lie side by side, for speed.
     W -= W.mean(axis=1, keepdims=True)
     W[0] = 0
     return W

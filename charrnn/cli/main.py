@@ -1,6 +1,7 @@
 """Starting and ending the `charrnn` program. It imports little, so that Ctrl-C works at once."""
 
 import _thread
+import gc
 import os
 import signal
 import sys
@@ -39,6 +40,7 @@ def main() -> None:
 
     app = make_app("".join(sys.argv[1:2]))
     terminal.use_utf8()
+    gc.set_threshold(100_000)  # At Python's 700, collecting takes half the time of reading a table.
     try:
         on_ctrl_c(interrupt)
         status = invoke(app, sys.argv[1:])

@@ -80,7 +80,7 @@ def _module(saved: Checkpoint) -> str:
     if tables := weights.tables:
         tensors["ngrams.rows"], ngrams["tables"] = tables.rows, (tables.ngrams, config.vocab_size)
     if bag := saved.bag:
-        tensors |= {"bag.W": bag.W, "bag.idf": bag.features.idf}
+        tensors |= {"bag.W": bag.W, "bag.importance": bag.features.importance}
         ngrams["bag"] = bag.features.ngrams, len(bag.features.alphabet)
     facts = {
         "characters": tokenizer.vocabulary.characters,
@@ -150,7 +150,6 @@ def _bag(saved: Checkpoint) -> dict[str, object] | None:
         "characters": saved.bag.features.alphabet.characters,
         "start": features.START,
         "order": features.ORDER,
-        "unknownIdf": saved.bag.features.unknown_idf,
         "weight": calls.weight,
         "lead": calls.lead,
         "longest": close_calls.LONGEST,

@@ -1,6 +1,7 @@
 """Giving each row a label."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,9 +47,10 @@ class Predictions(NamedTuple):
     def to_json(self, texts: Sequence[str | None], top: int | None = None) -> list[dict[str, Any]]:
         """A header, whose text is None, is left out."""
         order = np.argsort(-self.probabilities, kind="stable")[:, :top]
-        names = np.array(self.names, object)[order].tolist()
-        shares = np.take_along_axis(self.probabilities, order, 1).tolist()
-        by_label = map(dict, map(zip, names, shares))
+        names = np.array(self.names, object)[order].ravel().tolist()
+        shares = np.take_along_axis(self.probabilities, order, 1).ravel().tolist()
+        pairs = zip(names, shares, strict=True)  # Flat lists spare the garbage collector.
+        by_label = [dict(islice(pairs, order.shape[1])) for _ in texts]
         return [
             {"text": text, "label": label, "probability": p, "probabilities": p and every}
             for text, label, p, every in zip(texts, *self.ranked(1)[0], by_label, strict=True)
@@ -69,7 +71,7 @@ class Labeller:
                 "This model has no labels to choose among. "
                 "Train one with --label-column or --label-by-file."
             )
-        if unsure is not None and not (bag and len(bag.held_out.best) >= FEWEST_LINES):
+        if unsure is not None and not (bag and len(bag.held_out.fit) >= FEWEST_LINES):
             remedy = "Train it on more examples." if bag else "`train --resume` adds them."
             raise CheckpointError(
                 f"--unsure needs held-out figures that this model lacks. {remedy}"
@@ -94,7 +96,7 @@ class Labeller:
 
     def texts(self, texts: Sequence[str | None]) -> Iterator[tuple[slice, Predictions]]:
         """Yields parts that fit in memory. A text that comes again is not computed again."""
-        example, size = self.predictor.options.example, len(self._kept.is_unsure) // 4
+        example, size = self.predictor.options.example, len(self._kept.is_unsure) // 10
         for start in range(0, len(texts), size):
             part = slice(start, start + size)
             yield part, self._predictions([example(text or "") for text in texts[part]])
@@ -131,26 +133,27 @@ class Labeller:
     @single_threaded()
     def _computed(self, texts: list[str]) -> tuple[Array, Array | bool]:
         """Their probabilities, and whether each is unsure."""
-        bag, prior = self.predictor.saved.bag, self.predictor.prior[self._ids]
+        bag, prior, ids = self.predictor.saved.bag, self.predictor.prior, self._ids
         if not bag:  # It is an imported model, or one from before format 5.
-            with self._start(sum(map(len, texts)) * len(prior)):
-                labels = np.tile(self._ids, (len(texts), 1))
-                nats = Scorer(self.predictor).under_labels(texts, labels)[:, :, 2]
-            prior = np.ones_like(prior) if self._is_uniform else prior
+            with self._start(sum(map(len, texts)) * len(ids)):
+                tallies = Scorer(self.predictor).under_labels(texts, np.tile(ids, (len(texts), 1)))
+            prior = np.ones(len(ids)) if self._is_uniform else prior[ids]
             temperature = Calibration.of(self.predictor.saved).temperature
-            return np.exp(bayes(nats, prior, temperature)[0]), False
+            return np.exp(bayes(tallies[:, :, 2], prior, temperature)[0]), False
 
-        scores = self._scores(bag, texts)
-        is_unsure = self._unsure is not None and bag.percentiles(scores.summary()) <= self._unsure
-        logits = scores.logits - np.log(prior) * self._is_uniform
+        scores, is_unsure = self._scores(bag, texts), False
+        if self._unsure is not None:
+            least = np.percentile(bag.held_out.fit, self._unsure, method="weibull")
+            is_unsure = scores.summary(ids).fit < least
+        scores = scores._replace(logits=scores.logits - np.log(prior) * self._is_uniform)
+        logits, summary = scores.logits[:, ids], scores.summary(ids)
         probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
         probabilities /= probabilities.sum(axis=1, keepdims=True)
 
-        summary = scores._replace(logits=logits).summary()
-        if len(prior) > 1 and len(calls := self._close_calls.among(texts, summary.lead)):
+        if len(ids) > 1 and len(calls := self._close_calls.among(texts, summary.lead)):
             close, pairs = [texts[place] for place in calls.tolist()], summary.pairs(calls)
             with self._start(2 * sum(map(len, close))):
-                second_opinion = network_leads(Scorer(self.predictor), close, self._ids[pairs])
+                second_opinion = network_leads(Scorer(self.predictor), close, ids[pairs])
             leads = summary.lead[calls] + self._close_calls.weight * second_opinion
             settle(probabilities, calls, pairs, leads)
         return probabilities, is_unsure
@@ -160,8 +163,7 @@ class Labeller:
         parts = split(len(texts), min(threads, len(texts) // TEXTS_WORTH_A_THREAD))
         with Workers(NUMPY, len(parts)) as workers:
             scores = workers.map(lambda part: scores_of(bag.features, bag.W, texts[part]), parts)
-        logits, known = Scores.joined(scores)
-        return Scores(logits[:, self._ids], known)
+        return Scores.joined(scores)
 
     def _start(self, characters: int) -> Workers:
         """All the work so far chooses the backend, so a long input comes to the compiled one."""

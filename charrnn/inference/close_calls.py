@@ -22,7 +22,7 @@ LONGEST = 32  # characters. A longer text has n-grams enough, and the network ad
 WIDEST_LEAD = 2.0  # The network seldom overturns a larger one.
 # The network is slower than the bag. So it reads only as many texts as cost this much on average,
 # in multiply-adds a character and label. Its other work counts as OVERHEAD of those.
-WORK, OVERHEAD = 30_000, 40_000
+WORK, OVERHEAD = 10_000, 40_000
 
 CASES = ("mixed", "lower", "upper", "none")
 USUAL_CASE = 0.1  # The network knows a letter case if this fraction of the examples has it.

@@ -3,19 +3,18 @@
 const BAG = MODEL.bag;
 const BAG_IDS = new Map([null, ...BAG?.characters ?? ""].map((char, id) => [char, id]));
 
-/** The text's tf-idf vector times the weights: a logit for each label. */
+/** The text's vector times the weights: a logit for each label. */
 function bagLogits(text) {
   const ids = [...`${BAG.start} ${text} `.toUpperCase()].map(char => BAG_IDS.get(char) ?? 0), times = new Map();
-  let squares = 0;
   for (let start = 0; start < ids.length; start++) {
-    let ngram = 0, isKnown = true;
+    let ngram = 0;
     for (const id of ids.slice(start, start + BAG.order)) {
-      isKnown &&= (ngram = longer(ngram, id, KEYS.bag, BAG_IDS.size)) > 0;
-      if (isKnown) times.set(ngram, (times.get(ngram) ?? 0) + 1); else squares += BAG.unknownIdf ** 2;
+      if (!(ngram = longer(ngram, id, KEYS.bag, BAG_IDS.size))) break;
+      times.set(ngram, (times.get(ngram) ?? 0) + 1);
     }
   }
-  const values = [...times].map(([ngram, count]) => [ngram, (1 + Math.log(count)) * WEIGHTS["bag.idf"].values[ngram]]);
-  const length = Math.sqrt(values.reduce((sum, [, value]) => sum + value ** 2, squares));
+  const values = [...times].map(([ngram, count]) => [ngram, (1 + Math.log(count)) * WEIGHTS["bag.importance"].values[ngram]]);
+  const length = Math.sqrt(values.reduce((sum, [, value]) => sum + value ** 2, 1e-12));
   const logits = Float64Array.from(WEIGHTS["bag.W"](0));  // The empty n-gram has the biases.
   for (const [ngram, value] of values) addInto(logits, WEIGHTS["bag.W"](ngram).map(x => x * value / length));
   return logits;

@@ -31,33 +31,41 @@ def names_of(features):
 
 
 def dense(features, some):
-    return features.vectors(some).times(np.eye(len(features.idf), dtype=np.float32))
+    return features.vectors(some).times(np.eye(len(features.importance), dtype=np.float32))
+
+
+def importance_of(names, train, labels):
+    idf, divergence = [], []
+    for name in names:
+        having = [y for x, y in zip(train, labels, strict=True) if not name or name in ngrams_of(x)]
+        usual = {y: labels.count(y) / len(labels) for y in labels}
+        shares = {y: (having.count(y) + 3 * usual[y]) / (len(having) + 3) for y in usual}
+        idf.append(1 + math.log((1 + len(train)) / (1 + len(having))))
+        divergence.append(sum(p * math.log(p / usual[y]) for y, p in shares.items()))
+    telling = (0.1 + np.array(divergence) / max(1e-3, np.mean(divergence))) ** 0.25
+    return {name: idf[n] * telling[n] / len(name) for n, name in enumerate(names) if name}
 
 
 @given(texts, texts)
-def test_a_vector_is_the_tf_idf_of_the_ngrams_seen_twice(train, others):
+def test_a_vector_has_the_importance_of_each_ngram_that_was_seen_twice(train, others):
     times = Counter(ngram for text in train for ngram in ngrams_of(text))
-    having = Counter(ngram for text in train for ngram in set(ngrams_of(text)))
-    features = Features.of(train, 1000)
+    labels = [2 * (len(text) % 2) for text in train]
+    features = Features.of(train, np.array(labels), 1000)
     names = names_of(features)
     assert set(names[1:]) == {ngram for ngram in times if times[ngram] > 1}
-    for text, found in zip(others, dense(features, others), strict=True):
+    importance, shares = importance_of(names, train, labels), features.vectors(others).known
+    for text, found, known in zip(others, dense(features, others), shares, strict=True):
         own = Counter(ngrams_of(text))
-        values = {
-            ngram: (1 + math.log(count)) * (1 + math.log((1 + len(train)) / (1 + having[ngram])))
-            for ngram, count in own.items()
-            if times[ngram] > 1
-        }
-        unknown = sum(count for ngram, count in own.items() if ngram not in values)
-        squares = sum(x**2 for x in values.values()) + unknown * (1 + math.log(1 + len(train))) ** 2
-        expected = [1, *(values.get(name, 0) / squares**0.5 for name in names[1:])]
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+        values = [own[n] and (1 + math.log(own[n])) * importance[n] for n in names[1:]]
+        np.testing.assert_allclose(found, [1, *np.divide(values, math.hypot(*values))], atol=1e-3)
+        assert known == pytest.approx(sum(own[name] for name in names) / own.total())
 
 
 @pytest.fixture(scope="module")
 def towns():
     names, countries = town_rows()
-    features, labels = Features.of(names[::4], 2000), np.unique(countries, return_inverse=True)[1]
+    labels = np.unique(countries, return_inverse=True)[1]
+    features = Features.of(names[::4], labels[::4], 2000)
     rows = features.vectors(names[::4]).rows()
     examples = [(*row, label) for row, label in zip(rows, labels[::4], strict=True)]
     return examples, dense(features, names[::4]), labels[::4]
@@ -68,13 +76,13 @@ def test_the_svm_ends_where_the_gradient_of_its_loss_is_zero(towns):
     W, targets = linear_svm(examples, (X.shape[1], 6), 40), 2 * np.eye(6)[labels] - 1
     shortfalls = np.maximum(0, 1 - targets * (X @ W))
     assert np.abs(W).max() > 0.5
-    np.testing.assert_allclose(W, 2 * X.T @ (targets * shortfalls), atol=1e-3)
+    np.testing.assert_allclose(W, 2 * 0.7 * X.T @ (targets * shortfalls), atol=1e-3)
 
 
 def test_the_svm_is_that_of_scikit_learn(towns):
     svm = pytest.importorskip("sklearn.svm")
     examples, X, labels = towns
-    peer = svm.LinearSVC(C=1, tol=1e-6).fit(X[:, 1:], labels)
+    peer = svm.LinearSVC(C=0.7, tol=1e-6).fit(X[:, 1:], labels)
     found = X @ linear_svm(examples, (X.shape[1], 6), 40)
     np.testing.assert_allclose(found, peer.decision_function(X[:, 1:]), atol=2e-3)
 
@@ -82,7 +90,7 @@ def test_the_svm_is_that_of_scikit_learn(towns):
 def test_naive_bayes_gives_the_log_ratio_of_the_smoothed_shares(towns):
     examples, X, labels = towns
     W = naive_bayes(examples, (X.shape[1], 6))
-    first, second = (X[labels == label, 1:].sum(axis=0) + 0.01 for label in (0, 1))
+    first, second = (X[labels == label, 1:].sum(axis=0) + 0.003 for label in (0, 1))
     expected = np.log(first / first.sum() / (second / second.sum()))
     np.testing.assert_allclose(W[1:, 0] - W[1:, 1], expected, atol=1e-3)
     assert not W[0].any()
@@ -105,7 +113,7 @@ def test_held_out_examples_are_learned_in_the_end_unless_they_are_a_file_of_thei
     train = labelled(["aa", "aaa", "bb", "bbb"], [0, 0, 1, 1])
     bag = fit_bag(train, labelled(["qq", "qqq"], [1, 1]), 2, 10, learns)
     assert ("QQ" in names_of(bag.features)) == learns
-    assert bag.held_out.known[:2].max() < 0.5  # They were scored as strangers, either way.
+    assert bag.held_out.fit[:2].max() < 0.2  # They were scored as strangers, either way.
 
 
 def test_more_labels_leave_fewer_ngrams(monkeypatch):

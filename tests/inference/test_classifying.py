@@ -76,7 +76,7 @@ def test_answers_are_kept_from_one_group_to_the_next_and_dropped_when_full(
     model, read, monkeypatch
 ):
     expected = [found["probability"] for found in model.classify(UNSEEN)]
-    monkeypatch.setattr(classifying, "KEPT_PROBABILITIES", 20 * 40)
+    monkeypatch.setattr(classifying, "KEPT_PROBABILITIES", 20 * 100)
     read.clear()
     model.classify(UNSEEN[:10] * 30)
     assert len(read) == 1
@@ -114,9 +114,9 @@ def test_the_networks_weight_follows_from_how_well_it_knows_the_held_out_labels(
 
 
 def test_unsure_drops_about_that_share_of_ordinary_rows_and_most_strangers(model):
-    for percent in (5, 40):
+    for percent in (15, 50):
         share = np.mean(np.equal(labels_of(model, UNSEEN, unsure=percent), None))
-        assert percent / 3 < 100 * share < 1.5 * percent + 3
+        assert percent / 2 < 100 * share < 1.3 * percent
     sentences = (CORPORA / "skazki.txt").read_text("utf-8").split(".")[:20]
     strangers = model.classify([*sentences, "4471 0092 3318", "zzkq xvvp", "面包师"], unsure=5)
     assert {found["label"] for found in strangers} == {None}
@@ -216,7 +216,7 @@ def test_an_older_model_takes_the_new_options_and_gets_a_bag_when_it_resumes(cli
         lambda bag: bag._replace(W=bag.W[:, 1:]),
         lambda bag: bag._replace(W=bag.W[0]),
         lambda bag: bag._replace(held_out=bag.held_out._replace(first=bag.held_out.first + 6)),
-        lambda bag: bag._replace(held_out=bag.held_out[:4]),
+        lambda bag: bag._replace(held_out=bag.held_out[:3]),
     ],
 )
 def test_an_impossible_bag_is_refused(model, damage):
