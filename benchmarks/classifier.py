@@ -5,17 +5,21 @@ python benchmarks/classifier.py FOLDER [accuracy] [speed] [unsure] [size]
 
 import argparse
 import csv
+import pickle
 import random
 import re
 import statistics
+import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from measure import charrnn as command
-from measure import heading, row
+from measure import heading, measured, row
 
 import charrnn
 
@@ -25,13 +29,25 @@ Rows = tuple[list[str], list[str]]  # texts, and their labels
 Predict = Callable[[list[str]], Any]
 
 
-def svm(texts: list[str], labels: list[str]) -> Predict:
+# What a user of scikit-learn would write in place of `charrnn classify`.
+SCRIPT = """
+import csv, pickle, sys
+pipeline = pickle.load(open(sys.argv[1], "rb"))
+header, *rows = csv.reader(open(sys.argv[2], encoding="utf-8", newline=""))
+labels = pipeline.predict([f" {row[0]} " for row in rows])
+csv.writer(sys.stdout).writerows([*row, label] for row, label in zip(rows, labels))
+"""
+
+
+def svm(texts: list[str], labels: list[str], out: Path | None = None) -> Predict:
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
     tf_idf = TfidfVectorizer(analyzer="char", ngram_range=(1, 5), sublinear_tf=True, min_df=2)
     pipeline = make_pipeline(tf_idf, LinearSVC(C=1)).fit([f" {text} " for text in texts], labels)
+    if out:
+        out.write_bytes(pickle.dumps(pipeline))
     return lambda some: pipeline.predict([f" {text} " for text in some])
 
 
@@ -118,31 +134,22 @@ class Bench:
                 row(name, peer.__name__, seconds, f"{share_right(predict, texts, labels):.2%}")
 
     def speed(self) -> None:
-        """Rows a second, the best of three turns. The command's time includes its start."""
-        heading("data", "rows", "Model.classify", "the command", "scikit-learn", "fastText")
+        """Rows a second. The last two columns are whole programs, from start to exit."""
+        heading("data", "rows", "Model.classify", "scikit-learn", "fastText", "command", "script")
         for name, count in (("surnames", 200_000), ("banking", 30_000)):
-            path, train = self.model(name, self.seeds[0]), self.rows(name, "train")
-            model, peers, test = (
-                charrnn.load(path),
-                (svm(*train), fast_text(*train)),
-                self.rows(name, "test")[0],
-            )
+            model, peer = self.model(name, self.seeds[0]), self.scratch / "peer"
+            train, (test, _) = self.rows(name, "train"), self.rows(name, "test")
+            calls = charrnn.load(model).classify, svm(*train, peer), fast_text(*train)
             for texts in (list(dict.fromkeys(test)), spliced(test, count)):
                 table = self.table(texts, [""] * len(texts))
-
-                def whole_command(_: object, given: tuple[Path, Path] = (path, table)) -> None:
-                    command("classify --column text -m", *given)
-
-                ways, seconds = (
-                    [model.classify, whole_command, *peers],
-                    [list[float]() for _ in "1234"],
-                )
-                for _ in range(3):
-                    for way, own in zip(ways, seconds, strict=True):
-                        began = time.perf_counter()
-                        way(texts)
-                        own.append(time.perf_counter() - began)
-                row(name, f"{len(texts):,}", *(f"{len(texts) / min(own):,.0f}" for own in seconds))
+                jobs = [partial(call, texts) for call in calls]
+                jobs.append(partial(command, "classify --column text -m", model, table))
+                jobs.append(partial(measured, [sys.executable, "-c", SCRIPT, peer, table]))
+                turns = [
+                    [timeit.timeit(job, "gc.enable()", number=1) for job in jobs] for _ in "123"
+                ]
+                rates = (len(texts) / min(seconds) for seconds in zip(*turns, strict=True))
+                row(name, f"{len(texts):,}", *(f"{rate:,.0f}" for rate in rates))
 
     def unsure(self) -> None:
         """The share of rows that `--unsure 5` leaves without a label."""

@@ -47,8 +47,9 @@ def measure(labeller: Labeller, paths: list[str], reader: Reader) -> dict[str, A
         reader.note(
             f"Warning: the model has no label {first_few(new, 10)}, so those rows count as wrong."
         )
-    right = {name: pairs[name, name] for name in sorted(counts)}
-    recall = {name: right[name] / counts[name] for name in right}
+    # Precision and F1 also cover a label that was chosen and is never true, as in scikit-learn.
+    right = {name: pairs[name, name] for name in sorted({*counts, *filter(None, chosen)})}
+    recall = {name: right[name] / counts[name] for name in sorted(counts)}
     f1 = {name: 2 * right[name] / (counts[name] + chosen[name]) for name in right}
     wrong = Counter({pair: n for pair, n in pairs.items() if pair[1] not in (pair[0], None)})
     return {

@@ -1,5 +1,6 @@
 """Training a grid of models, and collecting the results."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from charrnn.analysis.verdict import warn_if_unlike
 from charrnn.api.model import Model
 from charrnn.api.monitor import Monitor, Progress, python_monitor
 from charrnn.api.training import Interrupted, drive, open_job
+from charrnn.bag.bag import Bag
 from charrnn.settings.arguments import PathLike, Paths, Texts, labelled_sources
 from charrnn.settings.options import read_option
 from charrnn.settings.recipe import Settings
@@ -19,6 +21,7 @@ from charrnn.system.words import flag
 from charrnn.text.decoding import clean
 from charrnn.training.grid import axes_of, plan_grid
 from charrnn.training.job import Job
+from charrnn.training.labelled import bag_for
 from charrnn.training.start import first_step_of, recipe_for
 from charrnn.web.comparison import Trial, as_html
 
@@ -75,7 +78,7 @@ def compare(
     if "save_every" in settings:
         raise UsageError("compare saves no model. Leave out --save-every.")
     options: dict[str, Any] = settings | {"preset": preset, "config": config, "prefix": prefix}
-    texts = labelled_sources(files, text, labels, options)
+    texts, options = labelled_sources(files, text, labels, options)
     with python_monitor(progress, on_progress, on_note) as monitor:
         return run_grid(texts, monitor, Outputs(), ignore, False, seeds, **options)
 
@@ -101,10 +104,13 @@ def run_grid(
             job.corpus.tokenizer.prefix(prefix, job.note)  # It warns of any unknown character.
             all_seeds = sorted({settings["seed"] for _, settings in plan})
             report(result := Comparison(baselines(job.corpus), len(plan), all_seeds))
+            keeps_models = monitor.signals is None  # The command has no use for them.
+            bag = bag_for(job.corpus, job.asked, job.base, job.note) if keeps_models else None
+            trial_of = functools.partial(_trial, job, monitor, prefix, bag)
             try:
                 for start in range(0, len(plan), ranks.size):  # Each rank takes one run a round.
                     mine = plan[start + ranks.rank :][:1]
-                    trials = ranks.allgather([_trial(job, monitor, prefix, *one) for one in mine])
+                    trials = ranks.allgather([trial_of(*one) for one in mine])
                     for trial in filter(None, itertools.chain(*trials)):
                         result.trials.append(trial)
                         save(result)
@@ -123,13 +129,13 @@ def run_grid(
 
 
 def _trial(
-    job: Job, monitor: Monitor, prefix: str, point: Settings, asked: Settings
+    job: Job, monitor: Monitor, prefix: str, bag: Bag | None, point: Settings, asked: Settings
 ) -> Trial | None:
     """One run of the grid, or None if a signal stopped it."""
     try:
         recipe, batches = recipe_for(job, asked)
         recipe = replace(recipe, threads=job.ranks.threads(recipe.threads))
-        run = first_step_of(job, asked, recipe, batches)
+        run = first_step_of(job, asked, recipe, batches, bag)
     except Stopped:
         return None
     model, sample, error = None, None, None

@@ -65,7 +65,8 @@ class Classifier:
 
     def score(self, X: Iterable[str], y: Iterable[Any], sample_weight: Any = None) -> float:
         """The accuracy."""
-        is_right = self.predict(X) == np.array(several(y), object)
+        pairs = zip(self.predict(X), several(y), strict=True)
+        is_right = [found == true or found == label_name(true) for found, true in pairs]
         return float(np.average(is_right, weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:

@@ -60,7 +60,7 @@ def train(
     """
     options = settings | {"out": out, "force": force or None, "resume": resume}
     options |= {"preset": preset, "config": config}
-    texts = labelled_sources(files, text, labels, options)
+    texts, options = labelled_sources(files, text, labels, options)
     with (
         python_monitor(progress, on_progress, on_note) as monitor,
         open_job(texts, options, monitor) as job,

@@ -12,7 +12,12 @@ from charrnn.text.vocabulary import Vocabulary
 
 MAX_WEIGHTS = 32_000_000  # 128 MB. With many labels, this limits the number of n-grams.
 GATHERED = 2_000_000  # A block's characters times the labels. It bounds the copies of W's rows.
-TENSORS = ("bag.keys", "bag.importance", "bag.W", "bag.held_out")
+TENSORS = ("bag.keys", "bag.importance", "bag.W", "bag.counts", "bag.held_out")
+
+# A text's *fit* is the height of its best logit above their mean, with two corrections. A text of
+# another kind has few known n-grams. And a longer text has higher logits, whatever it is about.
+KNOWN_POWER, LENGTH_POWER = 3, 0.25
+LEAST_HEIGHT = 0.01  # With only one label, there is no height, and the corrections alone decide.
 
 
 class Summary(NamedTuple):
@@ -43,8 +48,8 @@ class Scores(NamedTuple):
         others[rows, first] = -np.inf
         second = others.argmax(axis=1)
         lead = best - self.logits[:, labels][rows, second]
-        # Logits spread as a text gets longer, whatever it is about. The 0.01 is for a sole label.
-        fit = (0.01 + best - self.logits.mean(axis=1)) * self.known**3 / self.lengths**0.25
+        height = LEAST_HEIGHT + best - self.logits.mean(axis=1)
+        fit = height * self.known**KNOWN_POWER / self.lengths**LENGTH_POWER
         return Summary(fit, lead, first, second)
 
 
@@ -53,9 +58,7 @@ def scores_of(features: Features, W: Array, texts: Sequence[str]) -> Scores:
     parts = []
     for block in blocks(texts, min(BLOCK, GATHERED // W.shape[1])):
         vectors = features.vectors(texts[block])
-        parts.append(
-            Scores(vectors.times(W), vectors.known, np.array(list(map(len, texts[block]))))
-        )
+        parts.append(Scores(vectors.times(W), vectors.known, vectors.lengths))
     return Scores.joined(parts)
 
 
@@ -64,27 +67,25 @@ class Bag(NamedTuple):
     W: Array  # (n-gram, label): a text's vector times this gives its logits
     # These examples were scored by weights that had not learned them. The run's own come first.
     held_out: Summary
-    is_replayed: bool = False  # whether it learned some labels from examples that a model wrote
+    counts: Array  # (label,): the examples of each. After fine-tuning, the network's differ.
+    is_replayed: bool  # whether it learned some labels from examples that a model wrote
 
     def to_json(self) -> dict[str, Any]:
         return {"characters": self.features.alphabet.characters, "is_replayed": self.is_replayed}
 
     def to_tensors(self) -> dict[str, Array]:
-        tensors = (
-            self.features.ngrams.to_tensor(),
-            self.features.importance,
-            self.W,
-            np.array(self.held_out),
-        )
+        _, ngrams, importance = self.features
+        tensors = ngrams.to_tensor(), importance, self.W, self.counts, np.array(self.held_out)
         return dict(zip(TENSORS, tensors, strict=True))
 
     @classmethod
     def from_saved(cls, data: dict[str, Any], tensors: Mapping[str, Array], labels: int) -> Self:
         """Raises a ValueError or a TypeError, unless `to_json` and `to_tensors` gave these."""
-        keys, importance, W, held_out = arrays = [tensors[name] for name in TENSORS]
+        keys, importance, W, counts, held_out = arrays = [tensors[name] for name in TENSORS]
         rows = len(keys)
         if not (
-            [x.shape for x in arrays[:3]] == [(rows, 3), (rows,), (rows, labels)]
+            [x.shape for x in arrays[:4]] == [(rows, 3), (rows,), (rows, labels), (labels,)]
+            and counts.min() >= 1
             and held_out.ndim == 2
             and all(-1e12 < x.min() <= x.max() < 1e12 for x in arrays)
             and np.isin(held_out[2:], range(labels)).all()
@@ -93,4 +94,4 @@ class Bag(NamedTuple):
             raise ValueError("its bag of n-grams holds an impossible value")
         alphabet = Vocabulary(data["characters"])
         features = Features(alphabet, Ngrams.from_tensor(keys, len(alphabet)), importance)
-        return cls(features, W, Summary(*held_out), bool(data["is_replayed"]))
+        return cls(features, W, Summary(*held_out), counts, bool(data["is_replayed"]))

@@ -20,6 +20,7 @@ from charrnn.text.vocabulary import MAX_CHARACTERS, UNKNOWN, Vocabulary
 
 ORDER = 5  # the characters in the longest n-gram
 LEAST_OCCURRENCES = 2
+LONGEST_TEXT = 100_000  # The rest of a longer one is not read, which bounds the memory.
 START = RECORD_MARK  # No clean text holds it.
 BLOCK = 20_000  # So many characters are turned into vectors at a time, which keeps them in cache.
 IMAGINED_TEXTS = 3  # Each n-gram counts as being in so many more, with the usual shares of labels.
@@ -35,6 +36,7 @@ class Vectors(NamedTuple):
     numbers: Array
     values: Array
     known: Array  # (text,): the fraction of its n-grams that have a number
+    lengths: Array  # (text,): its characters
 
     def rows(self) -> list[tuple[Array, Array]]:
         pairs = itertools.pairwise(self.starts.tolist())
@@ -78,10 +80,12 @@ class Features(NamedTuple):
         values = (1 + np.log(times, dtype=np.float32)) * self.importance[numbers]
         values /= np.sqrt(np.add.reduceat(values**2, starts) + 1e-12)[owners]
         values[starts] = 1
-        # The empty n-gram comes at each of a text's n places. They have n + ... + (n − 4) others.
+        # The empty n-gram comes at each of the n places of a spelled text. Of the others, known or
+        # not, it has n of one character, n − 1 of two, and so on.
         places = times[starts]
-        known = (np.add.reduceat(times, starts) - places) / (ORDER * places - sum(range(ORDER)))
-        return Vectors(np.append(starts, len(values)), numbers.astype(np.int32), values, known)
+        possible = sum(places - shorter for shorter in range(ORDER))
+        known, lengths = (np.add.reduceat(times, starts) - places) / possible, places - 3
+        return Vectors(np.append(starts, len(values)), numbers.astype("i4"), values, known, lengths)
 
 
 def _counted(texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams) -> tuple[Array, ...]:
@@ -118,13 +122,14 @@ def _importance(ngrams: Ngrams, having: Array) -> Array:
         shares = (own + IMAGINED_TEXTS * usual) / (totals + IMAGINED_TEXTS)
         divergence += shares * np.log(shares / usual)
     lengths = np.count_nonzero(ngrams.suffixes, axis=1)
+    # The fourth root keeps the labels from mattering much, since the learners will use them again.
     telling = (0.1 + divergence / max(1e-3, divergence.mean())) ** 0.25
     return np.append(0, idf[1:] * telling[1:] / lengths[1:]).astype(np.float32)
 
 
 def _spelled(texts: Sequence[str]) -> str:
     """In capitals, since "ß", "ı" and "ς" do not come back from them as they were."""
-    return "".join([f"{START} {text} " for text in texts]).upper()
+    return "".join([f"{START} {text[:LONGEST_TEXT]} " for text in texts]).upper()
 
 
 def blocks(texts: Sequence[str], characters: int = BLOCK) -> Iterator[slice]:

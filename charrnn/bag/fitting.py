@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.bag.bag import MAX_WEIGHTS, Bag, Scores, Summary, scores_of
+from charrnn.bag.bag import MAX_WEIGHTS, Scores, Summary, scores_of
 from charrnn.bag.features import Features, blocks
 from charrnn.bag.learners import linear_svm, naive_bayes
 from charrnn.system.arrays import Array
@@ -45,24 +45,33 @@ def epoch_seconds(examples: Labelled, label_count: int) -> float:
     return fits * (20 * count + (0.2 + 0.007 * label_count) * characters) / 1e6
 
 
+def scored_part(count: int) -> slice:
+    """Of so many held-out examples, these are scored. A file may be sorted by label."""
+    return slice(None, None, max(1, math.ceil(count / MOST_HELD_OUT)))
+
+
 def fit_bag(
     train: Labelled, held_out: Labelled, label_count: int, epochs: int, learns_held_out: bool
-) -> Bag:
-    """`learns_held_out` is False for the examples of --val-file, which are never learned."""
+) -> tuple[Features, Array, Summary]:
+    """Returns the first three parts of a `Bag`. The examples of --val-file are never learned."""
+
+    def with_held_out(examples: Labelled) -> Labelled:
+        return examples.and_then(held_out) if learns_held_out else examples
+
+    def scored(seen: Labelled, unseen: Labelled) -> Scores:
+        """The SVM's scores, and beside them those of naive Bayes."""
+        features, *weights = _learned(seen, label_count, epochs)
+        return scores_of(features, np.hstack(weights), unseen.texts.tolist())
+
     # 1. Score examples that the learners have not seen.
-    trials = [(train, held_out.chosen(slice(MOST_HELD_OUT)))] if len(held_out.texts) else []
-    also = held_out.chosen(slice(None if learns_held_out else 0))
+    trials = [(train, held_out)] if len(held_out.texts) else []
     distinct, which = np.unique(train.texts, return_inverse=True)  # Copies stay together.
     folds = np.random.default_rng(0).permutation(len(distinct))[which] % FOLDS
     for fold in np.unique(folds):
         if sum(len(unseen.texts) for _, unseen in trials) < ENOUGH_HELD_OUT:
-            left_out = np.flatnonzero(folds == fold)[:MOST_HELD_OUT]
-            trials.append((train.chosen(folds != fold).and_then(also), train.chosen(left_out)))
-    parts = []
-    for seen, unseen in trials:
-        features, *weights = _learned(seen, label_count, epochs)
-        parts.append(scores_of(features, np.hstack(weights), unseen.texts.tolist()))
-    both = Scores.joined(parts)
+            trials.append((with_held_out(train.chosen(folds != fold)), train.chosen(folds == fold)))
+    trials = [(seen, unseen.chosen(scored_part(len(unseen.texts)))) for seen, unseen in trials]
+    both = Scores.joined(list(itertools.starmap(scored, trials)))
     svm, bayes = np.hsplit(both.logits, 2)
 
     # 2. Weigh the learners.
@@ -70,8 +79,8 @@ def fit_bag(
     summary = both._replace(logits=scale * (svm + share * bayes)).summary()
 
     # 3. Learn from all the examples.
-    features, svm, bayes = _learned(train.and_then(also), label_count, epochs)
-    return Bag(features, scale * (svm + share * bayes), Summary(*np.array(summary, np.float32)))
+    features, svm, bayes = _learned(with_held_out(train), label_count, epochs)
+    return features, scale * (svm + share * bayes), Summary(*np.array(summary, np.float32))
 
 
 def _learned(examples: Labelled, label_count: int, epochs: int) -> tuple[Features, Array, Array]:

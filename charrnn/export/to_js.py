@@ -150,10 +150,11 @@ def _bag(saved: Checkpoint) -> dict[str, object] | None:
         "characters": saved.bag.features.alphabet.characters,
         "start": features.START,
         "order": features.ORDER,
+        "longestText": features.LONGEST_TEXT,
         "weight": calls.weight,
         "lead": calls.lead,
         "longest": close_calls.LONGEST,
-        "cases": list(map(close_calls.CASES.index, calls.cases)),
+        "cases": calls.cases,
     }
 
 

@@ -1,6 +1,6 @@
 """Giving each row a label."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -41,7 +41,8 @@ class Predictions(NamedTuple):
         order = p.argmax(axis=1)[:, None] if top == 1 else np.argsort(-p, kind="stable")[:, :top]
         shares = np.where(is_empty, None, np.take_along_axis(p, order, 1))  # type: ignore[call-overload]
         labels = np.array(self.names, object)[order]
-        labels[is_empty[:, 0]] = labels[self.is_unsure, 0] = None
+        labels[is_empty[:, 0]] = None
+        labels[self.is_unsure, 0] = None
         return list(zip(labels.T.tolist(), shares.T.tolist(), strict=True))
 
     def to_json(self, texts: Sequence[str | None], top: int | None = None) -> list[dict[str, Any]]:
@@ -58,6 +59,33 @@ class Predictions(NamedTuple):
         ]
 
 
+class Answers:
+    """The answers so far, so that a text that comes again is not computed again."""
+
+    def __init__(self, names: Sequence[str], most: int) -> None:
+        self.most = most
+        self._all = Predictions(names, np.empty((most, len(names))), np.zeros(most, bool))
+        self._all.probabilities[0] = np.nan
+        self._forget()
+
+    def _forget(self) -> None:
+        self._rows, self._characters = {"": 0}, 0
+
+    def for_all(
+        self, texts: list[str], compute: Callable[[list[str]], tuple[Array, Array | bool]]
+    ) -> Predictions:
+        if len(self._rows) + len(texts) > self.most or self._characters > KEPT_CHARACTERS:
+            self._forget()
+        (names, probabilities, is_unsure), rows = self._all, self._rows
+        if new := [text for text in dict.fromkeys(texts) if text not in rows]:
+            free = slice(len(rows), len(rows) + len(new))
+            probabilities[free], is_unsure[free] = compute(new)
+            rows.update(zip(new, range(free.start, free.stop), strict=True))
+            self._characters += sum(map(len, new))
+        found = np.array([rows[text] for text in texts], np.intp)
+        return Predictions(names, probabilities[found], is_unsure[found])
+
+
 class Labeller:
     """It serves one call of `classify`, with that command's options."""
 
@@ -72,7 +100,7 @@ class Labeller:
                 "Train one with --label-column or --label-by-file."
             )
         if unsure is not None and not (bag and len(bag.held_out.fit) >= FEWEST_LINES):
-            remedy = "Train it on more examples." if bag else "`train --resume` adds them."
+            remedy = "Train it on more examples." if bag else "Train it on, with --init-from."
             raise CheckpointError(
                 f"--unsure needs held-out figures that this model lacks. {remedy}"
             )
@@ -85,21 +113,15 @@ class Labeller:
         self._is_uniform, self._unsure = prior == "uniform", unsure
         self._close_calls = CloseCalls.of(predictor.saved)
         self._characters_read = 0  # by the network
-
-        # Row 0 holds the answer for an empty text.
-        rows = KEPT_PROBABILITIES // max(20, len(tokenizer.labels))
-        self._kept = Predictions(
-            self.names, np.empty((1 + rows, len(self._ids))), np.zeros(1 + rows, bool)
-        )
-        self._kept.probabilities[0] = np.nan
-        self._places, self._characters_kept = {"": 0}, 0
+        self._answers = Answers(self.names, KEPT_PROBABILITIES // max(20, len(tokenizer.labels)))
 
     def texts(self, texts: Sequence[str | None]) -> Iterator[tuple[slice, Predictions]]:
-        """Yields parts that fit in memory. A text that comes again is not computed again."""
-        example, size = self.predictor.options.example, len(self._kept.is_unsure) // 10
+        """Yields parts that fit in memory."""
+        example, size = self.predictor.options.example, self._answers.most // 10
         for start in range(0, len(texts), size):
             part = slice(start, start + size)
-            yield part, self._predictions([example(text or "") for text in texts[part]])
+            examples = [example(text or "") for text in texts[part]]
+            yield part, self._answers.for_all(examples, self._computed)
 
     def files(
         self, paths: Sequence[str], reader: Reader, added: Sequence[str] = ()
@@ -116,28 +138,14 @@ class Labeller:
             for part, predictions in self.texts([row.text for row in rows]):
                 yield rows[part], predictions
 
-    def _predictions(self, texts: list[str]) -> Predictions:
-        names, probabilities, is_unsure = self._kept
-        is_full = len(self._places) + len(texts) > len(is_unsure)
-        if is_full or self._characters_kept > KEPT_CHARACTERS:
-            self._places, self._characters_kept = {"": 0}, 0
-        places = self._places
-        if new := [text for text in dict.fromkeys(texts) if text not in places]:
-            free = slice(len(places), len(places) + len(new))
-            probabilities[free], is_unsure[free] = self._computed(new)
-            places.update(zip(new, range(free.start, free.stop), strict=True))
-            self._characters_kept += sum(map(len, new))
-        rows = np.array([places[text] for text in texts], np.intp)
-        return Predictions(names, probabilities[rows], is_unsure[rows])
-
     @single_threaded()
     def _computed(self, texts: list[str]) -> tuple[Array, Array | bool]:
         """Their probabilities, and whether each is unsure."""
-        bag, prior, ids = self.predictor.saved.bag, self.predictor.prior, self._ids
+        bag, ids = self.predictor.saved.bag, self._ids
         if not bag:  # It is an imported model, or one from before format 5.
             with self._start(sum(map(len, texts)) * len(ids)):
                 tallies = Scorer(self.predictor).under_labels(texts, np.tile(ids, (len(texts), 1)))
-            prior = np.ones(len(ids)) if self._is_uniform else prior[ids]
+            prior = np.ones(len(ids)) if self._is_uniform else self.predictor.prior[ids]
             temperature = Calibration.of(self.predictor.saved).temperature
             return np.exp(bayes(tallies[:, :, 2], prior, temperature)[0]), False
 
@@ -145,7 +153,8 @@ class Labeller:
         if self._unsure is not None:
             least = np.percentile(bag.held_out.fit, self._unsure, method="weibull")
             is_unsure = scores.summary(ids).fit < least
-        scores = scores._replace(logits=scores.logits - np.log(prior) * self._is_uniform)
+        if self._is_uniform:
+            scores = scores._replace(logits=scores.logits - np.log(bag.counts))
         logits, summary = scores.logits[:, ids], scores.summary(ids)
         probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
         probabilities /= probabilities.sum(axis=1, keepdims=True)

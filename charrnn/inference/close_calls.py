@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from charrnn.bag.bag import Bag
-from charrnn.bag.fitting import MOST_HELD_OUT
+from charrnn.bag.fitting import scored_part
 from charrnn.inference.scoring import Scorer
 from charrnn.network.checkpoint import Checkpoint, checking
 from charrnn.system.arrays import Array
@@ -31,7 +31,9 @@ USUAL_WEIGHT, WEIGHT_PRIOR = 0.25, 10.0  # A few held-out examples cannot move f
 
 
 def case_of(text: str) -> str:
-    return CASES[(text == text.lower()) + 2 * (text == text.upper())]
+    if text == text.lower():
+        return "none" if text == text.upper() else "lower"
+    return "upper" if text == text.upper() else "mixed"
 
 
 class CloseCalls(NamedTuple):
@@ -73,7 +75,7 @@ def settle(probabilities: Array, rows: Array, pairs: Array, leads: Array) -> Non
 
 def fit_close_calls(scorer: Scorer, bag: Bag, corpus: Corpus) -> CloseCalls:
     """The weight is that which makes the true labels of the held-out examples likeliest."""
-    spans = corpus.held_out[: min(MOST_HELD_OUT, len(bag.held_out.lead))]
+    spans = corpus.held_out[scored_part(len(corpus.held_out))]
     if spans.labels is None or bag.is_replayed:  # Then the network is forgetting some labels.
         return CloseCalls()
     texts, leads = corpus.texts(spans), bag.held_out.lead
@@ -84,7 +86,8 @@ def fit_close_calls(scorer: Scorer, bag: Bag, corpus: Corpus) -> CloseCalls:
         return CloseCalls()
 
     pairs = bag.held_out.pairs(calls)
-    signs = (pairs == spans.labels[calls, None]) @ (1, -1)  # 0 if both labels are wrong
+    true = spans.labels[calls]
+    signs = np.select([true == pairs[:, 0], true == pairs[:, 1]], [1, -1], default=0)
     second_opinion = network_leads(scorer, [texts[at] for at in calls], pairs)
     costs = np.logaddexp(0, -signs * (leads[calls] + WEIGHTS[:, None] * second_opinion)).sum(axis=1)
     weight = float(WEIGHTS[np.argmin(costs + WEIGHT_PRIOR * (WEIGHTS - USUAL_WEIGHT) ** 2)])

@@ -28,6 +28,7 @@ def last_outputs(predictor: Predictor, texts: Sequence[str], label: str | None) 
     outputs = np.zeros((len(texts), predictor.saved.weights.config.hidden), np.float32)
     by_length = np.argsort(spans.lengths, kind="stable")
     groups = [by_length[part] for part in split(len(texts), -(-len(texts) // MAX_ROWS))]
+    workers = predictor.start(len(spans.ids), max(1, min(len(texts), MAX_ROWS)))
 
     def run(thread: int) -> None:
         for rows in filter(len, groups[thread :: workers.count]):
@@ -42,7 +43,7 @@ def last_outputs(predictor: Predictor, texts: Sequence[str], label: str | None) 
                 outputs[rows[is_last.nonzero()[1]]] = forward.outputs[-1][is_last.ravel()]
                 state = forward.state
 
-    with predictor.start(len(spans.ids), max(1, min(len(texts), MAX_ROWS))) as workers:
+    with workers:
         workers.map(run, range(workers.count))
     require_finite(outputs)
     return outputs

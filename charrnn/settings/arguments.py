@@ -60,23 +60,23 @@ def labelled_sources(
     text: Texts | None,
     labels: Iterable[object] | None,
     options: dict[str, Any],
-) -> list[str]:
-    """These are the `sources`, if there are no `labels`.
+) -> tuple[list[str], dict[str, Any]]:
+    """Returns the `sources`, and the options with any that are needed to read them.
 
-    Otherwise the texts and their labels become JSON Lines, and `options` are set to read those.
+    Texts that have `labels` become JSON Lines.
     """
     if labels is None:
-        return sources(files, text)
-    if several(files) or any(map(options.get, ("column", "field", *LABELLING))):
-        raise UsageError("labels= goes with text=. Leave out files, and the options for columns.")
+        return sources(files, text), options
+    clashes = [key for key in ("column", "field", "val_file", *LABELLING) if options.get(key)]
+    if clashes := ["files"] * bool(several(files)) + clashes:
+        raise UsageError(f"labels= goes with text=, and reads no file. Leave out {clashes[0]}.")
     texts, names = texts_of(text), list(map(label_name, several(labels)))
     if len(texts) != len(names):
         raise UsageError(f"There are {len(texts):,} texts, but {len(names):,} labels.")
-    options |= {"field": "text", "label_column": "label"}
     rows = (
         json.dumps({"text": one, "label": name}) for one, name in zip(texts, names, strict=True)
     )
-    return [Inline("\n".join(rows))]
+    return [Inline("\n".join(rows))], options | {"field": "text", "label_column": "label"}
 
 
 def sources(files: Paths | None, text: Texts | None = None) -> list[str]:

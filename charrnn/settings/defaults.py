@@ -26,7 +26,7 @@ from charrnn.text.batches import Batches, make_batches
 from charrnn.text.corpus import Corpus
 
 DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
-LABELLED_WORK = DEFAULT_WORK / 5  # With its bag of n-grams, such a run takes under a minute.
+LABELLED_WORK = DEFAULT_WORK / 4  # With its bag of n-grams, such a run takes under a minute.
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
 STEPPING_FRACTION = 0.9  # of a timed run
 CHARACTERS_A_ROW = 9  # An n-gram table has at most one row for this many characters of text.

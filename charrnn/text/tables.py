@@ -19,6 +19,7 @@ HEADER_LINES = 20  # A header must start within this many lines.
 SAMPLED = 5000  # Each of those lines is cut to this length, to stay within the csv module's limit.
 PATIENCE = 1000  # A key that this many JSON objects lack is taken to be the wrong one.
 
+Line = tuple[int, str]  # its number, and its text
 Record = tuple[int, str, list[str]]  # the number of its first line, its text, and its cells
 
 
@@ -67,7 +68,7 @@ def require_absent(added: Sequence[str], rows: Sequence[Row], source: str) -> No
             if position(name, names, source) is not None:
                 raise TextError(
                     f"{source} has a {name} already, at line {line:,}. "
-                    "Rename or remove it, or use --json."
+                    "Rename or remove it, or ask for JSON."
                 )
 
 
@@ -75,7 +76,7 @@ class _Records:
     """Turns lines into records of cells. `ready` holds the lines that have arrived, numbered."""
 
     def __init__(self, groups: Iterable[Lines], source: str) -> None:
-        self._groups, self._source, self.ready = iter(groups), source, deque[tuple[int, str]]()
+        self._groups, self._source, self.ready = iter(groups), source, deque[Line]()
 
     def has(self, count: int) -> bool:
         while len(self.ready) < count and (group := next(self._groups, None)):
@@ -92,19 +93,22 @@ class _Records:
 
     def rest(self, delimiter: str) -> Iterator[list[Record]]:
         """Yields the records in groups, each as soon as its last line has arrived."""
-        waiting: list[str] = []  # the lines of a record whose quoted cell is still open
-        ready = [(self.ready[0][0], [line for _, line in self.ready])] if self.ready else []
-        for first, lines in itertools.chain(ready, self._groups):
-            records, waiting, start = self._whole(waiting + lines, first - len(waiting), delimiter)
-            yield records
+        waiting, size = list[Line](), 0  # the lines of a record whose quoted cell is still open
+        later = (list(enumerate(lines, first)) for first, lines in self._groups)
+        for group in itertools.chain([list(self.ready)], later):
+            if waiting and size < MAX_EXAMPLE and not any('"' in line for _, line in group):
+                waiting += group  # Nothing can have closed it, so there is no need to look again.
+            else:
+                records, waiting = self._whole(waiting + group, delimiter)
+                size, group = 0, waiting
+                yield records
+            size += sum(len(line) for _, line in group)
         if waiting:
-            yield [(start, waiting[0], self._unquoted(waiting, start, delimiter))]
+            yield [(*waiting[0], self._unquoted(waiting, delimiter))]
 
-    def _whole(
-        self, lines: list[str], first: int, delimiter: str
-    ) -> tuple[list[Record], list[str], int]:
-        """Returns the whole records, the lines that are left, and the number of the first such."""
-        records, start = [], 0
+    def _whole(self, numbered: list[Line], delimiter: str) -> tuple[list[Record], list[Line]]:
+        """Returns the whole records, and the lines that are left."""
+        records, lines, start = [], [line for _, line in numbered], 0
         # Only a record that is not yet whole makes the reader take the empty line at the end.
         reader = csv.reader(
             [*lines, ""], delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True
@@ -118,25 +122,26 @@ class _Records:
                     cells = None
                 stop = reader.line_num
                 if len(raw := "".join(lines[start:stop])) > MAX_EXAMPLE:
-                    raise too_long(f"The row at line {first + start:,} of {self._source}")
+                    raise too_long(f"The row at line {numbered[start][0]:,} of {self._source}")
                 if stop > len(lines):
                     break
                 if cells is None:
-                    cells = self._unquoted(lines[start:stop], first + start, delimiter)
-                records.append((first + start, raw, cells))
+                    cells = self._unquoted(numbered[start:stop], delimiter)
+                records.append((numbered[start][0], raw, cells))
                 start = stop
         finally:
             csv.field_size_limit(limit)
-        return records, lines[start:], first + start
+        return records, numbered[start:]
 
-    def _unquoted(self, lines: list[str], first: int, delimiter: str) -> list[str]:
+    def _unquoted(self, numbered: list[Line], delimiter: str) -> list[str]:
         """The cells of a record whose quotes are wrong. With tabs, it may have no quoting."""
-        if delimiter not in ("\t", NO_DELIMITER) or len(lines) > 1:
+        (first, line), *others = numbered
+        if others or delimiter not in ("\t", NO_DELIMITER):
             raise TextError(
                 f"Line {first:,} of {self._source} has a quote that is not closed properly. "
                 'Inside a quoted cell, write " twice.'
             )
-        return lines[0].rstrip("\r\n").split(delimiter)
+        return line.rstrip("\r\n").split(delimiter)
 
 
 def table_rows(

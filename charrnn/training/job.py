@@ -11,7 +11,6 @@ from charrnn.backends.backend import NUMPY, Backend
 from charrnn.backends.hardware import Hardware, hardware_in
 from charrnn.backends.ranks import Ranks
 from charrnn.backends.workers import Workers
-from charrnn.bag.bag import Bag
 from charrnn.network import checkpoint
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
@@ -49,7 +48,6 @@ class Job:
     out: str | None = None
     force: bool = False
     resume: str | None = None
-    bag: Bag | None = None  # The runs of a grid share it, since it follows from the text alone.
 
     def __post_init__(self) -> None:
         # However many runs the job has, each note is given once.

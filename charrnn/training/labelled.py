@@ -1,51 +1,62 @@
 """A run with labels fits its bag of n-grams before step one, so that every save can classify."""
 
-import functools
-
 import numpy as np
 
+from charrnn.backends.hardware import hardware_in
 from charrnn.backends.workers import single_threaded
-from charrnn.bag.bag import Bag
+from charrnn.bag.bag import MAX_WEIGHTS, Bag
 from charrnn.bag.fitting import MOST_EPOCHS, Labelled, epoch_seconds, fit_bag
+from charrnn.inference.predictor import Predictor
 from charrnn.network.checkpoint import Checkpoint
-from charrnn.settings.recipe import Recipe
+from charrnn.settings.recipe import Settings
 from charrnn.system.errors import Note
 from charrnn.system.limits import require_memory
 from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Spans
-from charrnn.training.replay import COPIES, replayed
+from charrnn.training.replay import with_replay
 
 MOST_EXAMPLES, MOST_CHARACTERS = 200_000, 20_000_000
-BYTES_A_CHARACTER = 60
 SECONDS = 15  # A large text gets fewer epochs, to take about this long,
 FEWEST_EPOCHS = 4  # but never fewer than these, unless the run is timed.
 TIMED_FRACTION = 0.25  # of --time
+WORTH_A_NOTE = 2  # seconds
 
 
 @single_threaded()
-def bag_for(corpus: Corpus, recipe: Recipe, base: Checkpoint | None, note: Note) -> Bag:
+def bag_for(corpus: Corpus, settings: Settings, base: Checkpoint | None, note: Note) -> Bag | None:
     """`base` is the model that the run starts from, if there is one."""
-    label_count, spans = len(corpus.tokenizer.labels), corpus.examples
+    if not (label_count := len(corpus.tokenizer.labels)):
+        return None
+    spans, learns_held_out = corpus.examples, not settings.get("val_file")
     order = np.random.default_rng(0).permutation(len(spans))[:MOST_EXAMPLES]
     order = order[: max(1, np.searchsorted(spans.lengths[order].cumsum(), MOST_CHARACTERS))]
     if len(order) < len(spans):
         note(f"The bag of n-grams learns from {len(order):,} of the {len(spans):,} examples.")
-    size = BYTES_A_CHARACTER * spans.lengths[order].sum() + 4 * len(order) * label_count
-    require_memory(size, "The bag of n-grams", "Train on a part of the text.")
     train, held_out = _labelled(corpus, spans[order]), _labelled(corpus, corpus.held_out)
+    counts = np.bincount(train.labels, minlength=label_count) * len(spans) / len(order)
+    if learns_held_out:
+        counts += np.bincount(held_out.labels, minlength=label_count)
 
-    written = base and replayed(base, corpus, len(order) / len(spans), note)
-    if written:
-        train = functools.reduce(Labelled.and_then, [train] * COPIES, written)
+    is_replayed = False
+    if base and base.tokenizer.labels:
+        predictor = Predictor(base, hardware_in(settings)._replace(precision="auto"), note)
+        if replay := with_replay(predictor, train, counts):
+            (train, counts), is_replayed = replay, True
+
+    # The vectors, the duals, and six copies of the weights, in fitting or in saving.
+    characters = sum(map(len, train.texts)) + len(corpus.held_out.ids)
+    weights = min(MAX_WEIGHTS, characters * label_count)
+    size = 60 * characters + 4 * len(train.texts) * label_count + 4 * 6 * weights
+    require_memory(size, "The bag of n-grams", "Train on a part of the text.")
 
     seconds = epoch_seconds(train, label_count)
     epochs = max(FEWEST_EPOCHS, min(MOST_EPOCHS, int(SECONDS / seconds)))
-    if recipe.time:
-        epochs = max(1, min(MOST_EPOCHS, int(TIMED_FRACTION * recipe.time / seconds)))
-    if epochs * seconds > 2:
-        note(f"Fitting a bag of n-grams to {len(train.texts):,} examples, to classify with.")
-    bag = fit_bag(train, held_out, label_count, epochs, learns_held_out=not recipe.val_file)
-    return bag._replace(is_replayed=bool(written))
+    if time := settings.get("time"):
+        epochs = max(1, min(MOST_EPOCHS, int(TIMED_FRACTION * time / seconds)))
+    if epochs * seconds > WORTH_A_NOTE:
+        note("Fitting a bag of n-grams, which `classify` will use.")
+    fitted = fit_bag(train, held_out, label_count, epochs, learns_held_out)
+    return Bag(*fitted, np.maximum(counts, 1).astype(np.float32), is_replayed)
 
 
 def _labelled(corpus: Corpus, spans: Spans) -> Labelled:

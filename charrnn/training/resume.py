@@ -81,7 +81,7 @@ def resumed_run(job: Job, path: Path) -> Run:
     job.require_memory(config, batches, recipe.threads)
     if tokenizer.labels and not saved.bag:  # It is from before format 5.
         job.note("The model gets a bag of n-grams, so `classify` will give new answers.")
-        saved = saved._replace(bag=bag_for(corpus, recipe, saved, job.note), calibration=None)
+        saved = saved._replace(bag=bag_for(corpus, settings, saved, job.note), calibration=None)
     run = Run(job, corpus, batches, log, saved)
     del saved  # The run has copied its state, and `save_to` makes two more copies.
     if output:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from charrnn.backends.workers import Workers
+from charrnn.bag.bag import Bag
 from charrnn.network import checkpoint
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
@@ -36,7 +37,8 @@ def new_run(job: Job, always_save: bool) -> Run:
     output = job.claim_out(job.inputs(job.files, job.asked))
     job.read_for_new_runs()
     recipe, batches = recipe_for(job, job.asked)
-    run = first_step_of(job, job.asked, recipe, batches)
+    bag = bag_for(job.corpus, job.asked, job.base, job.note)
+    run = first_step_of(job, job.asked, recipe, batches, bag)
     if not output and always_save and job.ranks.leads:
         stem = "stdin" if job.files[0] == STDIN else _stem(job.files[0])
         path = checkpoint.FOLDER / f"{stem or 'text'}-{_stem(recipe.cell)}{checkpoint.SUFFIX}"
@@ -70,7 +72,9 @@ def recipe_for(job: Job, asked: Settings) -> tuple[Recipe, Batches]:
     return recipe, batches
 
 
-def first_step_of(job: Job, asked: Settings, recipe: Recipe, batches: Batches) -> Run:
+def first_step_of(
+    job: Job, asked: Settings, recipe: Recipe, batches: Batches, bag: Bag | None
+) -> Run:
     """A run with its first weights."""
     corpus, base, tables = job.corpus, job.base.weights if job.base else None, None
     config = recipe.model_config(corpus.tokenizer, job.equations(asked))
@@ -87,9 +91,7 @@ def first_step_of(job: Job, asked: Settings, recipe: Recipe, batches: Batches) -
     weights.tables = tables
     text = list(map(str, job.files)), working_folder(), corpus.digest, len(corpus.train)
     log = RunLog(recipe, asked, *text, batches.steps_per_epoch)
-    if corpus.tokenizer.labels and not job.bag:
-        job.bag = bag_for(corpus, recipe, job.base, job.note)
-    run = Run(job, corpus, batches, log, Checkpoint(weights, corpus.tokenizer, bag=job.bag))
+    run = Run(job, corpus, batches, log, Checkpoint(weights, corpus.tokenizer, bag=bag))
     if base and base.tables and run.trainer.adagrad:
         run.trainer.adagrad.assume_trained()
     return run

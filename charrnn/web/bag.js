@@ -5,7 +5,8 @@ const BAG_IDS = new Map([null, ...BAG?.characters ?? ""].map((char, id) => [char
 
 /** The text's vector times the weights: a logit for each label. */
 function bagLogits(text) {
-  const ids = [...`${BAG.start} ${text} `.toUpperCase()].map(char => BAG_IDS.get(char) ?? 0), times = new Map();
+  const spelling = `${BAG.start} ${[...text].slice(0, BAG.longestText).join("")} `.toUpperCase();
+  const ids = [...spelling].map(char => BAG_IDS.get(char) ?? 0), times = new Map();
   for (let start = 0; start < ids.length; start++) {
     let ngram = 0;
     for (const id of ids.slice(start, start + BAG.order)) {
@@ -24,7 +25,8 @@ function bagLogits(text) {
 function* bagProbabilities(text) {
   const logits = bagLogits(text), total = logSumExp(logits), p = logits.map(x => Math.exp(x - total));
   const [first, second = first] = [...logits.keys()].sort((a, b) => logits[b] - logits[a]);
-  const lead = logits[first] - logits[second], ownCase = (text === text.toLowerCase()) + 2 * (text === text.toUpperCase());
+  const lead = logits[first] - logits[second], isUpper = text === text.toUpperCase();
+  const ownCase = text === text.toLowerCase() ? isUpper ? "none" : "lower" : isUpper ? "upper" : "mixed";
   if (first !== second && lead < BAG.lead && [...text].length <= BAG.longest && BAG.cases.includes(ownCase)) {
     const nats = yield* exampleNats(text, [first, second]), both = p[first] + p[second];
     const settled = lead + BAG.weight * (nats[1] - nats[0]);

@@ -48,7 +48,7 @@ def test_a_string_with_line_breaks_or_quotes_is_one_example():
     [
         ({"text": ["a", "b"], "labels": ["x"]}, "2 texts, but 1 labels"),
         ({"files": "a.txt", "labels": ["x"]}, "Leave out files"),
-        ({"text": ["a"], "labels": ["x"], "column": "a"}, "columns"),
+        ({"text": ["a"], "labels": ["x"], "val_file": "a"}, "Leave out val_file"),
         ({"text": [3], "labels": ["x"]}, "must be a string"),
         ({"text": np.array([["a", "b"]]), "labels": ["x"]}, "one column"),
     ],

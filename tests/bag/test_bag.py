@@ -103,22 +103,29 @@ def labelled(names, labels):
 def test_labels_that_are_noise_get_no_confidence_even_with_copies_of_each_example():
     names, random = town_rows()[0], np.random.default_rng(0)
     train = labelled(names[:200] * 3, [*random.integers(2, size=200)] * 3)
-    bag = fit_bag(train, labelled([], []), 2, 4, learns_held_out=True)
-    assert len(bag.held_out.lead) == 600  # Each had its turn to be left out.
-    assert np.median(scores_of(bag.features, bag.W, names[200:]).summary().lead) < 0.5
+    features, W, held_out = fit_bag(train, labelled([], []), 2, 4, learns_held_out=True)
+    assert len(held_out.lead) == 600  # Each had its turn to be left out.
+    assert np.median(scores_of(features, W, names[200:]).summary().lead) < 0.5
 
 
 @pytest.mark.parametrize("learns", [False, True])
 def test_held_out_examples_are_learned_in_the_end_unless_they_are_a_file_of_their_own(learns):
     train = labelled(["aa", "aaa", "bb", "bbb"], [0, 0, 1, 1])
-    bag = fit_bag(train, labelled(["qq", "qqq"], [1, 1]), 2, 10, learns)
-    assert ("QQ" in names_of(bag.features)) == learns
-    assert bag.held_out.fit[:2].max() < 0.2  # They were scored as strangers, either way.
+    features, _, held_out = fit_bag(train, labelled(["qq", "qqq"], [1, 1]), 2, 10, learns)
+    assert ("QQ" in names_of(features)) == learns
+    assert held_out.fit[:2].max() < 0.2  # They were scored as strangers, either way.
 
 
 def test_more_labels_leave_fewer_ngrams(monkeypatch):
     monkeypatch.setattr(fitting, "MAX_WEIGHTS", 5000)
     names = town_rows()[0][:100]
     for count in (10, 50):
-        bag = fit_bag(labelled(names, np.arange(100) % count), labelled([], []), count, 1, True)
-        assert 2000 < bag.W.size <= 5000
+        _, W, _ = fit_bag(labelled(names, np.arange(100) % count), labelled([], []), count, 1, True)
+        assert 2000 < W.size <= 5000
+
+
+def test_the_held_out_examples_that_are_scored_come_from_all_of_a_sorted_file(monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_HELD_OUT", 10)
+    held_out = labelled(["aa"] * 450 + ["bb"] * 450, [0] * 450 + [1] * 450)
+    *_, summary = fit_bag(labelled(["aaa", "bbb"], [0, 1]), held_out, 2, 4, True)
+    assert summary.first.tolist() == [0] * 5 + [1] * 5

@@ -112,7 +112,8 @@ def test_the_calibration_error_is_the_mean_gap_in_ten_bins():
     labeller.predictor.tokenizer.labels = {"a": 1, "b": 1}
     figures = measure(labeller, [], Reader(label_by_file=True))
     assert figures["calibration_error"] == pytest.approx((0.95 + 0.45 + 0.55) / 4)
-    assert [figures[key] for key in ("accuracy", "unsure", "precision")] == [0.6, 0.2, {"a": 1}]
+    assert (figures["accuracy"], figures["unsure"]) == (0.6, 0.2)
+    assert (figures["precision"], figures["f1"]) == ({"a": 1, "b": 0}, {"a": 0.75, "b": 0})
     assert figures["confusions"] == [{"label": "a", "predicted_label": "b", "count": 1}]
 
 

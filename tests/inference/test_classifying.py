@@ -183,6 +183,20 @@ def test_a_new_label_gets_a_warning_and_leaves_most_answers_for_the_old_ones():
     assert not any("Warning" in note for note in notes)
 
 
+def test_only_what_the_bag_learns_decides_whether_a_label_is_scarce():
+    Path("old.csv").write_text("w,k\n" + "aa,x\nab,x\n" * 4 + "ba,y\nbb,y\n")
+    Path("new.csv").write_text("w,k\ncc,z\nca,z\n")
+    notes = []
+    options = {"column": "w", "label_column": "k", "steps": 1, "on_note": notes.append} | SMALL
+    first = model = charrnn.train("old.csv", **options)
+    for _ in range(3):  # The network's counts grow each time.
+        model = charrnn.train("old.csv", init_from=model, **options)
+    assert not any("few or no" in note for note in notes)
+    assert model.classify("AB", prior="uniform") == first.classify("AB", prior="uniform")
+    charrnn.train("new.csv", init_from=model, val_file="old.csv", **options)
+    assert any("few or no examples of x, y" in note for note in notes)
+
+
 def test_a_labelled_checkpoint_of_format_5_still_classifies():
     path = DATA / "format-5-labels.safetensors"
     expected, model = json.loads(path.with_suffix(".json").read_text()), charrnn.load(path)
@@ -203,7 +217,7 @@ def test_an_older_model_takes_the_new_options_and_gets_a_bag_when_it_resumes(cli
     found = old.classify("Kemijoki", label=[first, second])[0]
     assert found["probability"] == pytest.approx(every[first] / (every[first] + every[second]))
     Path("in.txt").write_text("Kemijoki\n")
-    assert cli("classify in.txt --unsure 5 -m", path).refused(1, "--unsure", "--resume")
+    assert cli("classify in.txt --unsure 5 -m", path).refused(1, "--unsure", "--init-from")
     assert "new answers" in cli("train --out m --resume", path, DATA / "towns.csv").err
     assert next(csv.reader([cli("classify in.txt --unsure 5 -m m").out], delimiter="\t"))[1]
 

@@ -202,6 +202,13 @@ def test_a_file_that_may_not_be_what_it_seems_gets_a_note(content, options, word
     assert [words in note for note in notes] == [True]
 
 
+def test_an_open_quote_in_a_slow_pipe_is_not_parsed_again_for_every_line(monkeypatch):
+    monkeypatch.setattr(sources, "CHUNK_BYTES", 8)
+    with mock.patch.object(csv, "reader", wraps=csv.reader) as reader:
+        [(text, _)] = examples('a,b\n1,"' + "a line\n" * 500 + '"\n', column="b")
+    assert text.count("a line") == 500 and reader.call_count < 50
+
+
 def test_json_numbers_keep_their_digits_and_a_key_may_come_late(monkeypatch):
     monkeypatch.setattr(sources, "CHUNK_BYTES", 4)
     assert examples('{"id": 1}\n\ufeff{"a": 1.10}\n', field="a") == [("1.10", "1.10")]

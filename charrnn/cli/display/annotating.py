@@ -38,15 +38,15 @@ def _extended(names: list[str], row: Row, values: Sequence[Any]) -> str:
         return body + end
     new, width, delimiter = names if text is None else values, len(table.names), table.delimiter
     if delimiter == NO_DELIMITER or len(cells) > width:  # Any cells beyond the header are empty.
-        return _writer(delimiter)([*cells[:width], *new])[:-2] + end
-    return body + delimiter * (1 + width - len(cells)) + _writer(delimiter)(new)[:-2] + end
+        return _writer(delimiter)([*cells[:width], *new]) + end
+    return body + delimiter * (1 + width - len(cells)) + _writer(delimiter)(new) + end
 
 
 @functools.cache
 def _writer(delimiter: str) -> Callable[[Sequence[Any]], str]:
-    """A function from cells to their line, with CRLF. `writerow` returns what `write` does."""
-    delimiter = delimiter.replace(NO_DELIMITER, ",")
-    return csv.writer(SimpleNamespace(write=str), delimiter=delimiter).writerow
+    """A function from cells to their line. `writerow` returns what its file's `write` returns."""
+    file = SimpleNamespace(write=lambda line: line.removesuffix("\r\n"))
+    return csv.writer(file, delimiter=delimiter.replace(NO_DELIMITER, ",")).writerow
 
 
 def _prefixed(row: Row, values: Sequence[Any]) -> str:
