@@ -26,6 +26,7 @@ def model(story):
 @pytest.mark.slow
 def test_the_examples_in_the_docs_run():
     shutil.copytree(CORPORA, "corpora", copy_function=shutil.copyfile)
+    pytest.importorskip("pandas"), pytest.importorskip("sklearn")
     examples, names = re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL), {}
     assert len(examples[0].strip().splitlines()) <= 5
     for example in examples:
