@@ -18,11 +18,12 @@ __version__ = "0.1.0"
 __all__ = [
     "CharRNNError", "CheckpointError", "Classifier", "DivergenceError", "Gates", "Interrupted",
     "Model", "Piece", "Progress", "ResourceError", "Score", "TextError", "UsageError",
-    "compare", "from_torch", "load", "train",
+    "check_cell", "compare", "from_torch", "load", "train",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from charrnn.analysis.gates import Gates
+    from charrnn.api.cells import check_cell
     from charrnn.api.comparing import compare
     from charrnn.api.estimator import Classifier
     from charrnn.api.loading import from_torch, load
@@ -38,7 +39,7 @@ else:
 
         if name not in __all__:
             raise AttributeError(f"module 'charrnn' has no attribute {name!r}")
-        homes = "model", "loading", "training", "comparing", "estimator"
+        homes = "model", "loading", "training", "comparing", "estimator", "cells"
         modules = (f"charrnn.api.{home}" for home in homes)
         return next(vars(m)[name] for m in map(importlib.import_module, modules) if name in vars(m))
 

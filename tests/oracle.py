@@ -38,6 +38,8 @@ FUNCTIONS = {
     "exp": np.exp,
     "sqrt": np.sqrt,
     "relu": lambda v: np.maximum(v, 0),
+    "softplus": lambda v: np.logaddexp(0, v),
+    "max": np.maximum,
     "norm": lambda v: (v - np.mean(v)) / np.sqrt(np.var(v) + 1e-5),
 }
 

@@ -15,6 +15,7 @@ from charrnn.system.errors import UsageError
 
 WORK = 4e10  # Multiply-adds to spend on Jacobians: a few seconds.
 MAX_POSITIONS = 200
+READ = 1000  # The most characters that are read, beyond the span.
 TAPE_FLOATS = 2_000_000
 
 

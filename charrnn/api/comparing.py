@@ -97,7 +97,7 @@ def run_grid(
         if given := [key for key in ("force", "out", "resume") if getattr(job, key)]:
             raise UsageError(f"compare saves no model. Leave out {flag(given[0])}.")
         job.note_if_asked_to_save()
-        ranks, inputs = job.ranks, job.inputs(files, job.asked)
+        ranks, inputs = job.ranks, [*job.inputs(files, job.asked), *axes.get("cell", ())]
         with (outputs if ranks.leads else Outputs()).claimed(inputs) as save:
             plan = plan_grid(job, axes, read_option("seeds", seeds))
             warn_if_unlike(job.corpus, job.note)

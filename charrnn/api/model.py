@@ -8,6 +8,7 @@ import numpy as np
 
 from charrnn.analysis import accuracy, description
 from charrnn.analysis.gates import Gates, read_gates
+from charrnn.analysis.gradient_flow import READ, GradientFlow, gradient_flow
 from charrnn.backends.hardware import Hardware
 from charrnn.inference.classifying import Labeller
 from charrnn.inference.completion import completions
@@ -32,10 +33,11 @@ from charrnn.settings.arguments import (
     sources,
     texts_of,
 )
-from charrnn.settings.options import TEMPERATURE, checked, draw_seed, read_option
+from charrnn.settings.options import SPAN, TEMPERATURE, checked, draw_seed, read_option
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note, UsageError, ignore
 from charrnn.system.outputs import claim
+from charrnn.text.decoding import clean
 from charrnn.training.adapting import AdaptingScorer
 from charrnn.training.log import RunLog
 
@@ -119,6 +121,8 @@ class Model:
         content = FORMATS[read_option("format", format)]
         with claim(path_of(path), force, [self._saved.path]) as output:
             output.write(content(self._saved))
+        if self._saved.calibration and format == "torch":
+            self._note("The held-out scores are left out, so an import will have no percentiles.")
         if self._saved.bag and format in ("onnx", "torch"):
             self._note(
                 "This is the network alone. The bag of n-grams that `classify` uses stays behind, "
@@ -189,6 +193,14 @@ class Model:
         tokenizer = self._saved.tokenizer
         label_id = tokenizer.label_id(tokenizer.one_label(label, self._note))
         return read_gates(self._saved, tokenizer.prefix(text, self._note), label_id)
+
+    @checked
+    def memory(
+        self, text: str | None = None, *,
+        span: int | None = None, label: str | None = None, seed: int = 0,
+    ) -> dict[str, Any]:  # fmt: skip
+        """How far back a gradient reaches, as in `inspect memory --json`."""
+        return memory_of(self._saved, text, span, label, seed, self._note).to_json()
 
     @checked
     def score(
@@ -268,3 +280,18 @@ class Model:
 def checkpoint_of(model: Model) -> Checkpoint:
     """The rest of the package calls this. It is not a method, since those are public."""
     return model._saved
+
+
+def memory_of(
+    saved: Checkpoint, text: str | None, span: int | None, label: str | None, seed: int, note: Note
+) -> GradientFlow:
+    """With no text, the model reads its own samples, which are the kind of text that it knows."""
+    tokenizer, options, reach = saved.tokenizer, saved.tokenizer.options, span or SPAN
+    label, length = tokenizer.one_label(label, note), reach + 200
+    if text is None:
+        count, most = (length, 4 * length) if options.boundary else (1, length)
+        own = Model(saved).samples(count, length=length, label=label, seed=seed, backend="numpy")
+        text = options.between_records.join(own)[:most]
+    else:
+        text = clean(text, "The text")[: READ + reach]
+    return gradient_flow(saved, options.prefix(text), span, tokenizer.label_id(label))

@@ -33,6 +33,8 @@ class Progress:
     chars_per_second: float
     stop: Callable[[], None]
     """Call it to end the run early. `train` then saves and returns as usual."""
+    validated: bool = False
+    """Whether `val_loss` was measured just now. It is true once for each validation."""
     _snapshot: Callable[[int], Model | None] = field(default=lambda _: None, compare=False)
 
     def model(self) -> Model:
@@ -72,6 +74,7 @@ def progress_of(run: Run, note: Note) -> Progress:
         history.overall.clipped / history.overall.steps,
         history.overall.characters / (log.seconds_stepping or 1),
         stop,
+        run.has_just_validated,
         snapshot,
     )
 

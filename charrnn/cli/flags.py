@@ -17,6 +17,8 @@ from charrnn.system.words import flag
 
 Command = Callable[..., None]
 PATHS = ("files", "model", "avoid_file", "novel_against")
+# One might expect several of these to add up. The last one wins, as always, but with a warning.
+ONE_ONLY = ("model", "column", "field", "label_column", "label", "match", "val_file")
 ESCAPED, ESCAPES = ("stop", "avoid"), {"n": "\n", "t": "\t", "\\": "\\"}
 
 
@@ -55,7 +57,7 @@ def with_flags(
         elif key in (*SETTINGS, "mpi") and not key.startswith("no_"):
             # --no-lower can override a config's `lower: true`.
             names = [f"{flag(key)}/--no-{flag(key)[2:]}"]
-        value: Any = bool if not metavar else list[str] if key in (*repeated, "model") else str
+        value: Any = bool if not metavar else list[str] if key in (*repeated, *ONE_ONLY) else str
         return inspect.Parameter(
             key,
             inspect.Parameter.KEYWORD_ONLY,
@@ -68,10 +70,10 @@ def with_flags(
             given = [path for pattern in given for path in _expanded(pattern)]
         if key in ESCAPED:
             return [re.sub(r"\\([nt\\])", lambda match: ESCAPES[match[1]], s) for s in given]
-        if key == "model" and key not in repeated:
-            if len(given) > 1:
-                terminal.note(f"Warning: this command takes one --model, and uses {given[-1]}.")
-            return given[-1]
+        if key in ONE_ONLY and key not in repeated:
+            if len(set(given)) > 1:
+                terminal.note(f"Warning: this command takes one {flag(key)}, and uses {given[-1]}.")
+            given = given[-1]
         if key in lists and "," in given:
             return [read_option(key, text.strip()) for text in given.split(",")]
         return given if key in repeated or key not in OPTIONS else read_option(key, given)

@@ -9,7 +9,8 @@ GROUPS = {
     "init_from prefix",
     "Steering": "match min_length avoid avoid_file max_repeat unique novel_against min_distance "
     "max_copy",
-    "Tables and labels": "column field label_column label_by_file negatives delimiter no_header",
+    "Tables and labels": "column field label_column label_by_file negatives delimiter no_header "
+    "no_quotes",
     "Reading files": "record_separator include gutenberg encoding encoding_errors",
     "Text": "lower letters_only val_fraction val_file train_windows val_windows",
     "Model": "hidden layers embed lookback dropout weight_dropout imitation keep_bias init_std",

@@ -15,13 +15,14 @@ from charrnn.network import checkpoint
 from charrnn.network.checkpoint import FOLDER, SUFFIX, Checkpoint
 from charrnn.network.parameters import initial_parameters
 from charrnn.settings.arguments import reader_for, several
-from charrnn.settings.cell_files import config_for
+from charrnn.settings.cell_files import config_for, is_written_out
 from charrnn.settings.recipe import DEFAULTS, LABELLING, READING
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.limits import require_memory
+from charrnn.system.outputs import is_stdout
 from charrnn.system.words import flag
 from charrnn.text.reading import Reader
-from charrnn.text.sources import expand
+from charrnn.text.sources import expand, shown_name
 from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
@@ -60,7 +61,9 @@ def open_predictors(
     paths: Sequence[str], files: Sequence[str], options: Mapping[str, Any]
 ) -> tuple[dict[str, Predictor], Reader]:
     """Returns the models by name, and the reader, for a command that reads files row by row."""
-    expand(files, options.get("include", ()))  # A missing text is reported before a missing model.
+    for path in expand(files, options.get("include", ())):  # A missing text is reported first.
+        if is_stdout(path):
+            raise UsageError(f"{shown_name(path)} is also the output. Send that to another file.")
     models = {path: open_checkpoint(path) for path in paths}
     if not paths:
         newest = open_checkpoint(None)
@@ -86,6 +89,8 @@ def to_inspect(
         require_memory(40 * config.count(), "This model", "Lower --hidden or --layers.")
         weights = initial_parameters(config, seed, settings.get("init_std"), bias)
         is_biased = bias and config.definition.keep_bias
-        name = f"untrained {cell}" + (f", keep bias {bias:g}" if is_biased else "")
+        name = f"untrained {config.cell if is_written_out(cell) else cell}" + (
+            f", keep bias {bias:g}" if is_biased else ""
+        )
         untrained[name] = Checkpoint(weights, tokenizer)
     return [*((str(saved.path), saved) for saved in opened), *untrained.items()]

@@ -13,7 +13,9 @@ import numpy as np
 from charrnn.cells.cell import Cell
 
 OPERATORS = {np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/"}
-FUNCTIONS = {np.tanh: "tanh", np.exp: "exp", np.sqrt: "sqrt", np.sign: "sign", np.maximum: "max"}
+FUNCTIONS = {f: f.__name__ for f in (np.tanh, np.exp, np.log, np.sqrt, np.sign)} | {
+    np.maximum: "max"
+}
 LONGEST = 60  # characters in an expression that stands inside another
 
 

@@ -82,6 +82,8 @@ def _module(saved: Checkpoint) -> str:
     if bag := saved.bag:
         tensors |= {"bag.W": bag.W, "bag.importance": bag.features.importance}
         ngrams["bag"] = bag.features.ngrams, len(bag.features.alphabet)
+    # Each output bias has a scale of its own, since an imported one can be −1,000.
+    blocks = {name: 1 if name == "output.b" else BLOCK for name in tensors}
     facts = {
         "characters": tokenizer.vocabulary.characters,
         "labels": list(tokenizer.labels),
@@ -109,11 +111,13 @@ def _module(saved: Checkpoint) -> str:
         "ngrams": {name: len(own.keys) for name, (own, _) in ngrams.items()},
         "normEpsilon": NORM_EPSILON,
         "shapes": {name: values.shape for name, values in tensors.items()},
-        "block": BLOCK,
+        "blocks": blocks,
     }
     lines = "".join(f"  {key}: {pages.literal(value)},\n" for key, value in facts.items())
     keys = [_keys(*pair) for pair in ngrams.values()]
-    packed = base64.b64encode(b"".join([*map(_blocks, tensors.values()), *keys])).decode()
+    packed = base64.b64encode(
+        b"".join([*map(_blocks, tensors.values(), blocks.values()), *keys])
+    ).decode()
     return "\n".join(
         [
             HEADER,
@@ -158,11 +162,11 @@ def _bag(saved: Checkpoint) -> dict[str, object] | None:
     }
 
 
-def _blocks(tensor: Array) -> bytes:
+def _blocks(tensor: Array, size: int) -> bytes:
     """A block is a scale, then 16-bit multiples of it, which are more exact than float16."""
-    spare = -tensor.size % BLOCK
-    values = np.append(tensor, np.zeros(spare, np.float32)).reshape(-1, BLOCK)
-    blocks = np.zeros(len(values), [("scale", "<f4"), ("multiples", "<i2", BLOCK)])
+    spare = -tensor.size % size
+    values = np.append(tensor, np.zeros(spare, np.float32)).reshape(-1, size)
+    blocks = np.zeros(len(values), [("scale", "<f4"), ("multiples", "<i2", (size,))])
     blocks["scale"] = np.maximum(np.abs(values).max(axis=1) / 32_767, np.finfo(np.float32).tiny)
     blocks["multiples"] = np.rint(values / blocks["scale"][:, None])
     return blocks.tobytes()[: blocks.nbytes - 2 * spare]

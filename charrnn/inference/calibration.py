@@ -4,6 +4,7 @@ It gives the percentile of a line's loss, and keeps what `classify` needs of the
 """
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,10 @@ from charrnn.text.corpus import Corpus
 
 MAX_LINES = 10_000
 MAX_WORK = 4e11  # Multiply-adds to spend: a few seconds.
-ENOUGH_LINES, FEWEST_LINES = 3000, 20  # With fewer, a percentile is rough, and there is none.
+ENOUGH_LINES, FEWEST_LINES = 1000, 20  # With fewer, a percentile is rough, and there is none.
+TIMED_WORK = 4e9  # for each second of --time: about a tenth of it
+OVERHEAD = 40_000  # The rest of reading a character takes as long as this many multiply-adds.
+MOST_SEARCHED = 5_000_000  # characters of the training text, for examples that repeat
 LABEL_LINES = 100  # A label with this many held-out lines is judged by those alone.
 NEIGHBOURS = 500  # The least number of lines that count as being of about one length.
 
@@ -53,14 +57,15 @@ def bayes(nats: Array, prior: Array, temperature: float = 1.0) -> tuple[Array, A
     return joint - total[..., None], -total
 
 
-def characters_to_read(corpus: Corpus, parameters: int) -> float:
-    """Each held-out character counts once for every label."""
+def characters_to_read(corpus: Corpus, parameters: int, seconds: float | None) -> float:
+    """Each held-out character counts once for every label. `seconds` is the run's --time."""
     whole = corpus.held_out_characters * len(corpus.tokenizer.prior)
-    return min(whole, MAX_WORK / parameters)
+    timed = TIMED_WORK * seconds / (parameters + OVERHEAD) if seconds else whole
+    return min(whole, MAX_WORK / parameters, max(timed, corpus.held_out_characters))
 
 
 def calibrate(
-    tallies_of: Callable[[list[str]], Array], corpus: Corpus, parameters: int, by_line: bool
+    tallies_of: Callable[[list[str]], Array], corpus: Corpus, characters: float, by_line: bool
 ) -> Calibration:
     """`tallies_of` is a scorer's `under_each_label`.
 
@@ -71,13 +76,15 @@ def calibrate(
     # Windows overlap, so take the text that they cover.
     texts = [tokenizer.vocabulary.decode(spans.ids)] if corpus.window else corpus.texts(spans)
     labels = [0] * len(texts) if spans.labels is None else spans.labels.tolist()
+    examples = list(zip(texts, labels, strict=True))
+    examples = _with_familiar(examples, corpus) if is_example else examples
     lines = [
         (line.strip() if is_example else line, label)
-        for text, label in zip(texts, labels, strict=True)
+        for text, label in examples
         for line in (text.split("\n") if by_line else [text])
         if line.strip()
     ]
-    most = characters_to_read(corpus, parameters) / len(tokenizer.prior)
+    most = characters / len(tokenizer.prior)
     texts, own = _some(lines, most)
     tallies = tallies_of(texts)
     lengths, nats = tallies[:, 0, 0].astype(int), tallies[:, :, 2]
@@ -86,6 +93,25 @@ def calibrate(
     if not tokenizer.labels:
         return Calibration(lengths.tolist(), losses)
     return Calibration(lengths.tolist(), losses, own.tolist(), label_losses)
+
+
+def _with_familiar(held_out: list[tuple[str, int]], corpus: Corpus) -> list[tuple[str, int]]:
+    """Held-out examples that have copies give way to repeated ones from the whole text.
+
+    All the copies of an example are on one side. But where examples repeat, the next one to come is
+    most often one that the model has learned, and it must be ranked among its like.
+    """
+    copies = Counter(held_out)
+    once = [example for example in held_out if copies[example] == 1]
+    if len(once) == len(held_out):
+        return held_out
+    start = corpus.tokenizer.vocabulary.decode(corpus.train[:MOST_SEARCHED])
+    texts = start.split(corpus.tokenizer.options.boundary)[1:-1]
+    labels = [0] * len(texts) if corpus.labels is None else corpus.labels[: len(texts)].tolist()
+    copies.update(zip(texts, labels, strict=True))
+    repeated = [example for example in copies.elements() if copies[example] > 1]
+    chosen = np.random.default_rng(0).permutation(len(repeated))[: len(held_out) - len(once)]
+    return once + [repeated[at] for at in chosen]
 
 
 def _some(pairs: list[tuple[str, int]], characters: float) -> tuple[list[str], Array]:
@@ -106,6 +132,7 @@ class Percentiles:
         self._lengths = np.array(lengths, float)[chosen]
         self._losses = np.array(losses if label is None else label_losses)[chosen]
         self.count = len(self._losses)
+        self.different = len(set(zip(self._lengths, self._losses, strict=True)))
         self._shortest = self._lengths.min(initial=np.inf)
         self._longest = self._lengths.max(initial=0)
         self._comparable = functools.lru_cache(1000)(self._losses_at)

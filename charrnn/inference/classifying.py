@@ -17,7 +17,7 @@ from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.limits import core_count
 from charrnn.text.reading import Reader
-from charrnn.text.tables import Row
+from charrnn.text.rows import Row
 
 # Answers are kept for texts that may come again, up to so many probabilities and characters.
 KEPT_PROBABILITIES, KEPT_CHARACTERS = 4_000_000, 20_000_000
@@ -128,11 +128,7 @@ class Labeller:
     ) -> Iterator[tuple[list[Row], Predictions]]:
         """Groups of rows as soon as they are read. They may get `added` columns."""
         options = self.predictor.options
-        match self.predictor.saved.training:
-            case {"recipe": {"column": _} | {"field": _}}:
-                by_record = False  # It learned the cells of a table, so it takes a file's lines.
-            case _:
-                by_record = options.mode == "records"
+        by_record = options.mode == "records" and not self.predictor.is_of_table
         files, separator = reader.files(paths), options.record_separator
         for _, rows in reader.all_rows(files, bool(added), by_record, separator, added):
             for part, predictions in self.texts([row.text for row in rows]):

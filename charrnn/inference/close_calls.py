@@ -13,6 +13,7 @@ import numpy as np
 
 from charrnn.bag.bag import Bag
 from charrnn.bag.fitting import scored_part
+from charrnn.inference.calibration import OVERHEAD
 from charrnn.inference.scoring import Scorer
 from charrnn.network.checkpoint import Checkpoint, checking
 from charrnn.system.arrays import Array
@@ -21,8 +22,8 @@ from charrnn.text.corpus import Corpus
 LONGEST = 32  # characters. A longer text has n-grams enough, and the network adds little to them.
 WIDEST_LEAD = 2.0  # The network seldom overturns a larger one.
 # The network is slower than the bag. So it reads only as many texts as cost this much on average,
-# in multiply-adds a character and label. Its other work counts as OVERHEAD of those.
-WORK, OVERHEAD = 10_000, 40_000
+# in multiply-adds a character and label.
+WORK = 10_000
 
 CASES = ("mixed", "lower", "upper", "none")
 USUAL_CASE = 0.1  # The network knows a letter case if this fraction of the examples has it.

@@ -16,6 +16,7 @@ from charrnn.system.arrays import Array
 MAX_WAITING = 1 << 24  # Characters that finished rows may hold while an earlier one streams.
 BLOCK_WORK = 500_000_000  # Multiply-adds between two pauses to print and to notice Ctrl-C.
 TRIES_PER_SAMPLE = 100  # to find one that is new
+MOST_TRIES_IN_VAIN = 100_000  # After so many in a row, there are probably no more to find.
 
 Ending = Literal["stop", "length"]
 
@@ -49,19 +50,19 @@ def new_samples(
     continuation: Continuation, sampler: Sampler, novelty: Novelty, count: int
 ) -> Iterator[Piece]:
     """Up to `count` whole samples that are new. Fewer, if the tries run out."""
-    found, tries = 0, TRIES_PER_SAMPLE * count
+    found, in_vain, tries = 0, 0, TRIES_PER_SAMPLE * count
     if sampler.is_greedy and len(continuation.start.log_posterior) == 1:  # All tries are the same.
         tries = 1 if novelty.unique else count
     while tries:
         attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))
         tries -= attempt
         for sample in whole_samples(plain_pieces(continuation, sampler, attempt)):
-            new = sample[len(continuation.prefix) :]
+            new, in_vain = sample[len(continuation.prefix) :], in_vain + 1
             if novelty.may_be_new([new])[0] and novelty.claim(new):
                 yield sample
-                found += 1
-                if found == count:
-                    return
+                found, in_vain = found + 1, 0
+            if found == count or in_vain == MOST_TRIES_IN_VAIN:
+                return
 
 
 def _batch(continuation: Continuation, sampler: Sampler, rows: int) -> Iterator[Piece]:

@@ -84,14 +84,14 @@ class Novelty:
     @functools.cached_property
     def _by_length(self) -> list[tuple[int, list[str]]]:
         assert not isinstance(self.known, RunningText)
-        groups = itertools.groupby(sorted(self.known, key=len), len)
+        groups = itertools.groupby(sorted({one.casefold() for one in self.known}, key=len), len)
         return [(length, list(group)) for length, group in groups]
 
     def _are_far(self, texts: Sequence[str]) -> Array:
-        """Whether each is `min_distance` edits or more from every known example."""
+        """Whether each is `min_distance` edits or more from every known example, case aside."""
         from rapidfuzz import distance, process
 
-        most = self.min_distance - 1
+        most, texts = self.min_distance - 1, [text.casefold() for text in texts]
         lengths, far = np.array(list(map(len, texts))), np.ones(len(texts), bool)
         for length, group in self._by_length:
             within_reach = abs(lengths - length) <= most

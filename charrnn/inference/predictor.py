@@ -60,6 +60,14 @@ class Predictor:
         self.prior = saved.tokenizer.prior
         self._networks: dict[str, Network] = {}  # by the name of the backend that was chosen
 
+    @property
+    def is_of_table(self) -> bool:
+        """Whether its examples were the cells of a table."""
+        match self.saved.training:
+            case {"recipe": {"column": _} | {"field": _}}:
+                return True
+        return False
+
     @functools.cached_property
     def percentiles(self) -> Callable[[int | None], Percentiles]:
         """A function from a label's id to its percentiles.

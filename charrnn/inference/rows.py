@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.workers import single_threaded
-from charrnn.inference.calibration import ENOUGH_LINES, FEWEST_LINES
+from charrnn.inference.calibration import ENOUGH_LINES, FEWEST_LINES, Percentiles
 from charrnn.inference.predictor import Predictor
 from charrnn.inference.scoring import MAX_ROWS, Score, Scorer, require_one_source_of_labels
+from charrnn.network.checkpoint import Checkpoint
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.text.reading import Reader
-from charrnn.text.tables import Row
+from charrnn.text.rows import Row
+
+CASE_ROWS, CASE_CHARACTERS = 30, 200  # So much is scored again in other letter cases.
 
 
 class ScoredRow(NamedTuple):
@@ -71,12 +74,10 @@ def score_rows(
         require_one_source_of_labels(predictor, reader, label)
         every_label = range(len(predictor.prior))
         ids = every_label if reader.is_labelled else [predictor.tokenizer.label_id(label)]
-        lines = min(predictor.percentiles(label_id).count for label_id in ids)
-        _check_percentiles(name, predictor, lines, is_filter)
-    if reader.record_separator and not separator and first.saved.calibration:
-        first.note("Warning: the model's percentiles are those of lines, not of whole records.")
-
-    is_printed = is_filter or added is not None
+        fewest = min(map(predictor.percentiles, ids), key=lambda one: one.different)
+        _check_percentiles(name, predictor, fewest, is_filter)
+    _check_unit(first, reader)
+    is_printed, has_checked_case = is_filter or added is not None, False
 
     def is_wanted(row: Row, percentile: float | None) -> bool:
         if row.text is None or not is_filter:
@@ -88,6 +89,8 @@ def score_rows(
 
     for file, rows in reader.all_rows(files, is_printed, bool(separator), separator, added or ()):
         texts, labels = [row.text or "" for row in rows], [row.label or label for row in rows]
+        if not has_checked_case and (has_checked_case := any(texts)):
+            _check_case(first, texts[:CASE_ROWS], labels[:CASE_ROWS])
         by_model, group = [score_each(one, texts, labels) for one in predictors.values()], []
         for row, *own in zip(rows, *by_model, strict=True):
             scores = dict(zip(predictors, own, strict=True))
@@ -113,15 +116,45 @@ def least_likely(groups: Iterator[list[ScoredRow]], count: int) -> list[ScoredRo
     return header + worst
 
 
-def _check_percentiles(name: str, predictor: Predictor, lines: int, is_filter: bool) -> None:
-    if is_filter and lines < FEWEST_LINES:
+def _check_percentiles(
+    name: str, predictor: Predictor, lines: Percentiles, is_filter: bool
+) -> None:
+    if is_filter and lines.count < FEWEST_LINES:
         remedy = "Train it on more lines, with some held out."
-        match predictor.saved.calibration, predictor.saved.training:
-            case None, {"history": {"validations": [_, *_]}}:
+        match predictor.saved:
+            case Checkpoint(calibration=None, training={"history": {"validations": [_, *_]}}):
                 remedy = "`charrnn train --resume` finishes its run and adds them."
+                if predictor.saved.state is None:
+                    remedy = "Finish the run that it was exported from, and export it again."
         raise CheckpointError(f"{name} has too few held-out lines to give percentiles. {remedy}")
-    if FEWEST_LINES <= lines < ENOUGH_LINES:
+    if lines.count >= FEWEST_LINES and lines.different < ENOUGH_LINES:
         predictor.note(
-            f"The percentiles of {name} are rough: they come from {lines:,} held-out lines, "
-            f"and {ENOUGH_LINES:,} would make them reliable."
+            f"The percentiles of {name} are rough: they come from {lines.different:,} different "
+            f"held-out lines, and {ENOUGH_LINES:,} would make them reliable."
+        )
+
+
+def _check_unit(predictor: Predictor, reader: Reader) -> None:
+    """A percentile means little for a line among records, or for a record among lines."""
+    separator, is_of_records = (
+        predictor.options.record_separator,
+        predictor.options.mode == "records",
+    )
+    has_records = is_of_records and bool(separator or predictor.is_of_table)
+    gets_records = bool(reader.record_separator or separator)
+    if predictor.saved.calibration and not reader.is_table and has_records != gets_records:
+        own, other = ("whole records", "lines") if has_records else ("lines", "whole records")
+        predictor.note(f"Warning: the model's percentiles are those of {own}, not of {other}.")
+
+
+def _check_case(predictor: Predictor, texts: Sequence[str], labels: Sequence[str | None]) -> None:
+    if predictor.options.lower:
+        return
+    cases = str, str.capitalize, str.lower
+    forms = ([case(text[:CASE_CHARACTERS]) for text in texts] for case in cases)
+    own, *recased = (sum(one.nats for one in score_each(predictor, x, labels)) for x in forms)
+    if min(recased) < own / 2:
+        predictor.note(
+            "Most of the loss of the first rows comes from their letter case. To ignore that, "
+            "train the model with --lower."
         )

@@ -1,18 +1,26 @@
 """The files that go with sampling: a prefix, lists of words to avoid, and text not to repeat."""
 
+import contextlib
 import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from charrnn.inference.novelty import RunningText
 from charrnn.inference.predictor import Predictor
 from charrnn.settings.arguments import PathLike, Paths, Texts, path_of, reader_for, several, sources
+from charrnn.settings.options import read_settings
 from charrnn.settings.recipe import LABELLING
 from charrnn.system.errors import UsageError
 from charrnn.text.decoding import clean
+from charrnn.text.hints import SAMPLE, likely_mistakes
+from charrnn.text.reading import Examples, Reader
 from charrnn.text.sources import STDIN, shown_name
 from charrnn.text.tokenizer import RECORD_MARK, TextOptions
 
 MAX_PREFIX = 1_000_000  # characters in a file
+TABLE = ("column", "delimiter", "no_header", "no_quotes", "field")
 
 
 class SideFiles:
@@ -23,6 +31,7 @@ class SideFiles:
         known: Paths | None = None, encoding: str = "utf-8", **reading: Any,
     ) -> None:  # fmt: skip
         self._tokenizer, self._note = predictor.tokenizer, predictor.note
+        self._training = predictor.saved.training
         self._prefix_file = [] if prefix_file is None else [path_of(prefix_file)]
         self._lists, self.known = sources(lists), sources(known)
         paths = [*self._prefix_file, *self._lists, *self.known]
@@ -76,9 +85,23 @@ class SideFiles:
         """The examples in the files of --novel-against, or their running texts."""
         reader, options = self._reader, self._tokenizer.options
         files = reader.files(self.known)
-        groups = (group.texts for path in files for group in reader.examples(path, options))
+        groups = (group.texts for path in files for group in self._examples(path))
         if options.boundary:
             return set(itertools.chain.from_iterable(groups))
         if reader.is_table or reader.record_separator:
             return RunningText([RECORD_MARK.join(texts)] for texts in groups)
         return RunningText(options.running(reader.chunks(path)) for path in files)
+
+    def _examples(self, path: str) -> Iterator[Examples]:
+        """A table that has the model's own column is read by that, unless another is named."""
+        reader, options, own = self._reader, self._tokenizer.options, {}
+        match self._training:
+            case {"recipe": dict(recipe)}:
+                own = read_settings({key: recipe.get(key) for key in TABLE})
+        if own and not reader.is_table and os.path.isfile(path):
+            start = Reader(reader.encoding, "replace").start(path, SAMPLE)
+            if {"column", "field"} & {hint[0] for hint in likely_mistakes(path, start, False)}:
+                with contextlib.suppress(UsageError):  # It has no such column, so it may be a list.
+                    groups = replace(reader, **own).examples(path, options)
+                    return itertools.chain(list(itertools.islice(groups, 1)), groups)
+        return reader.examples(path, options)

@@ -46,7 +46,7 @@ class Checkpoint(NamedTuple):
     weights: Parameters  # the best so far
     tokenizer: Tokenizer
     training: dict[str, Any] | None = None  # a `training.log.RunLog`, as JSON
-    state: dict[str, Array] | None = None  # the arrays that resuming needs
+    state: dict[str, Array] | None = None  # what resuming needs; empty if it was left unread
     calibration: dict[str, Any] | None = None  # an `inference.calibration.Calibration`, as JSON
     path: Path | None = None  # the file that it came from or goes to, if any
     bag: Bag | None = None  # A model with labels has one, unless it is imported or older.
@@ -203,4 +203,5 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
             "The weights are whole, so --init-from can train on from them."
         )
     state = {name.removeprefix(STATE): values for name, values in state.items()}
-    return Checkpoint(weights, tokenizer, training, state, calibration, path, bag)
+    kept = state if state_names else None
+    return Checkpoint(weights, tokenizer, training, kept, calibration, path, bag)

@@ -81,7 +81,7 @@ def labelled_sources(
 
 def sources(files: Paths | None, text: Texts | None = None) -> list[str]:
     """Returns the paths and then the strings, each in the form that a `Reader` takes."""
-    return [*map(path_of, several(files)), *map(Inline, several(text))]
+    return [*map(path_of, several(files)), *map(Inline, texts_of(text))]
 
 
 def reader_for(

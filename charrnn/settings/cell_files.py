@@ -1,4 +1,4 @@
-"""The value of --cell: a built-in name, or a file of equations."""
+"""The value of --cell: a built-in name, a file of equations, or the equations themselves."""
 
 import os
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any
 from charrnn.cells import BUILT_IN, STANDARD, SUFFIX, built_in_file
 from charrnn.network.config import ModelConfig
 from charrnn.system.errors import UsageError
+from charrnn.text.decoding import clean
 from charrnn.text.reading import Reader
 
 
@@ -16,7 +17,7 @@ class CellOption:
     choices = BUILT_IN  # The shell completes these.
 
     def __call__(self, text: str) -> str:
-        if text in BUILT_IN or is_file(text):
+        if text in BUILT_IN or is_file(text) or is_written_out(text):
             return text
         raise ValueError(f"a file whose name ends in {SUFFIX}, or one of {', '.join(BUILT_IN)}")
 
@@ -25,15 +26,21 @@ def is_file(cell: str) -> bool:
     return cell.lower().endswith(SUFFIX) and "\0" not in cell
 
 
+def is_written_out(cell: str) -> bool:
+    return "=" in cell and "\0" not in cell and not is_file(cell)
+
+
 def cell_name(cell: str) -> str:
     """Returns the name that a model records. A file keeps its suffix, unlike a built-in cell."""
-    return os.path.basename(cell)
+    return f"equations{SUFFIX}" if is_written_out(cell) else os.path.basename(cell)
 
 
 def read_equations(cell: str) -> str:
     """Returns the equations, checked and without comments. Hand-written cells have them too."""
     from charrnn.cells.equations.parser import MAX_TEXT, Equations
 
+    if is_written_out(cell):
+        return "\n".join(Equations(clean(cell, "--cell"), "The cell").lines)
     path = cell if is_file(cell) else str(built_in_file(cell))
     return "\n".join(Equations(Reader().start(path, MAX_TEXT + 1), cell).lines)
 
@@ -54,14 +61,14 @@ def require_same_cell(option: str, asked: Mapping[str, Any], config: ModelConfig
     """A model keeps its own cell, whose file may be gone, or may have been renamed or edited."""
     if not (cell := asked.get("cell")):
         return
-    if config.equations and is_file(cell) and os.path.exists(cell):
+    if config.equations and (is_written_out(cell) or (is_file(cell) and os.path.exists(cell))):
         if read_equations(cell).replace(" ", "") != config.equations.replace(" ", ""):
             raise UsageError(
-                f"{option} takes its equations from the model, and {cell} now has others. Leave "
-                "--cell out, or train from nothing."
+                f"{option} takes its equations from the model, and {cell_name(cell)} now has "
+                "others. Leave --cell out, or train from nothing."
             )
     elif cell_name(cell) != config.cell:
         raise UsageError(
-            f"{option} cannot change --cell from {config.cell} to {cell}. Leave it out, or train "
-            "from nothing."
+            f"{option} cannot change --cell from {config.cell} to {cell_name(cell)}. Leave it "
+            "out, or train from nothing."
         )

@@ -31,7 +31,7 @@ TABLES = ("ngram_order", "ngram_rows", "ngram_width", "ngram_lr", "ngram_decay")
 LABELLING = ("label_column", "label_by_file")
 READING = (  # These apply wherever text is read.
     "encoding", "encoding_errors", "include", "gutenberg", "record_separator",
-    "column", "delimiter", "no_header", "field",
+    "column", "delimiter", "no_header", "no_quotes", "field",
 )  # fmt: skip
 FRACTION = number(0, 1, ends="[)")
 
@@ -127,8 +127,10 @@ class Recipe:
         None)
     no_header: bool | None = option(
         "", switch, "The table's first row is data, and its columns are named 1, 2, ...", None)
+    no_quotes: bool | None = option(
+        "", switch, "A table's quotation marks are ordinary characters, as in plain TSV.", None)
     field: str | None = option(
-        "KEY", name, "Read JSON Lines: each value of this key is an example.", None)
+        "KEY", name, "Read JSON Lines or a .json file: each value of this key is an example.", None)
     label_column: str | None = option(
         "NAME", name, "The column or field that has each example's label.", None)
     label_by_file: bool | None = option(

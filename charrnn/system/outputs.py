@@ -5,6 +5,7 @@ import errno
 import itertools
 import os
 import shutil
+import stat
 import sys
 import tempfile
 import time
@@ -138,6 +139,15 @@ def _flush_to_disk(descriptor: int) -> None:
 def _is_read_as(path: Path, name: str) -> bool:
     source = 0 if name == "-" else name  # Standard input may have been redirected from it.
     return os.path.exists(source) and os.path.samestat(path.stat(), os.stat(source))
+
+
+def is_stdout(name: str) -> bool:
+    """Whether this input is the ordinary file that is being printed to, as after `>> name`."""
+    with contextlib.suppress(OSError, ValueError):
+        output = os.fstat(sys.stdout.fileno())
+        source = os.stat(0 if name == "-" else name)
+        return stat.S_ISREG(output.st_mode) and os.path.samestat(output, source)
+    return False
 
 
 @dataclass(frozen=True)

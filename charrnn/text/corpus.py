@@ -2,9 +2,10 @@
 
 import functools
 import hashlib
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -94,7 +95,9 @@ def load_corpus(
         raise TextError(TOO_LARGE)
     require_memory(size, "Reading this text", "Train on a part of it.")
 
-    split = ExampleSplit(options) if options.boundary else RunningSplit(options)
+    reader = replace(reader, is_legacy=version < 3)
+    joint = "\n" if reader.is_legacy else options.apply("\n")  # --letters-only makes it a space.
+    split = ExampleSplit(options) if options.boundary else RunningSplit(options, joint)
     empty = [path for path in files if not split.add(reader, path, 0 if val_file else val_fraction)]
     if len(empty) == len(files):
         subject = f"{shown_name(files[0])} has no" if len(files) == 1 else "No file has any"
@@ -117,6 +120,7 @@ def load_corpus(
 
     tokenizer = _tokenizer(split, base or Tokenizer(Vocabulary("")))
     _note_twin_labels(tokenizer.labels, reader.note)
+    _note_joined_labels(tokenizer.labels, reader.note)
     train = split.train.finish(split.alphabet.renumbering(tokenizer.vocabulary))
     labels = split.label_ids(split.train, tokenizer) if isinstance(split, ExampleSplit) else None
     starts = split.starts if isinstance(split, RunningSplit) else [0]
@@ -158,4 +162,16 @@ def _note_twin_labels(labels: Iterable[str], note: Note) -> None:
         twin = seen.setdefault(plain, label)
         if twin != label:
             note(f"Warning: {twin} and {label} are two labels. If they are one, spell them alike.")
+            return
+
+
+def _note_joined_labels(labels: Collection[str], note: Note) -> None:
+    """Warns of the first label that is a list of others."""
+    for label in labels:
+        parts = [part.strip() for part in re.split("[|,;]", label)]
+        if len(parts) > 1 and any(part in labels for part in parts):
+            note(
+                f"Warning: {label} is one label, since an example has only one. For several, train "
+                "a model for each, with a column that says yes or no."
+            )
             return

@@ -6,8 +6,9 @@ import json
 import re
 from collections.abc import Iterator
 
+from charrnn.text.headers import DELIMITERS
+from charrnn.text.json_rows import JSON_NAME
 from charrnn.text.lines import GUTENBERG
-from charrnn.text.tables import DELIMITERS
 
 SAMPLE, SAMPLE_LINES = 30_000, 200  # Only this many characters and lines are looked at.
 SHORT_LINE, SHORT_WORDS = 55, 3  # An item of a list has at most this many characters and words.
@@ -23,7 +24,13 @@ def likely_mistakes(source: str, start: str, learns_prose: bool) -> Iterator[tup
     filled = [line for line in lines if line.strip()]
     if GUTENBERG.search("\n".join(lines)):
         yield "gutenberg", "is from Project Gutenberg", "--gutenberg leaves its licence out."
-    if _is_json_object(start.lstrip()[:SAMPLE].partition("\n")[0]):
+    if start.startswith("__label__"):
+        advice = "Make it a table, as with sed 's/^__label__//; s/ /\\t/', and read that with "
+        advice += "--no-header --column 2 --label-column 1."
+        yield "column", "has fastText's labels, which are read as text", advice
+    elif JSON_NAME.search(source):
+        yield "field", "looks like JSON", "To read one of its fields or arrays, use --field."
+    elif _is_json_object(start.lstrip()[:SAMPLE].partition("\n")[0]):
         yield "field", "looks like JSON Lines", "To read one of its fields, use --field."
     elif re.search(r"\.[ct]sv(\.(gz|bz2|xz))?$", source, re.I) or _is_table(lines):
         yield "column", "looks like a table", "To read one of its columns, use --column."

@@ -1,6 +1,8 @@
 """The one reader. Every command reads text through it: as chunks, as examples, or as rows."""
 
+import codecs
 import dataclasses
+import functools
 import itertools
 import os
 import re
@@ -10,13 +12,16 @@ from typing import NamedTuple
 
 from charrnn.system.errors import Note, TextError, UsageError, ignore
 from charrnn.system.limits import require_memory
+from charrnn.system.words import flag
 from charrnn.text import sources
 from charrnn.text.decoding import BOM, as_label, clean, cleaned, decoded
 from charrnn.text.hints import likely_mistakes
 from charrnn.text.ids import MAX_CORPUS
+from charrnn.text.json_rows import JSON_NAME, as_json_lines, json_rows
 from charrnn.text.lines import Lines, split_lines, split_records, within_gutenberg
+from charrnn.text.rows import Row, require_absent
 from charrnn.text.sources import STDIN, Inline, shown_name
-from charrnn.text.tables import Row, json_rows, require_absent, table_rows
+from charrnn.text.tables import table_rows
 from charrnn.text.tokenizer import TextOptions
 
 EXAMPLE_BYTES = 30  # In training, each example takes this much memory besides its characters.
@@ -39,6 +44,7 @@ class Reader:
     column: str | None = None
     delimiter: str | None = None
     no_header: bool = False
+    no_quotes: bool = False
     field: str | None = None
     label_column: str | None = None
     label_by_file: bool = False
@@ -48,6 +54,7 @@ class Reader:
     in_memory: bool = False  # whether all that is read will be held in memory
     takes_options: bool = True  # whether --column and the like would reach this reader
     learns_prose: bool = False  # whether a list of examples would be learned as running text
+    is_legacy: bool = False  # for a run begun when NaN and a BOM inside a list were read as text
     _noted: set[str] = dataclasses.field(default_factory=set)  # the subjects of notes so far
     _file_of_label: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -63,8 +70,9 @@ class Reader:
             raise UsageError("--column and --field cannot go together. Choose one.")
         if self.label_column and self.label_by_file:
             raise UsageError("--label-column and --label-by-file cannot go together. Choose one.")
-        if (self.delimiter or self.no_header) and not self.column:
-            raise UsageError("--delimiter and --no-header are for a table. Name its --column.")
+        for key in ("delimiter", "no_header", "no_quotes"):
+            if getattr(self, key) and not self.column:
+                raise UsageError(f"{flag(key)} is for a table. Name its --column.")
         if self.record_separator and self.is_table and not self.in_memory:
             raise UsageError("A table's cells need no --record-separator. Leave it out.")
         if self.label_column and not self.is_table:
@@ -114,14 +122,18 @@ class Reader:
         lines = self._lines(path, boms.append)
         wanted = [key for key in (self.column, self.field, self.label_column) if key]
         if self.column:
-            groups = table_rows(lines, name, wanted, self.delimiter, self.no_header, self.note)
+            layout = self.delimiter, self.no_header, self.no_quotes
+            groups = table_rows(lines, name, wanted, *layout, self.note)
+            if codecs.lookup(self.encoding).name not in ("utf-8", "ascii"):
+                boms.append(BOM)  # It is printed in UTF-8, which Excel knows only by a BOM.
         elif self.field:
-            groups = json_rows(lines, name, wanted)
+            groups = json_rows(lines, name, wanted, self.note, "NaN" if self.is_legacy else "")
         else:
             numbered: Iterable[Iterable[tuple[int, str]]]
             if records or self.record_separator:
                 separator = self.record_separator or separator
-                numbered = split_records(lines, separator, name, self._note_no_separator)
+                on_none = functools.partial(self._note_no_separator, separator)
+                numbered = split_records(lines, separator, name, on_none)
             else:
                 numbered = (enumerate(group, first) for first, group in lines)
             groups = (
@@ -130,7 +142,8 @@ class Reader:
         label = self._label_of(path)
         for group in filter(None, groups):
             if self.column and boms:
-                group[0] = group[0]._replace(raw=boms.pop() + group[0].raw)
+                group[0] = group[0]._replace(raw=BOM + group[0].raw)
+                boms.clear()
             yield _cleaned(group, label, name)
 
     def all_rows(
@@ -204,12 +217,17 @@ class Reader:
         stem = re.sub(SUFFIXES, "", os.path.basename(path))
         label = as_label(stem, "A file's name") or stem
         if (other := self._file_of_label.setdefault(label, path)) != path:
-            self._note_once("twins", f"{other} and {path} get the same label, {label}.")
+            self._note_once(f"label {label}", f"{other} and {path} get the same label, {label}.")
         return label
 
     def _lines(self, path: str, on_bom: Callable[[str], None] = ignore) -> Iterator[Lines]:
-        lines = split_lines(self._decoded(path, on_bom), shown_name(path))
-        return within_gutenberg(lines, shown_name(path)) if self.gutenberg else lines
+        name, chunks = shown_name(path), self._decoded(path, on_bom)
+        if self.field and JSON_NAME.search(path):
+            chunks = iter(as_json_lines(chunks, name, self.field))
+        lines = split_lines(chunks, name)
+        if not (self.is_table or self.is_legacy):  # Files that were joined each bring their BOM.
+            lines = ((first, [one.removeprefix(BOM) for one in group]) for first, group in lines)
+        return within_gutenberg(lines, name) if self.gutenberg else lines
 
     def _decoded(self, path: str, on_bom: Callable[[str], None] = ignore) -> Iterator[str]:
         name = shown_name(path)
@@ -240,10 +258,11 @@ class Reader:
                 )
             yield chunk
 
-    def _note_no_separator(self, source: str) -> None:
-        if self.record_separator:
-            words = f"No line of {source} is {self.record_separator}, so it is one record."
-            self._note_once("separator", words)
+    def _note_no_separator(self, separator: str | None, source: str) -> None:
+        if separator and not isinstance(source, Inline):
+            self._note_once(
+                "separator", f"No line of {source} is {separator}, so it is one record."
+            )
 
     def _note_once(self, subject: str, words: str) -> None:
         if subject not in self._noted:

@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import importlib
 import io
+import itertools
 import os
 import re
 import stat
@@ -82,24 +83,28 @@ def _files_under(folder: str, include: Sequence[str]) -> list[str]:
         with _explained(error.filename):
             raise error
 
-    found = []
+    found, patterns = [], [one for pattern in include or "*" for one in _without_globstar(pattern)]
     for parent, folders, names in os.walk(folder, onerror=fail):
         folders[:] = [name for name in folders if not name.startswith(".")]
         for name in names:
             path = os.path.join(parent, name)
             within = PurePath(path).relative_to(folder)
             forms = name, within.as_posix(), f"./{within.as_posix()}"
-            wanted = any(
-                fnmatch.fnmatch(form, pattern.replace("**/", "*"))
-                for form in forms
-                for pattern in include or ["*"]
-            )
+            wanted = any(fnmatch.fnmatch(form, pattern) for form in forms for pattern in patterns)
             if name.startswith(".") or not wanted or not os.path.isfile(path):
                 continue
             # A run may have saved its model here, and must find the same files when it resumes.
             if not re.match(MODEL, _head(path), re.DOTALL):
                 found.append((within.parts, path))
     return [path for _, path in sorted(found)]
+
+
+def _without_globstar(pattern: str) -> list[str]:
+    """`**/` stands for no folder, or for any number. To fnmatch, `*/` is one or more."""
+    start, globstar, rest = pattern.partition("**/")
+    if not globstar:
+        return [pattern]
+    return [start + folders + end for folders in ("", "*/") for end in _without_globstar(rest)]
 
 
 def _head(path: str) -> bytes:
@@ -148,21 +153,45 @@ def blocks(
             _require_text(path, source.head)
             yield from iter(lambda: source.take(CHUNK_BYTES), b"")
             return
-        module, size, lines = importlib.import_module(packed[0]), 0, 0
-        try:
-            with module.open(source) as unpacked:
-                while block := unpacked.read1(CHUNK_BYTES):
-                    if not size:
-                        _require_text(path, block[:HEAD])
-                    size, lines = size + len(block), lines + block.count(b"\n")
-                    if size > max(SUSPECT_SIZE, SUSPECT_RATIO * source.taken):
-                        scale = max(1, (source.size or 0) / source.taken)
-                        require_space(size * scale, lines * scale)
-                    yield block
-        except (EOFError, OSError, zlib.error, getattr(module, "LZMAError", EOFError)) as error:
-            raise TextError(
-                f"{shown_name(path)} is compressed, but is damaged or cut short. Get a whole copy."
-            ) from error
+        unpacked, head, size, lines = _unpacked(source, packed[0], shown_name(path)), b"", 0, 0
+        while len(head) < HEAD and (block := next(unpacked, b"")):
+            head += block
+        _require_text(path, head[:HEAD])
+        for block in filter(None, itertools.chain([head], unpacked)):
+            size, lines = size + len(block), lines + block.count(b"\n")
+            if size > max(SUSPECT_SIZE, SUSPECT_RATIO * source.taken):
+                scale = max(1, (source.size or 0) / source.taken)
+                require_space(size * scale, lines * scale)
+            yield block
+
+
+def _unpacked(source: "_CountingFile", module_name: str, name: str) -> Iterator[bytes]:
+    try:
+        module = importlib.import_module(module_name)
+    except ImportError as error:
+        raise TextError(
+            f"{name} is compressed, and this Python has no {module_name} module. Unpack it first."
+        ) from error
+    try:
+        if module_name == "gzip":
+            with module.open(source) as file:
+                yield from iter(lambda: file.read1(CHUNK_BYTES), b"")
+            return
+        # The other two modules' files stop, with no error, at padding or at a damaged later stream.
+        stream, data = None, b""
+        while (stream and not stream.needs_input) or (data := data or source.read(CHUNK_BYTES)):
+            if not stream and not (data := data.lstrip(b"\0")):
+                continue
+            stream = stream or getattr(module, f"{module_name.upper()}Decompressor")()
+            if block := stream.decompress(data, CHUNK_BYTES):
+                yield block
+            stream, data = (None, stream.unused_data) if stream.eof else (stream, b"")
+        if stream:
+            raise EOFError
+    except (EOFError, OSError, zlib.error, getattr(module, "LZMAError", EOFError)) as error:
+        raise TextError(
+            f"{name} is compressed, but is damaged or cut short. Get a whole copy."
+        ) from error
 
 
 class _CountingFile(io.RawIOBase):

@@ -17,7 +17,7 @@ from charrnn.text.spans import Spans
 from charrnn.text.tokenizer import MAX_LABEL_LENGTH, MAX_LABELS, RECORD_MARK, TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
-SPLIT = 2  # The version of these rules. A run resumes with the one that it began with.
+SPLIT = 3  # The version of the rules that read and split a text. A run resumes with its own.
 MAX_HELD_OUT = 1_000_000  # characters
 HELD_OUT_BLOCK = 5_000  # Running text over that limit is sampled in blocks of this size.
 FREQUENT, MIN_COPIES = 0.1, 5  # An example is frequent if it would be a tenth of the held-out part.
@@ -25,9 +25,10 @@ OUTLIER, MIN_OUTLIER = 20, 1000  # An outlier is 20 times as long as 99 examples
 
 
 class RunningSplit:
-    """Holds out the end of each file."""
+    """Holds out the end of each file. `joint` goes between two files."""
 
-    def __init__(self, options: TextOptions) -> None:
+    def __init__(self, options: TextOptions, joint: str = "\n") -> None:
+        self._joint = joint
         self.options, self.alphabet, self.train = options, Alphabet(), IdBuffer()
         self.held_out: list[Array] = []
         self.starts: list[int] = []  # of each file, in `train`
@@ -49,10 +50,10 @@ class RunningSplit:
         return True
 
     def _end_line(self) -> None:
-        """Adds a line break if the file before this one has none at its end."""
+        """Adds the joint if the file before this one has none at its end."""
         last_character = self.alphabet.seen.decode(self.train.view()[-1:])
-        if last_character not in ("", "\n"):
-            self.train.append(self.alphabet.encode("\n"))
+        if last_character not in ("", self._joint):
+            self.train.append(self.alphabet.encode(self._joint))
 
     def held_out_spans(self, tokenizer: Tokenizer) -> Spans:
         pieces = self.held_out

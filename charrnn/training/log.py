@@ -27,6 +27,7 @@ class Interval(NamedTuple):
     norm_sum: float
     norm_max: float
     clipped: int
+    seconds: float = 0.0  # of the run, at its last step. Before format 5, it was not kept.
 
     @property
     def loss(self) -> float:
@@ -251,4 +252,5 @@ def _row(kind: type[Row], values: dict[str, Any]) -> Row:
 def _joined(*intervals: Interval) -> Interval:
     columns = list(zip(Interval(0, 0, 0, 0, 0, 0, 0), *intervals, strict=True))
     sums = Interval._make(map(sum, columns))
-    return sums._replace(norm_max=max(columns[Interval._fields.index("norm_max")]))
+    largest = {key: max(columns[Interval._fields.index(key)]) for key in ("norm_max", "seconds")}
+    return sums._replace(**largest)

@@ -35,8 +35,9 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
 
                 is_best = False
                 if validation_is_due(run, finished) and not run.ending:
-                    is_best = _validate(run)
+                    is_best, run.has_just_validated = _validate(run), True
                     yield run
+                    run.has_just_validated = False
                     clock.tick()
 
                 if finished or log.is_out_of_patience or run.ending:
@@ -57,7 +58,8 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
                 if not math.isfinite(norm):
                     raise _diverged(run, "the gradient is not finite")
                 is_clipped = int(0 < recipe.clip < norm)
-                log.history.add(Interval(1, batch.characters, nats, rate, norm, norm, is_clipped))
+                figures = batch.characters, nats, rate, norm, norm, is_clipped, log.seconds
+                log.history.add(Interval(1, *figures))
                 log.step += 1
                 log.seconds_stepping += time.perf_counter() - began
                 yield run
@@ -97,7 +99,8 @@ def _calibrate(run: Run) -> None:
     if run.best and not run.calibration:
         recipe, scorer = run.log.recipe, _scorer(run, run.best)
         by_line = not (recipe.column or recipe.field or recipe.record_separator)
-        found = calibrate(scorer.under_each_label, run.corpus, run.config.count(), by_line)
+        characters = characters_to_read(run.corpus, run.config.count(), recipe.time)
+        found = calibrate(scorer.under_each_label, run.corpus, characters, by_line)
         calls = fit_close_calls(scorer, run.bag, run.corpus)._asdict() if run.bag else None
         run.calibration = found._replace(close_calls=calls)._asdict()
 
@@ -108,7 +111,7 @@ def fraction_spent(run: Run) -> float:
         return log.fraction_spent()
     # Leave time for the last validation, the calibration, the save and the report.
     a_character = log.seconds_stepping / max(1, log.step) / run.batches.characters_per_step
-    scored = held_out + characters_to_read(run.corpus, run.config.count())
+    scored = held_out + characters_to_read(run.corpus, run.config.count(), seconds)
     closing = VALIDATION_COST * a_character / log.recipe.copies * scored
     closing += REPORT_SECONDS * min(1, len(run.corpus.train) / 1e6) * (held_out > 0)
     closing += run.autosave.seconds if run.autosave else 0

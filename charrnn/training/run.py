@@ -63,6 +63,7 @@ class Run:
 
         self.autosave: Autosave | None = None
         self.ending: Ending | None = None
+        self.has_just_validated = False
 
     def _arrays(self) -> dict[str, Array]:
         """A checkpoint's state. These are the run's own arrays, but for the carry with tables."""

@@ -41,7 +41,7 @@ def new_run(job: Job, always_save: bool) -> Run:
     run = first_step_of(job, job.asked, recipe, batches, bag)
     if not output and always_save and job.ranks.leads:
         stem = "stdin" if job.files[0] == STDIN else _stem(job.files[0])
-        path = checkpoint.FOLDER / f"{stem or 'text'}-{_stem(recipe.cell)}{checkpoint.SUFFIX}"
+        path = checkpoint.FOLDER / f"{stem or 'text'}-{_stem(run.config.cell)}{checkpoint.SUFFIX}"
         output = job.locks.enter_context(claim_numbered(path))
     if output:
         run.save_to(output, holds_this_run=False)
@@ -62,12 +62,12 @@ def recipe_for(job: Job, asked: Settings) -> tuple[Recipe, Batches]:
     config = recipe.model_config(tokenizer, equations)
     cell = config.definition
     if cell.unused:
-        job.note(f"Warning: in {recipe.cell}, {', '.join(cell.unused)} cannot affect h.")
+        job.note(f"Warning: in {config.cell}, {', '.join(cell.unused)} cannot affect h.")
     if job.base and (recipe.keep_bias or recipe.init_std is not None):
         job.note("--keep-bias and --init-std have no effect on weights from --init-from.")
     elif recipe.keep_bias and not cell.keep_bias:
         lack = "whose keep gate has no bias" if cell.keep else "which has no keep gate"
-        job.note(f"--keep-bias has no effect on {recipe.cell}, {lack}.")
+        job.note(f"--keep-bias has no effect on {config.cell}, {lack}.")
     job.require_memory(config, batches, recipe.threads)
     return recipe, batches
 

@@ -65,6 +65,8 @@ function gateView({ slabs, hidden, boundary, mostSurprise, unit = null }) {
     spans.forEach((span, t) => { span.style.background = colourOf(values[t] / top, 0.7); });
     const { layer, name } = slabs[chosen?.slab ?? 0];
     byId("shading").textContent = chosen ? `layer ${layer}, ${name}, unit ${chosen.unit}` : "surprise";
+    byId("key").style.background = `linear-gradient(to right, ${(chosen ? [-1, 0, 1] : [0, -1]).map(x => colourOf(x, 0.7))})`;
+    [byId("lowest").textContent, byId("highest").textContent] = chosen ? [-top, top].map(hundredth) : ["expected", `${top} nats`];
     byId("reset").hidden = !chosen;
   }
 
@@ -79,12 +81,20 @@ function gateView({ slabs, hidden, boundary, mostSurprise, unit = null }) {
     canvas.setAttribute("aria-label", `units of layer ${layer}, ${name}`);
     const unitAt = ({ offsetX, offsetY }) => {
       const [x, y] = [offsetX, offsetY].map(at => Math.floor(Math.max(0, at) / canvas.clientWidth * columns));
-      return Math.min(hidden - 1, y * columns + Math.min(x, columns - 1));
+      return y * columns + Math.min(x, columns - 1);
     };
     canvas.onmousemove = event => {
-      canvas.title = `unit ${unitAt(event)}: ${hundredth(steps[here].values[slab][unitAt(event)])}`;
+      const unit = unitAt(event);
+      canvas.title = unit < hidden ? `unit ${unit}: ${hundredth(steps[here].values[slab][unit])}` : "no unit";
     };
-    canvas.onclick = event => choose(slab, unitAt(event));
+    canvas.onclick = event => {
+      if (unitAt(event) < hidden) choose(slab, unitAt(event));
+      byId("text").focus({ preventScroll: true });  // So the arrow keys go on through the text.
+    };
+    canvas.onfocus = () => {  // The text stays at the top of the window, and must not cover it.
+      const covered = byId("reader").getBoundingClientRect().bottom + 8 - canvas.getBoundingClientRect().top;
+      if (covered > 0 && canvas.matches(":focus-visible")) scrollBy(0, -covered);
+    };
     canvas.onkeydown = event => {
       const move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns, Enter: 0 }[event.key];
       if (move === undefined || event.altKey || event.metaKey) return;
@@ -102,6 +112,11 @@ function gateView({ slabs, hidden, boundary, mostSurprise, unit = null }) {
       pen.fillStyle = colourOf(isUnbounded[slab] ? value / (1 + Math.abs(value)) : value);
       pen.fillRect(...square(unit));
     });
+    Object.assign(pen, { strokeStyle: "#888", lineWidth: 2 });
+    for (let spare = hidden; spare % columns; spare++) {  // The last row's places with no unit are crossed out.
+      const [x, y] = square(spare);
+      pen.stroke(new Path2D(`M${x} ${y}l${side} ${side}m0 ${-side}l${-side} ${side}`));
+    }
     if (chosen?.slab === slab) {
       Object.assign(pen, { strokeStyle: getComputedStyle(caption).color, lineWidth: 4 });
       pen.strokeRect(...square(chosen.unit));
@@ -124,7 +139,9 @@ function gateView({ slabs, hidden, boundary, mostSurprise, unit = null }) {
   }
 
   document.addEventListener("keydown", event => {
-    const t = { ArrowLeft: here - 1, ArrowRight: here + 1, Home: 0, End: Infinity }[event.key];
+    if (event.key === "Escape" && chosen) choose(null);
+    const ends = event.target === byId("text") ? { Home: 0, End: Infinity } : {};  // Elsewhere, they scroll.
+    const t = { ArrowLeft: here - 1, ArrowRight: here + 1, ...ends }[event.key];
     const hasOwnKeys = event.target.matches?.("input, textarea, select, canvas");
     if (t === undefined || hasOwnKeys || event.altKey || event.metaKey || !steps.length) return;
     event.preventDefault();

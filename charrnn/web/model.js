@@ -135,22 +135,33 @@ function* classifying(text) {
   return all.sort((a, b) => b.probability - a.probability);
 }
 
-/** The names of the model's labels. It is empty if there are none. */
+/** The names of the model's labels. It is empty if there are none. @type {readonly string[]} */
 export const labels = Object.freeze([...MODEL.labels]);
 
-/** A string, prefix included. Every option may be left out. `stop` is a string or a list of them. */
+/**
+ * A string, prefix included.
+ * @param {{ prefix?: string, length?: number, temperature?: number, topK?: number, topP?: number,
+ *   stop?: string | string[], label?: string, seed?: number }} [options]
+ * @returns {string}
+ */
 export function sample(options = {}) {
   if (typeof options !== "object") throw new TypeError('sample takes its options as an object, such as { prefix: "it has" }.');
   return finish(sampling(options));
 }
 
-/** [{ char, probability, end }], likeliest first. `end` marks the end of a line or record. */
+/**
+ * The likeliest comes first. `end` marks the end of a line or record.
+ * @type {(prefix?: string, options?: { label?: string }) => { char: string, probability: number, end: boolean }[]}
+ */
 export function next(prefix = "", { label, ...others } = {}) {
   requireOnly(others, "next");
   return finish(predicting(prefix, label));
 }
 
-/** { characters, unknown, loss }, in nats a character. The loss is null if there are none. */
+/**
+ * The loss is in nats a character, or null if there are none.
+ * @type {(text: string, options?: { label?: string }) => { characters: number, unknown: number, loss: number | null }}
+ */
 export function score(text, { label, ...others } = {}) {
   requireOnly(others, "score");
   const ids = labelIds(label), whole = clean(text, "The text").replace(/^\ufeff/, "");
@@ -171,7 +182,10 @@ export function score(text, { label, ...others } = {}) {
   return { characters, unknown, loss: characters ? nats / characters : null };
 }
 
-/** [{ label, probability }], likeliest first. It is empty for an empty text. */
+/**
+ * The likeliest comes first. It is empty for an empty text.
+ * @type {(text: string) => { label: string, probability: number }[]}
+ */
 export function classify(text) {
   return finish(classifying(text));
 }

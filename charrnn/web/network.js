@@ -5,7 +5,7 @@ const SYMBOLS = [null, ...MODEL.characters];  // by id. Id 0 stands for every un
 const IDS = new Map(SYMBOLS.map((char, id) => [char, id]));
 const idOf = char => IDS.get(char) ?? 0;
 
-/** A block of weights is a float32 scale, and then up to MODEL.block 16-bit multiples of it. */
+/** A block of weights is a float32 scale, and then up to MODEL.blocks[name] 16-bit multiples of it. */
 function unpack(base64) {
   const text = atob(base64), bytes = new Uint8Array(text.length), view = new DataView(bytes.buffer);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
@@ -14,7 +14,7 @@ function unpack(base64) {
   for (const [name, shape] of Object.entries(MODEL.shapes)) {
     const values = new Float32Array(shape.reduce((a, b) => a * b)), size = values.length / shape[0];
     for (let i = 0, scale; i < values.length; i++, at += 2) {
-      if (i % MODEL.block === 0) [scale, at] = [view.getFloat32(at, true), at + 4];
+      if (i % MODEL.blocks[name] === 0) [scale, at] = [view.getFloat32(at, true), at + 4];
       values[i] = scale * view.getInt16(at, true);
     }
     weights[name] = Object.assign(i => values.subarray(i * size, (i + 1) * size), { values });

@@ -15,6 +15,9 @@ WIDTH, HEIGHT, LEFT, TOP = 680, 260, 64, 10
 # A chart needs no style sheet, so that a notebook can show it too.
 CHART = 'fill="currentColor" font-size="12" style="width:100%;max-width:50rem"'
 LINE = 'fill="none" stroke-width="2" stroke-linecap="round" stroke-linejoin="round"'
+# An untrusted notebook drops the tags of an SVG, and keeps what is inside them. Then this sentence
+# shows, and the numbers on the axes take the font size 0 of the element around the chart.
+UNTRUSTED = '<desc><span style="font-size:14px">Trust this notebook to see the chart.</span></desc>'
 # The browser itself refuses any request that a page might make.
 POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
 
@@ -90,8 +93,10 @@ def figure(chart: Chart) -> str:
         key = f'<svg width="28" height="10"><path {stroke} d="M1 5H27"/></svg>'
         keys.append(f'<span style="display:inline-block">{key} {text(line.name)}</span>')
     return (
-        f'<h2>{text(chart.title)}</h2><svg role="img" aria-label="{text(chart.title)}" '
+        f'<h2>{text(chart.title)}</h2><div style="font-size:0">'
+        f'<svg role="img" aria-label="{text(chart.title)}" '
         f'{CHART} viewBox="{-LEFT} {-TOP} {WIDTH + LEFT + 30} {HEIGHT + TOP + 44}">'
+        f"{UNTRUSTED}"
         f'{"".join(axes)}<svg width="{WIDTH + 3}" height="{HEIGHT + 1}">{"".join(curves)}</svg>'
-        f"</svg><p>{' &emsp;'.join(keys)}</p>"
+        f"</svg></div><p>{' &emsp;'.join(keys)}</p>"
     )

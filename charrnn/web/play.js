@@ -4,12 +4,14 @@ const IS_LIST = MODEL.mode === "lines";
 const COUNT = { text: 1, lines: 20, records: 3 }[MODEL.mode];  // samples at a time
 const PACE = MODEL.mode === "records" ? 400 : 150;  // characters a second, so that one can watch
 const MOST_INSPECTED = Math.min(1000, Math.ceil(5e6 / (HIDDEN * VIEW.slabs.length)));  // characters
-const MOST_READ = 1000;  // characters at the end of a prompt of running text
+const MOST_READ = MODEL.mode === "records" ? 3000 : 1000;  // characters at the end of a prompt
 const SLICE = 8;  // milliseconds of work, before the browser has its turn
 const [promptBox, written] = [byId("prompt"), byId("written")];
 const chosenLabel = () => byId("label").value === "" ? null : labels[byId("label").value];
-const typedText = () => BOUNDARY ? promptBox.value : [...promptBox.value].slice(-MOST_READ).join("");
+const typedText = () => [...promptBox.value.slice(-2 * MOST_READ)].slice(-MOST_READ).join("");
 const setEnabled = (id, isOn) => byId(id).setAttribute("aria-disabled", !isOn);  // It keeps its focus.
+const setBusy = (isBusy, ...ids) => ids.forEach(id => byId(id).setAttribute("aria-busy", isBusy));
+const RIGHT_TO_LEFT = /^\P{L}*[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
 const running = new Map();
 
 /** Runs a generator in slices, in place of the last job of its kind. It may yield a time to wait. */
@@ -34,6 +36,7 @@ const showGates = gateView({ ...VIEW, hidden: HIDDEN, boundary: BOUNDARY });
 
 /** `text` has been through asPrefix. With no label given, it is read under its likeliest. */
 function* inspecting(text, label) {
+  setBusy(true, "gates");
   const last = text.split(BOUNDARY).filter(Boolean).at(-1) ?? "";
   label ??= labels.length && last ? (yield* classifying(last))[0]?.label : labels[0];
   const [id] = labelIds(label), chars = [...text], steps = [];
@@ -53,9 +56,11 @@ function* inspecting(text, label) {
   byId("shown").textContent = !text ? "Type or write something, to see how the model reads it."
     : cut + (label === undefined ? "" : `Read under the label ${label}.`);
   showGates(steps, steps.length - 1);
+  setBusy(false, "gates");
 }
 
 function* suggesting(text) {
+  setBusy(true, "choices", "classes");
   const unknown = [...new Set(asPrefix(text))].filter(char => !IDS.has(char));
   byId("warning").textContent = unknown.length
     ? `The model has never seen ${unknown.slice(0, 10).map(char => nameOf(char)).join(", ")}, and reads that as unknown.`
@@ -76,14 +81,17 @@ function* suggesting(text) {
     };
   }
   if (hadFocus) choices.firstChild.focus();
+  setBusy(false, "choices");
   if (labels.length) {
     const classes = yield* classifying(asPrefix(text).split(BOUNDARY).filter(Boolean).at(-1) ?? "");
     byId("unclassified").hidden = classes.length > 0;
     drawBars(byId("classes"), classes.slice(0, 5).map(({ label, probability }) => [label, probability]));
   }
+  setBusy(false, "classes");
 }
 
 let current = null;  // { prefix, text, label, box } of the sample to inspect and to keep
+let asked = null;  // { prompt, label } that the samples were written for
 
 function select(sample) {
   current = sample;
@@ -94,7 +102,7 @@ function select(sample) {
 function* writing(typed) {
   const prefix = BOUNDARY ? asPrefix(typed).split(BOUNDARY).at(-1) : asPrefix(typed);
   const weighed = yield* readUnderEach(prefix, chosenLabel());  // So samples agree with the suggestions.
-  let due = performance.now();
+  let due = performance.now(), followed = 0;
   for (let n = 0; n < COUNT; n++) {
     const label = labels[weighed[draw(weighed.map(({ share }) => share), Math.random)].reading.label] ?? null;
     const box = add(written, BOUNDARY ? "button" : "div"), sample = { prefix, label, text: "", box };
@@ -102,56 +110,93 @@ function* writing(typed) {
     const own = add(box, "span");
     if (BOUNDARY) Object.assign(box, { title: label ?? "", onclick: () => select(sample) });
     if (n === 0) current = sample;
+    box.classList.add("unfinished");
     for (const char of sampling({ prefix, label, temperature: byId("temperature").valueAsNumber })) {
-      if (char) own.textContent = sample.text += char;
+      if (char) {
+        const isAtEnd = written.scrollTop >= followed - 2;  // Whoever scrolls up stays there.
+        own.textContent = sample.text += char;
+        box.dir = RIGHT_TO_LEFT.test(sample.text) ? "rtl" : "ltr";  // The model's script, not the prompt's.
+        if (isAtEnd) [written.scrollTop, followed] = [written.scrollHeight, written.scrollHeight - written.clientHeight];
+      }
       const wait = char ? (due += 1000 / PACE) - performance.now() : 0;
-      if (wait > 15 || wait < -15) written.scrollTop = written.scrollHeight;
       if (wait < -15) due = performance.now();
       yield wait > 15 ? wait : 0;
     }
+    box.classList.remove("unfinished");
     if (!box.textContent) box.remove();
+    const { top, bottom } = box.getBoundingClientRect();  // A list grows, and the window follows it.
+    if (IS_LIST && bottom > innerHeight && top < innerHeight + 50) written.scrollIntoView({ block: "end" });
   }
-  written.scrollTop = written.scrollHeight;
   stopWriting();
 }
 
 function startWriting() {
   written.replaceChildren();
-  written.setAttribute("aria-busy", true);
-  byId("write").textContent = BOUNDARY ? "Draw again" : "Try again";
+  setBusy(true, "written");
+  [current, asked] = [null, { prompt: promptBox.value, label: chosenLabel() }];
+  showControls();
   written.scrollIntoView({ block: "nearest" });
-  current = null;
-  for (const id of ["stop", "keep"]) setEnabled(id, true);
+  for (const id of ["stop", "copy"]) setEnabled(id, true);
   run("writing", writing(typedText()));
 }
 
 function stopWriting() {
   if (!running.delete("writing")) return;
-  written.setAttribute("aria-busy", false);
+  setBusy(false, "written");
   setEnabled("stop", false);
-  if (current) select(current);
+  if (IS_LIST) written.querySelector(".unfinished")?.remove();  // Half a name is no name.
+  if (current?.box.isConnected) select(current); else current = null;
+}
+
+/** What was written belongs to the prompt and the label of that time, which may come back. */
+function showControls() {
+  const isUpToDate = asked?.prompt === promptBox.value && asked.label === chosenLabel();
+  const [first, again] = BOUNDARY ? [`Draw ${COUNT}`, "Draw again"] : ["Write", "Try again"];
+  byId("write").textContent = isUpToDate ? again : first;
+  written.classList.toggle("old", Boolean(asked) && !isUpToDate);
+  setEnabled("keep", isUpToDate);
 }
 
 function onPrompt() {
   stopWriting();
-  byId("write").textContent = BOUNDARY ? `Draw ${COUNT}` : "Write";
-  setEnabled("keep", false);
+  showControls();
+  if (IS_LIST) promptBox.rows = promptBox.value.split("\n", 4).length;
   run("suggesting", suggesting(typedText()));
   run("inspecting", inspecting(asPrefix(typedText()), chosenLabel()));
 }
 
+/** In a box that has the focus, it goes in as if typed, so that Ctrl+Z undoes it. */
 function extendPrompt(text) {
-  promptBox.value += text;
-  promptBox.scrollTop = promptBox.scrollHeight;
+  promptBox.setSelectionRange(promptBox.value.length, promptBox.value.length);
+  if (document.activeElement !== promptBox || !document.execCommand("insertText", false, text)) promptBox.value += text;
   onPrompt();
+  promptBox.scrollTop = promptBox.scrollHeight;
+}
+
+async function copy() {
+  stopWriting();
+  const text = [...written.children].map(box => box.textContent).join(IS_LIST ? "\n" : asShown("\r"));
+  if (!text) return;
+  try {
+    await navigator.clipboard.writeText(text);
+    byId("copy").textContent = "Copied";
+    setTimeout(() => { byId("copy").textContent = "Copy"; }, 1500);
+  } catch {  // A page from plain HTTP has no clipboard. So it offers the text in a box.
+    Object.assign(byId("plain"), { hidden: false, value: text }).focus();
+    byId("plain").select();
+  }
 }
 
 promptBox.oninput = byId("label").onchange = onPrompt;
 byId("write").onclick = startWriting;
 byId("stop").onclick = stopWriting;
-byId("keep").onclick = () => {
+byId("copy").onclick = copy;
+byId("plain").onblur = () => { byId("plain").hidden = true; };
+byId("keep").onclick = event => {
   stopWriting();
-  if (current && byId("keep").getAttribute("aria-disabled") === "false") extendPrompt(current.text);
+  if (!current || byId("keep").getAttribute("aria-disabled") === "true") return;
+  if (event.pointerType !== "touch") promptBox.focus();  // On a phone, that would open the keyboard.
+  extendPrompt(current.text);
 };
 byId("temperature").value = MODEL.temperature;
 byId("temperature").oninput = () => { byId("degrees").value = byId("temperature").valueAsNumber.toFixed(2); };
@@ -172,7 +217,7 @@ byId("labelling").hidden = byId("classifying").hidden = !labels.length;
 byId("keys").textContent = `${IS_LIST ? "Enter" : "Ctrl+Enter"} ${BOUNDARY ? "draws" : "writes"}, and Esc stops.`
   + (BOUNDARY ? " Choose a sample to look inside it." : "") + " A higher temperature takes more chances.";
 if (BOUNDARY) byId("invitation").textContent = "Type the start of an example, or leave it empty";
-if (BOUNDARY) written.className = "list";
-if (IS_LIST) promptBox.rows = 1;
+if (BOUNDARY) written.classList.add("list");
+written.classList.add(MODEL.mode);
 byId("temperature").oninput();
 onPrompt();

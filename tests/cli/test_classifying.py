@@ -13,7 +13,7 @@ import charrnn
 from charrnn.analysis.accuracy import measure
 from charrnn.inference.classifying import Predictions
 from charrnn.text.reading import Reader
-from charrnn.text.tables import Row
+from charrnn.text.rows import Row
 from tests.support import CORPORA, ROOT, SMALL, TINY, same_tensors
 
 TOWNS = CORPORA / "towns.csv"

@@ -12,7 +12,7 @@ from tests.support import TINY
 pytestmark = browser.MARKS
 TEXT = "it</script><script>window.ran=1</script><img><!--has"
 READER = """seen.views = %s.map(key => {
-  press(key);
+  press(key, "#text");
   return {
     text: texts("#text span").join(""),
     here: [...document.querySelectorAll("#text span")].findIndex(s => s.className === "here"),

@@ -111,7 +111,7 @@ def test_a_cell_may_be_longer_than_the_csv_modules_limit_which_is_put_back():
         ('a,b\n1,2\n"3,4\n5,6\n', {"column": "a"}, "Line 3 of t has a quote"),
         ('{"a": 1, "b": 2}\n', {"column": "a"}, "--field"),
         ('{"a": "x"}\n{"a": \n', {"field": "a"}, "Line 2 of t is not valid JSON"),
-        ('[{"a": "x"}]', {"field": "a"}, "jq"),
+        ('[{"a": "x"}]', {"field": "a"}, "ends in .json"),
         ('{"a": "x", "b": 1}', {"field": "c"}, "no field c. It has: a, b"),
         ('{"a": ["x"]}', {"field": "a"}, "Line 1 of t has a a that is a list"),
         ('{"a": "\\ud83d"}', {"field": "a"}, "surrogate"),

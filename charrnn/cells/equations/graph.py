@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
-FUNCTIONS = ("sigmoid", "tanh", "relu", "exp", "sqrt", "norm")
+FUNCTIONS = ("sigmoid", "tanh", "relu", "softplus", "exp", "sqrt", "norm")
 
 
 class Operation(NamedTuple):
@@ -152,6 +152,8 @@ def _chain_rule(graph: Graph, y: int, dy: int) -> tuple[int, ...]:
             return (scaled(dy, "*", graph.node("-", one, graph.power(y, 2))),)
         case "relu":
             return (scaled(dy, "*", graph.node("sign", y)),)
+        case "softplus":
+            return (scaled(dy, "*", graph.node("sigmoid", a)),)
         case "exp":
             return (scaled(dy, "*", y),)
         case "sqrt":

@@ -27,6 +27,7 @@ CODE = {
     "negative": "-{0}",
     "sigmoid": "sigmoid({0})",
     "relu": "np.maximum({0}, 0.0)",
+    "softplus": "np.maximum({0}, 0.0) + np.log(1.0 + np.exp(-np.sign({0}) * {0}))",
 }
 HEADER = """\
 import numpy as np

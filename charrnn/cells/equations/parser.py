@@ -29,6 +29,7 @@ ON_NUMBERS: dict[str, Callable[..., float]] = {
     "negative": operator.neg, "tanh": math.tanh, "exp": math.exp, "sqrt": math.sqrt,
     "sigmoid": lambda v: 0.5 * math.tanh(0.5 * v) + 0.5,
     "relu": lambda v: max(v, 0), "norm": lambda v: 0,
+    "softplus": lambda v: max(v, 0) + math.log1p(math.exp(-abs(v))),
 }  # fmt: skip
 FROM_BOOKS = {  # A paper prints these signs. Each has the advice on what to write instead.
     "σ": "sigmoid", "^": "**", "²": "** 2", "−": "-", "–": "-",
@@ -36,7 +37,8 @@ FROM_BOOKS = {  # A paper prints these signs. Each has the advice on what to wri
     **dict.fromkeys("'′", "a new name, with NAME_prev for the old value"),
     **dict.fromkeys("[{", "( ) to group, and NAME_prev for the step before"),
 }  # fmt: skip
-ALLOWED = f"Use numbers, + - * / @ **, and {', '.join(FUNCTIONS)}."
+ALLOWED = f"Use numbers, + - * / @ **, max(a, b), and {', '.join(FUNCTIONS)}."
+RESERVED = {"x", *FUNCTIONS} - {"softplus"}  # A cell from before that function may use the name.
 
 
 class Equations:
@@ -90,7 +92,7 @@ class Equations:
             if len(code) > MAX_LINE or len(self.lines) == MAX_EQUATIONS:
                 self._fail(f"a cell has at most {MAX_EQUATIONS} lines of {MAX_LINE} characters.")
             name, tree = self._assignment(code)
-            if name in ("x", *FUNCTIONS) or name.endswith(PREVIOUS):
+            if name in RESERVED or name.endswith(PREVIOUS):
                 self._fail(f"{name} has a meaning already, and cannot be assigned. Rename it.")
             if name in self.line_of:
                 self._fail(f"{name} was assigned on line {self.line_of[name]}. Use a new name.")
@@ -151,6 +153,11 @@ class Equations:
                 return self._apply(kind, self._value(left), self._value(right))
             case ast.BinOp(left, ast.Pow(), right):
                 return self._power(self._value(left), self._value(right))
+            case ast.Call(ast.Name("max"), [left, right], []):
+                a, b = self._value(left), self._value(right)
+                return self._apply("+", b, self._apply("relu", self._apply("-", a, b)))
+            case ast.Call(ast.Name("max")):
+                self._fail("max takes two values, and works unit by unit. Write max(a, b).")
             case ast.Call(ast.Name(name), arguments, keywords):
                 if name not in FUNCTIONS:
                     fix = _suggestion(name, FUNCTIONS) or f"To multiply, write * or @. {ALLOWED}"
@@ -180,8 +187,10 @@ class Equations:
         if name in self.W + self.U:
             example = "x" if name in self.W else "h_prev"
             self._fail(f"{name} is a matrix, so it stands before an @, as in {name} @ {example}.")
+        if name == "x":
+            self._fail("x appears only as W… @ x, since its size is not that of h. Write that here.")
         if state == "x":
-            self._fail("x appears only as W… @ x. Give that product a name, and use the name.")
+            self._fail("there is no x_prev. Write v = W @ x on a line, and use v_prev.")
         if name in FUNCTIONS:
             self._fail(f"{name} is a function. Write {name}(v).")
         if state != name:

@@ -3,14 +3,12 @@
 import math
 from typing import Annotated, Any
 
-from charrnn.analysis.description import formula
-from charrnn.analysis.gradient_check import TOLERANCE, gradient_errors
-from charrnn.cells.equations.derivatives import derivatives
-from charrnn.cells.equations.parser import Equations
+from charrnn.analysis.cell_report import cell_report
+from charrnn.analysis.gradient_check import TOLERANCE
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_checkpoint
-from charrnn.settings.cell_files import config_for, read_equations
+from charrnn.settings.cell_files import config_for
 from charrnn.settings.options import read_option
 from charrnn.system.errors import CharRNNError, UsageError
 
@@ -37,18 +35,9 @@ def command(
         if name is None
         else config_for(read_option("cell", name))
     )
-    if unused := config.definition.unused:
-        terminal.note(f"Warning: {', '.join(unused)} cannot affect h.")
-    equations = Equations(config.equations or read_equations(config.cell), config.cell)
-    errors = gradient_errors(config)  # For a hand-written cell, this checks its own code.
+    document = cell_report(config, terminal.note)
+    errors = document["gradient_errors"]
     failures = [name for name, error in errors.items() if not error < TOLERANCE]
-    document = {
-        "cell": config.cell,
-        "equations": equations.lines,
-        "derivatives": derivatives(equations),
-        "formula": formula(config),
-        "gradient_errors": errors,
-    }
     terminal.write(terminal.to_json(document) if json else _words(document, failures))
     if failures:
         raise CharRNNError(

@@ -34,10 +34,11 @@ def command(
     config = saved.weights.config
     read_value("--layer", whole(1, config.layers), layer or 1)
     read_value("--unit", whole(0, config.hidden - 1), unit or 0)
-    with files.claimed([saved.path]) as save:
+    with files.claimed([saved.path, *several(options.get("cell"))]) as save:
+        label = saved.tokenizer.one_label(label, terminal.note)
         gates = Model(saved, terminal.note).gates(text, label=label)
         layers = {n: slabs for n, slabs in enumerate(gates.layers, 1) if layer in (None, n)}
         cell = config.definition
-        report = gate_views.GatesReport(name, saved.tokenizer, cell, gates, layers, unit)
+        report = gate_views.GatesReport(name, saved.tokenizer, cell, gates, layers, unit, label)
         save(report)
     terminal.write((gate_views.as_json if json else gate_views.as_text)(report))

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from charrnn.analysis.gradient_flow import GradientFlow, gradient_flow
-from charrnn.api.model import Model
+from charrnn.analysis.gradient_flow import READ, GradientFlow
+from charrnn.api.model import memory_of
 from charrnn.cli.display import terminal, text_chart
 from charrnn.cli.display.pictures import charts_picture
 from charrnn.cli.flags import outputs, with_flags
 from charrnn.cli.models import SHAPE, to_inspect
 from charrnn.network.checkpoint import Checkpoint
+from charrnn.settings.arguments import several
 from charrnn.settings.options import SPAN
 from charrnn.system.errors import UsageError
 from charrnn.text.decoding import clean
@@ -18,7 +19,6 @@ from charrnn.text.reading import Reader
 from charrnn.web import pages
 from charrnn.web.chart import Chart, Line
 
-READ = 1000  # The most characters that are read, beyond the span.
 KEYS = ("plot", "html", "force", *SHAPE)
 HELPS = {
     "label": "One of the model's labels. Otherwise the commonest.",
@@ -54,13 +54,12 @@ def command(
     models, reports = to_inspect(model, options, text or "", seed), []
     if label is not None and not any(saved.tokenizer.labels for _, saved in models):
         raise UsageError("This model has no labels. Leave out --label.")
-    with files.claimed([file, *(saved.path for _, saved in models)]) as save:
+    with files.claimed(
+        [file, *several(options.get("cell")), *(saved.path for _, saved in models)]
+    ) as save:
         for name, saved in models:
-            tokenizer = saved.tokenizer
-            own = tokenizer.one_label(label, terminal.note) if tokenizer.labels else None
-            read = _own_text(saved, reach + 200, seed, own) if text is None else text
-            read = tokenizer.options.prefix(read)
-            flow = gradient_flow(saved, read, span, tokenizer.label_id(own))
+            own = label if saved.tokenizer.labels else None
+            flow = memory_of(saved, text, span, own, seed, terminal.note)
             reports.append(MemoryReport(name, saved, flow))
         save(reports)
     if json:
@@ -69,14 +68,6 @@ def command(
     else:
         table = terminal.columns(_table(reports), "<>>>>>")
         terminal.write(text_chart.draw(_chart(reports)) + "\n" + table)
-
-
-def _own_text(saved: Checkpoint, length: int, seed: int, label: str | None) -> str:
-    """Draw samples, so that the model reads the kind of text that it knows."""
-    options = saved.tokenizer.options
-    count, most = (length, 4 * length) if options.boundary else (1, length)
-    samples = Model(saved).samples(count, length=length, label=label, seed=seed, backend="numpy")
-    return options.between_records.join(samples)[:most]
 
 
 def _with_short_names(reports: list[MemoryReport]) -> list[MemoryReport]:

@@ -9,6 +9,7 @@ from charrnn.cli.display import pictures, spreadsheets, terminal, text_chart
 from charrnn.cli.flags import outputs, with_flags
 from charrnn.cli.models import open_checkpoint
 from charrnn.system.errors import CheckpointError
+from charrnn.training.log import RunLog
 from charrnn.web import pages
 from charrnn.web.chart import Chart, Line, loss_chart
 
@@ -20,7 +21,7 @@ def command(*, model: str | None = None, json: bool = False, **options: Any) -> 
     """Show a run's losses, rate and gradient norm."""
     files = outputs(
         options,
-        csv=lambda curves: spreadsheets.as_csv(_rows(curves)),
+        csv=lambda curves: spreadsheets.as_csv(_rows(curves, RunLog.of(saved))),
         plot=lambda curves, kind: pictures.charts_picture(_charts(curves), kind),
         html=lambda curves: pages.page(
             f"Training of {saved.path}", *map(pages.figure, _charts(curves))
@@ -35,9 +36,11 @@ def command(*, model: str | None = None, json: bool = False, **options: Any) -> 
     terminal.write(terminal.to_json(curves) if json else "\n".join(charts))
 
 
-def _rows(curves: dict[str, Any]) -> list[dict[str, Any]]:
+def _rows(curves: dict[str, Any], log: RunLog | None) -> list[dict[str, Any]]:
     points = {key: dict(zip(curves["step"], curves[key], strict=True)) for key in COLUMNS}
     points["val_loss"] = dict(zip(curves["val_step"], curves["val_loss"], strict=True))
+    seconds = [one.seconds or None for one in log.history.intervals] if log else []
+    points["seconds"] = dict(zip(curves["step"], seconds, strict=True))
     steps = sorted({*curves["step"], *curves["val_step"]})
     return [{"step": step} | {key: points[key].get(step) for key in points} for step in steps]
 

@@ -1,6 +1,9 @@
 """charrnn play"""
 
+import contextlib
+import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from charrnn.cli.display import terminal
@@ -28,5 +31,21 @@ def command(*, model: str | None = None, json: bool = False) -> None:
         ) from error
     path = Path(file.name)
     terminal.write(terminal.to_json({"path": str(path)}) if json else f"{path}\n")
-    if not webbrowser.open(path.as_uri()):
-        terminal.note("No browser was found. Open that file in one.")
+    with _stdout_to_stderr():  # A browser prints to what it inherits, and holds it open.
+        is_started = webbrowser.open(path.as_uri())
+    terminal.note(
+        ("" if is_started else "No browser was found. Open that file in one. ")
+        + "If the page does not open, as when a browser cannot read the temporary folder, "
+        "use `charrnn export --format html --out play.html`."
+    )
+
+
+@contextlib.contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)

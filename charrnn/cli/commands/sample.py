@@ -60,7 +60,9 @@ def command(
     if is_steered and endings["empty"]:
         terminal.note(f"{endings['empty']:,} of the samples are empty. Add --min-length 1.")
     if found < count:
-        why = f" in {TRIES_PER_SAMPLE * count:,} tries. Raise --temperature, or ask for fewer."
+        why = (
+            f" in up to {TRIES_PER_SAMPLE * count:,} tries. Raise --temperature, or ask for fewer."
+        )
         if is_steered:
             why = ": a search found no more. Allow more, or ask for fewer."
         elif options.get("temperature") == 0 or options.get("top_k") == 1:

@@ -9,7 +9,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from charrnn.cli.display.spreadsheets import as_cell
-from charrnn.text.tables import NO_DELIMITER, Row
+from charrnn.system.errors import UsageError
+from charrnn.text.decoding import BOM
+from charrnn.text.rows import NO_DELIMITER, Row
 
 DECIMALS = 4
 
@@ -37,16 +39,30 @@ def _extended(names: list[str], row: Row, values: Sequence[Any]) -> str:
     if not (cells and table):  # a title or a blank line
         return body + end
     new, width, delimiter = names if text is None else values, len(table.names), table.delimiter
-    if delimiter == NO_DELIMITER or len(cells) > width:  # Any cells beyond the header are empty.
-        return _writer(delimiter)([*cells[:width], *new]) + end
-    return body + delimiter * (1 + width - len(cells)) + _writer(delimiter)(new) + end
+    if delimiter == NO_DELIMITER:  # Its one cell may hold the delimiter that it now gets.
+        delimiter, bare = "," if table.has_quotes else "\t", body.removeprefix(BOM)
+        if bare.lstrip(" ") == cells[0].lstrip(" ") and ('"' in bare or delimiter in bare):
+            body = body.removesuffix(bare) + _writer(delimiter, table.has_quotes)([bare])
+    line = _writer(delimiter, table.has_quotes)
+    if len(cells) > width:  # The cells beyond the header are empty.
+        return line([*cells[:width], *new]) + end
+    missing = 0 if text is None else width - len(cells)  # R's header is short on purpose.
+    return body + delimiter * (1 + missing) + line(new) + end
 
 
 @functools.cache
-def _writer(delimiter: str) -> Callable[[Sequence[Any]], str]:
-    """A function from cells to their line. `writerow` returns what its file's `write` returns."""
+def _writer(delimiter: str, has_quotes: bool) -> Callable[[Sequence[Any]], str]:
+    """A function from cells to their line."""
+
+    def unquoted(cells: Sequence[Any]) -> str:
+        line = delimiter.join("" if cell is None else str(cell) for cell in cells)
+        if line.count(delimiter) >= len(cells):
+            raise UsageError(f"With --no-quotes, no cell can hold {delimiter!r}. Use --json.")
+        return line
+
+    # `writerow` returns what its file's `write` returns.
     file = SimpleNamespace(write=lambda line: line.removesuffix("\r\n"))
-    return csv.writer(file, delimiter=delimiter.replace(NO_DELIMITER, ",")).writerow
+    return csv.writer(file, delimiter=delimiter).writerow if has_quotes else unquoted
 
 
 def _prefixed(row: Row, values: Sequence[Any]) -> str:

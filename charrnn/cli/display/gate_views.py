@@ -27,6 +27,7 @@ class GatesReport(NamedTuple):
     gates: Gates
     layers: dict[int, dict[str, Array]]  # those asked for, by their number from 1
     unit: int | None
+    label: str | None  # that the text was read under
 
     def series(self, values: Array) -> Array:
         """(time,): the unit asked for, or the mean of all."""
@@ -99,12 +100,15 @@ def as_page(report: GatesReport) -> bytes:
     viewer = pages.source("gates.html"), pages.script(pages.source("gates.js"), start)
     below = (f"<p>{pages.table(table)}" for table in _tables(report))
     title = f"Gates of {os.path.basename(report.name)}"
-    return pages.page(title, *viewer, *below, styles=["gates.css"])
+    under = [pages.paragraph(f"Read under the label {report.label}.")] if report.label else []
+    return pages.page(title, *under, *viewer, *below, styles=["gates.css"])
 
 
 def _heading(report: GatesReport) -> str:
-    unit = report.unit
-    return f"{report.name}: " + ("the mean of all units" if unit is None else f"unit {unit}")
+    unit, under = report.unit, f", under the label {report.label}" if report.label else ""
+    return terminal.escaped(f"{report.name}{under}: ", one_line=True) + (
+        "the mean of all units" if unit is None else f"unit {unit}"
+    )
 
 
 def _rows(report: GatesReport) -> dict[str, Array]:

@@ -107,18 +107,26 @@ class Pattern:
                 edges[kind] = [self._reads[node] for node in reached if node in self._reads]
             self._spend(1 + len(edges[kind]))
             nodes = frozenset(target for test, target in edges[kind] if char and test.match(char))
+            if char == "\n" and self._anchors and self._may_end_with_line_break(state):
+                nodes |= {0}  # The end reads nothing more, so this holds only if the text stops.
             yield nodes, kind if nodes else ""
 
-    def _reached(self, nodes: frozenset[int], last: str, following: str) -> set[int]:
+    def _may_end_with_line_break(self, state: State) -> bool:
+        """$ also matches just before a line break that is the text's last character."""
+        edges = (self._reads[at] for at in self._reached(*state, "\n", 1) if at in self._reads)
+        nodes = frozenset(target for test, target in edges if test.match("\n"))
+        return 0 in self._reached(nodes, "\n", "")
+
+    def _reached(self, nodes: frozenset[int], last: str, following: str, left: int = 2) -> set[int]:
         """The nodes that these lead to by free edges and anchors, between two characters.
 
-        `last` and `following` are their kinds. Either is "" at an end of the text.
+        `last` and `following` are their kinds. Either is "" at an end of the text. `left` is 1
+        if `following` is the last character.
         """
         reached, waiting = set(nodes), list(nodes)
         while waiting:
             anchor = self._anchors.get(node := waiting.pop())
-            # Doubling keeps $ from taking a line break for the text's last character.
-            if not anchor or anchor.match(last + following * 2, len(last)):
+            if not anchor or anchor.match(last + following * left, len(last)):
                 new = [target for target in self._free[node] if target not in reached]
                 waiting += new
                 reached.update(new)
@@ -151,7 +159,7 @@ class Pattern:
                 node = self._node([end])
                 self._anchors[node] = self._test(operation, argument, flags)
                 return node
-            case "LITERAL" | "NOT_LITERAL" | "ANY" | "IN", _:
+            case "LITERAL" | "NOT_LITERAL" | "ANY" | "IN" | "CATEGORY", _:
                 if operation.name == "LITERAL" and not flags & re.IGNORECASE:
                     self.literals[chr(argument)] = None
                 node = self._node(())

@@ -1,0 +1,103 @@
+"""The rows of JSON Lines. One whole JSON document is first turned into those."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from charrnn.system.errors import Note, TextError, UsageError
+from charrnn.system.limits import require_memory
+from charrnn.text.decoding import BOM
+from charrnn.text.lines import Lines
+from charrnn.text.rows import Row, listed, position
+
+PATIENCE = 1000  # So many objects are held back, while a key may be the wrong one.
+JSON_NAME = re.compile(r"\.json(\.(gz|bz2|xz))?$", re.IGNORECASE)
+TWO_OBJECTS = re.compile(r"\s*\{.*\}\s*[\r\n]\ufeff?\{")  # the start of JSON Lines
+
+
+def as_json_lines(chunks: Iterator[str], source: str, key: str) -> Iterable[str]:
+    """The text of a .json file, which may be JSON Lines already, or one document."""
+    if TWO_OBJECTS.match(first := next(chunks, "")):
+        return itertools.chain([first], chunks)
+    text = first
+    for chunk in chunks:
+        require_memory(10 * len(text := text + chunk), source, "Save it as JSON Lines.")
+    try:
+        document = json.loads(text if text.strip() else "[]")
+    except (ValueError, RecursionError) as error:
+        if getattr(error, "msg", "") == "Extra data":
+            return [text]
+        place = f" at line {getattr(error, 'lineno', 1):,}, column {getattr(error, 'colno', 1):,}"
+        raise TextError(f"{source} is not valid JSON{place}.") from error
+    if isinstance(document, dict):
+        at = position(key, list(document), source)
+        if at is None or not isinstance(items := list(document.values())[at], list):
+            return [text if "\n" not in text.strip() else json.dumps(document, ensure_ascii=False)]
+    elif key == "." and isinstance(document, list):
+        items = document
+    elif isinstance(document, list) and all(isinstance(item, dict) for item in document):
+        return ["".join(json.dumps(item, ensure_ascii=False) + "\n" for item in document)]
+    else:
+        raise UsageError(f"{source} is no array of objects. For one of strings, use --field .")
+    return ["".join(json.dumps({key: item}, ensure_ascii=False) + "\n" for item in items)]
+
+
+def json_rows(
+    groups: Iterable[Lines], source: str, wanted: Sequence[str], note: Note, nan: str
+) -> Iterator[list[Row]]:
+    """`wanted` names the key of the text, and then any of the label. Some objects may lack them.
+
+    `nan` is the text that NaN stands for.
+    """
+    missing, keys, count = list(wanted), dict[str, Any](), 0
+    rows: list[Row] = []
+    for first, lines in groups:
+        for number, line in enumerate(lines, first):
+            if not line.strip():
+                rows.append(Row(number, line, ""))
+                continue
+            where = f"Line {number:,} of {source}"
+            line = line.removeprefix(BOM)
+            cells, values = _json_object(line, where), []
+            for name in wanted:
+                at = None if name in cells else position(name, list(cells), source)
+                key = name if at is None else list(cells)[at]
+                values.append(_json_text(cells.get(key), f"{where} has a {name} that", nan))
+                if key in cells and name in missing:
+                    missing.remove(name)
+            if missing and count < PATIENCE:
+                keys |= cells
+            rows.append(Row(number, line, values[0], "".join(values[1:]), cells))
+            if (count := count + 1) == PATIENCE and missing:
+                note(f"The first {count:,} rows of {source} have no field {missing[0]}.")
+        if not missing or count >= PATIENCE:
+            yield rows
+            rows = []
+    if missing and count:
+        raise UsageError(f"{source} has no field {missing[0]}. It has: {listed(list(keys))}.")
+    yield rows
+
+
+def _json_object(line: str, where: str) -> dict[str, Any]:
+    try:
+        if isinstance(value := json.loads(line, parse_int=str, parse_float=str), dict):
+            return value
+        fault = "is not a JSON object"
+    except (ValueError, RecursionError) as error:
+        fault = f"is not valid JSON at column {getattr(error, 'colno', 1)}"
+    raise TextError(
+        f"{where} {fault}. JSON Lines have one object on each line. "
+        "A file that is one JSON document needs a name that ends in .json."
+    )
+
+
+def _json_text(value: object, subject: str, nan: str) -> str:
+    if isinstance(value, list | dict):
+        raise TextError(f"{subject} is a list or an object. It must be a string.")
+    if not isinstance(value, str):  # It is null, true, false, NaN or Infinity.
+        return {"null": "", "NaN": nan}.get(word := json.dumps(value), word)
+    if not value.isascii() and re.search("[\ud800-\udfff]", value):
+        raise TextError(f"{subject} holds half of a surrogate pair, which is not a character.")
+    return value
