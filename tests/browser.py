@@ -47,12 +47,13 @@ document.body.dataset.seen = JSON.stringify([seen, problems]);
 </script>"""
 
 
-def use(page, script):
+def use(page, script, size=(1280, 800)):
     """Returns what the script has put in `seen`. The page must make no error and no request."""
     copy = Path("used.html")
     copy.write_text(Path(page).read_text("utf-8") + USER % script, "utf-8")
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium has no sandbox for root.
-    command = [CHROMIUM, *FLAGS, *["--no-sandbox"] * as_root, "--dump-dom", copy.resolve().as_uri()]
+    window = ["--window-size={},{}".format(*size), *["--no-sandbox"] * as_root]
+    command = [CHROMIUM, *FLAGS, *window, "--dump-dom", copy.resolve().as_uri()]
     dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
     seen, problems = json.loads(html.unescape(re.search(r'data-seen="(.*?)"', dom)[1]))
     assert problems == []

@@ -6,6 +6,7 @@
 3. Both are fitted again on all the examples, and their weights are added in that proportion.
 """
 
+import bisect
 import itertools
 import math
 from typing import NamedTuple
@@ -103,4 +104,11 @@ def _mixture(svm: Array, bayes: Array, true: Array) -> tuple[float, float]:
         unusual = 2 * math.log(scale / USUAL_SCALE) ** 2 + 50 * (share - USUAL_SHARE) ** 2
         return float(nats.sum()) + unusual
 
-    return min(itertools.product(SCALES, SHARES), key=cost)
+    def best_with(share: float) -> tuple[float, float]:
+        """The cost falls with the scale, and then rises. This finds the turn."""
+        steps = list(itertools.pairwise((scale, share) for scale in SCALES))
+        return SCALES[
+            bisect.bisect(steps, False, key=lambda two: cost(two[0]) < cost(two[1]))
+        ], share
+
+    return min(map(best_with, SHARES), key=cost)

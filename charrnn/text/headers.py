@@ -6,7 +6,7 @@ It waits for the lines that the rule needs. So a slow pipe gets the same answer 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice, takewhile
 
-from charrnn.system.errors import UsageError
+from charrnn.system.errors import Note, UsageError
 from charrnn.text.cells import Line, split_rows, unquoted
 from charrnn.text.rows import Table, folded
 
@@ -73,7 +73,7 @@ class Top:
             return table._replace(names=["", *table.names])
         return table
 
-    def numbered(self, delimiters: str) -> Table:
+    def numbered(self, delimiters: str, note: Note) -> Table:
         """With no header, the columns are named 1, 2, ... If nothing divides them, there is one."""
 
         def width(cells: list[str]) -> int:
@@ -90,6 +90,8 @@ class Top:
 
         found = {delimiter: widths(delimiter) for delimiter in delimiters}
         best = max(delimiters, key=divided)
+        if divided(best) > 0.5 and [*map(divided, delimiters)].count(divided(best)) > 1:
+            note(f"{self._source} is cut at {best!r}. If that is wrong, name its --delimiter.")
         columns = max([1, *found[best]]) if divided(best) > 0.5 or len(delimiters) == 1 else 1
         return Table([str(number) for number in range(1, columns + 1)], best, self._has_quotes)
 

@@ -19,7 +19,9 @@ def table_rows(
     # 1. Find the header and the columns.
     groups = (list(enumerate(group, first)) for first, group in lines)
     top, delimiters = Top(groups, source, not no_quotes), delimiter or DELIMITERS
-    above, table = (0, top.numbered(delimiters)) if no_header else top.header(wanted[0], delimiters)
+    above, table = (
+        (0, top.numbered(delimiters, note)) if no_header else top.header(wanted[0], delimiters)
+    )
     if not (table.names and any(line.strip() for _, line in top.lines)):
         return
     text_at, *label_at = (_column(name, table, source) for name in wanted)

@@ -62,9 +62,8 @@ function* inspecting(text, label) {
 function* suggesting(text) {
   setBusy(true, "choices", "classes");
   const unknown = [...new Set(asPrefix(text))].filter(char => !IDS.has(char));
-  byId("warning").textContent = unknown.length
-    ? `The model has never seen ${unknown.slice(0, 10).map(char => nameOf(char)).join(", ")}, and reads that as unknown.`
-    : text === promptBox.value ? "" : `The model reads only the last ${MOST_READ} characters here.`;
+  byId("warning").textContent = (text === promptBox.value ? "" : `The model reads only the last ${MOST_READ} characters here. `)
+    + (unknown.length ? `The model has never seen ${unknown.slice(0, 10).map(char => nameOf(char)).join(", ")}, and reads that as unknown.` : "");
   const likeliest = (yield* predicting(text, chosenLabel())).slice(0, 8), choices = byId("choices");
   const hadFocus = choices.contains(document.activeElement);
   choices.replaceChildren();

@@ -27,6 +27,7 @@ EXACT = Backend("f8")
 # Each keeps its value, and its derivative, in bounds.
 FORMS = [
     "({} + {})", "({} - {})", "({} + {} - {})", "({} * tanh({}))", "({} / (2 + tanh({})))", "(-{})",
+    "softplus({})", "max(0.1, {})",
     "sigmoid({})", "tanh({})", "relu(0.1 + {})", "exp(tanh({}))", "sqrt(1 + {} ** 2)",
     "(tanh({}) ** 3)", "((1.5 + sigmoid({})) ** -2)", "norm(kn * Wn @ x + tanh({}))",
     "(Ua @ {})", "(Wb @ x + Ua @ {} + Ub @ {} + ba)", "({} - Ub @ {})", "(Wc @ x + Uc @ {})",

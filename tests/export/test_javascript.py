@@ -95,7 +95,7 @@ def test_a_temperature_treats_the_votes_as_in_python(prefix, temperature):
 def test_every_operation_of_an_equation_file():
     Path("odd.cell").write_text(
         "a = relu(Wa @ x - (Ua @ h_prev - ba)) / (1 + exp(-m_prev) * k1)\n"
-        "m = tanh(norm(a) - -sqrt(1 + a ** 2)) - (m_prev - 0.5) * 0.25\n"
+        "m = tanh(norm(a) - -sqrt(1 + a ** 2)) - max(m_prev - 0.5, softplus(-a)) * 0.25\n"
         "h = tanh(m * (2 + m) ** -2 + Uh @ (m * h_prev) + bh)\n"
     )
     model = charrnn.train(CORPORA / "cuentos.txt", cell="odd.cell", steps=5, layers=2, **SMALL)
@@ -205,4 +205,4 @@ def test_weights_of_any_size_survive():
     parts.weights["layers.0.b"][...] = np.float32(1e-42)
     [entries] = in_node(as_model(parts), ["next", "ab"])
     found = {entry["char"]: entry["probability"] for entry in entries}
-    assert found == pytest.approx(as_model(parts).next("ab"), abs=3e-3)
+    assert found == pytest.approx(as_model(parts).next("ab"), abs=3e-4)

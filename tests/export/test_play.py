@@ -1,5 +1,7 @@
 """`export --format html` and `charrnn play`."""
 
+import json
+import os
 import re
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import charrnn
 from charrnn.text.tokenizer import TextOptions
 from charrnn.web import pages
 from tests import browser
-from tests.support import TINY, as_model, random_model
+from tests.support import SMALL, TINY, as_model, finish, random_model, spawn, town_rows
 
 MARKUP = "</script><script>window.ran=1</script><img><!--"
 
@@ -98,6 +100,50 @@ class TestInABrowser:
         assert all(name.startswith("😀") for name in seen["names"])
         assert seen["inspected"] == seen["names"][-1] and "__proto__" in seen["under"]
 
+    @pytest.mark.parametrize("size", [(1280, 800), (390, 720)], ids=["desktop", "phone"])
+    def test_copying_names_stopping_keeping_and_a_long_paste(self, size):
+        names, countries = town_rows()
+        options = SMALL | {"hidden": 48, "steps": 150, "lr": 0.03}
+        charrnn.train(text=names, labels=countries, **options).export("page.html", "html")
+        seen = browser.use(
+            "page.html",
+            f"""document.body.style.width = "{size[0] - 32}px";  // No window is narrower than 500.
+            const isOff = id => one(id).getAttribute("aria-disabled") === "true";
+            navigator.clipboard.writeText = async text => {{ seen.copied = text; }};
+            one("#write").click();
+            await wait(9000);
+            seen.names = texts("#written button");
+            seen.hidden = one("#written").scrollHeight - one("#written").clientHeight;
+            one("#copy").click();
+            await wait();
+            navigator.clipboard.writeText = () => Promise.reject(new Error("not allowed"));
+            one("#copy").click();
+            await wait();
+            seen.offered = !one("#plain").hidden && one("#plain").value;
+            await set("#prompt", "x");
+            seen.keep = [isOff("#keep"), one("#written").classList.contains("old")];
+            await set("#prompt", "");
+            seen.keep.push(isOff("#keep"));
+            one("#write").click();
+            await wait(250);
+            one("#stop").click();
+            seen.halves = texts(".unfinished").length;
+            one("#prompt").value = "Kemi\\n" + "Osaka".repeat(35000);
+            one("#prompt").dispatchEvent(new Event("input"));
+            await wait(9000);
+            seen.paste = [texts("#warning")[0], texts("#classes td")[0], one("#classes").ariaBusy];
+            const grid = one("canvas"), {{ right, bottom }} = grid.getBoundingClientRect();
+            const corner = {{ clientX: right - 4, clientY: bottom - 4 }};
+            grid.dispatchEvent(new MouseEvent("click", corner));
+            seen.spare = [texts("#shading")[0], document.activeElement.id];""",
+            size,
+        )
+        assert len(seen["names"]) > 15 and seen["hidden"] == 0
+        assert seen["copied"] == seen["offered"] == "\n".join(seen["names"])
+        assert (seen["keep"], seen["halves"]) == ([True, True, False], 0)
+        assert "last 1000" in seen["paste"][0] and seen["paste"][1:] == ["Japan", "false"]
+        assert seen["spare"] == ["surprise", "text"]  # The 49th place of the grid is no unit.
+
 
 @pytest.mark.parametrize("has_browser", [False, True])
 def test_play_opens_the_exported_page_from_a_temporary_file(cli, monkeypatch, has_browser):
@@ -109,7 +155,18 @@ def test_play_opens_the_exported_page_from_a_temporary_file(cli, monkeypatch, ha
     cli("export -m m --format html --out page.html")
     path = Path(outcome.json["path"])
     assert opened == [path.as_uri()] and path.read_bytes() == Path("page.html").read_bytes()
-    assert ("No browser" in outcome.err) != has_browser
+    assert ("No browser" in outcome.err) != has_browser and "--format html" in outcome.err
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name == "nt", reason="the browser here is a shell script")
+def test_what_a_browser_prints_stays_out_of_stdout():
+    Path("browser").write_text("#!/bin/sh\necho starting\n")
+    Path("browser").chmod(0o755)
+    as_model(random_model()).save("m")
+    env = {"BROWSER": str(Path("browser").resolve()), "TMPDIR": str(Path.cwd())}
+    _, out, err = finish(spawn("play -m m --json", env=env))
+    assert "starting" in err and list(json.loads(out)) == ["path"]
 
 
 def test_a_model_that_is_too_large_for_a_page_is_refused(cli, monkeypatch):

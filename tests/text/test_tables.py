@@ -72,8 +72,6 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("chunk", [4, 1 << 20])
 def test_a_table_as_it_is_saved_reads_as_the_clean_one(form, chunk, monkeypatch):
-    if (form, chunk) == ("title with the name", 4):
-        pytest.skip("in a slow pipe, that is a table of one column, whose rows must not wait")
     monkeypatch.setattr(sources, "CHUNK_BYTES", chunk)
     assert examples(SAVED[form], column="Name", label_column="kind") == EXPECTED
 

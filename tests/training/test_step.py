@@ -72,7 +72,7 @@ def test_history_stays_small_and_loses_neither_totals_nor_the_best():
         history.add_validation(Validation(step, abs(step - 4990)))
     assert len(history.intervals) <= MAX_INTERVALS
     assert len(history.validations) <= 2 * MAX_INTERVALS
-    assert history.overall == pytest.approx((5000, 50_000, 100_000, 500, 5000, 76, 2500))
+    assert history.overall == pytest.approx((5000, 50_000, 100_000, 500, 5000, 76, 2500, 0))
     assert (history.best.step, history.validations_since_best) == (4990, 10)
 
 

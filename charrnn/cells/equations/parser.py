@@ -188,7 +188,9 @@ class Equations:
             example = "x" if name in self.W else "h_prev"
             self._fail(f"{name} is a matrix, so it stands before an @, as in {name} @ {example}.")
         if name == "x":
-            self._fail("x appears only as W… @ x, since its size is not that of h. Write that here.")
+            self._fail(
+                "x appears only as W… @ x, since its size is not that of h. Write that here."
+            )
         if state == "x":
             self._fail("there is no x_prev. Write v = W @ x on a line, and use v_prev.")
         if name in FUNCTIONS:
