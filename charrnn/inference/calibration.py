@@ -31,6 +31,7 @@ class Calibration(NamedTuple):
     label_losses: Sequence[float] = ()  # given that label
     temperature: float = 1.0  # in Bayes' rule. Only a model from before format 5 has another.
     close_calls: dict[str, Any] | None = None  # a `close_calls.CloseCalls`, as JSON
+    different: int = MAX_LINES  # of the lines. Before format 5, copies were not counted.
 
     @classmethod
     def of(cls, saved: Checkpoint) -> Self:
@@ -40,6 +41,8 @@ class Calibration(NamedTuple):
             columns = np.array([column for column in self[:4] if len(column)], float)
             if not (np.isfinite(columns).all() and 0.1 < self.temperature < 100):
                 raise ValueError("its calibration holds an impossible number")
+            if type(self.different) is not int:
+                raise ValueError("its calibration holds an impossible count")
             if len(self.lengths) != len(self.losses) or len(self.labels) != len(self.label_losses):
                 raise ValueError("its calibration is incomplete")
         return self
@@ -61,15 +64,21 @@ def characters_to_read(corpus: Corpus, parameters: int, seconds: float | None) -
     """Each held-out character counts once for every label. `seconds` is the run's --time."""
     whole = corpus.held_out_characters * len(corpus.tokenizer.prior)
     timed = TIMED_WORK * seconds / (parameters + OVERHEAD) if seconds else whole
-    return min(whole, MAX_WORK / parameters, max(timed, corpus.held_out_characters))
+    few_lines = whole * min(1, 2 * FEWEST_LINES / max(1, len(corpus.held_out)))
+    return min(whole, MAX_WORK / parameters, max(timed, few_lines, corpus.held_out_characters))
 
 
 def calibrate(
-    tallies_of: Callable[[list[str]], Array], corpus: Corpus, characters: float, by_line: bool
+    tallies_of: Callable[[list[str]], Array],
+    corpus: Corpus,
+    characters: float,
+    by_line: bool,
+    is_apart: bool,
 ) -> Calibration:
     """`tallies_of` is a scorer's `under_each_label`.
 
     `by_line` says that a held-out record is scored a line at a time, as `score` reads it.
+    `is_apart` says that the held-out text is a file of its own.
     """
     tokenizer, spans = corpus.tokenizer, corpus.held_out
     is_example = bool(tokenizer.options.boundary)
@@ -77,7 +86,7 @@ def calibrate(
     texts = [tokenizer.vocabulary.decode(spans.ids)] if corpus.window else corpus.texts(spans)
     labels = [0] * len(texts) if spans.labels is None else spans.labels.tolist()
     examples = list(zip(texts, labels, strict=True))
-    examples = _with_familiar(examples, corpus) if is_example else examples
+    examples = _with_familiar(examples, corpus) if is_example and not is_apart else examples
     lines = [
         (line.strip() if is_example else line, label)
         for text, label in examples
@@ -91,8 +100,10 @@ def calibrate(
     both = bayes(nats, tokenizer.prior)[1], nats[np.arange(len(own)), own]
     losses, label_losses = ((total / lengths).round(3).tolist() for total in both)
     if not tokenizer.labels:
-        return Calibration(lengths.tolist(), losses)
-    return Calibration(lengths.tolist(), losses, own.tolist(), label_losses)
+        return Calibration(lengths.tolist(), losses, different=len(set(texts)))
+    return Calibration(
+        lengths.tolist(), losses, own.tolist(), label_losses, different=len(set(texts))
+    )
 
 
 def _with_familiar(held_out: list[tuple[str, int]], corpus: Corpus) -> list[tuple[str, int]]:
@@ -132,7 +143,7 @@ class Percentiles:
         self._lengths = np.array(lengths, float)[chosen]
         self._losses = np.array(losses if label is None else label_losses)[chosen]
         self.count = len(self._losses)
-        self.different = len(set(zip(self._lengths, self._losses, strict=True)))
+        self.different = min(self.count, calibration.different)
         self._shortest = self._lengths.min(initial=np.inf)
         self._longest = self._lengths.max(initial=0)
         self._comparable = functools.lru_cache(1000)(self._losses_at)

@@ -94,13 +94,15 @@ class SideFiles:
 
     def _examples(self, path: str) -> Iterator[Examples]:
         """A table that has the model's own column is read by that, unless another is named."""
-        reader, options, own = self._reader, self._tokenizer.options, {}
+        reader, options, own, names = self._reader, self._tokenizer.options, {}, []
         match self._training:
-            case {"recipe": dict(recipe)}:
+            case {"recipe": dict(recipe), "files": list(files)}:
+                names = [os.path.basename(str(file)) for file in files]
                 own = read_settings({key: recipe.get(key) for key in TABLE})
         if own and not reader.is_table and os.path.isfile(path):
             start = Reader(reader.encoding, "replace").start(path, SAMPLE)
-            if {"column", "field"} & {hint[0] for hint in likely_mistakes(path, start, False)}:
+            hints = {hint[0] for hint in likely_mistakes(path, start, False)}
+            if hints & {"column", "field"} or "delimiter" in own or os.path.basename(path) in names:
                 with contextlib.suppress(UsageError):  # It has no such column, so it may be a list.
                     groups = replace(reader, **own).examples(path, options)
                     return itertools.chain(list(itertools.islice(groups, 1)), groups)

@@ -3,6 +3,7 @@
 It waits for the lines that the rule needs. So a slow pipe gets the same answer as a file.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice, takewhile
 
@@ -12,6 +13,7 @@ from charrnn.text.rows import Table, folded
 
 DELIMITERS = "\t;,"  # in order of preference
 TOP = 20  # A header starts within this many lines. With none, this many rows are looked at.
+MOST_LINES = 2000  # in those rows. The wrong delimiter can open a quote that never closes.
 
 
 class Top:
@@ -25,6 +27,9 @@ class Top:
         while index >= len(self.lines) and (group := next(self._groups, None)):
             self.lines += group
         return index < len(self.lines)
+
+    def _places(self) -> Iterator[int]:
+        return takewhile(self._has, count())
 
     def _rows(self, delimiter: str, places: Iterable[int]) -> Iterator[list[str]]:
         """The cells of each row in the lines at these places."""
@@ -41,58 +46,78 @@ class Top:
 
         If no row has `name`, it is the fullest, whose names the user will want to see.
         """
+        first = next((at for at in self._places() if self.lines[at][1].strip()), 0)
         found, seen = None, [(0, Table([], ","))]
-        for at in takewhile(self._has, range(TOP)):
+        for at in takewhile(self._has, range(first, first + TOP)):
             tables = [Table(self._cells(at, one), one, self._has_quotes) for one in delimiters]
             seen += [(at, table) for table in tables]
             named = [table for table in tables if folded(name) in map(folded, table.names)]
-            if not (table := max(named, key=lambda table: len(table.names), default=None)):
-                continue
-            is_sentence = f"{table.delimiter} " in self.lines[at][1]
-            if not found:
-                self._require_title_above(at, table, name)
-            elif is_sentence or _filled(table.names) <= _filled(found[1].names):
-                continue
-            found = at, table
-            if len(table.names) > 1 and table.names[-1].strip():  # It cannot be a title.
-                return at, self._with_row_names(at, table)
-        return found or max(seen, key=lambda pair: _filled(pair[1].names))
+            table = max(named, key=lambda table: len(table.names), default=None)
+            if table and not found:
+                self._require_title_above(first, at, table, name)
+                found = at, table
+                if not table.names[0]:  # pandas wrote it. No title starts with an empty cell.
+                    break
+            elif found and table and self._takes_over(at, table, found[1]):
+                found = at, table
+            elif found and _filled(self._cells(at, found[1].delimiter)) >= max(
+                2, _filled(found[1].names)
+            ):
+                break  # It is a full row of data.
+        if not found:
+            return max(seen, key=lambda pair: _filled(pair[1].names))
+        return found[0], self._with_row_names(*found, delimiters)
 
-    def _require_title_above(self, at: int, table: Table, name: str) -> None:
-        above = max((_filled(self._cells(line, table.delimiter)) for line in range(at)), default=0)
+    def _takes_over(self, at: int, table: Table, earlier: Table) -> bool:
+        """Whether it is fuller, heads a row as wide, and is no sentence with the column's name."""
+        return (
+            _filled(table.names) > _filled(earlier.names)
+            and f"{table.delimiter} " not in self.lines[at][1]
+            and len(self._cells(at + 1, table.delimiter)) == len(table.names)
+        )
+
+    def _require_title_above(self, first: int, at: int, table: Table, name: str) -> None:
+        above = max(
+            (_filled(self._cells(line, table.delimiter)) for line in range(first, at)), default=0
+        )
         if above >= max(2, _filled(table.names)) and not is_blank(self.lines[at - 1][1]):
             raise UsageError(
                 f"{self._source} has no column {name} in its first row, but line "
                 f"{self.lines[at][0]} has one. If that is the header, delete the lines above it."
             )
 
-    def _with_row_names(self, at: int, table: Table) -> Table:
+    def _with_row_names(self, at: int, table: Table, delimiters: str) -> Table:
         """R's write.table starts each row with its name, in quotes, and the header with nothing."""
-        are_quoted = all(self._has(n) and self.lines[n][1][0] == '"' for n in (at, at + 1))
-        if are_quoted and _filled(self._cells(at + 1, table.delimiter)[len(table.names) :]):
-            return table._replace(names=["", *table.names])
+        if all(self._has(line) and self.lines[line][1][:1] == '"' for line in (at, at + 1)):
+            for delimiter in delimiters if len(table.names) == 1 else table.delimiter:
+                cells = self._cells(at + 1, delimiter)
+                if _filled(cells[len(table.names) :]) and f'"{delimiter}' in self.lines[at + 1][1]:
+                    return Table(["", *table.names], delimiter, self._has_quotes, True)
         return table
+
+    def _is_cut(self, cell: str) -> bool:
+        """The wrong delimiter cuts a quoted cell, and leaves its opening quote alone in a part."""
+        opens_a_quote = re.search('(^|[\t;,])"[^"]*$', cell) and cell.count('"') % 2
+        return self._has_quotes and bool(opens_a_quote)
 
     def numbered(self, delimiters: str, note: Note) -> Table:
         """With no header, the columns are named 1, 2, ... If nothing divides them, there is one."""
 
-        def width(cells: list[str]) -> int:
-            """The wrong delimiter cuts a quoted cell, and leaves one of its quotes in each part."""
-            is_cut = self._has_quotes and sum(cell.count('"') % 2 for cell in cells) > 1
-            return 0 if is_cut else len(cells)
-
-        def widths(delimiter: str) -> list[int]:
-            filled = (at for at in takewhile(self._has, count()) if self.lines[at][1].strip())
-            return list(map(width, islice(self._rows(delimiter, filled), TOP)))
+        def rows(delimiter: str) -> list[list[str]]:
+            filled = (at for at in self._places() if self.lines[at][1].strip())
+            return list(islice(self._rows(delimiter, islice(filled, MOST_LINES)), TOP))
 
         def divided(delimiter: str) -> float:
-            return sum(width > 1 for width in found[delimiter]) / max(1, len(found[delimiter]))
+            good = [len(row) > 1 and not any(map(self._is_cut, row)) for row in found[delimiter]]
+            return sum(good) / max(1, len(good))
 
-        found = {delimiter: widths(delimiter) for delimiter in delimiters}
+        found = {delimiter: rows(delimiter) for delimiter in delimiters}
         best = max(delimiters, key=divided)
         if divided(best) > 0.5 and [*map(divided, delimiters)].count(divided(best)) > 1:
             note(f"{self._source} is cut at {best!r}. If that is wrong, name its --delimiter.")
-        columns = max([1, *found[best]]) if divided(best) > 0.5 or len(delimiters) == 1 else 1
+        columns = (
+            max([1, *map(len, found[best])]) if divided(best) > 0.5 or len(delimiters) == 1 else 1
+        )
         return Table([str(number) for number in range(1, columns + 1)], best, self._has_quotes)
 
 

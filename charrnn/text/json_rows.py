@@ -19,29 +19,47 @@ TWO_OBJECTS = re.compile(r"\s*\{.*\}\s*[\r\n]\ufeff?\{")  # the start of JSON Li
 
 def as_json_lines(chunks: Iterator[str], source: str, key: str) -> Iterable[str]:
     """The text of a .json file, which may be JSON Lines already, or one document."""
-    if TWO_OBJECTS.match(first := next(chunks, "")):
-        return itertools.chain([first], chunks)
-    text = first
+    parts, size = list[str](), 0
     for chunk in chunks:
-        require_memory(10 * len(text := text + chunk), source, "Save it as JSON Lines.")
+        parts.append(chunk)
+        size += len(chunk)
+        if len(parts).bit_count() == 1:  # Looking ever less often keeps this linear.
+            if TWO_OBJECTS.match("".join(parts)):
+                return itertools.chain(parts, chunks)
+            require_memory(10 * size, source, "Save it as JSON Lines.")
     try:
-        document = json.loads(text if text.strip() else "[]")
+        document = json.loads(
+            text := "".join(parts).rstrip() or "[]", parse_int=str, parse_float=str
+        )
     except (ValueError, RecursionError) as error:
         if getattr(error, "msg", "") == "Extra data":
-            return [text]
+            return parts
         place = f" at line {getattr(error, 'lineno', 1):,}, column {getattr(error, 'colno', 1):,}"
         raise TextError(f"{source} is not valid JSON{place}.") from error
+    text = re.sub(r"[\r\n]\s*", " ", text.lstrip())  # No string of JSON holds a line break.
     if isinstance(document, dict):
         at = position(key, list(document), source)
         if at is None or not isinstance(items := list(document.values())[at], list):
-            return [text if "\n" not in text.strip() else json.dumps(document, ensure_ascii=False)]
+            return [text]
     elif key == "." and isinstance(document, list):
         items = document
     elif isinstance(document, list) and all(isinstance(item, dict) for item in document):
-        return ["".join(json.dumps(item, ensure_ascii=False) + "\n" for item in document)]
+        return ["\n".join(_objects(text, len(document)))]
     else:
         raise UsageError(f"{source} is no array of objects. For one of strings, use --field .")
+    if any(isinstance(item, dict) for item in items):
+        raise UsageError(
+            f"{source} has objects under {key}, not strings. `jq -c '.{key}[]'` makes JSON Lines."
+        )
     return ["".join(json.dumps({key: item}, ensure_ascii=False) + "\n" for item in items)]
+
+
+def _objects(array: str, count: int) -> Iterator[str]:
+    """The text of each object of an array, as it stands, so that numbers keep their digits."""
+    decoder, end = json.JSONDecoder(parse_int=str), 0
+    for _ in range(count):
+        end = decoder.raw_decode(array, start := array.index("{", end))[1]
+        yield array[start:end]
 
 
 def json_rows(

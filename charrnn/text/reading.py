@@ -162,11 +162,7 @@ class Reader:
                 table = next((row.table for row in rows if row.table), None)
                 if not first:
                     first, first_path = table, path
-                elif (
-                    as_one_table
-                    and table
-                    and not (first.delimiter == table.delimiter and first.is_headed_by(table.names))
-                ):
+                elif as_one_table and table and not first.is_like(table):
                     raise TextError(
                         f"{shown_name(path)} has other columns or another delimiter than "
                         f"{shown_name(first_path)}, so they are not one table. Give one at a time."

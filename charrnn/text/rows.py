@@ -14,9 +14,16 @@ class Table(NamedTuple):
     names: list[str]
     delimiter: str
     has_quotes: bool = True
+    has_row_names: bool = (
+        False  # If so, the header in the file lacks the first name, which is empty.
+    )
 
     def is_headed_by(self, cells: Sequence[str]) -> bool:
-        return list(map(folded, self.names)) in ([*map(folded, cells)], ["", *map(folded, cells)])
+        names = self.names[1:] if self.has_row_names else self.names
+        return list(map(folded, cells)) == list(map(folded, names))
+
+    def is_like(self, other: "Table") -> bool:
+        return self[1:] == other[1:] and [*map(folded, self.names)] == [*map(folded, other.names)]
 
 
 class Row(NamedTuple):

@@ -47,14 +47,14 @@ def table_rows(
             may_repeat = raw[0] == BOM or (width > 1 and text_name in raw.casefold())
             if header_is_next or (may_repeat and not no_header and table.is_headed_by(cells)):
                 rows.append(Row(line, raw, None, "", cells, table))
-                if header_is_next and len(cells) < width:
+                if header_is_next and table.has_row_names:
                     note(f"The header of {source} is one short, so each row starts with its name.")
                 header_is_next = False
                 continue
             if '"' in raw and not has_warned and (has_warned := _may_be_several(raw, table)):
                 note(
-                    f"Warning: a quote at line {line:,} of {source} joins several rows into one. "
-                    "If they are apart, add --no-quotes."
+                    f"Warning: a quote at line {line:,} of {source} joins several rows, or the "
+                    "lines of one cell. If they are rows, add --no-quotes."
                 )
             rows.append(Row(line, raw, text, padded[label_at[0]] if label_at else "", cells, table))
         yield rows
@@ -80,11 +80,16 @@ def _padded(line: int, cells: list[str], table: Table, source: str) -> list[str]
             f"Line {line:,} of {source} has {len(cells)} cells, in a table of {width} columns. "
             + advice
         )
+    if table.has_row_names and 0 < len(cells) < width and not table.is_headed_by(cells):
+        raise TextError(
+            f"Line {line:,} of {source} has fewer cells than its first row, which has more than "
+            f"the header. A cell that holds {table.delimiter!r} needs quotes around it."
+        )
     return cells + [""] * width
 
 
 def _may_be_several(raw: str, table: Table) -> bool:
     """Whether it has several lines, of which each would be a whole row by itself."""
     lines = raw.rstrip("\r\n").replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    widths = {1 + line.count(table.delimiter) for line in lines}
+    widths = {1 + line.count(table.delimiter) for line in lines if line}
     return len(lines) > 1 and widths == {len(table.names)}

@@ -100,7 +100,9 @@ def _calibrate(run: Run) -> None:
         recipe, scorer = run.log.recipe, _scorer(run, run.best)
         by_line = not (recipe.column or recipe.field or recipe.record_separator)
         characters = characters_to_read(run.corpus, run.config.count(), recipe.time)
-        found = calibrate(scorer.under_each_label, run.corpus, characters, by_line)
+        found = calibrate(
+            scorer.under_each_label, run.corpus, characters, by_line, bool(recipe.val_file)
+        )
         calls = fit_close_calls(scorer, run.bag, run.corpus)._asdict() if run.bag else None
         run.calibration = found._replace(close_calls=calls)._asdict()
 

@@ -45,6 +45,16 @@ def texts_of(content, name="t", **options):
         ('"a"\t"b"\n"1"\t"Ann"\t"x"\n', {"column": "a", "label_column": "b"}, ["Ann|x"]),  # from R
         ('"a","b"\n"Ann","x",\n', {"column": "a"}, ["Ann"]),
         ("a\nid,a\n1,Ann\n", {"column": "a"}, ["Ann"]),
+        ("a\nx\nA,y\nz\n", {"column": "a"}, ["x", "A,y", "z"]),
+        ("a,b,\nx,1,\ny,a,n\nz,2,\n", {"column": "a"}, ["x", "y", "z"]),
+        ("Sorted by:,a\n\nid,a,b\n1,Ann,x\n", {"column": "a"}, ["Ann"]),
+        ("\n" * 30 + '"a"\n"1"\t"Ann"\n', {"column": "a"}, ["Ann"]),
+        ('"6"" nail","3"" bolt"\n', NO_HEADER, ['6" nail|3" bolt']),
+        (
+            '[{"a": 1.10, "b": "}{\\ud83d"},\n {"a": 1e3}]',
+            {"field": "a", "name": "t.json"},
+            ["1.10", "1e3"],
+        ),
         (f"{LONG}\tx\n" * 2, NO_HEADER, [f"{LONG}|x"] * 2),
         (f'"{POEM}",x\n"{POEM}",y\n', NO_HEADER, [f"{POEM}|x", f"{POEM}|y"]),
         ('a; b,x\nc,y\n\ufeff"d",z\n', NO_HEADER, ["a; b|x", "c|y", "d|z"]),
@@ -53,7 +63,7 @@ def texts_of(content, name="t", **options):
         ('{"a": "x", "b": NaN}\n{"a": NaN}\n', {"field": "a", "label_column": "b"}, ["x"]),
         ("\ufeffzz\r\n\ufeffan\r\n", {}, ["zz", "an"]),
     ],
-    ids=range(13),
+    ids=range(19),
 )
 def test_a_file_and_a_slow_pipe_give_the_same_right_rows(
     content, options, expected, chunk, monkeypatch
@@ -89,8 +99,10 @@ def test_a_file_that_may_be_misread_gets_a_note(content, options, words):
         ('["a"]', {"field": "a", "name": "t.json"}, r"--field \.$"),
         ('{\n"a": [1,]}', {"field": "a", "name": "t.json"}, "not valid JSON at line 2"),
         ("a\n", {"no_quotes": True}, "--no-quotes is for a table"),
+        ('"a","b"\n"Hi","all",x\n"Bye",y\n', {"column": "a"}, "Line 3 .* fewer cells"),
+        ('{"d": [{"a": "x"}]}', {"field": "d", "name": "t.json"}, "jq -c '.d"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_refusal_has_advice_that_fits(content, options, words):
     with pytest.raises(CharRNNError, match=words):
@@ -124,6 +136,13 @@ def test_a_json_document_reads_as_json_lines_do(document, key, indent):
 def test_rows_come_back_with_their_bom_spaces_and_quotes(content, options, expected):
     rows = rows_of(content, column="a", **options)
     assert annotated(rows, {"n": [1] * len(rows)}, is_table=True) == expected
+
+
+def test_a_table_with_an_index_is_not_one_with_a_table_that_has_none():
+    Path("a").write_text(",t,k\n0,Ann,x\n")
+    Path("b").write_text("t,k\nBo,y\n")
+    with pytest.raises(CharRNNError, match="other columns"):
+        list(Reader(column="t").all_rows(["a", "b"], as_one_table=True))
 
 
 def test_threads_can_read_long_cells_at_once():

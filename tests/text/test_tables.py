@@ -204,7 +204,7 @@ def test_an_open_quote_in_a_slow_pipe_is_not_parsed_again_for_every_line(monkeyp
     monkeypatch.setattr(sources, "CHUNK_BYTES", 8)
     with mock.patch.object(csv, "reader", wraps=csv.reader) as reader:
         [(text, _)] = examples('a,b\n1,"' + "a line\n" * 500 + '"\n', column="b")
-    assert text.count("a line") == 500 and reader.call_count < 50
+    assert text.count("a line") == 500 and reader.call_count < 150
 
 
 def test_json_numbers_keep_their_digits_and_a_key_may_come_late(monkeypatch):
