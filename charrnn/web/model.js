@@ -164,7 +164,7 @@ export function next(prefix = "", { label, ...others } = {}) {
  */
 export function score(text, { label, ...others } = {}) {
   requireOnly(others, "score");
-  const ids = labelIds(label), whole = clean(text, "The text").replace(/^\ufeff/, "");
+  const ids = labelIds(label), whole = clean(text, "The text").replace(BOUNDARY ? /(?<=^|\n)\ufeff/g : /^\ufeff/, "");
   let characters = 0, unknown = 0, nats = 0;
   for (const part of (BOUNDARY ? split(`${whole}\n`).map(asExample) : [applyOptions(whole)]).filter(Boolean)) {
     const chars = [...part];

@@ -29,7 +29,7 @@ const asExample = text => trim(applyOptions(MODEL.mode === "lines" ? text.replac
 
 /** The lines or records of a text. The last may be unfinished. */
 function split(text) {
-  const lines = text.split("\n").map(line => line.replace(/^\ufeff/, ""));
+  const lines = text.split("\n");
   if (MODEL.mode === "lines") return lines;
   const records = [[]], separator = trim(MODEL.separator ?? "");
   lines.forEach((line, n) => {
