@@ -13,8 +13,10 @@ from charrnn.backends.hardware import Hardware
 from charrnn.inference.classifying import Labeller
 from charrnn.inference.completion import completions
 from charrnn.inference.continuation import Continuation
+from charrnn.inference.damage import Damage
 from charrnn.inference.generation import Piece, whole_samples
 from charrnn.inference.predictor import Predictor
+from charrnn.inference.restoring import Restorer
 from charrnn.inference.rows import score_each, score_rows
 from charrnn.inference.sampler import Sampler
 from charrnn.inference.sampling import sampled_pieces
@@ -187,6 +189,17 @@ class Model:
             predictor, prefix_file, encoding=encoding, encoding_errors=encoding_errors
         )
         return predictor.next(files.prefix(prefix), label)
+
+    @checked
+    def restore(
+        self, text: str, *, accents: bool = False, case: bool = False, spaces: bool = False,
+        fill: str | None = None, label: str | None = None,
+        backend: str = "auto", threads: int | None = None,
+    ) -> str:  # fmt: skip
+        """The likeliest text that this one could have come from."""
+        damage = Damage(accents, case, spaces, fill)
+        restorer = Restorer(self._predictor(backend, threads=threads), damage, label)
+        return "".join(new for _, new in restorer.stream([clean(text, "The text")]))
 
     def gates(self, text: str, *, label: str | None = None) -> Gates:
         """Every gate, candidate and state as the model reads `text`."""

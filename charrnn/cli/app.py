@@ -11,7 +11,7 @@ from charrnn.cli.help import GroupedHelp
 from charrnn.system.errors import CharRNNError, UsageError
 
 COMMANDS = (
-    "train", "sample", "play", "complete", "next", "score", "classify",
+    "train", "sample", "play", "complete", "next", "score", "classify", "restore",
     "info", "cell", "compare", "export", "import",
 )  # fmt: skip
 INSPECT = ("gates", "memory", "training")

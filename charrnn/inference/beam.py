@@ -40,7 +40,7 @@ class Words:
 
 
 class Beam(NamedTuple):
-    """Each row is one text under one label. All the texts are equally long."""
+    """Each row is one text under one label. Except in restoring, the texts are equally long."""
 
     continuation: Continuation
     distribution: Callable[[Array], Array]  # from logits to log-probabilities
@@ -66,6 +66,14 @@ class Beam(NamedTuple):
         texts, state = [self.texts[row] + new for row, new in pairs], self.state.rows(rows)
         logits = self.continuation.predictor.step(state, ids, len(texts[0]) if texts else 0)
         return self._replace(texts=texts, state=state, next=self.distribution(logits))
+
+    def chosen(self, rows: Array) -> Self:
+        texts = [self.texts[row] for row in rows.tolist()]
+        return self._replace(texts=texts, state=self.state.rows(rows), next=self.next[rows])
+
+    def joined(self, other: "Beam") -> Self:
+        state, next = self.state.joined(other.state), np.concatenate([self.next, other.next])
+        return self._replace(texts=self.texts + other.texts, state=state, next=next)
 
     def going_on(self, bans: Sequence[Ban] = ()) -> Array:
         """Returns `next`, with −∞ for a character that would end the text or is banned."""

@@ -151,7 +151,7 @@ class Labeller:
             is_unsure = scores.summary(ids).fit < least
         if self._is_uniform:
             scores = scores._replace(logits=scores.logits - np.log(bag.counts))
-        logits, summary = scores.logits[:, ids], scores.summary(ids)
+        logits, summary = scores.logits[:, ids].astype(float), scores.summary(ids)
         probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
         probabilities /= probabilities.sum(axis=1, keepdims=True)
 
@@ -174,3 +174,12 @@ class Labeller:
         """All the work so far chooses the backend, so a long input comes to the compiled one."""
         self._characters_read += characters
         return self.predictor.start(self._characters_read, MAX_ROWS)
+
+
+def likeliest_labels(predictor: Predictor, texts: Sequence[str], label: str | None) -> Array:
+    """The id of the label to read each text under: `label`, or else that which `classify` gives."""
+    labels = np.full(len(texts), predictor.tokenizer.label_id(label) or 0)
+    if label is None and predictor.tokenizer.labels:
+        for part, predictions in Labeller(predictor).texts(texts):
+            labels[part] = predictions.or_else(predictor.prior).argmax(axis=1)
+    return labels

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from charrnn.backends.workers import single_threaded, split
-from charrnn.inference.classifying import Labeller
+from charrnn.inference.classifying import likeliest_labels
 from charrnn.inference.predictor import POSITIONS, Predictor
 from charrnn.inference.scoring import MAX_ROWS
 from charrnn.network.loss import require_finite
@@ -17,10 +17,7 @@ from charrnn.text.spans import Spans
 def last_outputs(predictor: Predictor, texts: Sequence[str], label: str | None) -> Array:
     """(text, hidden). With no `label`, each text is read under the one that `classify` gives it."""
     tokenizer, options = predictor.tokenizer, predictor.options
-    labels = np.full(len(texts), tokenizer.label_id(label) or 0)
-    if label is None and tokenizer.labels:
-        for part, predictions in Labeller(predictor).texts(texts):
-            labels[part] = predictions.or_else(predictor.prior).argmax(axis=1)
+    labels = likeliest_labels(predictor, texts, label)
     # A span does not read its last character, so any will do there.
     mark, as_read = options.boundary or "", options.example if options.boundary else options.apply
     ids = [tokenizer.vocabulary.encode(f"{mark}{as_read(text)} ") for text in texts]

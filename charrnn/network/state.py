@@ -32,6 +32,10 @@ class State(NamedTuple):
         self.slabs[:, :, chosen] = values.slabs
         self.contexts[chosen], self.labels[chosen], self.history[chosen] = values[1:]
 
+    def joined(self, other: "State") -> "State":
+        slabs = np.concatenate([self.slabs, other.slabs], axis=2)
+        return State(slabs, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+
     def copy(self) -> "State":
         return State(*(part.copy() for part in self))
 

@@ -70,6 +70,11 @@ OPTIONS: dict[str, Option] = {
         "NAME", OneOf("counts", "uniform"),
         "counts expects labels as often as they occurred; uniform expects all alike.", "counts"),
 
+    "accents": Option("", switch, "Put back the accents and other marks of letters."),
+    "case": Option("", switch, "Put back capitals and small letters."),
+    "spaces": Option("", switch, "Put back the spaces between words."),
+    "fill": Option("CHAR", str, "Each CHAR is a gap. Fill it with the likeliest character."),
+
     "text": Option("TEXT", str, "The text to read."),
     "file": Option("FILE", str, "Read the start of this file."),
     "layer": Option("N", whole(1), "Show only this layer, counting from 1."),

@@ -19,7 +19,7 @@ DECIMALS = 4
 def annotated(rows: Sequence[Row], columns: Mapping[str, Sequence[Any]], is_table: bool) -> str:
     """A table's rows and JSON objects get them at the end, and plain lines at the start."""
     is_json = is_table and not any(row.table for row in rows)
-    shown = functools.cache(str if is_json else as_cell)
+    shown = functools.cache(str if is_json else functools.partial(as_cell, one_line=not is_table))
     cells = (
         [shown(x) if isinstance(x, str) else x and round(x, DECIMALS) for x in column]
         for column in columns.values()

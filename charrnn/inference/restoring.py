@@ -1,0 +1,104 @@
+"""Restoring what a text has lost. A long one is cut into parts, which overlap a little."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from charrnn.backends.workers import single_threaded
+from charrnn.inference.classifying import likeliest_labels
+from charrnn.inference.continuation import Continuation
+from charrnn.inference.damage import Damage
+from charrnn.inference.lattice import Lattice, Part
+from charrnn.inference.predictor import Predictor, rehearse_writing
+
+PART, BEFORE, AFTER = 300, 60, 20  # characters: a part's own, and those that it reads around them
+BATCH, MOST_PARTS = 128_000, 512  # characters and parts in one beam
+USUAL_ROWS = 3  # of a part, for choosing the backend
+LEAST_COST = 3.0  # in nats, of a change in a text that has lost little
+
+
+class Restorer:
+    def __init__(self, predictor: Predictor, damage: Damage, label: str | None = None) -> None:
+        damage.require_ability(tokenizer := predictor.tokenizer)
+        tokenizer.label_id(label)  # A wrong one is refused before any text is read.
+        self._predictor, self._damage, self._label = predictor, damage, label
+        self._characters = 0  # so far. They choose the backend.
+
+    def stream(self, chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Yields pieces of a whole text, as they came and restored. Most end with a line."""
+        options, before = self._predictor.options, ""
+        blank = re.escape(options.record_separator or "")
+        between = r"(\n)" if options.mode == "lines" else rf"(?m)(^[^\S\n]*{blank}[^\S\n]*$)"
+        for piece in _pieces(chunks):
+            if options.boundary:
+                texts = re.split(between, piece)  # Every other one stands between two examples.
+                texts[::2] = self.texts(texts[::2])
+                yield piece, "".join(texts)
+            else:
+                yield piece, "".join(self._restored([before + piece])[0][len(before) :])
+                before = (before + piece)[-BEFORE:]
+
+    def texts(self, texts: Sequence[str]) -> list[str]:
+        """Each by itself. Spaces around an example stay as they are."""
+        distinct = list(dict.fromkeys(filter(None, map(str.strip, texts))))
+        found = dict(zip(distinct, map("".join, self._restored(distinct)), strict=True))
+        return [text.replace(text.strip(), found.get(text.strip(), ""), 1) for text in texts]
+
+    def _restored(self, texts: Sequence[str]) -> list[list[str]]:
+        """What each character of each text becomes."""
+        labels, parts, places = likeliest_labels(self._predictor, texts, self._label), [], []
+        for number, text in enumerate(texts):
+            for start in range(0, len(text), PART):
+                first, stop = max(0, start - BEFORE), start + PART + AFTER
+                parts.append(Part(text[first:stop], labels[number], stop >= len(text)))
+                places.append((number, slice(start - first, start - first + PART)))
+        count = min(MOST_PARTS, BATCH // max((len(part.text) for part in parts), default=1))
+        batches = (parts[at : at + count] for at in range(0, len(parts), count))
+        found = (new for batch in batches for new in self._with_caution(batch))
+        results: list[list[str]] = [[] for _ in texts]
+        for (number, own), new in zip(places, found, strict=True):
+            results[number] += new[own]
+        return results
+
+    def _with_caution(self, parts: list[Part]) -> list[list[str]]:
+        """A part that has lost little is searched again, with a cost on every change.
+
+        If it has kept 9 accents for each one that the first search adds, then at most one in 10 was
+        lost. That adds ln 10 to the cost.
+        """
+        found, again = self._search(parts), {}
+        for number, (part, new) in enumerate(zip(parts, found, strict=True)):
+            if kept := self._damage.signs_of_health(part.text):
+                pairs = zip(part.text, new, strict=True)
+                changes = sum(old not in (one, self._damage.fill) for old, one in pairs)
+                if 0 < changes <= 2 * kept:
+                    again[number] = part._replace(cost=LEAST_COST + np.log1p(kept / changes))
+        for number, new in zip(again, self._search([*again.values()]), strict=True):
+            found[number] = new
+        return found
+
+    @single_threaded()
+    def _search(self, parts: list[Part]) -> list[list[str]]:
+        if not (lengths := [len(part.text) for part in parts]):
+            return []
+        self._characters += USUAL_ROWS * sum(lengths)
+        with self._predictor.start(self._characters, USUAL_ROWS * len(parts), rehearse_writing):
+            continuation = Continuation(
+                self._predictor, "", (1 + self._damage.spaces) * max(lengths)
+            )
+            return Lattice(continuation, self._damage, parts).likeliest()
+
+
+def _pieces(chunks: Iterable[str]) -> Iterator[str]:
+    """Whole lines, as soon as they have come. Only a line that is longer than a batch is cut."""
+    held = ""
+    for chunk in chunks:
+        held, start = held + chunk, 0
+        while len(held) - start > BATCH or "\n" in held[start:]:
+            stop = held.rfind("\n", start, start + BATCH) + 1 or start + BATCH
+            yield held[start:stop]
+            start = stop
+        held = held[start:]
+    if held:
+        yield held
