@@ -197,7 +197,7 @@ class Model:
         backend: str = "auto", threads: int | None = None,
     ) -> str:  # fmt: skip
         """The likeliest text that this one could have come from."""
-        damage = Damage(accents, case, spaces, fill)
+        damage = Damage(accents, case, spaces, fill and clean(fill, "--fill"))
         restorer = Restorer(self._predictor(backend, threads=threads), damage, label)
         return "".join(new for _, new in restorer.stream([clean(text, "The text")]))
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import unicodedata
 from dataclasses import dataclass
 
@@ -34,7 +33,7 @@ class Damage:
         known = tokenizer.vocabulary.characters
         if not (self.accents or self.case or self.spaces or self.fill is not None):
             raise UsageError("Say what the text has lost: --accents, --case, --spaces or --fill.")
-        if self.fill is not None and not re.fullmatch("[^\r\n]", str(self.fill)):
+        if self.fill is not None and (len(self.fill) != 1 or self.fill.isspace()):
             raise UsageError("--fill takes the one character that marks a gap, such as _ or ?.")
         if self.case and tokenizer.options.lower:
             raise UsageError("--case needs a model that knows capitals. Train it without --lower.")
@@ -47,15 +46,21 @@ class Damage:
             if is_lacking:
                 raise UsageError(f"{option} needs a model that was trained on a text with {what}.")
 
+    def _may_become(self, letter: str, char: str) -> bool:
+        """Whether the damage can turn `letter` into `char`. Both σ and ς become Σ."""
+        forms = {letter, bare(letter)} if self.accents else {letter}
+        if self.case:  # The small form of İ is an i, and a dot of its own.
+            forms |= {other for form in forms for other in (form.upper(), form.lower()[0])}
+        return char in forms
+
     def choices(self, char: str, tokenizer: Tokenizer) -> list[tuple[str, str]]:
         """What `char` may have been: each as the model reads it, and as it is printed."""
         known, options = tokenizer.vocabulary.characters, tokenizer.options
         if char == self.fill:
             origins = [c for c in known if c not in "\r\n"] or [char]
         else:
-            cases = {char, char.lower(), char.upper()} if self.case else {char}
             letters = known + known.upper() * options.lower  # It reads "Á" as "á".
-            others = (c for c in letters if c in cases or (self.accents and bare(c) in cases))
+            others = (letter for letter in letters if self._may_become(letter, char))
             origins = [*dict.fromkeys([char, *others])]
         pairs = [(options.apply(one)[:1] or one, one) for one in origins]
         # In running text, a line may have ended at any space.

@@ -5,6 +5,7 @@ and keeps both until the next words show which is likelier. Many parts of text s
 of its rows is one way to read one part so far.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from charrnn.inference.continuation import Continuation
 from charrnn.inference.damage import Damage
 from charrnn.inference.sampler import Sampler
 from charrnn.system.arrays import Array
+from charrnn.text.decoding import JOINERS
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST, code_points
 
 WIDTH = 12  # the most rows for one part
@@ -65,7 +67,12 @@ class Lattice:
         self._ids = tokenizer.vocabulary.encode("".join(read)).astype(np.intp)
         olds = np.repeat(np.array(chars, object), self._counts)
         self._is_change = (olds != np.array(self._shown, object)) & (olds != damage.fill)
-        self._is_space = np.array(list(map(str.isspace, chars)))[self._kinds]
+        # No space goes beside another, or between a letter and what is joined to it.
+        is_apart = np.array([not (char.isspace() or char in JOINERS) for char in chars])[
+            self._kinds
+        ]
+        is_mark = np.array([unicodedata.category(char)[0] == "M" for char in chars])[self._kinds]
+        self._may_follow_space = is_apart & np.roll(is_apart, 1) & ~is_mark
         self._spaces = tokenizer.vocabulary.encode(" " if continuation.boundary else " \n")
 
     def likeliest(self) -> list[list[str]]:
@@ -134,7 +141,7 @@ class Lattice:
         )
         ids = self._spaces[likelier]
         scores = rows.scores + rows.beam.next[np.arange(len(ids)), ids] - self._costs[rows.parts]
-        is_possible = ~(self._is_space[places] | self._is_space[places - 1])
+        is_possible = self._may_follow_space[places]
         # It is one character ahead of the others, and the next may still cost those much more.
         parents = np.flatnonzero(
             is_possible & (scores > _tops(rows.parts, rows.scores) - 2 * MARGIN)

@@ -1,6 +1,7 @@
 """Restoring what a text has lost. A long one is cut into parts, which overlap a little."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -29,20 +30,20 @@ class Restorer:
         """Yields pieces of a whole text, as they came and restored. Most end with a line."""
         options, before = self._predictor.options, ""
         blank = re.escape(options.record_separator or "")
-        between = r"(\n)" if options.mode == "lines" else rf"(?m)(^[^\S\n]*{blank}[^\S\n]*$)"
-        for piece in _pieces(chunks):
+        between = rf"(?m)(^[^\S\n]*{blank}[^\S\n]*\n)" if options.mode == "records" else r"(\n)"
+        for piece in _pieces(chunks, re.compile(between)):
             if options.boundary:
                 texts = re.split(between, piece)  # Every other one stands between two examples.
                 texts[::2] = self.texts(texts[::2])
                 yield piece, "".join(texts)
             else:
-                yield piece, "".join(self._restored([before + piece])[0][len(before) :])
+                yield piece, _joined(self._restored([before + piece])[0][len(before) :])
                 before = (before + piece)[-BEFORE:]
 
     def texts(self, texts: Sequence[str]) -> list[str]:
         """Each by itself. Spaces around an example stay as they are."""
         distinct = list(dict.fromkeys(filter(None, map(str.strip, texts))))
-        found = dict(zip(distinct, map("".join, self._restored(distinct)), strict=True))
+        found = dict(zip(distinct, map(_joined, self._restored(distinct)), strict=True))
         return [text.replace(text.strip(), found.get(text.strip(), ""), 1) for text in texts]
 
     def _restored(self, texts: Sequence[str]) -> list[list[str]]:
@@ -90,13 +91,22 @@ class Restorer:
             return Lattice(continuation, self._damage, parts).likeliest()
 
 
-def _pieces(chunks: Iterable[str]) -> Iterator[str]:
-    """Whole lines, as soon as they have come. Only a line that is longer than a batch is cut."""
+def _joined(characters: list[str]) -> str:
+    return unicodedata.normalize(
+        "NFC", "".join(characters)
+    )  # A filled gap may have a mark after it.
+
+
+def _pieces(chunks: Iterable[str], between: re.Pattern[str]) -> Iterator[str]:
+    """Whole lines or records, as soon as they have come. One longer than a batch is cut."""
     held = ""
     for chunk in chunks:
         held, start = held + chunk, 0
-        while len(held) - start > BATCH or "\n" in held[start:]:
-            stop = held.rfind("\n", start, start + BATCH) + 1 or start + BATCH
+        while True:
+            ends = [found.end() for found in between.finditer(held, start, start + BATCH)]
+            if not ends and len(held) - start <= BATCH:
+                break
+            stop = ends[-1] if ends else start + BATCH
             yield held[start:stop]
             start = stop
         held = held[start:]

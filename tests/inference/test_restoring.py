@@ -11,8 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import charrnn
+from charrnn.backends.hardware import Hardware
 from charrnn.inference import lattice, restoring
-from charrnn.inference.damage import bare
+from charrnn.inference.damage import Damage, bare
+from charrnn.inference.predictor import Predictor
+from charrnn.network.checkpoint import Checkpoint
 from charrnn.text.tokenizer import TextOptions
 from tests.support import (
     CORPORA,
@@ -133,6 +136,24 @@ def test_a_model_of_small_letters_keeps_the_capitals_of_its_input():
     assert as_model(parts).restore("A a", accents=True) == "Á á"
 
 
+def test_case_follows_the_letters_that_the_model_knows():
+    def origins(char):
+        tokenizer = random_model("σςΣΜiIİı", TextOptions("lines")).tokenizer
+        return {shown for _, shown in Damage(case=True).choices(char, tokenizer)}
+
+    assert [*map(origins, "Σµİi")] == [set("Σσς"), {"µ"}, {"İ"}, set("iIİ")]
+
+
+def test_no_space_parts_a_letter_from_its_mark_and_no_record_is_cut(monkeypatch):
+    parts = random_model("\r\n a", TextOptions("records"))
+    # Every space adds to the score, so one goes wherever it may.
+    monkeypatch.setattr(lattice, "_log_probabilities", lambda logits: 0 * logits + [0, 0, 0, 1, 0])
+    assert as_model(parts).restore("xx\u0301a\u200da", spaces=True) == "x x\u0301 a\u200da"
+    restorer = restoring.Restorer(Predictor(Checkpoint(*parts), Hardware()), Damage(spaces=True))
+    pieces = restorer.stream(["a\n", "a\n", "\na"])
+    assert [text for text, _ in pieces] == ["a\na\n\n", "a"]
+
+
 def test_each_example_is_read_under_its_likeliest_label():
     texts, labels = ["áxx", "ayy", "áx", "ay"] * 8, ["x", "y"] * 16
     model = charrnn.train(text=texts, labels=labels, steps=150, lr=0.03, val_fraction=0, **SMALL)
@@ -147,6 +168,8 @@ def test_files_tables_and_json(cli, spanish):
     plain, options = "".join(map(bare, text)), f"--accents -m {path}"
     Path("a.txt").write_bytes(plain.replace("\n", "\r\n").encode("utf-8-sig"))
     assert cli(f"restore a.txt {options}").out == text
+    Path("7.txt").write_text("7")
+    assert cli(f"restore 7.txt 7.txt {options}").out == "7\n7"
     lines = cli(f"restore a.txt --json {options}").json_lines
     assert [list(line.values()) for line in lines] == [
         list(pair) for pair in zip(plain.splitlines(), text.splitlines(), strict=True)

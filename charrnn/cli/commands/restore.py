@@ -41,14 +41,17 @@ def command(
             else:
                 terminal.write_rows(annotated(rows, {"restored": restored}, is_table=True))
         return
+    last = "\n"  # that was printed
     for path in reader.files(files):
         pieces = restorer.stream(reader.chunks(path))
         if json:
             for pair in _by_line(pieces):
                 _write_json([pair])
         else:
+            gap = "" if last == "\n" else "\n"  # Two files do not share a line.
             for _, new in pieces:
-                terminal.write(new)
+                terminal.write(gap + new)
+                gap, last = "", new[-1]
 
 
 def _by_line(pieces: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
