@@ -35,10 +35,15 @@ class Predictions(NamedTuple):
         """The probabilities, with these for each empty text."""
         return np.where(np.isnan(self.probabilities), prior, self.probabilities)
 
+    def _order(self, top: int | None) -> Array:
+        """(text, top): the likeliest labels first. Finding only the best needs no sort."""
+        p = self.probabilities
+        return p.argmax(axis=1)[:, None] if top == 1 else np.argsort(-p, kind="stable")[:, :top]
+
     def ranked(self, top: int) -> list[tuple[list[Any], list[Any]]]:
         """The best label of each text and its probability, then the second best, and so on."""
         p, is_empty = self.probabilities, np.isnan(self.probabilities[:, :1])
-        order = p.argmax(axis=1)[:, None] if top == 1 else np.argsort(-p, kind="stable")[:, :top]
+        order = self._order(top)
         shares = np.where(is_empty, None, np.take_along_axis(p, order, 1))  # type: ignore[call-overload]
         labels = np.array(self.names, object)[order]
         labels[is_empty[:, 0]] = None
@@ -47,7 +52,7 @@ class Predictions(NamedTuple):
 
     def to_json(self, texts: Sequence[str | None], top: int | None = None) -> list[dict[str, Any]]:
         """A header, whose text is None, is left out."""
-        order = np.argsort(-self.probabilities, kind="stable")[:, :top]
+        order = self._order(top)
         names = np.array(self.names, object)[order].ravel().tolist()
         shares = np.take_along_axis(self.probabilities, order, 1).ravel().tolist()
         pairs = zip(names, shares, strict=True)  # Flat lists spare the garbage collector.
