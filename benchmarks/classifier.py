@@ -3,7 +3,6 @@
 python benchmarks/classifier.py FOLDER [accuracy] [speed] [unsure] [size]
 """
 
-import argparse
 import csv
 import pickle
 import random
@@ -19,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from measure import charrnn as command
-from measure import heading, measured, row
+from measure import heading, measured, row, run_parts
 
 import charrnn
 
@@ -180,20 +179,5 @@ class Bench:
         row(len(set(many)), f"{self.seconds[path]:.0f}", f"{path.stat().st_size / 1e6:.0f}")
 
 
-def main() -> None:
-    parts = ["accuracy", "speed", "unsure", "size"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"there is no part called {min(unknown)}")
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.folder, Path(scratch), options.seeds)
-        for name in options.parts:
-            getattr(bench, name)()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(Bench, ["accuracy", "speed", "unsure", "size"], __doc__)

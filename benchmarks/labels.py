@@ -3,16 +3,14 @@
 python benchmarks/labels.py FOLDER [sharing] [percentiles]
 """
 
-import argparse
 import csv
 import hashlib
 import json
 import random
 import statistics
-import tempfile
 from pathlib import Path
 
-from measure import charrnn, heading, row
+from measure import charrnn, heading, row, run_parts
 
 COLUMNS = "--column surname --label-column language"
 KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
@@ -32,8 +30,8 @@ def mash(draw: random.Random) -> str:
 
 
 class Bench:
-    def __init__(self, corpora: Path, scratch: Path, seed: int) -> None:
-        self.corpora, self.scratch, self.seed = corpora, scratch, seed
+    def __init__(self, corpora: Path, scratch: Path, seeds: list[int]) -> None:
+        self.corpora, self.scratch, self.seed = corpora, scratch, seeds[0]
         self.train, self.test = (corpora / f"surnames-{part}.csv" for part in ("train", "test"))
 
     def lines(self, name: str, lines: list[str]) -> Path:
@@ -92,20 +90,5 @@ class Bench:
             row(name, f"{len(found):,}", *(f"{statistics.fmean(g):.1%}" for g in groups))
 
 
-def main() -> None:
-    parts = ["sharing", "percentiles"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"there is no part called {min(unknown)}")
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.folder, Path(scratch), options.seed)
-        for name in options.parts:
-            getattr(bench, name)()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(Bench, ["sharing", "percentiles"], __doc__)

@@ -1,12 +1,14 @@
 """Running charrnn as a user would, and printing Markdown."""
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # They can force a slower kernel.
@@ -54,3 +56,18 @@ def heading(*cells: str) -> None:
     print()
     row(*cells)
     print("|---" + "|--:" * (len(cells) - 1) + "|")
+
+
+def run_parts(bench: Callable[..., object], parts: list[str], description: str | None) -> None:
+    """Calls the methods that the command line names, on bench(folder, scratch folder, seeds)."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", default=parts)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"there is no part called {min(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        made = bench(options.folder, Path(scratch), options.seeds)
+        for name in options.parts:
+            getattr(made, name)()

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from charrnn.backends.backend import NUMPY
 from charrnn.bag.bag import MAX_WEIGHTS, Scores, Summary, scores_of
 from charrnn.bag.features import Features, blocks
 from charrnn.bag.learners import linear_svm, naive_bayes
@@ -98,17 +99,14 @@ def _mixture(svm: Array, bayes: Array, true: Array) -> tuple[float, float]:
 
     def cost(mixture: tuple[float, float]) -> float:
         scale, share = mixture
-        logits = scale * (svm + share * bayes)
-        logits -= logits.max(axis=1, keepdims=True)
-        nats = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(true)), true]
+        nats = NUMPY.cross_entropy(scale * (svm + share * bayes), true)
         unusual = 2 * math.log(scale / USUAL_SCALE) ** 2 + 50 * (share - USUAL_SHARE) ** 2
         return float(nats.sum()) + unusual
 
     def best_with(share: float) -> tuple[float, float]:
         """The cost falls with the scale, and then rises. This finds the turn."""
         steps = list(itertools.pairwise((scale, share) for scale in SCALES))
-        return SCALES[
-            bisect.bisect(steps, False, key=lambda two: cost(two[0]) < cost(two[1]))
-        ], share
+        turn = bisect.bisect(steps, False, key=lambda two: cost(two[0]) < cost(two[1]))
+        return SCALES[turn], share
 
     return min(map(best_with, SHARES), key=cost)

@@ -8,7 +8,7 @@ import numpy as np
 
 from charrnn.backends.backend import NUMPY
 from charrnn.backends.workers import Workers, single_threaded, split
-from charrnn.bag.bag import Bag, Scores, scores_of
+from charrnn.bag.bag import Bag, Scores, Summary, scores_of
 from charrnn.inference.calibration import FEWEST_LINES, Calibration, bayes
 from charrnn.inference.close_calls import CloseCalls, network_leads, settle
 from charrnn.inference.predictor import Predictor
@@ -111,12 +111,11 @@ class Labeller:
             )
         chosen = {tokenizer.label_id(str(label)) or 0 for label in labels}
         self._ids = np.array(sorted(chosen or range(len(tokenizer.labels))))
-        self.predictor, self.names = (
-            predictor,
-            np.array([*tokenizer.labels], object)[self._ids].tolist(),
-        )
+        self.predictor, every_name = predictor, list(tokenizer.labels)
+        self.names = [every_name[label] for label in self._ids]
         self._is_uniform, self._unsure = prior == "uniform", unsure
         self._close_calls = CloseCalls.of(predictor.saved)
+        self._temperature = 1.0 if bag else Calibration.of(predictor.saved).temperature
         self._characters_read = 0  # by the network
         self._answers = Answers(self.names, KEPT_PROBABILITIES // max(20, len(tokenizer.labels)))
 
@@ -147,8 +146,7 @@ class Labeller:
             with self._start(sum(map(len, texts)) * len(ids)):
                 tallies = Scorer(self.predictor).under_labels(texts, np.tile(ids, (len(texts), 1)))
             prior = np.ones(len(ids)) if self._is_uniform else self.predictor.prior[ids]
-            temperature = Calibration.of(self.predictor.saved).temperature
-            return np.exp(bayes(tallies[:, :, 2], prior, temperature)[0]), False
+            return np.exp(bayes(tallies[:, :, 2], prior, self._temperature)[0]), False
 
         scores, is_unsure = self._scores(bag, texts), False
         if self._unsure is not None:
@@ -156,17 +154,20 @@ class Labeller:
             is_unsure = scores.summary(ids).fit < least
         if self._is_uniform:
             scores = scores._replace(logits=scores.logits - np.log(bag.counts))
-        logits, summary = scores.logits[:, ids].astype(float), scores.summary(ids)
+        logits = scores.logits[:, ids].astype(float)
         probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
         probabilities /= probabilities.sum(axis=1, keepdims=True)
+        if self._close_calls.lead and len(ids) > 1:
+            self._settle(probabilities, texts, scores.summary(ids))
+        return probabilities, is_unsure
 
-        if len(ids) > 1 and len(calls := self._close_calls.among(texts, summary.lead)):
+    def _settle(self, probabilities: Array, texts: list[str], summary: Summary) -> None:
+        if len(calls := self._close_calls.among(texts, summary.lead)):
             close, pairs = [texts[place] for place in calls.tolist()], summary.pairs(calls)
             with self._start(2 * sum(map(len, close))):
-                second_opinion = network_leads(Scorer(self.predictor), close, ids[pairs])
+                second_opinion = network_leads(Scorer(self.predictor), close, self._ids[pairs])
             leads = summary.lead[calls] + self._close_calls.weight * second_opinion
             settle(probabilities, calls, pairs, leads)
-        return probabilities, is_unsure
 
     def _scores(self, bag: Bag, texts: list[str]) -> Scores:
         threads = self.predictor.hardware.threads or core_count()

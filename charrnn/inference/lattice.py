@@ -5,7 +5,6 @@ and keeps both until the next words show which is likelier. Many parts of text s
 of its rows is one way to read one part so far.
 """
 
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from charrnn.inference.continuation import Continuation
 from charrnn.inference.damage import Damage
 from charrnn.inference.sampler import Sampler
 from charrnn.system.arrays import Array
-from charrnn.text.decoding import JOINERS
+from charrnn.text.decoding import JOINERS, is_mark
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST, code_points
 
 WIDTH = 12  # the most rows for one part
@@ -68,11 +67,9 @@ class Lattice:
         olds = np.repeat(np.array(chars, object), self._counts)
         self._is_change = (olds != np.array(self._shown, object)) & (olds != damage.fill)
         # No space goes beside another, or between a letter and what is joined to it.
-        is_apart = np.array([not (char.isspace() or char in JOINERS) for char in chars])[
-            self._kinds
-        ]
-        is_mark = np.array([unicodedata.category(char)[0] == "M" for char in chars])[self._kinds]
-        self._may_follow_space = is_apart & np.roll(is_apart, 1) & ~is_mark
+        is_apart = np.array([not (char.isspace() or char in JOINERS) for char in chars])
+        begins_a_word = is_apart & ~np.array(list(map(is_mark, chars)))
+        self._may_follow_space = begins_a_word[self._kinds] & np.roll(is_apart[self._kinds], 1)
         self._spaces = tokenizer.vocabulary.encode(" " if continuation.boundary else " \n")
 
     def likeliest(self) -> list[list[str]]:
@@ -108,10 +105,8 @@ class Lattice:
         if self._damage.spaces and t:
             spaced, parents = self._with_space(rows, t)
             rows = Rows(rows.beam.joined(spaced.beam), *map(np.append, rows[1:], spaced[1:]))
-            origins, has_space = (
-                np.append(origins, parents),
-                np.append(has_space, np.ones_like(parents)),
-            )
+            origins = np.append(origins, parents)
+            has_space = np.append(has_space, np.ones_like(parents))
 
         kinds = self._kinds[self._starts[rows.parts] + t]
         counts = self._counts[kinds]
@@ -135,20 +130,13 @@ class Lattice:
 
     def _with_space(self, rows: Rows, t: int) -> tuple[Rows, Array]:
         """The rows that could have had a space before character t, with it, and where each was."""
-        places, likelier = (
-            self._starts[rows.parts] + t,
-            rows.beam.next[:, self._spaces].argmax(axis=1),
-        )
-        ids = self._spaces[likelier]
-        scores = rows.scores + rows.beam.next[np.arange(len(ids)), ids] - self._costs[rows.parts]
-        is_possible = self._may_follow_space[places]
+        beam, parts, _ = rows
+        ids = self._spaces[beam.next[:, self._spaces].argmax(axis=1)]
+        scores = rows.scores + beam.next[np.arange(len(ids)), ids] - self._costs[parts]
         # It is one character ahead of the others, and the next may still cost those much more.
-        parents = np.flatnonzero(
-            is_possible & (scores > _tops(rows.parts, rows.scores) - 2 * MARGIN)
-        )
-        return Rows(
-            rows.beam.grown(parents, ids[parents]), rows.parts[parents], scores[parents]
-        ), parents
+        is_near = scores > _tops(parts, rows.scores) - 2 * MARGIN
+        parents = np.flatnonzero(is_near & self._may_follow_space[self._starts[parts] + t])
+        return Rows(beam.grown(parents, ids[parents]), parts[parents], scores[parents]), parents
 
     def _final_scores(self, rows: Rows, ended: Array) -> Array:
         if (boundary := self._continuation.predictor.tokenizer.boundary_id) is None:

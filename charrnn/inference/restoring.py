@@ -92,9 +92,8 @@ class Restorer:
 
 
 def _joined(characters: list[str]) -> str:
-    return unicodedata.normalize(
-        "NFC", "".join(characters)
-    )  # A filled gap may have a mark after it.
+    """A filled gap may have a mark after it, so the text is composed again."""
+    return unicodedata.normalize("NFC", "".join(characters))
 
 
 def _pieces(chunks: Iterable[str], between: re.Pattern[str]) -> Iterator[str]:

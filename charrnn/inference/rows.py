@@ -136,11 +136,8 @@ def _check_percentiles(
 
 def _check_unit(predictor: Predictor, reader: Reader) -> None:
     """A percentile means little for a line among records, or for a record among lines."""
-    separator, is_of_records = (
-        predictor.options.record_separator,
-        predictor.options.mode == "records",
-    )
-    has_records = is_of_records and bool(separator or predictor.is_of_table)
+    separator = predictor.options.record_separator
+    has_records = predictor.options.mode == "records" and bool(separator or predictor.is_of_table)
     gets_records = bool(reader.record_separator or separator)
     if predictor.saved.calibration and not reader.is_table and has_records != gets_records:
         own, other = ("whole records", "lines") if has_records else ("lines", "whole records")

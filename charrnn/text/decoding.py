@@ -90,9 +90,9 @@ def _normalized(text: str, source: str) -> str:
         return text
     # Such a run must fill one of these pieces, so most pieces need only one character tested.
     for at in range(0, len(text), MAX_MARKS // 2):
-        if all(map(_is_mark, text[at : at + MAX_MARKS // 2])):
+        if all(map(is_mark, text[at : at + MAX_MARKS // 2])):
             around = text[max(0, at - MAX_MARKS) : at + MAX_MARKS]
-            if b"\1" * (MAX_MARKS + 1) in bytes(map(_is_mark, around)):
+            if b"\1" * (MAX_MARKS + 1) in bytes(map(is_mark, around)):
                 raise TextError(
                     f"{source} has over {MAX_MARKS:,} combining marks in a row, which is the "
                     "limit. Check that it is text."
@@ -100,10 +100,10 @@ def _normalized(text: str, source: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _is_mark(character: str) -> bool:
+def is_mark(character: str) -> bool:
     return unicodedata.category(character)[0] == "M"
 
 
 def _may_combine(character: str) -> bool:
     """Marks and joiners belong to the character before, as do Hangul's vowels and finals."""
-    return _is_mark(character) or character in JOINERS or "\u1160" <= character <= "\u11ff"
+    return is_mark(character) or character in JOINERS or "\u1160" <= character <= "\u11ff"

@@ -45,8 +45,8 @@ def command(
     for path in reader.files(files):
         pieces = restorer.stream(reader.chunks(path))
         if json:
-            for pair in _by_line(pieces):
-                _write_json([pair])
+            for pairs in _by_line(pieces):
+                _write_json(pairs)
         else:
             gap = "" if last == "\n" else "\n"  # Two files do not share a line.
             for _, new in pieces:
@@ -54,16 +54,16 @@ def command(
                 gap, last = "", new[-1]
 
 
-def _by_line(pieces: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+def _by_line(pieces: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:
     """Restoring neither adds nor removes a line break, so the lines pair up."""
     text, restored = "", ""  # a line that has not ended
     for old, new in pieces:
         *whole, (text, restored) = zip(
             (text + old).split("\n"), (restored + new).split("\n"), strict=True
         )
-        yield from whole
+        yield whole
     if text:
-        yield text, restored
+        yield [(text, restored)]
 
 
 def _write_json(pairs: Iterable[tuple[str | None, str]]) -> None:
