@@ -64,11 +64,17 @@ def _write_shape(
         for _ in range(max(1, min(4, 8 // len(places))))
     ]
 
+    # No row is past the last. But this hides their even spacing from LLVM, which would otherwise
+    # find each from the one before, by a chain of additions that is as slow as the products.
+    last = builder.sub(builder.extract_value(x.shape, 0), number(1))
+    x_rows = [builder.add(row, number(i)) for i in range(rows)]
+    x_rows = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in x_rows]
+
     def accumulate(k: Any, sums: dict[tuple[int, int], Any]) -> None:
         line = builder.gep(panel.data, [builder.mul(k, number(TILE.width))])
         weights = {j: Vector.load(builder, along(line, j)) for j in offsets}
         for i in range(rows):
-            value = builder.load(address(x, builder.add(row, number(i)), k))
+            value = builder.load(address(x, x_rows[i], k))
             factor = Vector.filled(builder, builder.bitcast(value, FLOATS.element))
             for j in offsets:
                 total = Vector(builder, builder.load(sums[i, j]))
