@@ -24,7 +24,8 @@ WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6}
 # Numba and its libraries need this much address space. With less, they may hang rather than fail.
 NUMBA_ADDRESSES = 600_000_000
 
-Rehearsal = Callable[[Backend], object]  # It runs each kernel of a job once, on a tiny network.
+# It runs each kernel of a job once, on a tiny network. It can be pickled, for another process.
+Rehearsal = Callable[[Backend], object]
 
 
 class Hardware(NamedTuple):
@@ -52,11 +53,7 @@ class Hardware(NamedTuple):
         if name == "numpy":
             return NUMPY
         try:
-            backend = compiled_backend(precision, note)
-            with Workers(backend, 1) as workers:  # On another thread, Ctrl-C need not wait for it.
-                workers.map(rehearse, [backend])
-                workers.map(lambda word: backend.spin(word, 1), [np.zeros(1, np.int64)])
-            return backend
+            return _rehearsed(precision, rehearse, note)
         except UsageError:
             raise
         except Exception as error:
@@ -72,19 +69,34 @@ def hardware_in(options: Mapping[str, Any]) -> Hardware:
     return Hardware(**{key: options[key] for key in Hardware._fields if key in options})
 
 
-def compiled_backend(precision: str = "float32", note: Note = ignore) -> Backend:
-    """A precision of "auto" is the faster one on this kind of processor. Nothing is timed."""
+def _rehearsed(precision: str, rehearse: Rehearsal, note: Note) -> Backend:
     if os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0"):
         raise ResourceError("NUMBA_DISABLE_JIT is set")
     if "numba" not in sys.modules and not has_addresses(NUMBA_ADDRESSES):
         raise ResourceError("the memory limit (ulimit -v) leaves too little to load Numba")
+    from charrnn.backends.compiled.helper import Helper
+
+    with Helper(rehearse, note) as helper:
+        backend = compiled_backend(precision, helper.note)
+        helper.precision = backend.precision
+        with Workers(backend, 1) as workers:  # On another thread, Ctrl-C need not wait for it.
+            workers.map(rehearse, [backend])
+            workers.map(lambda word: backend.spin(word, 1), [np.zeros(1, np.int64)])
+    return backend
+
+
+def compiled_backend(precision: str = "float32", note: Note = ignore) -> Backend:
+    """A precision of "auto" is the faster one on this kind of processor. Nothing is timed."""
     from charrnn.backends.compiled import backend, host  # Numba is slow to import.
 
     if precision == "mixed" and not host.HAS_BFLOAT16:
-        note("This processor has no bfloat16 instructions, so --precision float32 is faster here.")
-    if precision == "mixed" or (precision == "auto" and host.IS_BFLOAT16_FASTER):
-        return backend.MixedBackend(note)
-    return backend.CompiledBackend(note)
+        note(
+            "This processor has no bfloat16 instructions, so --precision mixed is faster only for "
+            "one sample at a time."
+        )
+    if precision == "auto":
+        precision = "mixed" if host.IS_BFLOAT16_FASTER else "float32"
+    return backend.BACKENDS[precision](note)
 
 
 def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> int:

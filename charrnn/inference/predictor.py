@@ -16,7 +16,7 @@ from charrnn.inference.sampler import probabilities
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.loss import require_finite, surprise
 from charrnn.network.network import Network
-from charrnn.network.parameters import Parameters, miniature
+from charrnn.network.parameters import Parameters, in_miniature
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
 from charrnn.system.errors import DivergenceError, Note, ignore
@@ -91,12 +91,8 @@ class Predictor:
         name = hardware.backend_for(work, characters / rows * steps)
         if name not in self._networks:
             precision = "mixed" if hardware.precision == "mixed" else "float32"
-            backend = hardware.load(
-                name,
-                precision,
-                lambda backend: rehearse(miniature(config, backend), backend),
-                self.note,
-            )
+            rehearsal = functools.partial(in_miniature, rehearse, config)
+            backend = hardware.load(name, precision, rehearsal, self.note)
             self._networks[name] = Network(self.saved.weights, backend)
         network = self._networks[name]
         self.run_on(network, Workers(network.backend, hardware.threads or core_count()))

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -111,13 +112,15 @@ def initial_parameters(
     return weights
 
 
-def miniature(config: ModelConfig, backend: Backend) -> Parameters:
-    """Returns zeros for the smallest network with the same parts, which needs the same kernels."""
+def in_miniature(
+    rehearse: Callable[[Parameters, Backend], None], config: ModelConfig, backend: Backend
+) -> None:
+    """Rehearse on the smallest network with the same parts, which needs the same kernels."""
     sizes = ("hidden", "layers", "embed", "label_count", "ngram_rows", "ngram_width", "lookback")
     smallest: dict[str, Any] = {key: min(1, getattr(config, key)) for key in sizes}
     config = replace(config, vocab_size=2, **smallest)
     tables = NgramTables(EMPTY, backend.zeros(1, 1)) if config.ngram_rows else None
-    return Parameters(config, backend, tables)
+    rehearse(Parameters(config, backend, tables), backend)
 
 
 def grown(old: Parameters, config: ModelConfig, seed: int) -> Parameters:

@@ -15,7 +15,7 @@ from charrnn.network import checkpoint
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
 from charrnn.network.lookback import bytes_to_look_back
-from charrnn.network.parameters import miniature
+from charrnn.network.parameters import in_miniature
 from charrnn.settings.cell_files import equations_of, is_file, require_same_cell
 from charrnn.settings.options import draw_seed
 from charrnn.settings.recipe import DEFAULTS, LABELLING, MODES, READING, Settings, text_options
@@ -196,9 +196,8 @@ class Job:
 
     def load_backend(self, config: ModelConfig, settings: Settings) -> Backend:
         """The backend of these settings, or NumPy if that cannot run and the job leaves it open."""
-
-        def rehearse(backend: Backend) -> None:
-            rehearse_step(settings["optimizer"], miniature(config, backend), backend)
+        step = functools.partial(rehearse_step, settings["optimizer"])
+        rehearse = functools.partial(in_miniature, step, config)
 
         def load(hardware: Hardware) -> Backend:
             return hardware.load(settings["backend"], settings["precision"], rehearse, self.note)

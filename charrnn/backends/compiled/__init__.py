@@ -5,6 +5,7 @@
     linking.py   lets kernels share the products' machine code
     spinning.py  lets threads wait for each other without sleeping
     cache.py     keeps the machine code on disk
+    helper.py    lets a second process share the first compiling
     vector.py    a vector register that behaves like a NumPy array
     each.py      `each`: a rule run on vectors
     products.py  `matmul` and `matmul_add`, on packed weights

@@ -35,6 +35,12 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit the lock while i
     )
 
 
+def build_for(kernel: Any, arguments: tuple[Any, ...], note: Note) -> Any:
+    """Returns the machine code of a kernel that Python calls with such arguments."""
+    signature = kernels.signature_of(arguments)
+    return kernels.build(kernel, signature, note, pipeline_class=spinning.SpinningCompiler)
+
+
 class CompiledBackend(Backend):
     """It works in float32. A kernel is built at its first call, for the types that it is given."""
 
@@ -60,12 +66,7 @@ class CompiledBackend(Backend):
                 for link in self._links:
                     if link not in _built:
                         _built[link] = link(self._note)
-                _built[key] = kernels.build(
-                    key[0],
-                    kernels.signature_of(arguments),
-                    self._note,
-                    pipeline_class=spinning.SpinningCompiler,
-                )
+                _built[key] = build_for(key[0], arguments, self._note)
 
     def packed_zeros(self, *shape: int) -> Array:
         *stack, depth, columns = shape
@@ -122,3 +123,6 @@ class MixedBackend(CompiledBackend):
         if out.shape not in buffers:
             buffers[out.shape] = [self.packed_zeros(2 * mixed.LARGE_PAIRS, n) for n in out.shape]
         self.compile(mixed.large_product)(a, b, out, *buffers[out.shape])
+
+
+BACKENDS = {kind.precision: kind for kind in (CompiledBackend, MixedBackend)}

@@ -28,6 +28,7 @@ from charrnn.backends.compiled.host import PROCESSOR, TILE
 
 KEEP_SECONDS = 30 * 86400  # since a kernel's last use
 KEEP_KERNELS = 400  # One release has about 30, of some 100 kB each.
+LOCK_SECONDS = 10  # A process that holds a lock for longer may have been suspended.
 CHECKSUM = "files.sha256"
 MACHINE_CODE = "*.nb[ic]"  # the files that Numba writes
 LIBRARIES = {*sys.stdlib_module_names, "numpy", "numba", "llvmlite"}
@@ -108,6 +109,17 @@ def directed_to(name: str) -> Iterator[None]:
         yield
     finally:
         config.CACHE_DIR = before
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The lock only saves work. So if it cannot be had, the block runs all the same."""
+    from filelock import FileLock  # It is slow to import.
+
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, NotImplementedError):  # A timeout is an OSError too.
+            stack.enter_context(FileLock(folder / "lock", LOCK_SECONDS))
+        yield
 
 
 def prune() -> None:

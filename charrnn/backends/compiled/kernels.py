@@ -1,5 +1,6 @@
 """This file hands a function, and all that it calls, to Numba."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from charrnn.system.errors import Note
 # Kernels allocate nothing, so they can do without Numba's reference counts (_nrt).
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-COMPILING = "Compiling for this processor. That takes about ten seconds, and is kept for later."
+COMPILING = "Compiling for this processor. That takes a few seconds, and is kept for later."
 COMPILING_AGAIN = (
     "Compiling for this processor, as every run must: the cache folder cannot be written. "
     "Set NUMBA_CACHE_DIR to one that can."
@@ -37,6 +38,27 @@ def build(kernel: Any, signature: tuple[Any, ...], note: Note, **more: Any) -> A
         with cache.directed_to(digest):
             dispatcher = jit(cache=True)
         folder = Path(dispatcher.stats.cache_path)
+        if not (cache.is_intact(folder) and _load(dispatcher, signature)):
+            _compile(dispatcher, signature, folder, note)
+    except (RuntimeError, OSError):  # The folder cannot be written, or the disk is full.
+        note(COMPILING_AGAIN)
+        dispatcher = jit()
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()  # From here on, a wrong dtype is a TypeError.
+    return dispatcher
+
+
+def _load(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    """Numba's public way to load first imports its whole compiler, which takes half a second."""
+    with contextlib.suppress(AttributeError):  # Another release of Numba may lack this way.
+        if found := dispatcher._cache._load_overload(signature, dispatcher.targetctx):
+            dispatcher.add_overload(found)
+    return bool(dispatcher.overloads)
+
+
+def _compile(dispatcher: Any, signature: tuple[Any, ...], folder: Path, note: Note) -> None:
+    """If another process is compiling this kernel, it waits for that one, and loads the result."""
+    with cache.locked(folder):
         if not (is_intact := cache.is_intact(folder)):
             note(COMPILING)
             cache.discard(folder)
@@ -44,12 +66,6 @@ def build(kernel: Any, signature: tuple[Any, ...], note: Note, **more: Any) -> A
         if not is_intact or dispatcher.stats.cache_misses:
             cache.write_checksum(folder)
             cache.prune()
-    except (RuntimeError, OSError):  # The folder cannot be written, or the disk is full.
-        note(COMPILING_AGAIN)
-        dispatcher = jit()
-        dispatcher.compile(signature)
-    dispatcher.disable_compile()  # From here on, a wrong dtype is a TypeError.
-    return dispatcher
 
 
 def body_of(function: Any) -> Callable[[Any], None]:

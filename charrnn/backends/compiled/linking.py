@@ -16,6 +16,14 @@ from numba.extending import lower_builtin, type_callable
 from charrnn.backends.compiled import kernels
 from charrnn.system.errors import Note
 
+_symbols: list[str] = []
+
+
+def pretend_to_link() -> None:
+    """After this, a process can build the callers without the products, but must not run them."""
+    for symbol in _symbols:
+        binding.add_symbol(symbol, 1)
+
 
 def shared(function: Any, signature: tuple[Any, ...], body: Any) -> Callable[[Note], Any]:
     """From now on, compiled code that calls `function` with arrays of these types runs `body`.
@@ -24,6 +32,7 @@ def shared(function: Any, signature: tuple[Any, ...], body: Any) -> Callable[[No
     and its result must be kept.
     """
     symbol = "_".join(["charrnn", function.__name__, *(str(kind.dtype) for kind in signature)])
+    _symbols.append(symbol)
 
     def result(*kinds: Any) -> Any:
         fits = tuple(kind.copy(layout="A") for kind in kinds) == signature
