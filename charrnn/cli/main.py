@@ -19,6 +19,8 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    started = time.perf_counter()
+    gc.set_threshold(100_000)  # At Python's 700, collecting slows imports, and tables by half.
     is_heeded = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     interrupted = []
 
@@ -40,7 +42,7 @@ def main() -> None:
 
     app = make_app("".join(sys.argv[1:2]))
     terminal.use_utf8()
-    gc.set_threshold(100_000)  # At Python's 700, collecting takes half the time of reading a table.
+    terminal.started = started
     try:
         on_ctrl_c(interrupt)
         status = invoke(app, sys.argv[1:])
@@ -54,6 +56,7 @@ def main() -> None:
         # Stopped by a signal, with everything saved and written. A thread may still be deep in an
         # abandoned step, and an ordinary exit would wait for it.
         os._exit(status)
+    gc.freeze()  # Otherwise Python spends up to half a second on freeing Numba's objects.
     sys.exit(status)
 
 

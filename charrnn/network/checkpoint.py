@@ -53,6 +53,19 @@ class Checkpoint(NamedTuple):
 
 
 def serialize(checkpoint: Checkpoint) -> bytes:
+    tensors, metadata = _contents(checkpoint)
+    tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
+    metadata["checksums"] = {part: _checksum(part, metadata, tensors) for part in CHECKED}
+    return save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
+
+
+def size_of(checkpoint: Checkpoint) -> int:
+    """Returns about how many bytes its file has."""
+    tensors, metadata = _contents(checkpoint)
+    return sum(4 * values.size for values in tensors.values()) + 2 * len(json.dumps(metadata))
+
+
+def _contents(checkpoint: Checkpoint) -> tuple[dict[str, Array], dict[str, Any]]:
     tensors, bag = _tensors(checkpoint.weights), checkpoint.bag
     tensors |= {WEIGHTS + name: x for name, x in bag.to_tensors().items()} if bag else {}
     tensors |= {STATE + name: values for name, values in (checkpoint.state or {}).items()}
@@ -65,9 +78,7 @@ def serialize(checkpoint: Checkpoint) -> bytes:
         **({"bag": bag.to_json()} if bag else {}),
         "training": checkpoint.training,
     }
-    tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
-    metadata["checksums"] = {part: _checksum(part, metadata, tensors) for part in CHECKED}
-    return save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
+    return tensors, metadata
 
 
 def digest(weights: Parameters) -> int:

@@ -14,6 +14,7 @@ from charrnn.system.arrays import Array
 from charrnn.text.corpus import Corpus
 
 LEAST_OCCURRENCES = 5  # The row of a rarer n-gram would only memorise.
+CHARACTERS_A_ROW = 9  # By default, a table has at most one row for this many characters of text.
 # So many characters are counted for each row. In a longer text, they are evenly spaced blocks.
 COUNTED_FOR_A_ROW = 10
 LEAST_COUNTED, BLOCKS = 500_000, 1024

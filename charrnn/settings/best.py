@@ -6,6 +6,7 @@
 import math
 
 from charrnn.network.config import MAX_LOOKBACK
+from charrnn.ngrams.tables import CHARACTERS_A_ROW
 from charrnn.settings.recipe import Settings
 from charrnn.text.corpus import Corpus
 
@@ -16,15 +17,27 @@ SHORT_EXAMPLE = 64  # On average. In a name or a molecule, there is too little t
 TEXT_OVER_LOOKBACK = 16
 ROOT_OF_WORK_OVER_LOOKBACK = 30  # A short run has a narrow net, beside which a long search is slow.
 
+# A brief run sees its text about once. It gains more from large tables that learn fast, which cost
+# little arithmetic, than from a long search.
+BRIEF_WORK, BRIEF_TEXT = 7.5e11, 300_000  # at most a --time of 15, on at least so many characters
+BRIEF = {"seq_len": 32, "lr": 0.025, "ngram_order": 6, "ngram_width": 64, "ngram_lr": 1.5}
+BRIEF_LOOKBACK, WORK_FOR_A_ROW = 4096, 3e6
+# Those settings were measured with none of these given.
+OWN_MODEL = {"cell", "hidden", "layers", "ngrams", "optimizer", "init_from"}
 
-def best_parts(corpus: Corpus, work: float) -> Settings:
+
+def best_parts(corpus: Corpus, work: float, asked: Settings) -> Settings:
     """`work` is about how many multiply-adds the run may do."""
+    parts: Settings = {"ngrams": True}
     most = min(MAX_LOOKBACK, work**0.5 / ROOT_OF_WORK_OVER_LOOKBACK)
     if corpus.tokenizer.options.boundary:
         lengths = corpus.examples.lengths
         most = min(most, 2 * lengths.max()) if lengths.mean() >= SHORT_EXAMPLE else 0
+    elif corpus.window:
+        most = min(most, 2 * corpus.window)
     else:
-        most = min(
-            most, 2 * corpus.window if corpus.window else len(corpus.train) / TEXT_OVER_LOOKBACK
-        )
-    return {"ngrams": True} | ({"lookback": 2 ** int(math.log2(most))} if most >= 1 else {})
+        most = min(most, len(corpus.train) / TEXT_OVER_LOOKBACK)
+        if work <= BRIEF_WORK and len(corpus.train) >= BRIEF_TEXT and not OWN_MODEL & asked.keys():
+            rows = min(len(corpus.train) / CHARACTERS_A_ROW, work / WORK_FOR_A_ROW)
+            parts, most = parts | BRIEF | {"ngram_rows": math.ceil(rows)}, min(most, BRIEF_LOOKBACK)
+    return parts | ({"lookback": 2 ** int(math.log2(most))} if most >= 1 else {})

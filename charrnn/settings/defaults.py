@@ -17,6 +17,7 @@ from collections.abc import Callable
 
 from charrnn.backends.hardware import hardware_in, threads_for
 from charrnn.network.config import ModelConfig
+from charrnn.ngrams.tables import CHARACTERS_A_ROW
 from charrnn.settings.best import best_parts
 from charrnn.settings.cell_files import cell_name
 from charrnn.settings.recipe import BUDGETS, DEFAULTS, TABLES, Recipe, Settings
@@ -29,7 +30,6 @@ DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 second
 LABELLED_WORK = DEFAULT_WORK / 4  # With its bag of n-grams, such a run takes under a minute.
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
 STEPPING_FRACTION = 0.9  # of a timed run
-CHARACTERS_A_ROW = 9  # An n-gram table has at most one row for this many characters of text.
 WIDTH_WORTH_MIXING = 32  # In a narrower layer, the products are a small part of a step.
 
 SMALL_TEXT = 150_000  # The shorter running text is than this, the more of it is imitation,
@@ -54,7 +54,7 @@ def complete(
     """`asked` must hold a seed. `measure` is called only if the budget is a time."""
     if (asked := dict(asked)).pop("preset", None):  # It is "best". The others have been read.
         work = TYPICAL_SPEED * asked["time"] if asked.get("time") else DEFAULT_WORK
-        asked = best_parts(corpus, work) | asked
+        asked = best_parts(corpus, work, asked) | asked
     chosen, tokenizer = DEFAULTS | _imitation(asked, corpus) | asked, corpus.tokenizer
     if tokenizer.labels:
         chosen["negatives"] = min(asked.get("negatives", 0), len(tokenizer.labels) - 1)
@@ -112,8 +112,10 @@ def complete(
         }
     epochs = seen / characters * max(real, 0.01)
     rule |= _dropouts(rule | chosen, epochs, config.count(), n, tuning)
-    # Twenty validations a run, but never so many that they take a tenth of it.
-    cheap_enough = math.ceil(8 * corpus.held_out_characters / batches.characters_per_step)
+    # Twenty validations a run, but never so many that they take a tenth of it. In a timed run,
+    # where they cost steps, it is a thirtieth.
+    between = (24 if seconds else 8) * corpus.held_out_characters
+    cheap_enough = math.ceil(between / batches.characters_per_step)
     rule["val_every"] = max(1, cheap_enough, min(steps // 20, 2000))
     return Recipe(**rule | chosen | _hardware(chosen, config, batches, steps)), batches
 

@@ -36,7 +36,7 @@ class Output:
 
     def write(self, content: bytes) -> None:
         """Write beside the target, flush to the disk, then rename over it."""
-        with self._staged(content):
+        with self._staged(content, _flush_to_disk):
             deadline = time.monotonic() + READER_SECONDS
             while True:
                 try:
@@ -48,11 +48,11 @@ class Output:
 
     def require_space(self, size: int) -> None:
         """Check that `size` bytes can be written, without changing the target."""
-        with self._staged(bytes(size)):
+        with self._staged(bytes(size), ignore):
             pass
 
     @contextlib.contextmanager
-    def _staged(self, content: bytes) -> Iterator[None]:
+    def _staged(self, content: bytes, flush: Callable[[int], None]) -> Iterator[None]:
         """Writes a hidden file beside the target, and afterwards removes it if it is left."""
         with _explained(self.path):
             try:
@@ -62,7 +62,7 @@ class Output:
                         shutil.copymode(self.target, self._partial)
                     file.write(content)
                     file.flush()
-                    _flush_to_disk(file.fileno())
+                    flush(file.fileno())
                 yield
             finally:
                 self._partial.unlink(missing_ok=True)

@@ -4,12 +4,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from charrnn.network.checkpoint import Checkpoint, serialize
+from charrnn.network.checkpoint import Checkpoint, serialize, size_of
 from charrnn.system.errors import Note, ResourceError
 from charrnn.system.outputs import Output
 from charrnn.training.log import RunLog
 
 HISTORY_BYTES = 400_000  # What the metadata of a checkpoint may grow by.
+TYPICAL_SPEED = 1e8  # bytes saved in a second, until a save has been timed
 # A new best is saved at once, unless the last save is fewer seconds old than this, or saving would
 # take more than this fraction of the time.
 BEST_SAVED_AFTER, SAVING_FRACTION = 2.0, 0.01
@@ -21,9 +22,8 @@ class Autosave:
     def __init__(
         self, first: Checkpoint, log: RunLog, output: Output, note: Note, holds_this_run: bool
     ) -> None:
-        began = time.perf_counter()
-        output.require_space(len(serialize(first)) + HISTORY_BYTES)
-        self.seconds = time.perf_counter() - began  # that a save takes
+        output.require_space((size := size_of(first)) + HISTORY_BYTES)
+        self.seconds = size / TYPICAL_SPEED  # that a save takes
         self.output, self._log, self._note = output, log, note
         self._saved_step = log.step if holds_this_run else None
         self._last_try, self._last_warning = time.perf_counter(), ""
@@ -68,5 +68,7 @@ class Autosave:
 
     def _save(self, checkpoint: Checkpoint) -> None:
         if self._log.step:  # Untrained weights must never replace a model.
+            began = time.perf_counter()
             self.output.write(serialize(checkpoint))
+            self.seconds = time.perf_counter() - began
             self._saved_step, self._last_warning = self._log.step, ""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -50,6 +51,7 @@ class Job:
     resume: str | None = None
 
     def __post_init__(self) -> None:
+        self.began = time.perf_counter()  # --time counts from here.
         # However many runs the job has, each note is given once.
         self.note = functools.cache(self.reader.note)
         self._equations = dict[str, str | None]()

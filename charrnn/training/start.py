@@ -27,12 +27,11 @@ from charrnn.training.log import RunLog
 from charrnn.training.run import Run
 from charrnn.training.step import Trainer
 
-MEASURING_SECONDS = 0.2
+MEASURING_SECONDS = 0.1
 
 
 def new_run(job: Job, always_save: bool) -> Run:
     """`always_save` takes a new name in checkpoints/, if the job names no output."""
-    began = time.perf_counter()
     # A path that was asked for is tried first, since reading a large corpus takes a while.
     output = job.claim_out(job.inputs(job.files, job.asked))
     job.read_for_new_runs()
@@ -48,7 +47,7 @@ def new_run(job: Job, always_save: bool) -> Run:
     elif job.ranks.leads:
         job.note_if_asked_to_save()
     if recipe.time:  # The clock has been running, but a slow start leaves at least half.
-        run.log.seconds = min(time.perf_counter() - began, recipe.time / 2)
+        run.log.seconds = min(time.perf_counter() - job.began, recipe.time / 2)
     return run
 
 

@@ -1,12 +1,16 @@
 """charrnn train"""
 
 import contextlib
+import functools
 import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 from charrnn.analysis.baselines import baselines
+from charrnn.api.monitor import Progress
 from charrnn.api.training import drive, open_job, run_for
 from charrnn.cli.display import runs, terminal
 from charrnn.cli.flags import argument, with_flags
@@ -38,7 +42,17 @@ def command(
         terminal_monitor(one_run=True) as monitor,
         open_job(files or [], options, monitor, mpi) as job,
     ):
-        drive(run := run_for(job, always_save=True), monitor)
+        job.began = terminal.started or job.began
+        run = run_for(job, always_save=True)
+        # The baselines need one core, as does the last save. So they start with the last step's end.
+        counting = functools.cache(lambda: ThreadPoolExecutor(1).submit(baselines, run.corpus))
+
+        def watch(progress: Progress) -> None:
+            monitor.progress(progress)
+            if progress.fraction == 1 and run.autosave:
+                counting()
+
+        drive(run, replace(monitor, progress=watch))
         signal = monitor.first_signal(job.ranks)
     if not (path := run.figures()["checkpoint"]):  # Under MPI, only one process has a path.
         return
@@ -46,7 +60,7 @@ def command(
         _report_stop(run, path, json)
     else:
         try:
-            losses = baselines(run.corpus)
+            losses = counting().result()
             document = run.figures() | {"baselines": losses}
             terminal.write(terminal.to_json(document) if json else runs.summary(run, losses))
         except KeyboardInterrupt:

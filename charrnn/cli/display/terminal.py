@@ -22,6 +22,8 @@ from charrnn.system.escaping import escaped as escaped
 
 _UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
+started: float | None = None  # when the program began, if this process is the program
+
 
 def use_utf8() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
