@@ -106,7 +106,7 @@ class Scratch:
         self._buffers: dict[str, Array] = {}
 
     def array(self, name: str, *shape: int, dtype: DTypeLike | None = None) -> Array:
-        """`dtype` is for whole numbers. Without it, they are the backend's floats."""
+        """Without a `dtype`, it holds the backend's floats."""
         size = math.prod(shape)
         if name not in self._buffers or len(self._buffers[name]) < size:
             self._buffers[name] = np.zeros(size, dtype) if dtype else self._backend.zeros(size)

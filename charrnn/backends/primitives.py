@@ -1,7 +1,7 @@
 """These are the operations that a kernel may use. Cells, time loops and optimisers are kernels.
 
 As written here, these are the `numpy` backend. `compiled/` gives each a second body for Numba.
-Those for looking back are in `votes.py`.
+Those for looking back are in `votes.py`, and that for top-k and top-p is in `truncation.py`.
 """
 
 from collections.abc import Callable

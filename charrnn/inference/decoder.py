@@ -11,19 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.backend import Scratch
-from charrnn.backends.primitives import argmax_rows
+from charrnn.backends.primitives import argmax_rows, each
+from charrnn.backends.truncation import Truncation, draw_truncated
 from charrnn.cells.cell import Cell
 from charrnn.inference.tempering import Looking, Tempering, add_voted_logits
 from charrnn.network.head import HeadWeights, add_logits
 from charrnn.network.inputs.labels import LabelProjections, add_labels
 from charrnn.network.inputs.ngram_rows import add_rows
 from charrnn.network.inputs.symbols import look_up_symbols
-from charrnn.network.linear import project
+from charrnn.network.linear import project, same
 from charrnn.network.loss import require_finite
 from charrnn.network.network import Network
 from charrnn.network.state import State
 from charrnn.ngrams.tables import NgramTables
 from charrnn.system.arrays import Array
+from charrnn.text.vocabulary import UNKNOWN
+
+WHOLE = Truncation()
 
 
 class Weights(NamedTuple):
@@ -34,6 +38,12 @@ class Weights(NamedTuple):
     head: HeadWeights
 
 
+class Drawing(NamedTuple):
+    truncation: Truncation
+    logits: Array  # (rows, vocab) These two are buffers.
+    buffer: Array  # (vocab,)
+
+
 @functools.cache
 def decoding_loop(cell: Cell) -> Callable[..., None]:
     step, forward, h = cell.step_of, cell.forward, cell.slabs["h"]
@@ -41,8 +51,11 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
 
     def decode(
         weights: Weights, labels: LabelProjections | None, tables: NgramTables | None,
-        contexts: Array, looking: Looking | None, tapes: Array, ids: Array, scores: Array,
+        contexts: Array, looking: Looking | None, drawing: Drawing,
+        tapes: Array, ids: Array, scores: Array,
     ) -> None:  # fmt: skip
+        truncation = drawing.truncation
+        truncates = truncation.temperature > 0 and truncation.top_k + truncation.top_p > 0
         for t in range(len(scores)):
             before, now = t % 2, 1 - t % 2  # A tape has two steps, which swap their roles.
             slabs = tapes[:, :, now]
@@ -59,11 +72,19 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
                     project(slabs[layer - 1, h], weights.W[layer - 1], b[:biases], slabs[layer])
                 forward(weights.U[layer], step(tape, now, b), step(tape, before, b))
 
+            # The logits go straight onto the noise, unless top-k or top-p must see them apart.
+            logits = drawing.logits if truncates else scores[t]
+            if truncates:
+                each(same, (0.0,), (logits,))
             if looking is None:
-                add_logits(weights.head, slabs[-1, h], scores[t])
+                add_logits(weights.head, slabs[-1, h], logits)
             else:
-                add_voted_logits(weights.head, slabs[-1, h], looking, ids[t], t, scores[t])
-            argmax_rows(scores[t], ids[t + 1])
+                add_voted_logits(weights.head, slabs[-1, h], looking, ids[t], t, logits)
+            if truncates:
+                logits[:, UNKNOWN] = -np.inf
+                draw_truncated(logits, truncation, drawing.buffer, scores[t], ids[t + 1])
+            else:
+                argmax_rows(logits, ids[t + 1])
 
     return decode
 
@@ -81,8 +102,9 @@ class Decoder:
         self._weights = Weights(symbols, layers.W.forward, layers.U.forward, layers.b, head)
 
     def decode(
-        self, state: State, ids: Array, scores: Array, scratch: Scratch, written: int = 0
-    ) -> None:
+        self, state: State, ids: Array, scores: Array, scratch: Scratch,
+        written: int = 0, truncation: Truncation = WHOLE,
+    ) -> None:  # fmt: skip
         """Add the logits to `scores` (time, rows, vocab), and take the best as the next input.
 
         ids: (1 + time, rows), of which the first are given. `state` moves on in place.
@@ -96,7 +118,9 @@ class Decoder:
             outputs = scratch.array("logits", len(rows), len(network.head.b))
             poll = lookback.new_poll(state, len(scores), outputs, scratch)
             looking = Looking(poll, outputs, rows, written, self._tempering)
-        inputs = labels, network.weights.tables, state.contexts, looking
+        buffer = scratch.array("probabilities", scores.shape[2], dtype=np.float64)
+        drawing = Drawing(truncation, scratch.array("drawn_from", *scores.shape[1:]), buffer)
+        inputs = labels, network.weights.tables, state.contexts, looking, drawing
         self._decode(self._weights, *inputs, tapes, ids, scores)
         if lookback and looking:
             lookback.remember(looking.poll, state)

@@ -107,13 +107,7 @@ def _draw(
     def run(share: tuple[slice, Scratch]) -> None:
         rows, scratch = share
         mine, scores = state.rows(rows), noise[:, rows].astype(state.slabs.dtype, copy=False)
-        if not (sampler.truncates and sampler.temperature):
-            predictor.decoder.decode(mine, block[:, rows], scores, scratch, written)
-            return
-        for t in range(steps):  # Truncating takes a sort, so NumPy does it between steps.
-            logits = np.zeros_like(scores[:1])
-            predictor.decoder.decode(mine, block[t : t + 2, rows], logits, scratch, written + t)
-            block[t + 1, rows] = sampler.draw_truncated(logits[0], scores[t])
+        predictor.decoder.decode(mine, block[:, rows], scores, scratch, written, sampler.truncation)
 
     predictor.workers.complete(run, predictor.in_threads(len(ids), 16))
     return block

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from charrnn.backends.truncation import Truncation, kept
 from charrnn.system.arrays import Array
 from charrnn.text.vocabulary import UNKNOWN
 
@@ -17,6 +18,7 @@ class Sampler:
         seed: int = 0,
     ) -> None:  # fmt: skip
         self.temperature, self.top_k, self.top_p = temperature, top_k, top_p
+        self.truncation = Truncation(float(temperature), min(top_k or 0, 2**31), float(top_p or 0))
         self.is_greedy = temperature == 0 or top_k == 1
         self.truncates = bool(top_k or top_p)
         self.random = np.random.default_rng(seed)
@@ -40,28 +42,15 @@ class Sampler:
         noise[..., UNKNOWN] = -np.inf
         return noise
 
-    def draw_truncated(self, logits: Array, noise: Array) -> Array:
-        """Draw an id for each row, from among those that top-k and top-p leave."""
-        is_kept = self._kept(probabilities(logits, self.temperature))
-        return np.where(is_kept, logits + noise, -np.inf).argmax(axis=1)
-
     def log_probabilities(self, logits: Array, truncation_cost: float = np.inf) -> Array:
         """(rows, vocab) in float64. What top-k or top-p rules out loses `truncation_cost` nats."""
         scores = logits.astype(np.float64) / min(max(self.temperature, COLDEST), HOTTEST)
         scores[:, UNKNOWN] = -np.inf
         if self.truncates:
-            scores -= np.where(self._kept(probabilities(scores)), 0, truncation_cost)
+            scores -= np.where(
+                kept(scores, self.truncation._replace(temperature=1)), 0, truncation_cost
+            )
         return scores - log_sum(scores, axis=1)[:, None]
-
-    def _kept(self, p: Array) -> Array:
-        """(rows, vocab): whether top-k and top-p leave each id."""
-        likeliest = np.argsort(-p, axis=1, kind="stable")[:, : self.top_k]
-        rows, is_kept = np.arange(len(p))[:, None], np.zeros(p.shape, bool)
-        is_kept[rows, likeliest] = True
-        if self.top_p:  # An id is cut if those that are likelier make up top-p without it.
-            sums = p[rows, likeliest].cumsum(axis=1)
-            is_kept[rows, likeliest[:, 1:]] = sums[:, :-1] < self.top_p * sums[:, -1:]
-        return is_kept
 
 
 def log_sum(x: Array, axis: int | None = None) -> Array:

@@ -13,7 +13,8 @@
     tile.py      their inner loop: a block of the product held in registers
     host.py      the size of that block on this processor
     views.py     the primitives that select or copy rows
-    softmax.py   the softmax; norms.py, ngram_rows.py and votes.py are the other primitives
+    softmax.py   the softmax
+    norms.py, ngram_rows.py, truncation.py and votes.py are the other primitives
     denormals.py switches off the processor's slow path for tiny numbers
 
 LLVM IR is a typed assembly language with as many registers as one likes. Code here that takes a

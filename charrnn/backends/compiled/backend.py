@@ -14,11 +14,12 @@ from charrnn.backends.compiled import (
     denormals,
     kernels,
     mixed,
-    ngram_rows,  # noqa: F401 (These four are imported to give Numba the other primitives.)
+    ngram_rows,  # noqa: F401 (These five are imported to give Numba the other primitives.)
     norms,  # noqa: F401
     products,
     softmax,
     spinning,
+    truncation,  # noqa: F401
     views,  # noqa: F401
     votes,  # noqa: F401
 )

@@ -12,7 +12,7 @@ import numba
 from numba import types
 from numba.extending import overload
 
-from charrnn.backends import primitives, votes
+from charrnn.backends import primitives, truncation, votes
 from charrnn.backends.compiled import cache
 from charrnn.system.errors import Note
 
@@ -87,7 +87,7 @@ def _allow_calls_from(caller: Any) -> None:
 
 @functools.cache
 def _allow(function: Any) -> None:
-    if inspect.getmodule(function) not in (primitives, votes):  # Those have bodies of their own.
+    if inspect.getmodule(function) not in (primitives, truncation, votes):  # See `body_of`.
         body = _renamed(function, cache.digest(function, ())) if function.__closure__ else function
         body_of(function)(body)
 
