@@ -1,6 +1,6 @@
 """The figures of docs/best.md: --preset best, looking back, and stacks.
 
-python benchmarks/best.py FOLDER [timed] [longer] [deeper] [equal] [samples] [costs] [stacks]
+python benchmarks/best.py FOLDER [brief] [timed] [longer] [deeper] [equal] [samples] [costs] [stacks]
 
 FOLDER has the public corpora that corpora/README.md lists.
 """
@@ -21,7 +21,7 @@ from charrnn.system.limits import core_count
 from charrnn.text.batches import FileBatches
 from charrnn.training.step import Trainer
 
-PARTS = ["timed", "longer", "deeper", "equal", "samples", "costs", "stacks"]
+PARTS = ["brief", "timed", "longer", "deeper", "equal", "samples", "costs", "stacks"]
 COLUMNS = "text", "options", "model", "seconds", "MB", "validation"
 OTHERS = {
     "surnames-train.csv": "--column surname --label-column language",
@@ -43,6 +43,11 @@ class Best(Tables):
         file = self.library() if name == "python.txt" else self.corpora / name
         for options in runs:
             self.measure(file, options, lambda: self.score(file, "--window 256"))
+
+    def brief(self) -> None:
+        heading(*COLUMNS, "--window 256")
+        for self.seed in self.seeds:
+            self.timed_runs("tinyshakespeare.txt", "--preset best --time 8", "--ngrams --time 8")
 
     def timed(self) -> None:
         heading(*COLUMNS, "--window 256")

@@ -23,7 +23,7 @@ STORIES = (Path(__file__).parent.parent / "corpora" / "stories.txt").read_text("
 LINES = [word for word in STORIES.split() if len(word) > 3]
 VOCABULARY = Vocabulary("".join(sorted(set(STORIES))))
 CONFIG = ModelConfig("gru", len(VOCABULARY), hidden=256, layers=1, embed=64)
-LENGTH, ROUNDS, BATCH = 20_000, 7, 512
+LENGTH, ROUNDS, BATCH = 10_000, 9, 512
 
 
 def session(saved: Checkpoint, threads: int) -> Any:
@@ -87,7 +87,9 @@ def main() -> None:
     np.testing.assert_allclose([line.nats for line in score()], onnx_scores(runtimes[0]), 1e-4)
 
     ours = {p: partial(sample, length=LENGTH, precision=p) for p in ("float32", "mixed")}
-    race("one stream", LENGTH, ours, [partial(onnx_sample, r, LENGTH, 1.0) for r in runtimes])
+    cuts = {"top_k": 10, "top_p": 0.9}
+    cut = {key: partial(sample, length=LENGTH, **{key: limit}) for key, limit in cuts.items()}
+    race("one stream", LENGTH, ours | cut, [partial(onnx_sample, r, LENGTH, 1.0) for r in runtimes])
     ours = {p: partial(score, precision=p) for p in ours}
     characters = sum(map(len, LINES)) + len(LINES)
     race("each line", characters, ours, [partial(onnx_scores, r) for r in runtimes])

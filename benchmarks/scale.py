@@ -1,13 +1,20 @@
 """How time and memory grow with the model, the batch and the file.
 
-python benchmarks/scale.py [shapes] [files]
+python benchmarks/scale.py [shapes] [files] [tables]
 """
 
+import functools
+import gc
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 from measure import charrnn, heading, row
+
+from charrnn.text.corpus import load_corpus
+from charrnn.text.reading import Reader
+from charrnn.text.tokenizer import TextOptions
 
 STORIES = Path(__file__).parent.parent / "corpora" / "stories.txt"
 USUAL = {"batch": 32, "seq-len": 64, "hidden": 256}
@@ -42,7 +49,16 @@ def files(scratch: Path) -> None:
         row(f"{megabytes:,} MB", *cells, *[""] * (4 - len(cells)))
 
 
+def tables(scratch: Path) -> None:
+    heading("table", "MB a second")
+    header, _, rows = (STORIES.parent / "towns.csv").read_bytes().partition(b"\n")
+    (file := scratch / "large.csv").write_bytes(header + b"\n" + rows * (10**7 // len(rows)))
+    reader = Reader(column="town", label_column="country", in_memory=True)
+    read = functools.partial(load_corpus, [str(file)], TextOptions("lines"), reader, 0.1)
+    row("towns.csv, repeated", f"{10 / min(timeit.repeat(read, gc.enable, number=1)):.1f}")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for part in sys.argv[1:] or ("shapes", "files"):
-            {"shapes": shapes, "files": files}[part](Path(folder))
+        for part in sys.argv[1:] or ("shapes", "files", "tables"):
+            {"shapes": shapes, "files": files, "tables": tables}[part](Path(folder))

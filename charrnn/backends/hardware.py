@@ -44,7 +44,9 @@ class Hardware(NamedTuple):
         size = multiply_adds / WORTH_COMPILING + time_steps / STEPS_WORTH_COMPILING
         return "compiled" if size > 1 or self.precision == "mixed" else "numpy"
 
-    def load(self, name: str, precision: str, rehearse: Rehearsal, note: Note) -> Backend:
+    def load(
+        self, name: str, precision: str, rehearse: Rehearsal, note: Note, is_one_row: bool = False
+    ) -> Backend:
         """Returns the backend that was chosen for a job, with the job's kernels compiled.
 
         So whatever is wrong with Numba shows now, before any work. NumPy then takes its place,
@@ -53,7 +55,7 @@ class Hardware(NamedTuple):
         if name == "numpy":
             return NUMPY
         try:
-            return _rehearsed(precision, rehearse, note)
+            return _rehearsed(precision, rehearse, note, is_one_row)
         except UsageError:
             raise
         except Exception as error:
@@ -69,13 +71,17 @@ def hardware_in(options: Mapping[str, Any]) -> Hardware:
     return Hardware(**{key: options[key] for key in Hardware._fields if key in options})
 
 
-def _rehearsed(precision: str, rehearse: Rehearsal, note: Note) -> Backend:
+def _rehearsed(precision: str, rehearse: Rehearsal, note: Note, is_one_row: bool) -> Backend:
     if os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0"):
         raise ResourceError("NUMBA_DISABLE_JIT is set")
     if "numba" not in sys.modules and not has_addresses(NUMBA_ADDRESSES):
         raise ResourceError("the memory limit (ulimit -v) leaves too little to load Numba")
     from charrnn.backends.compiled.helper import Helper
+    from charrnn.backends.compiled.host import HAS_BFLOAT16
 
+    # One row spends its time on fetching weights, so it gains from their halved size anywhere.
+    if precision == "mixed" and not (HAS_BFLOAT16 or is_one_row):
+        note("This processor has no bfloat16 instructions, so --precision float32 is faster here.")
     with Helper(rehearse, note) as helper:
         backend = compiled_backend(precision, helper.note)
         helper.precision = backend.precision
@@ -89,11 +95,6 @@ def compiled_backend(precision: str = "float32", note: Note = ignore) -> Backend
     """A precision of "auto" is the faster one on this kind of processor. Nothing is timed."""
     from charrnn.backends.compiled import backend, host  # Numba is slow to import.
 
-    if precision == "mixed" and not host.HAS_BFLOAT16:
-        note(
-            "This processor has no bfloat16 instructions, so --precision mixed is faster only for "
-            "one sample at a time."
-        )
     if precision == "auto":
         precision = "mixed" if host.IS_BFLOAT16_FASTER else "float32"
     return backend.BACKENDS[precision](note)

@@ -92,7 +92,7 @@ class Predictor:
         if name not in self._networks:
             precision = "mixed" if hardware.precision == "mixed" else "float32"
             rehearsal = functools.partial(in_miniature, rehearse, config)
-            backend = hardware.load(name, precision, rehearsal, self.note)
+            backend = hardware.load(name, precision, rehearsal, self.note, rows == 1)
             self._networks[name] = Network(self.saved.weights, backend)
         network = self._networks[name]
         self.run_on(network, Workers(network.backend, hardware.threads or core_count()))

@@ -47,9 +47,8 @@ class Sampler:
         scores = logits.astype(np.float64) / min(max(self.temperature, COLDEST), HOTTEST)
         scores[:, UNKNOWN] = -np.inf
         if self.truncates:
-            scores -= np.where(
-                kept(scores, self.truncation._replace(temperature=1)), 0, truncation_cost
-            )
+            is_kept = kept(scores, self.truncation._replace(temperature=1))
+            scores -= np.where(is_kept, 0, truncation_cost)
         return scores - log_sum(scores, axis=1)[:, None]
 
 

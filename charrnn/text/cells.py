@@ -1,63 +1,84 @@
 """The lines of a table become its cells. A quoted cell may run over several lines."""
 
+import contextlib
 import csv
+import functools
 import threading
 from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from charrnn.text.decoding import BOM
 from charrnn.text.lines import MAX_EXAMPLE, too_long
 from charrnn.text.rows import NO_DELIMITER, Table
 
-Line = tuple[int, str]  # its number, and its text
-# The number of a row's first line, its raw text, and its cells, or None if its quotes are wrong.
-Split = tuple[int, str, list[str] | None]
+Numbered = tuple[list[int], list[str]]  # the numbers of some lines, and their text
 
 _limit_lock = threading.Lock()  # The csv module has one limit on a cell, for the whole process.
 
 
-def split_rows(groups: Iterable[list[Line]], table: Table, source: str) -> Iterator[list[Split]]:
+class Split(NamedTuple):
+    """Each list has an item for each of some rows."""
+
+    numbers: list[int]  # of its first line
+    raws: list[str]
+    cells: list[Any]  # a list of strings, or None if its quotes are wrong
+
+
+def split_rows(groups: Iterable[Numbered], table: Table, source: str) -> Iterator[Split]:
     """Yields the rows in groups, each as soon as its last line has arrived."""
-    waiting, size = list[Line](), 0  # the lines of a row whose quoted cell is still open
-    for group in groups:
-        if waiting and size < MAX_EXAMPLE and not any('"' in line for _, line in group):
-            waiting += group  # Nothing can have closed it, so there is no need to look again.
-        else:
+    numbers, waiting, size = list[int](), list[str](), 0  # a row whose quoted cell is still open
+    for new_numbers, lines in groups:
+        # Without a quote, nothing can have closed it, so there is no need to look again.
+        stays_open = 0 < size < MAX_EXAMPLE and not any('"' in line for line in lines)
+        numbers += new_numbers
+        waiting += lines
+        if not stays_open:
             with _limit_lock:
                 limit = csv.field_size_limit(3 * MAX_EXAMPLE)
                 try:
-                    rows, waiting = _whole_rows(waiting + group, table, source)
+                    rows, used = _whole_rows(numbers, waiting, table, source)
                 finally:
                     csv.field_size_limit(limit)
-            size, group = 0, waiting
+            numbers, waiting = numbers[used:], waiting[used:]
+            size, lines = 0, waiting
             yield rows
-        size += sum(len(line) for _, line in group)
+        size += sum(map(len, lines))
     if waiting:
-        yield [(waiting[0][0], "".join(line for _, line in waiting), None)]
+        yield Split(numbers[:1], ["".join(waiting)], [None])
 
 
-def _whole_rows(numbered: list[Line], table: Table, source: str) -> tuple[list[Split], list[Line]]:
-    """Also returns the lines that are left."""
-    rows, lines, start = list[Split](), [line for _, line in numbered], 0
-    reader = csv.reader(
-        # Only a row that is not yet whole makes the reader take the empty line at the end.
-        [*(line.removeprefix(BOM) for line in lines), ""],
+def _whole_rows(
+    numbers: list[int], lines: list[str], table: Table, source: str
+) -> tuple[Split, int]:
+    """Also returns how many of the lines they took."""
+    bare = [line.removeprefix(BOM) for line in lines] if BOM in "".join(lines) else lines
+    read = functools.partial(
+        csv.reader,
         delimiter=table.delimiter,
         quoting=csv.QUOTE_MINIMAL if table.has_quotes else csv.QUOTE_NONE,
         skipinitialspace=table.delimiter != " ",
         strict=True,
     )
+    with contextlib.suppress(csv.Error):  # Most often, each line is a row.
+        if len(all_cells := list(read(bare))) == len(lines):
+            return Split(numbers, lines, all_cells), len(lines)
+
+    # Only a row that is not yet whole makes the reader take the empty line at the end.
+    rows, reader, start = Split([], [], []), read([*bare, ""]), 0
     while start < len(lines):
         try:
             cells = next(reader)
         except csv.Error:
             cells = None
         if len(raw := "".join(lines[start : reader.line_num])) > MAX_EXAMPLE:
-            raise too_long(f"The row at line {numbered[start][0]:,} of {source}")
+            raise too_long(f"The row at line {numbers[start]:,} of {source}")
         if reader.line_num > len(lines):
             break
-        rows.append((numbered[start][0], raw, cells))
+        rows.numbers.append(numbers[start])
+        rows.raws.append(raw)
+        rows.cells.append(cells)
         start = reader.line_num
-    return rows, numbered[start:]
+    return rows, start
 
 
 def unquoted(raw: str, delimiter: str) -> list[str] | None:

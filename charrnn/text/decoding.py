@@ -3,7 +3,6 @@
 import codecs
 import io
 import itertools
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
@@ -47,7 +46,7 @@ def decoded(blocks: Iterator[bytes], encoding: str, errors: str, source: str) ->
 
 
 def _line_breaks(text: str) -> int:
-    return text.count("\n") + (len(re.findall("\r(?!\n)", text)) if "\r" in text else 0)
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 def cleaned(chunks: Iterable[str], source: str) -> Iterator[str]:

@@ -5,10 +5,10 @@ It waits for the lines that the rule needs. So a slow pipe gets the same answer 
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, islice, takewhile
+from itertools import count, islice, takewhile
 
 from charrnn.system.errors import Note, UsageError
-from charrnn.text.cells import Line, split_rows, unquoted
+from charrnn.text.cells import Numbered, split_rows, unquoted
 from charrnn.text.rows import Table, folded
 
 DELIMITERS = "\t;,"  # in order of preference
@@ -19,13 +19,14 @@ MOST_LINES = 2000  # in those rows. The wrong delimiter can open a quote that ne
 class Top:
     """The start of a table, which can be read again and again."""
 
-    def __init__(self, groups: Iterator[list[Line]], source: str, has_quotes: bool) -> None:
+    def __init__(self, groups: Iterator[Numbered], source: str, has_quotes: bool) -> None:
         self._groups, self._source, self._has_quotes = groups, source, has_quotes
-        self.lines: list[Line] = []  # those that have been taken from `groups`
+        self.numbers, self.lines = list[int](), list[str]()  # those taken from `groups` so far
 
     def _has(self, index: int) -> bool:
         while index >= len(self.lines) and (group := next(self._groups, None)):
-            self.lines += group
+            self.numbers += group[0]
+            self.lines += group[1]
         return index < len(self.lines)
 
     def _places(self) -> Iterator[int]:
@@ -33,10 +34,11 @@ class Top:
 
     def _rows(self, delimiter: str, places: Iterable[int]) -> Iterator[list[str]]:
         """The cells of each row in the lines at these places."""
-        groups = ([self.lines[at]] for at in takewhile(self._has, places))
+        groups = (([self.numbers[at]], [self.lines[at]]) for at in takewhile(self._has, places))
         table = Table([], delimiter, self._has_quotes)
-        for _, raw, cells in chain.from_iterable(split_rows(groups, table, self._source)):
-            yield (unquoted(raw, delimiter) or []) if cells is None else cells
+        for rows in split_rows(groups, table, self._source):
+            for raw, cells in zip(rows.raws, rows.cells, strict=True):
+                yield (unquoted(raw, delimiter) or []) if cells is None else cells
 
     def _cells(self, at: int, delimiter: str) -> list[str]:
         return next(self._rows(delimiter, range(at, at + TOP)), [])
@@ -46,7 +48,7 @@ class Top:
 
         If no row has `name`, it is the fullest, whose names the user will want to see.
         """
-        first = next((at for at in self._places() if self.lines[at][1].strip()), 0)
+        first = next((at for at in self._places() if self.lines[at].strip()), 0)
         found, seen = None, [(0, Table([], ","))]
         for at in takewhile(self._has, range(first, first + TOP)):
             tables = [Table(self._cells(at, one), one, self._has_quotes) for one in delimiters]
@@ -72,7 +74,7 @@ class Top:
         """Whether it is fuller, heads a row as wide, and is no sentence with the column's name."""
         return (
             _filled(table.names) > _filled(earlier.names)
-            and f"{table.delimiter} " not in self.lines[at][1]
+            and f"{table.delimiter} " not in self.lines[at]
             and len(self._cells(at + 1, table.delimiter)) == len(table.names)
         )
 
@@ -80,18 +82,18 @@ class Top:
         above = max(
             (_filled(self._cells(line, table.delimiter)) for line in range(first, at)), default=0
         )
-        if above >= max(2, _filled(table.names)) and not is_blank(self.lines[at - 1][1]):
+        if above >= max(2, _filled(table.names)) and not is_blank(self.lines[at - 1]):
             raise UsageError(
                 f"{self._source} has no column {name} in its first row, but line "
-                f"{self.lines[at][0]} has one. If that is the header, delete the lines above it."
+                f"{self.numbers[at]} has one. If that is the header, delete the lines above it."
             )
 
     def _with_row_names(self, at: int, table: Table, delimiters: str) -> Table:
         """R's write.table starts each row with its name, in quotes, and the header with nothing."""
-        if all(self._has(line) and self.lines[line][1][:1] == '"' for line in (at, at + 1)):
+        if all(self._has(line) and self.lines[line][:1] == '"' for line in (at, at + 1)):
             for delimiter in delimiters if len(table.names) == 1 else table.delimiter:
                 cells = self._cells(at + 1, delimiter)
-                if _filled(cells[len(table.names) :]) and f'"{delimiter}' in self.lines[at + 1][1]:
+                if _filled(cells[len(table.names) :]) and f'"{delimiter}' in self.lines[at + 1]:
                     return Table(["", *table.names], delimiter, self._has_quotes, True)
         return table
 
@@ -104,7 +106,7 @@ class Top:
         """With no header, the columns are named 1, 2, ... If nothing divides them, there is one."""
 
         def rows(delimiter: str) -> list[list[str]]:
-            filled = (at for at in self._places() if self.lines[at][1].strip())
+            filled = (at for at in self._places() if self.lines[at].strip())
             return list(islice(self._rows(delimiter, islice(filled, MOST_LINES)), TOP))
 
         def divided(delimiter: str) -> float:

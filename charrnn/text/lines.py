@@ -1,5 +1,6 @@
 """Chunks of text become groups of lines or records. No group waits for the next chunk."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -9,7 +10,6 @@ MAX_EXAMPLE = 10_000_000  # characters in a line, a record or a row, which must 
 GUTENBERG = re.compile(r"^[ \t]*\*\*\* ?(START|END) OF (?:THE|THIS) PROJECT GUTENBERG", re.I | re.M)
 
 Lines = tuple[int, list[str]]  # the number of the first line, and the lines with their own ends
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
 
 
 def split_lines(chunks: Iterable[str], source: str) -> Iterator[Lines]:
@@ -17,7 +17,7 @@ def split_lines(chunks: Iterable[str], source: str) -> Iterator[Lines]:
     unfinished, size, number = list[str](), 0, 1
     for chunk in chunks:
         end = max(chunk.rfind("\n"), chunk.rfind("\r")) + 1
-        whole = _LINE.findall(chunk, 0, end)
+        whole = io.StringIO(chunk[:end], newline="").readlines()
         if size + len(whole[0].rstrip("\r\n") if whole else chunk) > MAX_EXAMPLE:
             raise too_long(f"Line {number:,} of {source}")
         if whole:

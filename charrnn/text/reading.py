@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from charrnn.system.errors import Note, TextError, UsageError, ignore
 from charrnn.system.limits import require_memory
@@ -21,11 +21,12 @@ from charrnn.text.json_rows import JSON_NAME, as_json_lines, json_rows
 from charrnn.text.lines import Lines, split_lines, split_records, within_gutenberg
 from charrnn.text.rows import Row, require_absent
 from charrnn.text.sources import STDIN, Inline, shown_name
-from charrnn.text.tables import table_rows
+from charrnn.text.tables import PlainRows, table_rows
 from charrnn.text.tokenizer import TextOptions
 
 EXAMPLE_BYTES = 30  # In training, each example takes this much memory besides its characters.
 SUFFIXES = r"(?<=.)(\.([a-z][a-z0-9]*|[A-Z][A-Z0-9]{1,3}))+$"  # such as .txt.gz or .TXT
+_SMALL_PART = re.compile(r"(?s).{1,16384}\n?")  # It never ends between a CR and its LF.
 
 
 class Examples(NamedTuple):
@@ -118,33 +119,52 @@ class Reader:
 
         If a table starts with a BOM, so does the raw text of its first row.
         """
-        name, boms = shown_name(path), list[str]()
-        lines = self._lines(path, boms.append)
-        wanted = [key for key in (self.column, self.field, self.label_column) if key]
-        if self.column:
-            layout = self.delimiter, self.no_header, self.no_quotes
-            groups = table_rows(lines, name, wanted, *layout, self.note)
-            if codecs.lookup(self.encoding).name not in ("utf-8", "ascii"):
-                boms.append(BOM)  # It is printed in UTF-8, which Excel knows only by a BOM.
-        elif self.field:
-            groups = json_rows(lines, name, wanted, self.note, "NaN" if self.is_legacy else "")
-        else:
-            numbered: Iterable[Iterable[tuple[int, str]]]
-            if records or self.record_separator:
-                separator = self.record_separator or separator
-                on_none = functools.partial(self._note_no_separator, separator)
-                numbered = split_records(lines, separator, name, on_none)
-            else:
-                numbered = (enumerate(group, first) for first, group in lines)
-            groups = (
-                [Row(line, raw, raw.strip("\r\n")) for line, raw in group] for group in numbered
-            )
-        label = self._label_of(path)
-        for group in filter(None, groups):
+        # It is printed in UTF-8, which Excel knows only by a BOM.
+        boms = [] if codecs.lookup(self.encoding).name in ("utf-8", "ascii") else [BOM]
+        for group in filter(None, map(list, self._raw_rows(path, records, separator, boms.append))):
             if self.column and boms:
                 group[0] = group[0]._replace(raw=BOM + group[0].raw)
                 boms.clear()
-            yield _cleaned(group, label, name)
+            own = [row.text for row in group], [row.label for row in group]
+            if (new := self._cleaned(*own, path)) != own:
+                changes = zip(group, *new, strict=True)
+                group = [Row(*row[:2], text, label, *row[4:]) for row, text, label in changes]
+            yield group
+
+    def _raw_rows(
+        self,
+        path: str,
+        records: bool,
+        separator: str | None,
+        on_bom: Callable[[str], None] = ignore,
+    ) -> Iterator[Iterable[Row]]:
+        name, lines = shown_name(path), self._lines(path, on_bom)
+        wanted = [key for key in (self.column, self.field, self.label_column) if key]
+        if self.column:
+            layout = self.delimiter, self.no_header, self.no_quotes
+            return table_rows(lines, name, wanted, *layout, self.note)
+        if self.field:
+            return json_rows(lines, name, wanted, self.note, "NaN" if self.is_legacy else "")
+        numbered: Iterable[Iterable[tuple[int, str]]]
+        if records or self.record_separator:
+            separator = self.record_separator or separator
+            on_none = functools.partial(self._note_no_separator, separator)
+            numbered = split_records(lines, separator, name, on_none)
+        else:
+            numbered = (enumerate(group, first) for first, group in lines)
+        return ([Row(line, raw, raw.strip("\r\n")) for line, raw in group] for group in numbered)
+
+    def _cleaned(
+        self, texts: list[Any], labels: list[str], path: str
+    ) -> tuple[list[Any], list[str]]:
+        """Most groups of rows are clean already, which one look at all their text shows."""
+        name, label = shown_name(path), self._label_of(path)
+        new = {own: label or as_label(own, name) for own in set(labels)}
+        if list(new) != list(new.values()):
+            labels = [new[own] for own in labels]
+        if clean(whole := "\n".join(filter(None, texts)), name) != whole:
+            texts = [text and clean(text, name) for text in texts]
+        return texts, labels
 
     def all_rows(
         self, files: Sequence[str], as_one_table: bool,
@@ -183,21 +203,25 @@ class Reader:
             label = self._label_of(path)
             for _, lines in self._lines(path):
                 whole = clean("".join(lines), shown_name(path)).split("\n")
-                if texts := [text for line in whole if (text := options.apply(line).strip())]:
+                if texts := list(filter(None, options.examples(whole))):
                     yield Examples(texts, [label] * len(texts) if label else None)
             return
         unlabelled, first = 0, 0
-        for rows in self.rows(path, options.mode == "records", options.record_separator):
-            texts, labels = [], []
-            for row in rows:
-                if not (text := options.example(row.text or "")):
-                    continue
-                if row.label or not self.is_labelled:
-                    texts.append(text)
-                    labels.append(row.label)
-                else:
-                    unlabelled, first = unlabelled + 1, first or row.line
-            if texts:
+        for rows in self._raw_rows(path, options.mode == "records", options.record_separator):
+            if isinstance(rows, PlainRows):
+                texts, labels = self._cleaned(rows.texts, rows.labels, path)
+            else:
+                texts, labels = self._cleaned(
+                    [r.text or "" for r in rows], [r.label for r in rows], path
+                )
+            texts = options.examples(texts)
+            if self.is_labelled and not (all(texts) and all(labels)):
+                both = zip(rows, texts, labels, strict=True)
+                skipped = [row.line for row, text, label in both if text and not label]
+                unlabelled, first = unlabelled + len(skipped), first or min(skipped, default=0)
+                texts = [text if label else "" for text, label in zip(texts, labels, strict=True)]
+                labels = list(itertools.compress(labels, texts))
+            if texts := list(filter(None, texts)):
                 yield Examples(texts, labels if self.is_labelled else None)
         if unlabelled:
             self.note(
@@ -220,6 +244,8 @@ class Reader:
         name, chunks = shown_name(path), self._decoded(path, on_bom)
         if self.field and JSON_NAME.search(path):
             chunks = iter(as_json_lines(chunks, name, self.field))
+        if self.in_memory:  # Rows are made much faster in groups that fit the processor's cache.
+            chunks = (part for chunk in chunks for part in _SMALL_PART.findall(chunk))
         lines = split_lines(chunks, name)
         if not (self.is_table or self.is_legacy):  # Files that were joined each bring their BOM.
             lines = ((first, [one.removeprefix(BOM) for one in group]) for first, group in lines)
@@ -264,16 +290,3 @@ class Reader:
         if subject not in self._noted:
             self._noted.add(subject)
             self.note(words)
-
-
-def _cleaned(rows: list[Row], label: str | None, source: str) -> list[Row]:
-    """Most groups of rows are clean already, which one look at all their text shows."""
-    labels = {own: label or as_label(own, source) for own in {r.label for r in rows}}
-    whole = "\n".join([row.text or "" for row in rows])
-    is_clean = clean(whole, source) == whole
-    if is_clean and list(labels) == list(labels.values()):
-        return rows
-    return [
-        Row(line, raw, text if is_clean else text and clean(text, source), labels[own], *rest)
-        for line, raw, text, own, *rest in rows
-    ]

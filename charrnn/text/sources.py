@@ -157,12 +157,19 @@ def blocks(
         while len(head) < HEAD and (block := next(unpacked, b"")):
             head += block
         _require_text(path, head[:HEAD])
+        held = []
         for block in filter(None, itertools.chain([head], unpacked)):
             size, lines = size + len(block), lines + block.count(b"\n")
-            if size > max(SUSPECT_SIZE, SUSPECT_RATIO * source.taken):
-                scale = max(1, (source.size or 0) / source.taken)
-                require_space(size * scale, lines * scale)
-            yield block
+            held.append(block)
+            if size > SUSPECT_RATIO * source.taken:
+                if size > SUSPECT_SIZE:
+                    scale = max(1, (source.size or 0) / source.taken)
+                    require_space(size * scale, lines * scale)
+                elif source.size:  # Unpacking is much faster than reading, so look ahead first.
+                    continue
+            yield from held
+            held.clear()
+        yield from held
 
 
 def _unpacked(source: "_CountingFile", module_name: str, name: str) -> Iterator[bytes]:

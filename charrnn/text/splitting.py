@@ -109,10 +109,11 @@ class ExampleSplit:
         count_before = self._count
         for texts, labels in reader.examples(path, self.options):
             self._count += len(texts)
-            hashes = np.frombuffer(b"".join(map(_hash, texts)), ">u4")
+            hashes = _hashes(texts)
             is_held_out = hashes < fraction * 2**32
             self._hashes.extend(hashes[is_held_out].tolist())
-            numbers = np.array([self._number(label) for label in labels or ()], np.uint16)
+            number_of = {label: self._number(label) for label in dict.fromkeys(labels or ())}
+            numbers = np.fromiter(map(number_of.get, labels or ()), np.uint16)
             for side, chosen in ((self.train, ~is_held_out), (self.held_out, is_held_out)):
                 if text := self._boundary.join([*compress(texts, chosen.tolist()), ""]):
                     side.add_examples(self.alphabet.encode(text), numbers[chosen[: len(numbers)]])
@@ -196,8 +197,13 @@ class ExampleSplit:
         return spans
 
 
-def _hash(example: str) -> bytes:
-    return hashlib.blake2b(example.encode(), digest_size=4).digest()
+def _hashes(examples: list[str]) -> Array:
+    # A copy of a hash is much quicker to make than a new one.
+    new_hash, digests = hashlib.blake2b(digest_size=4).copy, []
+    for example in examples:
+        (one := new_hash()).update(example.encode())
+        digests.append(one.digest())
+    return np.frombuffer(b"".join(digests), ">u4")
 
 
 def _evenly(sizes: Array) -> Array:

@@ -1,41 +1,63 @@
 """The rows of a table: CSV, TSV and the like."""
 
-import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from operator import itemgetter
 
 from charrnn.system.errors import Note, TextError, UsageError
-from charrnn.text.cells import split_rows, unquoted
+from charrnn.text.cells import Split, split_rows, unquoted
 from charrnn.text.decoding import BOM
 from charrnn.text.headers import DELIMITERS, Top, is_blank
 from charrnn.text.lines import Lines
 from charrnn.text.rows import NO_DELIMITER, Row, Table, folded, listed, position
 
 
+@dataclass
+class PlainRows:
+    """These rows are each one full line of data. Training needs only their two columns."""
+
+    split: Split
+    table: Table
+    texts: list[str]
+    labels: list[str]
+
+    def __iter__(self) -> Iterator[Row]:
+        numbers, raws, cells = self.split
+        fields = zip(numbers, raws, self.texts, self.labels, cells, repeat(self.table))
+        return map(tuple.__new__, repeat(Row), fields)  # Row(...) would take twice as long.
+
+
 def table_rows(
     lines: Iterable[Lines], source: str, wanted: Sequence[str],
     delimiter: str | None, no_header: bool, no_quotes: bool, note: Note,
-) -> Iterator[list[Row]]:  # fmt: skip
+) -> Iterator[Iterable[Row]]:  # fmt: skip
     """`wanted` names the column of the text, and then any of the label."""
     # 1. Find the header and the columns.
-    groups = (list(enumerate(group, first)) for first, group in lines)
+    groups = (([*range(first, first + len(group))], group) for first, group in lines)
     top, delimiters = Top(groups, source, not no_quotes), delimiter or DELIMITERS
     above, table = (
         (0, top.numbered(delimiters, note)) if no_header else top.header(wanted[0], delimiters)
     )
-    if not (table.names and any(line.strip() for _, line in top.lines)):
+    if not (table.names and any(map(str.strip, top.lines))):
         return
     text_at, *label_at = (_column(name, table, source) for name in wanted)
     if len(table.names) == 1 and not delimiter:
         table = table._replace(delimiter=NO_DELIMITER)
-    rows = [Row(*line, None) for line in top.lines[:above]]
+    rows = [Row(top.numbers[at], top.lines[at], None) for at in range(above)]
     if not all(is_blank(row.raw) for row in rows):
-        note(f"The header of {source} is at line {top.lines[above][0]}. Skipped what is above it.")
+        note(f"The header of {source} is at line {top.numbers[above]}. Skipped what is above it.")
 
     # 2. Read the rows.
     header_is_next, has_warned = not no_header, False
     width, text_name = len(table.names), folded(table.names[text_at])
-    for group in split_rows(itertools.chain([top.lines[above:]], groups), table, source):
-        for line, raw, cells in group:
+    rest = top.numbers[above:], top.lines[above:]
+    for group in split_rows(chain([rest], groups), table, source):
+        if not header_is_next and (plain := _plain_rows(group, table, text_at, *label_at)):
+            yield plain
+            continue
+        for line, raw, cells in zip(*group, strict=True):
             if cells is None and not (cells := unquoted(raw, table.delimiter)):
                 raise TextError(
                     f"Line {line:,} of {source} has a quote that is not closed properly. If quotes "
@@ -59,6 +81,22 @@ def table_rows(
             rows.append(Row(line, raw, text, padded[label_at[0]] if label_at else "", cells, table))
         yield rows
         rows = []
+
+
+def _plain_rows(
+    group: Split, table: Table, text_at: int, label_at: int | None = None
+) -> PlainRows | None:
+    """Returns None if some row needs a closer look."""
+    numbers, _, cells = group
+    if not all(cells) or set(map(len, cells)) != {len(table.names)}:
+        return None
+    if numbers[-1] - numbers[0] >= len(numbers) or re.search("[\r\n]", "".join(cells[-1])):
+        return None  # A row has several lines.
+    texts = list(map(itemgetter(text_at), cells))
+    if re.search(rf"(?m){re.escape(folded(table.names[text_at]))}\s*$", folded("\n".join(texts))):
+        return None  # It may be the header again.
+    labels = [""] * len(texts) if label_at is None else list(map(itemgetter(label_at), cells))
+    return PlainRows(group, table, texts, labels)
 
 
 def _column(name: str, table: Table, source: str) -> int:

@@ -94,6 +94,13 @@ class TextOptions:
         """Applies the options to a whole example. For lines, a break inside becomes a space."""
         return self.apply(text.replace("\n", " ") if self.mode == "lines" else text).strip()
 
+    def examples(self, texts: list[str]) -> list[str]:
+        """This is `example` for each, but quicker where it has only to strip them."""
+        has_break = self.mode == "lines" and "\n" in "".join(texts)
+        return list(
+            map(self.example if self.lower or self.letters_only or has_break else str.strip, texts)
+        )
+
 
 @dataclass(frozen=True)
 class Tokenizer:

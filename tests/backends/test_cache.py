@@ -10,10 +10,12 @@ import pytest
 from numba import config
 from numba.core import caching
 
-from charrnn.backends.compiled import cache, kernels
+from charrnn.backends.compiled import cache, helper, kernels
+from charrnn.backends.compiled.backend import build_for
 from charrnn.backends.compiled.kernels import COMPILING, COMPILING_AGAIN
 from charrnn.backends.primitives import each
-from tests.support import ROOT, TINY, finish, spawn
+from charrnn.training.optimizers import rmsprop, sgd
+from tests.support import ROOT, TINY, finish, spawn, wait_until
 
 
 def doubled(x):
@@ -134,3 +136,42 @@ def test_cells_that_separate_processes_compiled_can_run_in_one(story, tmp_path):
     alone = [result(f"train --cell {cell}")["val_loss"] for cell in cells]
     together = result(f"compare --cell {','.join(cells)}")["runs"]
     assert [run["val_loss"] for run in together] == alone
+
+
+def rehearse(backend):
+    for kernel in (sgd, rmsprop):
+        w = np.ones(3, "f4")
+        backend.compile(kernel)(w, w, w[None], 1.0, 0.0, 0.0, 1)
+
+
+@pytest.mark.slow
+def test_a_helper_leaves_kernels_in_the_cache_for_its_job(compiled, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(helper, "core_count", lambda: 2)
+    with helper.Helper(rehearse, lambda _: None) as helping:
+        helping.precision = "float32"
+        helping.note(COMPILING)
+        wait_until(lambda: len(list(tmp_path.glob(f"charrnn/*/{cache.CHECKSUM}"))) == 2)
+    w, announced = np.ones(3, "f4"), []
+    arguments = w, w.copy(), w[None], 1.0, 0.5, 0.0, 1
+    build_for(sgd, arguments, announced.append)(*arguments)
+    assert (w.tolist(), announced) == ([0.5] * 3, [])
+
+
+def test_a_helper_that_cannot_start_is_no_error(monkeypatch):
+    monkeypatch.setattr(sys, "executable", "no-such-python")
+    with helper.Helper(rehearse, (heard := []).append) as helping:
+        helping.precision = "float32"
+        helping.note(COMPILING)
+    assert heard == [COMPILING]
+
+
+@pytest.mark.slow
+def test_a_lock_that_is_never_let_go_only_delays_compiling(build, monkeypatch):
+    build(doubled)
+    [folder] = cache.root().iterdir()
+    cache.discard(folder)
+    monkeypatch.setattr(cache, "LOCK_SECONDS", 0.01)
+    with cache.locked(folder):
+        assert build(doubled) == (8, [COMPILING])

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -64,9 +65,12 @@ def test_during_start_up_it_ends_the_program_quietly(story, module, how):
 
 
 def test_during_the_baselines_it_says_where_the_model_is(cli, story, monkeypatch):
-    monkeypatch.setattr(
-        "charrnn.cli.commands.train.baselines", lambda _: signal.raise_signal(signal.SIGINT)
-    )
+    def baselines(_):
+        wait_until(lambda: signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+        time.sleep(0.3)  # The run has ended, and its summary now waits for this thread.
+        _thread.interrupt_main()
+
+    monkeypatch.setattr("charrnn.cli.commands.train.baselines", baselines)
     outcome = cli(f"train story.txt {TINY} --steps 2 --out m")
     assert (outcome.status, outcome.err.endswith("saved in m\n")) == (130, True)
 

@@ -55,6 +55,13 @@ def test_a_small_file_that_unpacks_too_far_is_refused_early(
     assert sum(read) < 5e7
 
 
+def test_such_a_table_is_refused_before_its_rows_are_read():
+    Path("bomb").write_bytes(gzip.compress(b"anna,girl\n" * 10**6) * 2000)
+    with pytest.raises(CharRNNError, match="unpacks to"):
+        for rows in Reader(column="anna").rows("bomb"):
+            assert rows[-1].line < 10_000
+
+
 def test_a_folder_is_its_files_in_order_without_hidden_ones_or_models(cli, story):
     for name in ("b.txt", "a/z.md", "a/b/c.txt", "a.txt", ".hidden.txt", ".git/x.txt"):
         Path("data", name).parent.mkdir(parents=True, exist_ok=True)

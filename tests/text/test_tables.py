@@ -210,3 +210,30 @@ def test_an_open_quote_in_a_slow_pipe_is_not_parsed_again_for_every_line(monkeyp
 def test_json_numbers_keep_their_digits_and_a_key_may_come_late(monkeypatch):
     monkeypatch.setattr(sources, "CHUNK_BYTES", 4)
     assert examples('{"id": 1}\n\ufeff{"a": 1.10}\n', field="a") == [("1.10", "1.10")]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        "",
+        "ID, NAME ,Kind\r\n",
+        "\ufeffid,Name,kind\r\n",
+        '7,"two\r\nlines",a\r\n',
+        "7,short\r\n",
+        "7,,a\r\n",
+        "7,no label,\r\n",
+        "\r\n",
+        '7,Zoe\u0308,"  a  b"\r\n',
+    ],
+)
+def test_an_odd_row_far_down_a_table_is_read_as_one_near_its_top(odd):
+    """Groups of plain rows take a shorter way through the reader."""
+    plain = "".join(f"{n},name {n},kind {n % 3}\r\n" for n in range(3000))
+    options = {"column": "Name", "label_column": "kind", "in_memory": True}
+    near = examples("id,Name,kind\r\n" + odd + plain, **options)
+    far = examples("id,Name,kind\r\n" + plain + odd + plain, **options)
+    assert far == near[-3000:] + near
+    rows = [row for group in Reader(**options).rows("t") for row in group]
+    assert "".join(row.raw for row in rows).encode() == Path("t").read_bytes()
+    assert [(row.text, row.label) for row in rows if row.text and row.label] == far
+    assert rows[-1].line == 6001 + odd.count("\n")
