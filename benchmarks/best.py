@@ -1,6 +1,6 @@
 """The figures of docs/best.md: --preset best, looking back, and stacks.
 
-python benchmarks/best.py FOLDER [brief] [timed] [longer] [deeper] [equal] [samples] [costs] [stacks]
+python benchmarks/best.py FOLDER [PART...]
 
 FOLDER has the public corpora that corpora/README.md lists.
 """
@@ -46,7 +46,8 @@ class Best(Tables):
 
     def brief(self) -> None:
         heading(*COLUMNS, "--window 256")
-        for self.seed in self.seeds:
+        for seed in self.seeds:
+            self.seed = seed
             self.timed_runs("tinyshakespeare.txt", "--preset best --time 8", "--ngrams --time 8")
 
     def timed(self) -> None:

@@ -72,7 +72,8 @@ def is_private(name):
 
 def test_nothing_private_is_used_from_outside_its_own_file():
     """A named tuple's own methods start with _ too. So do a few of the standard library's."""
-    theirs = {"_replace", "_asdict", "_make", "_fields", "_exit", "_getvalue", "_load_overload"}
+    theirs = {"_replace", "_asdict", "_make", "_fields", "_exit", "_getvalue"}
+    theirs |= {"_cache", "_load_overload"}  # Numba's, for a quick start
     found = list(nodes("**/*.py"))
     own = {
         (path, node.attr)

@@ -19,7 +19,6 @@ ROOT_OF_WORK_OVER_LOOKBACK = 30  # A short run has a narrow net, beside which a 
 
 # A brief run sees its text about once. It gains more from large tables that learn fast, which cost
 # little arithmetic, than from a long search.
-BRIEF_WORK, BRIEF_TEXT = 7.5e11, 300_000  # at most a --time of 15, on at least so many characters
 BRIEF = {"seq_len": 32, "lr": 0.025, "ngram_order": 6, "ngram_width": 64, "ngram_lr": 1.5}
 BRIEF_LOOKBACK, WORK_FOR_A_ROW = 4096, 3e6
 # Those settings were measured with none of these given.
@@ -37,7 +36,14 @@ def best_parts(corpus: Corpus, work: float, asked: Settings) -> Settings:
         most = min(most, 2 * corpus.window)
     else:
         most = min(most, len(corpus.train) / TEXT_OVER_LOOKBACK)
-        if work <= BRIEF_WORK and len(corpus.train) >= BRIEF_TEXT and not OWN_MODEL & asked.keys():
+        if _is_brief(corpus, work) and not OWN_MODEL & asked.keys():
             rows = min(len(corpus.train) / CHARACTERS_A_ROW, work / WORK_FOR_A_ROW)
             parts, most = parts | BRIEF | {"ngram_rows": math.ceil(rows)}, min(most, BRIEF_LOOKBACK)
     return parts | ({"lookback": 2 ** int(math.log2(most))} if most >= 1 else {})
+
+
+def _is_brief(corpus: Corpus, work: float) -> bool:
+    """A --time of up to 15 seconds, on a long text. In a large alphabet, few n-grams recur."""
+    return (
+        work <= 7.5e11 and len(corpus.train) >= 300_000 and len(corpus.tokenizer.vocabulary) < 256
+    )

@@ -20,7 +20,7 @@ from charrnn.training.run import Run
 # that of uniform guessing, or of the first steps if they were worse, counts as divergence too.
 DIVERGED = 50
 VALIDATION_COST = 0.45  # the time to validate on a character, over the time to train on one
-REPORT_SECONDS = 0.6  # for the closing baselines, on a large text
+REPORT_SECONDS = 0.4  # that the closing baselines and the exit add, on a large text
 
 
 def training_loop(run: Run) -> Generator[Run, None, None]:
@@ -116,7 +116,7 @@ def fraction_spent(run: Run) -> float:
     scored = held_out + characters_to_read(run.corpus, run.config.count(), seconds)
     closing = VALIDATION_COST * a_character / log.recipe.copies * scored
     report = REPORT_SECONDS * min(1, len(run.corpus.train) / 1e6) * (held_out > 0)
-    closing += max(report, run.autosave.seconds if run.autosave else 0)  # They run side by side.
+    closing += report + (run.autosave.seconds if run.autosave else 0)
     return min(1.0, log.seconds / max(seconds - closing, 0.75 * seconds))
 
 

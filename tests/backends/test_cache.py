@@ -152,7 +152,7 @@ def test_a_helper_leaves_kernels_in_the_cache_for_its_job(compiled, tmp_path, mo
     with helper.Helper(rehearse, lambda _: None) as helping:
         helping.precision = "float32"
         helping.note(COMPILING)
-        wait_until(lambda: len(list(tmp_path.glob(f"charrnn/*/{cache.CHECKSUM}"))) == 2)
+        wait_until(lambda: len(list(tmp_path.rglob(cache.CHECKSUM))) == 2)
     w, announced = np.ones(3, "f4"), []
     arguments = w, w.copy(), w[None], 1.0, 0.5, 0.0, 1
     build_for(sgd, arguments, announced.append)(*arguments)
@@ -170,7 +170,7 @@ def test_a_helper_that_cannot_start_is_no_error(monkeypatch):
 @pytest.mark.slow
 def test_a_lock_that_is_never_let_go_only_delays_compiling(build, monkeypatch):
     build(doubled)
-    [folder] = cache.root().iterdir()
+    [folder] = (path.parent for path in cache.root().rglob(cache.CHECKSUM))
     cache.discard(folder)
     monkeypatch.setattr(cache, "LOCK_SECONDS", 0.01)
     with cache.locked(folder):

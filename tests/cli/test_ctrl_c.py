@@ -13,7 +13,7 @@ import pytest
 import charrnn
 from charrnn.backends.compiled import backend as compiled_backend
 from charrnn.backends.compiled import kernels
-from tests.support import ROOT, SMALL, TINY, finish
+from tests.support import ROOT, SMALL, TINY, finish, wait_until
 
 # Sends Ctrl-C at the first import of a module: plainly, from a finaliser, where Python drops the
 # exception, or inside a handler that turns it into another error.

@@ -87,3 +87,14 @@ def test_only_a_dropout_of_zero_turns_weight_dropout_off():
     assert chosen(27_000, dropout=0.4).weight_dropout == usual.weight_dropout
     assert chosen(27_000, dropout=0.0).weight_dropout == 0
     assert chosen(27_000, dropout=0.0, weight_dropout=0.2).weight_dropout == 0.2
+
+
+def test_the_best_preset_gives_a_brief_run_large_tables_unless_the_model_is_named():
+    def parts(characters=1_000_000, **asked):
+        recipe = chosen(characters, preset="best", **{"time": 8} | asked)
+        return recipe.ngram_width, recipe.lookback
+
+    assert parts() == (64, 4096) and parts(ngram_width=8, lookback=9) == (8, 9)
+    assert parts(hidden=32) == parts(symbols=3000) == (32, 16_384)
+    assert parts(time=20) == (32, 32_768) and parts(100_000) == (32, 4096)
+    assert parts(ngrams=False)[0] is None

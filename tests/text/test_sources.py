@@ -57,7 +57,7 @@ def test_a_small_file_that_unpacks_too_far_is_refused_early(
 
 def test_such_a_table_is_refused_before_its_rows_are_read():
     Path("bomb").write_bytes(gzip.compress(b"anna,girl\n" * 10**6) * 2000)
-    with pytest.raises(CharRNNError, match="unpacks to"):
+    with pytest.raises(TextError, match="unpacks to"):
         for rows in Reader(column="anna").rows("bomb"):
             assert rows[-1].line < 10_000
 
