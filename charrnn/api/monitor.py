@@ -10,6 +10,7 @@ from typing import Any
 from charrnn.api.model import Model
 from charrnn.backends.ranks import Ranks
 from charrnn.system.errors import Note, UsageError, ignore
+from charrnn.system.limits import IN_BROWSER
 from charrnn.training.loop import fraction_spent, require_sound
 from charrnn.training.run import Run
 
@@ -105,6 +106,8 @@ def python_monitor(
     def starting(run: Run) -> None:
         from tqdm import tqdm
 
+        if IN_BROWSER:  # Otherwise tqdm tries to start a thread, and warns.
+            tqdm.monitor_interval = 0
         close()
         done = run.log.step / (run.log.total_steps or math.inf)
         bars.append(tqdm(None, run.config.cell, 1.0, initial=done, miniters=0, bar_format=BAR))

@@ -13,6 +13,7 @@ from charrnn.backends.ranks import mpi_job
 from charrnn.settings.arguments import PathLike, Paths, Texts, labelled_sources, path_of
 from charrnn.settings.yaml_files import DESTINATIONS, read_asked
 from charrnn.system.errors import DivergenceError, Note, UsageError
+from charrnn.system.limits import IN_BROWSER
 from charrnn.text.reading import Reader
 from charrnn.text.sources import expand, total_bytes
 from charrnn.training.job import UNSAVED, Job
@@ -106,7 +107,7 @@ def drive(run: Run, monitor: Monitor) -> None:
     with contextlib.closing(steps), ThreadPoolExecutor(1) as pool:
         try:
             # On another thread, a KeyboardInterrupt cannot land in the middle of an update.
-            is_safe = monitor.signals is not None
+            is_safe = monitor.signals is not None or IN_BROWSER  # which has no other thread
             while next(steps, None) if is_safe else pool.submit(next, steps, None).result():
                 monitor.progress(progress_of(run, monitor.note))
         except DivergenceError:

@@ -11,7 +11,10 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-import threadpoolctl
+from charrnn.system.limits import IN_BROWSER
+
+if not IN_BROWSER:
+    import threadpoolctl
 
 Limits = list[tuple[Any, int]]  # Each pair is a library and its number of threads.
 
@@ -19,6 +22,8 @@ Limits = list[tuple[Any, int]]  # Each pair is a library and its number of threa
 @functools.cache
 def _libraries() -> tuple[list[Any], list[Any]]:
     """Returns the libraries that have a limit for the process, and those with one per thread."""
+    if IN_BROWSER:
+        return [], []
     found = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
     local = [
         library

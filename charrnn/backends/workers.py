@@ -14,6 +14,7 @@ import numpy as np
 from charrnn.backends.backend import Backend
 from charrnn.backends.blas import PROCESS_LIMIT, thread_limit
 from charrnn.system.errors import Stopped
+from charrnn.system.limits import IN_BROWSER
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -108,6 +109,8 @@ class Workers:
 
         However long the work takes, it may be abandoned, so it must change nothing lasting.
         """
+        if IN_BROWSER:
+            return self.complete(work, items)
         futures = [self._pool.submit(self._run, work, item) for item in items]
         results: list[Answer] = []
         while len(results) < len(futures):
@@ -119,6 +122,8 @@ class Workers:
 
     def complete(self, work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
         """This is `map` for brief work that must not be left half done. This thread joins in."""
+        if IN_BROWSER:
+            return [self._run(work, item) for item in items]
         first, *others = items
         while len(self._helpers) < len(others):
             self._helpers.append(_Mailbox(self.backend))

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import deserialize
 
 from charrnn.export.standard_layers import FAMILIES
 from charrnn.export.to_torch import NAMES, ORDERS
@@ -38,6 +37,8 @@ EXPECTED = "Save a module with `embedding`, `rnn` (one direction) and `output`."
 def _read_state_dict(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
     """The tensors and the metadata of a safetensors file."""
     with checkpoint.opened(path, "a state dict") as file:
+        from safetensors import deserialize
+
         metadata, names = file.metadata() or {}, list(file.keys())
         if checkpoint.KEY in metadata:
             raise UsageError(f"{path} is a charrnn checkpoint already. Use it with --model.")

@@ -1,11 +1,10 @@
 """A state dict, as safetensors, for a PyTorch module with `embedding`, `rnn` and `output`."""
 
 import numpy as np
-from safetensors.numpy import save
 
 from charrnn.export.standard_layers import family_of, metadata, standard_layer
 from charrnn.network.checkpoint import Checkpoint
-from charrnn.system.errors import UsageError
+from charrnn.system.errors import UsageError, require_package
 from charrnn.system.limits import require_memory
 
 ORDERS = {"RNN": "a", "LSTM": "ifgo", "GRU": "rzn"}
@@ -13,6 +12,9 @@ NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
 def to_torch(saved: Checkpoint) -> bytes:
+    require_package("safetensors", "Exporting to PyTorch")
+    from safetensors.numpy import save
+
     config, weights = saved.weights.config, saved.weights
     order = ORDERS[family_of(config, "PyTorch")]
     if not all(product.is_previous for product in config.definition.products):

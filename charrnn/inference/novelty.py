@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from charrnn.system.arrays import Array
+from charrnn.system.errors import require_package
 from charrnn.text.tokenizer import RECORD_MARK
 
 COMPARED_AT_ONCE = 1024  # known examples, after which the samples that are too near drop out
@@ -89,6 +90,7 @@ class Novelty:
 
     def _are_far(self, texts: Sequence[str]) -> Array:
         """Whether each is `min_distance` edits or more from every known example, case aside."""
+        require_package("rapidfuzz", "--min-distance")
         from rapidfuzz import distance, process
 
         most, texts = self.min_distance - 1, [text.casefold() for text in texts]

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from charrnn import __version__
 from charrnn.bag.bag import Bag
@@ -20,7 +18,7 @@ from charrnn.network.parameters import Parameters
 from charrnn.ngrams.numbering import Ngrams
 from charrnn.ngrams.tables import NgramTables
 from charrnn.system.arrays import Array
-from charrnn.system.errors import CheckpointError, UsageError, reason
+from charrnn.system.errors import CheckpointError, UsageError, reason, require_package
 from charrnn.system.limits import require_memory
 from charrnn.text.tokenizer import Tokenizer
 
@@ -54,6 +52,8 @@ class Checkpoint(NamedTuple):
 
 def serialize(checkpoint: Checkpoint) -> bytes:
     tensors, metadata = _contents(checkpoint)
+    from safetensors.numpy import save
+
     tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
     metadata["checksums"] = {part: _checksum(part, metadata, tensors) for part in CHECKED}
     return save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
@@ -66,6 +66,7 @@ def size_of(checkpoint: Checkpoint) -> int:
 
 
 def _contents(checkpoint: Checkpoint) -> tuple[dict[str, Array], dict[str, Any]]:
+    require_package("safetensors", "Saving a checkpoint")
     tensors, bag = _tensors(checkpoint.weights), checkpoint.bag
     tensors |= {WEIGHTS + name: x for name, x in bag.to_tensors().items()} if bag else {}
     tensors |= {STATE + name: values for name, values in (checkpoint.state or {}).items()}
@@ -104,6 +105,9 @@ def _checksum(part: str, metadata: dict[str, Any], tensors: dict[str, Array]) ->
 @contextlib.contextmanager
 def opened(path: Path, kind: str) -> Iterator[Any]:
     """Open a safetensors file, and check its header. Messages call it `kind`."""
+    require_package("safetensors", f"Opening {kind}")
+    from safetensors import SafetensorError, safe_open
+
     try:
         if not path.is_file():
             problem = "is not a file" if path.exists() else "does not exist"

@@ -7,7 +7,7 @@ from typing import Any
 from charrnn.settings.best import BEST
 from charrnn.settings.options import read_option, read_settings
 from charrnn.settings.recipe import Settings, layered
-from charrnn.system.errors import UsageError
+from charrnn.system.errors import UsageError, require_package
 from charrnn.text.reading import Reader
 from charrnn.text.sources import shown_name
 
@@ -48,6 +48,7 @@ def read_config(path: str) -> dict[str, Any]:
 
 
 def parse_config(text: str, source: str) -> dict[str, Any]:
+    require_package("yaml", "A preset or a config")
     import yaml  # It is slow to import, and most runs have no config.
 
     # Composing stops short of making objects: no tag runs, no alias expands, and each value stays

@@ -53,6 +53,14 @@ def reason(error: OSError) -> str:
     return (error.strerror or str(error)).lower().rstrip(".")
 
 
+def require_package(name: str, purpose: str) -> None:
+    """Call this before importing a package that is not installed with charrnn in a browser."""
+    try:
+        __import__(name)
+    except ModuleNotFoundError as error:
+        raise ResourceError(f"{purpose} needs the package {name}, which is missing.") from error
+
+
 def missing_extra(extra: str, purpose: str) -> ResourceError:
     quote = '"' if os.name == "nt" else "'"
     command = f"pip install {quote}.[{extra}]{quote}"

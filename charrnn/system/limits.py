@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import numpy as np
 
 from charrnn.system.errors import ResourceError
 
+# Pyodide is Python in a browser. It has one process, one thread, and no Numba.
+IN_BROWSER = sys.platform == "emscripten"
 SURELY_FITS = 64 << 20  # Smaller sizes are not checked, since importing psutil takes time.
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -70,6 +73,8 @@ def require_memory(size: float, purpose: str, remedy: str) -> None:
 
 
 def _fits(size: int) -> bool:
+    if IN_BROWSER:  # A browser does not say how much is free.
+        return has_addresses(size)
     import psutil
 
     free, own = psutil.virtual_memory().available, psutil.Process().memory_info().rss
@@ -86,6 +91,6 @@ def has_addresses(size: int) -> bool:
     """Whether a limit such as `ulimit -v` allows this many more bytes."""
     try:
         np.empty(size, np.uint8)  # This reserves addresses, but uses no memory.
-    except MemoryError:
+    except (MemoryError, ValueError):  # A size can be too large even to ask for.
         return False
     return True

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from charrnn.system.errors import Note, ResourceError, UsageError, ignore, reason
+from charrnn.system.limits import IN_BROWSER
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -72,10 +73,12 @@ class Output:
 
         The system drops the lock when its process dies, so a kill leaves no stale claim.
         """
-        from filelock import FileLock, SoftFileLock  # It is slow to import, and rarely needed.
-
         with _explained(self.path):
             self.target.parent.mkdir(parents=True, exist_ok=True)
+            if IN_BROWSER:  # There is no other process.
+                return True
+            from filelock import FileLock, SoftFileLock  # It is slow to import, and rarely needed.
+
             try:
                 return self._try(FileLock(self._hidden("lock"), timeout=0))
             except OSError as error:
@@ -97,6 +100,8 @@ class Output:
         return True
 
     def release(self) -> None:
+        if IN_BROWSER:
+            return
         with contextlib.suppress(OSError):  # Windows refuses, and removes it on release instead.
             os.unlink(self._lock.lock_file)
         self._lock.release()
