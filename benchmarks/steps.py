@@ -51,11 +51,14 @@ def charrnn_step(
     from charrnn.text.spans import Batch
     from charrnn.training.step import Trainer
 
+    if backend_name == "jax":
+        from charrnn.training.xla.trainer import XlaTrainer as Trainer
+
     equations = (read_equations if from_file else equations_of)(shape.cell)
     name = shape.cell + ".cell" * from_file
     config = ModelConfig(name, shape.vocab, shape.hidden, shape.layers, EMBED, 0, equations)
     threads = threads_for(backend_name, config.count(), shape.batch, shape.time)
-    backend = NUMPY if backend_name == "numpy" else compiled_backend(precision)
+    backend = compiled_backend(precision) if backend_name == "compiled" else NUMPY
     workers = Workers(backend, threads).__enter__()
     trainer = Trainer(initial_parameters(config, 0), workers, weight_decay=DECAY, clip=1.0)
     ids, carry, counter = shape.ids(), trainer.network.zero_state(shape.batch), itertools.count()
@@ -105,9 +108,12 @@ def pytorch_loop(shape: Shape) -> Any:
     return Loop(shape.hidden)
 
 
-def pytorch_step(shape: Shape, in_bfloat16: bool = False) -> Step:
+def pytorch_step(shape: Shape, in_bfloat16: bool = False, on_gpu: bool = False) -> Step:
+    """`on_gpu` takes one if there is one, in full float32."""
     import torch
 
+    torch.set_default_device("cuda" if on_gpu and torch.cuda.is_available() else "cpu")
+    torch.backends.cudnn.allow_tf32 = False
     torch.set_flush_denormal(True)
     embedding = torch.nn.Embedding(shape.vocab, EMBED)
     layer = getattr(torch.nn, shape.cell.upper(), None)
@@ -127,6 +133,7 @@ def pytorch_step(shape: Shape, in_bfloat16: bool = False) -> Step:
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
         optimizer.step()
+        loss.item()  # It waits for a GPU.
 
     return step
 
@@ -137,6 +144,7 @@ def jax_step(shape: Shape) -> Step:
     import jax.numpy as jnp
     from jax.nn import sigmoid
 
+    jax.config.update("jax_default_matmul_precision", "highest")
     random, h, width = np.random.default_rng(0), shape.hidden, GATES[shape.cell] * shape.hidden
 
     def matrix(rows: int, columns: int) -> Any:
@@ -227,6 +235,8 @@ STEPS: dict[str, Callable[[Shape], Step]] = {
     "equations": equations_step,
     "PyTorch": pytorch_step,
     "PyTorch bfloat16": functools.partial(pytorch_step, in_bfloat16=True),
+    "PyTorch on the device": functools.partial(pytorch_step, on_gpu=True),
+    "--backend jax": functools.partial(charrnn_step, backend_name="jax"),
     "JAX": jax_step,
     "sgemm": sgemm_step,
 }

@@ -10,7 +10,7 @@ import numpy as np
 from charrnn.backends.backend import NUMPY, Backend
 from charrnn.backends.workers import Workers
 from charrnn.system.errors import Note, ResourceError, UsageError, ignore
-from charrnn.system.limits import core_count, has_addresses
+from charrnn.system.limits import IN_BROWSER, core_count, has_addresses
 
 # Loading Numba and its cached kernels takes about a second, which is what NumPy needs for about
 # this many multiply-adds, or for this many time steps of a cell however small.
@@ -19,7 +19,7 @@ STEPS_WORTH_COMPILING = 20_000
 
 # A thread needs at least this much work, in multiply-adds. NumPy takes the GIL at every operation,
 # so its work is counted for one time step. Compiled code takes the GIL a few times a sequence.
-WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6}
+WORTH_A_THREAD = {"numpy": 1e6, "compiled": 4e6, "jax": 4e6}
 
 # Numba and its libraries need this much address space. With less, they may hang rather than fail.
 NUMBA_ADDRESSES = 600_000_000
@@ -41,6 +41,8 @@ class Hardware(NamedTuple):
             raise UsageError("--precision mixed needs the compiled backend. Leave out --backend.")
         if self.backend != "auto":
             return self.backend
+        if IN_BROWSER and self.precision != "mixed":
+            return "numpy"
         size = multiply_adds / WORTH_COMPILING + time_steps / STEPS_WORTH_COMPILING
         return "compiled" if size > 1 or self.precision == "mixed" else "numpy"
 
@@ -102,5 +104,5 @@ def compiled_backend(precision: str = "float32", note: Note = ignore) -> Backend
 
 def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> int:
     """Returns how many cores one pass over (time_steps, rows) characters can keep busy."""
-    work = parameters * rows * (time_steps if backend == "compiled" else 1)
+    work = parameters * rows * (1 if backend == "numpy" else time_steps)
     return max(1, min(core_count(), rows, int(work / WORTH_A_THREAD[backend])))

@@ -19,7 +19,7 @@ from charrnn.network.network import Network
 from charrnn.network.parameters import Parameters, in_miniature
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
-from charrnn.system.errors import DivergenceError, Note, ignore
+from charrnn.system.errors import DivergenceError, Note, UsageError, ignore
 from charrnn.system.limits import core_count
 
 POSITIONS = 1024  # In one forward pass: few enough for the tape to stay in cache.
@@ -55,6 +55,8 @@ class Predictor:
     temperature = 1.0  # Sampling sets it, for the decoder.
 
     def __init__(self, saved: Checkpoint, hardware: Hardware, note: Note = ignore) -> None:
+        if hardware.backend == "jax":
+            raise UsageError("--backend jax is only for train and compare. Leave it out.")
         self.saved, self.hardware, self.note = saved, hardware, note
         self.tokenizer, self.options = saved.tokenizer, saved.tokenizer.options
         self.prior = saved.tokenizer.prior

@@ -231,9 +231,14 @@ class Scorer:
         network = self.predictor.network
         logits, state, *_ = network.forward(batch.inputs, state, scratch)
         nats = surprise(network.backend, logits, batch.targets.ravel())
-        require_finite(nats[batch.real.ravel()])
-        columns = batch.real, batch.targets == UNKNOWN, nats.reshape(batch.real.shape)
-        return np.stack([np.sum(x, axis=0, where=batch.real) for x in columns], axis=1), state
+        return tallied(batch, nats.reshape(batch.real.shape)), state
+
+
+def tallied(batch: Batch, nats: Array) -> Array:
+    """A tally for each row, from the loss at each position."""
+    require_finite(nats[batch.real])
+    columns = batch.real, batch.targets == UNKNOWN, nats
+    return np.stack([np.sum(x, axis=0, where=batch.real) for x in columns], axis=1)
 
 
 def require_one_source_of_labels(predictor: Predictor, reader: Reader, label: str | None) -> None:

@@ -36,14 +36,16 @@ class Parameters:
     ) -> None:
         self.config, self.tables = config, tables
         self.flat = backend.zeros(config.count())
-        self.named: dict[str, Array] = {}
-        self.matrices = end = 0
-        shapes = config.shapes()
+        self.named = self.views_of(self.flat)
+        self.matrices = sum(values.size for name, values in self.named.items() if not is_bias(name))
+
+    def views_of(self, flat: Array) -> dict[str, Array]:
+        """Returns each parameter's part of a buffer that is laid out as `self.flat` is."""
+        named, end, shapes = {}, 0, self.config.shapes()
         for name in sorted(shapes, key=is_bias):
             start, end = end, end + math.prod(shapes[name])
-            self.named[name] = self.flat[start:end].reshape(shapes[name])
-            if not is_bias(name):
-                self.matrices = end
+            named[name] = flat[start:end].reshape(shapes[name])
+        return named
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickling the views too would make copies of them."""

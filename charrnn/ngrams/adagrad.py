@@ -36,7 +36,7 @@ class Adagrad:
         self._tables, self._workers, self._rate, self._decay = tables, workers, rate, decay
         counts = tables.ngrams.counts
         self.sums = workers.backend.zeros(len(counts)) + FIRST_SUM  # the sums of squared gradients
-        decays = np.minimum(1, FREQUENT / counts) ** POWER / counts
+        self.decays = decays = np.minimum(1, FREQUENT / counts) ** POWER / counts
         self._kernel = partial(workers.backend.compile(update_rows), tables, self.sums, decays)
         self._buffers = np.empty((workers.count, 2, 0), np.intp)
 

@@ -211,10 +211,12 @@ def _hardware(chosen: Settings, config: ModelConfig, batches: Batches, steps: in
     time = math.ceil(batches.characters_per_step / chosen["batch"])
     work = steps * time * batches.rows * _cost(config)
     backend = hardware_in(chosen).backend_for(work, 3 * config.layers * steps * time)
-    is_narrow = chosen["precision"] == "auto" and config.hidden < WIDTH_WORTH_MIXING
+    may_mix = backend != "jax" and config.hidden >= WIDTH_WORTH_MIXING
     threads = chosen.get("threads") or threads_for(backend, config.count(), batches.rows, time)
     return {
         "backend": backend,
-        "precision": "float32" if is_narrow else chosen["precision"],
+        "precision": "float32"
+        if chosen["precision"] == "auto" and not may_mix
+        else chosen["precision"],
         "threads": min(threads, chosen["batch"]),
     }

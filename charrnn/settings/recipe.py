@@ -152,8 +152,9 @@ class Recipe:
 
     seed: int = option("N", whole(0, 2**64 - 1), "Repeats a run exactly. Without it, one is drawn.")
     backend: str = option(
-        "NAME", OneOf("auto", "numpy", "compiled"),
-        "numpy, compiled, or auto, which compiles when the job is large enough to gain.", "auto")
+        "NAME", OneOf("auto", "numpy", "compiled", "jax"),
+        "numpy, compiled, or auto, which compiles when the job is large enough to gain. For "
+        "training, jax uses JAX's default device, such as a GPU.", "auto")
     precision: str = option(
         "NAME", OneOf("auto", "float32", "mixed"),
         "mixed multiplies in 16 bits. auto picks it for training, where it is faster.", "auto")
@@ -211,7 +212,7 @@ def layered(earlier: Settings, later: Settings) -> Settings:
     """Does what `overridden` does, and also changes earlier settings that conflict with later."""
     if later.get("ngrams") is False:
         earlier = {key: value for key, value in earlier.items() if key not in TABLES}
-    if (later.get("backend"), earlier.get("precision")) == ("numpy", "mixed"):
+    if later.get("backend") in ("numpy", "jax") and earlier.get("precision") == "mixed":
         earlier = earlier | {"precision": "float32"}
     if (earlier.get("backend"), later.get("precision")) == ("numpy", "mixed"):
         earlier = earlier | {"backend": "compiled"}

@@ -70,5 +70,6 @@ class Autosave:
         if self._log.step:  # Untrained weights must never replace a model.
             began = time.perf_counter()
             self.output.write(serialize(checkpoint))
-            self.seconds = time.perf_counter() - began
+            # One slow save, as after Ctrl-Z, should not shorten a timed run.
+            self.seconds = min(time.perf_counter() - began, 2 * self.seconds)
             self._saved_step, self._last_warning = self._log.step, ""

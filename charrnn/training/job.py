@@ -30,6 +30,7 @@ from charrnn.text.reading import Reader
 from charrnn.text.sources import STDIN, expand
 from charrnn.text.splitting import SPLIT
 from charrnn.text.tokenizer import Tokenizer
+from charrnn.training.devices import check_for_jax
 from charrnn.training.step import rehearse_step
 
 WINDOW = 32  # for --train-windows without --seq-len
@@ -81,6 +82,7 @@ class Job:
     def read_for_new_runs(self) -> None:
         """Read the model to fine-tune and the text, once, however many runs start from them."""
         asked = self.asked
+        check_for_jax(asked, asked, self.ranks, self.note)
         if "init_from" in asked and not self.base:
             if asked["init_from"] == UNSAVED:
                 raise UsageError("These settings began from an unsaved model. Give --init-from.")
@@ -201,8 +203,12 @@ class Job:
         step = functools.partial(rehearse_step, settings["optimizer"])
         rehearse = functools.partial(in_miniature, step, config)
 
+        check_for_jax(settings, self.asked, self.ranks, self.note)
+        if (name := settings["backend"]) == "jax":  # The processor then only searches the text.
+            name = "compiled" if config.lookback else "numpy"
+
         def load(hardware: Hardware) -> Backend:
-            return hardware.load(settings["backend"], settings["precision"], rehearse, self.note)
+            return hardware.load(name, settings["precision"], rehearse, self.note)
 
         # Once a grid's first run has begun, Ctrl-C only sets `stop`. `map` raises Stopped for that.
         with Workers(NUMPY, 1, self.stop) as workers:

@@ -77,7 +77,7 @@ def validation_is_due(run: Run, finished: bool) -> bool:
 def _scorer(run: Run, weights: Parameters) -> Scorer:
     predictor = Predictor(Checkpoint(weights, run.corpus.tokenizer), Hardware())
     predictor.run_on(Network(weights, run.workers.backend), run.workers)
-    return Scorer(predictor)
+    return run.trainer.scorer(predictor)
 
 
 def _validate(run: Run) -> bool:

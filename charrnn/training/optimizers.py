@@ -36,11 +36,16 @@ def adamw_rule(
     return w, m, v
 
 
+def unbiasing(step: int) -> tuple[float, float]:
+    """The averages start from 0, and so are too small at first. These factors make up for that."""
+    return 1 / (1 - BETA1**step), 1 / (1 - BETA2**step)
+
+
 def adamw(
     w: Array, g: Array, moments: Array, scale: float, rate: float, decay: float, step: int
 ) -> None:
     m, v = moments
-    unbias_m, unbias_v = 1 / (1 - BETA1**step), 1 / (1 - BETA2**step)
+    unbias_m, unbias_v = unbiasing(step)
     each(adamw_rule, (w, g, m, v, scale, rate, decay, unbias_m, unbias_v), (w, m, v))
 
 

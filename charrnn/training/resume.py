@@ -107,10 +107,12 @@ def _continued(log: RunLog, asked: Settings, note: Note) -> Settings:
     for key in ("backend", "precision"):
         if changes.get(key) == "auto":
             del changes[key]
+    if (stored["backend"], asked.get("backend")) == ("jax", "auto"):
+        changes["backend"] = "auto"
     settings = layered(stored, changes)
-    settings["backend"] = hardware_in(settings).backend_for(0, 0)  # It refuses a conflict.
+    settings["backend"] = hardware_in(settings).backend_for(math.inf, 0)  # It refuses a conflict.
     if settings["precision"] != stored["precision"] and "precision" not in changes:
-        note("The run goes on in float32, since the numpy backend has no mixed precision.")
+        note(f"The run goes on in float32: {settings['backend']} has no mixed precision.")
     total = Recipe(**settings).total_steps(log.steps_per_epoch)
     if (total or math.inf) < log.step or asked.get("time", math.inf) < log.seconds:
         raise UsageError(

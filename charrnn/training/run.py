@@ -18,9 +18,9 @@ from charrnn.system.outputs import Output
 from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus
 from charrnn.training.autosave import Autosave
+from charrnn.training.devices import trainer_kind
 from charrnn.training.job import Job
 from charrnn.training.log import History, RunLog
-from charrnn.training.step import Trainer
 
 Ending = Literal["budget", "patience", "asked", "stopped", "diverged"]
 
@@ -36,7 +36,9 @@ class Run:
         backend = job.load_backend(self.config, log.recipe.settings())
         self.ranks.require_same("checkpoint", (log.step, log.seconds, log.digest))
         self.ranks.require_same("backend", backend.name)
-        recipe = log.recipe = replace(log.recipe, backend=backend.name, precision=backend.precision)
+        if log.recipe.backend != "jax":
+            log.recipe = replace(log.recipe, backend=backend.name, precision=backend.precision)
+        recipe = log.recipe
         if recipe.imitation:
             self.batches = ImitatingBatches(batches, corpus, recipe.imitation, recipe.seed)
 
@@ -45,7 +47,7 @@ class Run:
         self.calibration = saved.calibration  # of `best`, once a run has ended with it
         self.bag = saved.bag
         self.workers = Workers(backend, self.ranks.threads(recipe.threads), job.stop)
-        self.trainer = Trainer(
+        self.trainer = trainer_kind(recipe.backend, batches)(
             self.weights,
             self.workers,
             recipe.optimizer,
@@ -67,6 +69,7 @@ class Run:
 
     def _arrays(self) -> dict[str, Array]:
         """A checkpoint's state. These are the run's own arrays, but for the carry with tables."""
+        self.trainer.fetch()
         tables, adagrad = self.weights.tables, self.trainer.adagrad
         arrays = {"latest": self.weights.flat, "moments": self.trainer.optimizer.moments}
         if tables and adagrad:
@@ -88,6 +91,7 @@ class Run:
             raise ValueError("its training state is not finite")
 
     def is_sound(self) -> bool:
+        self.trainer.fetch()
         slabs, contexts, *_ = self.carry
         adagrad, moments = self.trainer.adagrad, self.trainer.optimizer.moments
         if adagrad:
@@ -119,4 +123,4 @@ class Run:
         """The keys of `train --json`, but for the baselines."""
         path = str(self.autosave.output.path) if self.autosave else None
         model = {"checkpoint": path, "cell": self.config.cell, "parameters": self.config.parameters}
-        return model | self.log.summary()
+        return model | {"device": self.trainer.device} | self.log.summary()

@@ -21,11 +21,11 @@ from charrnn.system.errors import working_folder
 from charrnn.system.outputs import claim_numbered
 from charrnn.text.batches import Batches
 from charrnn.text.sources import STDIN
+from charrnn.training.devices import trainer_kind
 from charrnn.training.job import Job
 from charrnn.training.labelled import bag_for
 from charrnn.training.log import RunLog
 from charrnn.training.run import Run
-from charrnn.training.step import Trainer
 
 MEASURING_SECONDS = 0.1
 
@@ -102,10 +102,13 @@ def _measure_speed(job: Job, config: ModelConfig, batches: Batches, settings: Se
     backend, speeds, spent = job.load_backend(config, settings), list[float](), 0.0
     weights = initial_parameters(config, seed=0).copy(backend)
     with Workers(backend, job.ranks.threads(settings["threads"])) as workers:
-        trainer = Trainer(weights, workers, settings["optimizer"], ranks=job.ranks)
+        kind = trainer_kind(settings["backend"], batches)
+        trainer = kind(weights, workers, settings["optimizer"], ranks=job.ranks)
         carry = trainer.network.zero_state(batches.rows)
         while spent < MEASURING_SECONDS:
-            start, batch = time.perf_counter(), batches.at(len(speeds))
+            # JAX would compile again for a batch of another length.
+            start, number = time.perf_counter(), len(speeds) * (settings["backend"] != "jax")
+            batch = batches.at(number)
             trainer.step(batch, carry, rate=0.0, step=0)
             seconds = job.ranks.agreed(time.perf_counter() - start)
             spent += seconds if speeds else 0  # The first step also allocates the tapes.

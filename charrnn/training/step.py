@@ -8,6 +8,8 @@ import numpy as np
 from charrnn.backends.backend import Backend
 from charrnn.backends.ranks import ALONE, Ranks
 from charrnn.backends.workers import Workers
+from charrnn.inference.predictor import Predictor
+from charrnn.inference.scoring import Scorer
 from charrnn.network.dropout import Dropout
 from charrnn.network.loss import cross_entropy
 from charrnn.network.network import Network
@@ -39,6 +41,7 @@ class Trainer:
     row_rate: float = 0.0  # These two are for n-gram tables, as multiples of the net's rate.
     row_decay: float = 0.0
     ranks: Ranks = ALONE
+    device = "cpu"
 
     def __post_init__(self) -> None:
         weights, workers = self.weights, self.workers
@@ -88,6 +91,12 @@ class Trainer:
         for result in results:
             carry.set_rows(result.rows, result.state)
         return sum(result.nats for result in results), norm
+
+    def fetch(self) -> None:
+        """A trainer on another device brings its arrays here up to date."""
+
+    def scorer(self, predictor: Predictor) -> Scorer:
+        return Scorer(predictor)
 
 
 def rehearse_step(optimizer: str, weights: Parameters, backend: Backend) -> None:

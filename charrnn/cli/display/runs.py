@@ -17,6 +17,8 @@ def plan(run: Run) -> str:
     ]
     if run.ranks.size > 1:
         rows.append(("MPI", f"{run.ranks.size} ranks, {counted(run.workers.count, 'thread')} each"))
+    if log.recipe.backend == "jax":
+        rows.append(("Device", run.trainer.device))
     if log.step:
         rows.append(("From", f"step {log.step:,}"))
     return terminal.labelled(rows).rstrip()
@@ -33,10 +35,11 @@ def method(log: RunLog, steps: int | None) -> list[str]:
     penalties += f", {recipe.imitation:.0%} imitation" if recipe.imitation else ""
     negatives = f", {counted(recipe.negatives, 'negative label')}" if recipe.negatives else ""
     mixed = "mixed precision, " * (recipe.precision == "mixed")
+    threads = f"{counted(recipe.threads, 'thread')}, " * (recipe.backend != "jax")
     return [
         f"{length}, batch {recipe.batch} × {recipe.seq_len}{negatives}",
         f"{recipe.optimizer}, rate {recipe.lr:g}, {penalties}, clip {recipe.clip:g}",
-        f"{recipe.backend} backend, {mixed}{counted(recipe.threads, 'thread')}, seed {recipe.seed}",
+        f"{recipe.backend} backend, {mixed}{threads}seed {recipe.seed}",
     ]
 
 

@@ -1,0 +1,146 @@
+"""A run's numbers go to the device at its first step, and stay there. `fetch` copies them back."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from charrnn.backends.backend import Scratch
+from charrnn.inference.predictor import Predictor
+from charrnn.inference.scoring import Scorer, tallied
+from charrnn.network.state import State
+from charrnn.system.arrays import Array
+from charrnn.system.errors import ResourceError, Stopped
+from charrnn.text.spans import Batch, Spans
+from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
+from charrnn.training.optimizers import unbiasing
+from charrnn.training.step import Trainer
+from charrnn.training.xla import programs
+from charrnn.training.xla.feeding import Feed, feed_of, padded
+from charrnn.training.xla.programs import Learned, Rates, Tables
+
+SHORTEST = 8  # A batch is padded to a power of two of steps, from this up to the run's longest.
+SCORED_STEPS, SCORED_ROWS = 16, 64
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # XLA's own errors are of this kind.
+        cause = str(error).partition("\n")[0][:200].rstrip(".")
+        if "RESOURCE_EXHAUSTED" in cause or "out of memory" in cause.lower():
+            raise ResourceError(
+                "The device has too little memory for this run. Lower --batch, --seq-len, "
+                "--hidden or --layers, or stop other programs that use it."
+            ) from error
+        raise ResourceError(f"JAX failed: {cause}.\nUse --backend auto.") from error
+
+
+def _on_device(arrays: Any) -> Any:
+    """On a CPU, JAX may otherwise share their memory, which a step then overwrites."""
+    return jax.tree.map(jax.numpy.array, arrays)
+
+
+@dataclass
+class XlaTrainer(Trainer):
+    """The arrays that it inherits are as `fetch` last left them."""
+
+    longest: int = 1  # the most steps in any batch
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        with explained():
+            self.device = jax.default_backend()
+        self.learned: Learned | None = None
+        self._scratch, self._mirror = Scratch(self.workers.backend), list[Array]()
+        self._is_fetched = True
+
+    def _on_host(self, carry: State) -> Learned:
+        weights, tables = self.weights, None
+        if weights.tables and self.adagrad:
+            rows, suffixes = weights.tables.rows, weights.tables.ngrams.suffixes
+            tables = Tables(rows, suffixes, self.adagrad.sums, self.adagrad.decays)
+        moments = [weights.views_of(moment) for moment in self.optimizer.moments]
+        return Learned(weights.named, moments, tables, carry.slabs)
+
+    def arguments(self, batch: Batch, carry: State, rate: float, step: int) -> tuple[Any, ...]:
+        """Returns those of `programs.train`."""
+        if not self.learned:
+            host = self._on_host(carry)
+            self.learned, self._mirror = _on_device(host), jax.tree.leaves(host)
+        row_rates = rate * self.row_rate, rate * self.row_decay
+        net_rates = self.clip, rate, self.weight_decay, unbiasing(step + 1)
+        rates = jax.tree.map(np.float32, Rates(batch.divisor, *net_rates, *row_rates))
+        return self.weights.config, self.learned, self._feed(batch, carry, step), rates
+
+    def _feed(self, batch: Batch, carry: State, step: int) -> Feed:
+        network, (steps, rows) = self.network, batch.inputs.shape
+        time = max(steps, min(self.longest, max(SHORTEST, 1 << (steps - 1).bit_length())))
+        self.dropout.drop_weights(network, step)
+        if (masks := self.dropout.output_masks(network, step, batch, 0, self._scratch)) is not None:
+            layers, _, all_rows, hidden = carry.slabs.shape
+            masks = padded(masks.reshape(layers, steps, rows, -1), layers, time, all_rows, hidden)
+        feed = feed_of(network, batch, carry, time, self._scratch)
+        return feed._replace(output_masks=masks, weight_masks=network.layers.U.masks)
+
+    def step(self, batch: Batch, carry: State, rate: float, step: int) -> tuple[float, float]:
+        if self.workers.stop.is_set():
+            raise Stopped
+        with explained(), self.workers.backend.arithmetic():
+            arguments, self._is_fetched = self.arguments(batch, carry, rate, step), False
+            self.learned, figures = programs.train(*arguments)
+            nats, norm = np.asarray(figures).tolist()
+        return nats, norm
+
+    def fetch(self) -> None:
+        if not self._is_fetched:
+            with explained():
+                arrays = jax.device_get(jax.tree.leaves(self.learned))
+            for ours, theirs in zip(self._mirror, arrays, strict=True):
+                ours[...] = theirs
+            self._is_fetched = True
+
+    def scorer(self, predictor: Predictor) -> Scorer:
+        weights = predictor.saved.weights
+        if weights is self.weights and self.learned:
+            return XlaScorer(predictor, self.learned.weights, self.learned.tables)
+        tables = weights.tables and Tables(weights.tables.rows, weights.tables.ngrams.suffixes)
+        with explained():
+            return XlaScorer(predictor, *_on_device((weights.named, tables)))
+
+
+class XlaScorer(Scorer):
+    """All its batches have one shape."""
+
+    def __init__(
+        self, predictor: Predictor, weights: programs.Named, tables: Tables | None
+    ) -> None:
+        super().__init__(predictor)
+        self._model = predictor.network.config, weights, tables and Tables(*tables[:2])
+
+    def _spans(self, spans: Spans, skips: Array | None = None) -> Array:
+        network, tallies = self.predictor.network, np.zeros((len(spans), 3))
+        longest_first = np.argsort(-spans.lengths, kind="stable")
+        for start in range(0, len(spans), SCORED_ROWS):
+            rows = longest_first[start : start + SCORED_ROWS]
+            state = self._first_state(spans[np.resize(rows, SCORED_ROWS)])
+            slabs = jax.numpy.asarray(state.slabs)
+            for first in range(0, spans.lengths[rows[0]], SCORED_STEPS):
+                if self.predictor.workers.stop.is_set():
+                    raise Stopped
+                batch = spans[rows].batch(first, first + SCORED_STEPS)
+                if skips is not None:
+                    batch.real[np.arange(first, first + SCORED_STEPS)[:, None] < skips[rows]] = (
+                        False
+                    )
+                with explained(), network.backend.arithmetic():
+                    feed = feed_of(network, batch, state, SCORED_STEPS, self.predictor.scratch[0])
+                    losses, slabs = programs.score(*self._model, slabs, feed)
+                    nats = np.asarray(losses, float)[:, : len(rows)]
+                nats = np.where(batch.targets == UNKNOWN, UNKNOWN_COST, nats)
+                tallies[rows] += tallied(batch, nats)
+        return tallies

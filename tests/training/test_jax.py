@@ -1,0 +1,144 @@
+"""--backend jax, on whichever device JAX has. The NumPy engine is the reference."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import charrnn
+from charrnn.backends.backend import NUMPY
+from charrnn.backends.workers import Workers
+from charrnn.cells import BUILT_IN
+from charrnn.network.dropout import Dropout
+from charrnn.training.step import Trainer
+from tests.support import (
+    CORPORA,
+    SMALL,
+    TINY,
+    random_batch,
+    random_model,
+    random_weights,
+    same_tensors,
+    with_lookback,
+    with_tables,
+)
+
+TOWNS = {"files": CORPORA / "towns.csv", "column": "town", "label_column": "country"}
+
+
+@pytest.fixture
+def xla():
+    pytest.importorskip("jax")
+    from charrnn.training.xla import trainer
+
+    return trainer
+
+
+def assert_close(first, second):
+    a, b = load_file(first), load_file(second)
+    assert a.keys() == b.keys()
+    for name in a.keys() - {"state/carry", "state/history"}:  # Unused rows of those may differ.
+        np.testing.assert_allclose(a[name], b[name], rtol=2e-3, atol=5e-4, err_msg=name)
+
+
+@pytest.mark.slow
+class TestOnTheDevice:
+    @pytest.mark.parametrize("cell", BUILT_IN)
+    def test_the_loss_gradient_and_state_of_every_cell_match(self, xla, cell):
+        """A step of plain SGD at a rate of 1 takes exactly the gradient from the weights."""
+        start, batch, found = random_weights(cell, dtype="f4"), random_batch(5, 3, 7), []
+        for kind in (Trainer, lambda *a: xla.XlaTrainer(*a, longest=8)):
+            with Workers(NUMPY, 1) as workers:
+                trainer = kind(start.copy(), workers, "sgd")
+                carry = trainer.network.zero_state(3)
+                carry.slabs[...] = np.random.default_rng(0).normal(0, 0.5, carry.slabs.shape)
+                figures = trainer.step(batch, carry, 1.0, 0)
+            trainer.fetch()
+            found.append([figures, start.flat - trainer.weights.flat, carry.slabs])
+        assert np.abs(found[0][1]).max() > 0.01
+        for ours, theirs in zip(*found, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+
+    @pytest.mark.parametrize(
+        "options",
+        [
+            {"cell": "lstm", "layers": 2, "dropout": 0.2, "weight_dropout": 0.2, "clip": 0.1},
+            {"optimizer": "sgd", "embed": 0, "ngrams": True, "lookback": 100, "weight_decay": 0.01},
+            TOWNS | {"ngrams": True, "lookback": 8, "seq_len": 5, "dropout": 0.1, "batch": 30},
+        ],
+    )
+    def test_ten_steps_and_their_validation_match(self, xla, story, options):
+        options = {"files": "story.txt"} | SMALL | {"steps": 10, "val_every": 5} | options
+        models = [charrnn.train(**options, backend=name, out=name) for name in ("numpy", "jax")]
+        for key in ("train_loss", "val_loss", "gradient_norm"):
+            assert models[1].history[key] == pytest.approx(models[0].history[key], rel=1e-3)
+        assert_close("numpy", "jax")
+
+    def test_a_run_resumes_and_moves_between_backends(self, xla, cli, story):
+        options = SMALL | {"steps": 9, "ngrams": True, "dropout": 0.1, "val_every": 3}
+
+        def train(out, *backends):
+            stop = {"on_progress": lambda p: p.step % 3 or p.stop()}
+            charrnn.train("story.txt", out=out, backend=backends[0], **stop, **options)
+            charrnn.train(resume=out, backend=backends[1], **stop)
+            return cli(f"train --json --resume {out} --backend {backends[2]}").json
+
+        charrnn.train("story.txt", out="whole", backend="jax", **options)
+        device = train("same", "jax", "jax", "jax")["device"]
+        assert device == xla.jax.default_backend()
+        if device == "cpu":  # A GPU adds in no fixed order.
+            assert same_tensors("whole", "same")
+        assert train("there", "numpy", "jax", "numpy")["backend"] == "numpy"
+        assert train("back", "jax", "numpy", "jax")["backend"] == "jax"
+        for name in ("same", "there", "back"):
+            assert_close("whole", name)
+
+    def test_lines_of_many_lengths_need_few_programs(self, xla):
+        programs = xla.programs.train, xla.programs.score
+        before = [program._cache_size() for program in programs]
+        lines = "\n".join(("ab" * n)[: 1 + n % 60] + str(n) for n in range(600))
+        options = {"hidden": 9, "batch": 8, "seq_len": 64, "epochs": 1, "backend": "jax"}
+        charrnn.train(text=lines, lines=True, **options)
+        new = [program._cache_size() - n for program, n in zip(programs, before, strict=True)]
+        assert 2 <= new[0] <= 4 and new[1] == 1
+
+    def test_the_step_lowers_for_cuda_with_no_call_back_to_the_host(self, xla):
+        parts = with_lookback(with_tables(random_model(labels={"a": 1, "b": 1}, dtype="f4")))
+        with Workers(NUMPY, 1) as workers:
+            trainer = xla.XlaTrainer(parts.weights, workers, dropout=Dropout(0.1, 0.1))
+            carry = trainer.network.zero_state(3)
+            traced = xla.programs.train.trace(
+                *trainer.arguments(random_batch(5, 3, 7), carry, 1, 0)
+            )
+        text = traced.lower(lowering_platforms=("cuda",)).as_text()
+        assert "stablehlo.while" in text and "stablehlo.dot_general" in text
+        assert not any(word in text for word in ("callback", "custom_call", "infeed", "outfeed"))
+
+    def test_too_little_memory_is_explained_and_the_run_is_kept(self, xla, cli, story, monkeypatch):
+        def train(*arguments, steps=iter(range(3)), real=xla.programs.train):  # noqa: B008
+            if next(steps, None) is None:
+                raise xla.jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while ...")
+            return real(*arguments)
+
+        monkeypatch.setattr(xla.programs, "train", train)
+        outcome = cli(f"train story.txt {TINY} --backend jax --steps 9 --out m")
+        assert outcome.refused(1, "too little memory", "--batch") and "Device" in outcome.err
+        assert cli("train --resume m --backend auto --json").json["steps"] == 9
+
+
+def test_what_it_lacks_is_refused_by_name(cli, story):
+    towns = f"{CORPORA / 'towns.csv'}"
+    assert cli("train story.txt --backend jax --precision mixed").refused(2, "--precision mixed")
+    words = "train --column town --label-column country --backend jax --negatives 2"
+    assert cli(words, towns).refused(2, "--negatives")
+    assert not Path("checkpoints").exists()
+    assert cli(f"train story.txt {TINY} --steps 1 --json").json["device"] == "cpu"
+    for command in ("sample", "next", "score story.txt", "restore --case story.txt"):
+        assert cli(f"{command} --backend jax").refused(2, "only for train and compare")
+
+
+def test_without_jax_it_names_the_extra(cli, story, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", None)
+    assert cli("train story.txt --backend jax").refused(1, "[jax]")
