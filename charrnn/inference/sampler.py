@@ -59,11 +59,11 @@ def log_sum(x: Array, axis: int | None = None) -> Array:
         return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)
 
 
-def probabilities(logits: Array, temperature: float = 1.0) -> Array:
+def probabilities(logits: Array) -> Array:
     """(rows, vocab) in float64, with a probability of 0 for the unknown symbol."""
     scores = logits.astype(np.float64)
     scores[:, UNKNOWN] = -np.inf
     scores -= scores.max(axis=1, keepdims=True)
-    with np.errstate(over="ignore", under="ignore"):
-        p = np.exp(scores / temperature)
+    with np.errstate(under="ignore"):
+        p = np.exp(scores)
     return p / p.sum(axis=1, keepdims=True)

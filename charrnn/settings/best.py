@@ -22,7 +22,7 @@ ROOT_OF_WORK_OVER_LOOKBACK = 30  # A short run has a narrow net, beside which a 
 BRIEF = {"seq_len": 32, "lr": 0.025, "ngram_order": 6, "ngram_width": 64, "ngram_lr": 1.5}
 BRIEF_LOOKBACK, WORK_FOR_A_ROW = 4096, 3e6
 # Those settings were measured with none of these given.
-OWN_MODEL = {"cell", "hidden", "layers", "ngrams", "optimizer", "init_from"}
+OWN_MODEL = {"cell", "hidden", "layers", "optimizer", "init_from"}
 
 
 def best_parts(corpus: Corpus, work: float, asked: Settings) -> Settings:
@@ -36,7 +36,7 @@ def best_parts(corpus: Corpus, work: float, asked: Settings) -> Settings:
         most = min(most, 2 * corpus.window)
     else:
         most = min(most, len(corpus.train) / TEXT_OVER_LOOKBACK)
-        if _is_brief(corpus, work) and not OWN_MODEL & asked.keys():
+        if _is_brief(corpus, work) and asked.get("ngrams", True) and not OWN_MODEL & asked.keys():
             rows = min(len(corpus.train) / CHARACTERS_A_ROW, work / WORK_FOR_A_ROW)
             parts, most = parts | BRIEF | {"ngram_rows": math.ceil(rows)}, min(most, BRIEF_LOOKBACK)
     return parts | ({"lookback": 2 ** int(math.log2(most))} if most >= 1 else {})

@@ -28,8 +28,8 @@ def split_rows(groups: Iterable[Numbered], table: Table, source: str) -> Iterato
     """Yields the rows in groups, each as soon as its last line has arrived."""
     numbers, waiting, size = list[int](), list[str](), 0  # a row whose quoted cell is still open
     for new_numbers, lines in groups:
-        # Without a quote, nothing can have closed it, so there is no need to look again.
-        stays_open = 0 < size < MAX_EXAMPLE and not any('"' in line for line in lines)
+        # Only a quote that is not doubled can close it, so without one there is no need to look.
+        stays_open = 0 < size < MAX_EXAMPLE and '"' not in "".join(lines).replace('""', "")
         numbers += new_numbers
         waiting += lines
         if not stays_open:

@@ -93,7 +93,8 @@ def _plain_rows(
     if numbers[-1] - numbers[0] >= len(numbers) or re.search("[\r\n]", "".join(cells[-1])):
         return None  # A row has several lines.
     texts = list(map(itemgetter(text_at), cells))
-    if re.search(rf"(?m){re.escape(folded(table.names[text_at]))}\s*$", folded("\n".join(texts))):
+    name = re.escape(folded(table.names[text_at]))
+    if re.search(rf"(?m){name}[^\S\n]*$", "\n".join(texts).casefold()):
         return None  # It may be the header again.
     labels = [""] * len(texts) if label_at is None else list(map(itemgetter(label_at), cells))
     return PlainRows(group, table, texts, labels)

@@ -160,7 +160,7 @@ def test_a_helper_leaves_kernels_in_the_cache_for_its_job(compiled, tmp_path, mo
 
 
 def test_a_helper_that_cannot_start_is_no_error(monkeypatch):
-    monkeypatch.setattr(sys, "executable", "no-such-python")
+    monkeypatch.setattr(sys, "executable", "python-that-is-missing")
     with helper.Helper(rehearse, (heard := []).append) as helping:
         helping.precision = "float32"
         helping.note(COMPILING)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterator
-from threading import Lock, local
+from threading import RLock, local
 from typing import Any, cast
 
 import numpy as np
@@ -27,7 +27,7 @@ from charrnn.system.arrays import Array
 from charrnn.system.errors import Note
 
 _built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whichever backend asked.
-_building = Lock()
+_building = RLock()
 if hasattr(os, "register_at_fork"):  # A child must not inherit the lock while it is held.
     os.register_at_fork(
         before=_building.acquire,

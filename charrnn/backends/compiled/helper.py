@@ -6,12 +6,14 @@ helper changes no result, and if it cannot start or fails, compiling only takes 
 """
 
 import contextlib
+import gc
 import os
 import pickle
 import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
+from threading import Thread
 from typing import Any, Self, cast
 
 from charrnn.backends.backend import Backend, Kernel
@@ -35,12 +37,13 @@ class Helper:
     def __exit__(self, *exception: object) -> None:
         self.precision = ""
         if self._process:
-            self._process.kill()
-            self._process.wait()
+            with contextlib.suppress(OSError), self._process:  # This closes its pipe, and waits.
+                self._process.kill()
 
     def note(self, words: str) -> None:
         self._note(words)
-        is_python = sys.executable and not hasattr(sys, "frozen")
+        # In a program that embeds Python, the executable may be that program.
+        is_python = os.path.basename(sys.executable or "").lower().startswith("python")
         if words == kernels.COMPILING and self.precision and is_python and core_count() > 1:
             with contextlib.suppress(OSError):
                 self._start()
@@ -54,8 +57,8 @@ class Helper:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         )
         assert self._process.stdin
-        with self._process.stdin as pipe:
-            pickle.dump((self._rehearse, self.precision), pipe)
+        pickle.dump((self._rehearse, self.precision), self._process.stdin)
+        self._process.stdin.flush()
 
 
 def compile_backwards(rehearse: Callable[[Backend], object], precision: str) -> None:
@@ -73,8 +76,13 @@ def compile_backwards(rehearse: Callable[[Backend], object], precision: str) -> 
         build_for(kernel, tuple(arguments), ignore)
 
 
-if __name__ == "__main__":
-    import gc
+def _end_with_parent() -> None:
+    os.read(0, 1)  # It returns when the pipe closes, as it does even if the parent is killed.
+    os._exit(0)
 
+
+if __name__ == "__main__":
     gc.disable()
-    compile_backwards(*pickle.load(sys.stdin.buffer))
+    job = pickle.load(sys.stdin.buffer)
+    Thread(target=_end_with_parent, daemon=True).start()
+    compile_backwards(*job)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
 from charrnn.backends import primitives, truncation, votes
@@ -50,7 +51,8 @@ def build(kernel: Any, signature: tuple[Any, ...], note: Note, **more: Any) -> A
 
 def _load(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
     """Numba's public way to load first imports its whole compiler, which takes half a second."""
-    with contextlib.suppress(AttributeError):  # Another release of Numba may lack this way.
+    # Another release of Numba may lack this way. On Windows, a file may be busy.
+    with global_compiler_lock, contextlib.suppress(AttributeError, OSError):
         if found := dispatcher._cache._load_overload(signature, dispatcher.targetctx):
             dispatcher.add_overload(found)
     return bool(dispatcher.overloads)

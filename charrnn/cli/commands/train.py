@@ -44,7 +44,7 @@ def command(
     ):
         job.began = terminal.started or job.began
         run = run_for(job, always_save=True)
-        # The baselines need one core, as does the last save. So they start after the last step.
+        # The baselines start after the last step, and use the core that the last save leaves.
         counting = functools.cache(lambda: ThreadPoolExecutor(1).submit(baselines, run.corpus))
 
         def watch(progress: Progress) -> None:
