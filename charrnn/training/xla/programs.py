@@ -15,6 +15,7 @@ from charrnn.training.xla.feeding import Feed
 from charrnn.training.xla.tracing import cell_step, traced
 
 Named = dict[str, Any]  # an array for each parameter
+KEEP_PRODUCTS = jax.checkpoint_policies.dots_saveable
 
 
 class Tables(NamedTuple):
@@ -38,7 +39,8 @@ class Rates(NamedTuple):
     clip: float
     rate: float
     decay: float
-    unbias: tuple[float, float]
+    unbias_m: float
+    unbias_v: float
     row_rate: float
     row_decay: float
 
@@ -47,12 +49,11 @@ def _losses(
     config: ModelConfig, weights: Named, looked_up: Any, slabs: Any, feed: Feed
 ) -> tuple[Any, Any]:
     """Returns the loss at each position (time, rows), and the state after the batch."""
-    cell, after = config.definition, []
+    cell, after, x = config.definition, [], jnp.empty(0)
     slabs = jnp.where(feed.restart[:, None], 0, slabs)
-    x: Any = weights["embedding"][feed.inputs] if config.embed else None
     for layer in range(config.layers):
         W, U, b = (weights[f"layers.{layer}.{letter}"] for letter in "WUb")
-        sums = [matrix[feed.inputs] if x is None else x @ matrix for matrix in W]
+        sums = [x @ matrix if layer else _projected(weights, matrix, feed.inputs) for matrix in W]
         for slab in range(cell.biases):
             sums[slab] += b[slab]
         if layer == 0 and config.label_count:
@@ -68,7 +69,9 @@ def _losses(
             state, h = cell_step(cell, U, b, state, sums)
             return state, (state, h)
 
-        _, (states, x) = jax.lax.scan(step, list(slabs[layer]), sums)
+        # Going back, it is quicker to compute the gates again than to have stored every value.
+        lean_step = jax.checkpoint(step, prevent_cse=False, policy=KEEP_PRODUCTS)
+        _, (states, x) = jax.lax.scan(lean_step, list(slabs[layer]), sums)
         after.append(jnp.stack([slab[feed.time - 1] for slab in states]))
         if feed.output_masks is not None:
             x = x * feed.output_masks[layer]
@@ -79,6 +82,13 @@ def _losses(
         logits = _voted(logits, h @ weights["lookback.W"].T + weights["lookback.b"], feed)
     log_p = jnp.take_along_axis(jax.nn.log_softmax(logits), feed.targets.reshape(-1, 1), axis=1)
     return -log_p.reshape(feed.targets.shape), jnp.stack(after)
+
+
+def _projected(weights: Named, W: Any, ids: Any) -> Any:
+    """Returns Wx for each id. It is computed once for each symbol, unless those are more."""
+    if (embedding := weights.get("embedding")) is None:
+        return W[ids]
+    return (embedding @ W)[ids] if len(embedding) < ids.size else embedding[ids] @ W
 
 
 def _voted(logits: Any, gates: Any, feed: Feed) -> Any:
@@ -108,8 +118,12 @@ def score(
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)
-def train(config: ModelConfig, old: Learned, feed: Feed, rates: Rates) -> tuple[Learned, Any]:
-    """Also returns the batch's summed loss and the norm of its gradient, as one array."""
+def train(config: ModelConfig, old: Learned, feed: Feed, numbers: Any) -> tuple[Learned, Any]:
+    """Also returns the batch's summed loss and the norm of its gradient, as one array.
+
+    `numbers` are the `Rates`. One array reaches the device sooner than eight numbers would.
+    """
+    rates = Rates(*numbers)
 
     def loss(weights: Named, looked_up: Any) -> Any:
         losses, slabs = _losses(config, weights, looked_up, old.slabs, feed)
@@ -126,7 +140,9 @@ def train(config: ModelConfig, old: Learned, feed: Feed, rates: Rates) -> tuple[
     for name, w in old.weights.items():
         g, factors = gradients[0][name], (scale, rates.rate, 0 if is_bias(name) else rates.decay)
         if moments := [moment[name] for moment in old.moments]:
-            updated[name] = traced(adamw_rule, w, g, *moments, *factors, *rates.unbias)
+            updated[name] = traced(
+                adamw_rule, w, g, *moments, *factors, rates.unbias_m, rates.unbias_v
+            )
         else:
             updated[name] = traced(sgd_rule, w, g, *factors)
     weights, *moments = (dict(zip(updated, one)) for one in zip(*updated.values()))  # noqa: B905

@@ -73,8 +73,8 @@ class XlaTrainer(Trainer):
             host = self._on_host(carry)
             self.learned, self._mirror = _on_device(host), jax.tree.leaves(host)
         row_rates = rate * self.row_rate, rate * self.row_decay
-        net_rates = self.clip, rate, self.weight_decay, unbiasing(step + 1)
-        rates = jax.tree.map(np.float32, Rates(batch.divisor, *net_rates, *row_rates))
+        net_rates = self.clip, rate, self.weight_decay, *unbiasing(step + 1)
+        rates = np.array(Rates(batch.divisor, *net_rates, *row_rates), np.float32)
         return self.weights.config, self.learned, self._feed(batch, carry, step), rates
 
     def _feed(self, batch: Batch, carry: State, step: int) -> Feed:
