@@ -10,12 +10,13 @@ from charrnn.cli.app import make_app
 PAGE = Path(__file__).with_name("commands.md")
 OPENING = """# Commands
 
-Made from `--help` by `python docs/make_reference.py`. [Scripting](scripting.md) has the JSON keys,
-exit statuses and other conventions that the commands share.
+Made from `--help-all` by `python docs/make_reference.py`. [Running](running.md#scripts) has the JSON
+keys, exit statuses and other conventions that the commands share.
 """
 
 
 def with_children(context: typer.Context) -> Iterator[typer.Context]:
+    context.command.shows_all = True
     yield context
     for name, command in getattr(context.command, "commands", {}).items():
         yield from with_children(command.context_class(command, parent=context, info_name=name))

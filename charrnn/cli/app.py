@@ -7,7 +7,7 @@ import typer
 
 from charrnn import __version__
 from charrnn.cli.display import terminal
-from charrnn.cli.help import GroupedHelp
+from charrnn.cli.help import ALL, GroupedHelp
 from charrnn.system.errors import CharRNNError, UsageError
 
 COMMANDS = (
@@ -23,7 +23,7 @@ def make_app(wanted: str = "") -> typer.Typer:
         name="charrnn",
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+        context_settings={"help_option_names": ["--help", "-h", ALL], "max_content_width": 100},
     )
     app.callback(invoke_without_command=True)(root)
     if wanted != "inspect":
@@ -38,7 +38,11 @@ def make_app(wanted: str = "") -> typer.Typer:
 
 
 def _add(app: typer.Typer, name: str, module: str) -> None:
-    app.command(name, cls=GroupedHelp)(import_module(f"charrnn.cli.commands.{module}").command)
+    command = import_module(f"charrnn.cli.commands.{module}").command
+    summary = (command.__doc__ or "").partition("\n")[
+        0
+    ]  # Typer would cut it off at the line's end.
+    app.command(name, cls=GroupedHelp, short_help=summary)(command)
 
 
 def root(

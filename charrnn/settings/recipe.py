@@ -153,8 +153,8 @@ class Recipe:
     seed: int = option("N", whole(0, 2**64 - 1), "Repeats a run exactly. Without it, one is drawn.")
     backend: str = option(
         "NAME", OneOf("auto", "numpy", "compiled", "jax"),
-        "numpy, compiled, or auto, which compiles when the job is large enough to gain. For "
-        "training, jax uses JAX's default device, such as a GPU.", "auto")
+        "numpy, compiled, or auto, which compiles when the job is large enough to gain. To "
+        "train, jax uses JAX's default device.", "auto")
     precision: str = option(
         "NAME", OneOf("auto", "float32", "mixed"),
         "mixed multiplies in 16 bits. auto picks it for training, where it is faster.", "auto")

@@ -1,12 +1,14 @@
 """Train, sample, info and score, as a user runs them."""
 
 import math
+import re
 from pathlib import Path
 
 import pytest
 
 from charrnn import __version__
 from charrnn.cells import BUILT_IN, STANDARD
+from charrnn.cli.app import COMMANDS, INSPECT
 from charrnn.cli.main import run
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn
 
@@ -138,11 +140,16 @@ def test_python_dash_m_reports_the_version():
     assert finish(spawn("--version"))[:2] == (0, f"charrnn {__version__}\n")
 
 
-def test_help_puts_the_common_options_first_and_shows_no_python_types(cli):
-    for command in ("train", "compare"):
-        text = cli(f"{command} --help").out
-        assert text.index("--cell NAME") < text.index("--dropout") < text.index("--mpi")
-        assert text.split("Other options:")[1].count("--") == 1  # Every other has a group.
+def test_help_is_short_and_says_how_to_see_the_rest(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "..." not in cli("--help").out.partition("Commands:")[2]
+    for command in (*COMMANDS, *(f"inspect {name}" for name in INSPECT)):
+        short, whole = (cli(f"{command} {flag}").out for flag in ("--help", "--help-all"))
+        names = [set(re.findall(r"^  (?:-m, )?(--[\w-]+)", text, re.M)) for text in (short, whole)]
+        assert len(short.splitlines()) <= 40 and names[0] <= names[1]
+        assert (f"--help-all shows all {len(names[1])} " in short) == (names[0] != names[1])
+    text = cli("sample --help-all").out
+    assert text.index("--prefix TEXT") < text.index("--match") < text.index("--gutenberg")
     assert not any("<" in cli(f"{c} --help").out for c in ("train", "score", "classify", "import"))
 
 
