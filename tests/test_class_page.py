@@ -36,9 +36,13 @@ IN_PYODIDE = """async ([source, text]) => {
 FIGURES = """
 import json, charrnn
 figures = []
-for settings in [{}, {"ngrams": True}, {"lookback": 256}]:
+for settings in [{}, {"ngrams": True}, {"lookback": 256}, {"imitation": 0.5}]:
     model = charrnn.train(text=text, hidden=8, steps=5, seed=1, backend="numpy", **settings)
     figures += [model.score(text[:500]).loss, *model.gates("it").layers[0]["z"][-1].tolist()]
+figures += charrnn.compare(text=text, hidden=8, steps=1, seed=1).baselines.values()
+words = text.split()[:600]
+model = charrnn.train(text=words, labels=[len(word) > 3 for word in words], steps=5, seed=1)
+figures += sorted(model.classify("ladder")[0]["probabilities"].values())
 answer = json.dumps(figures)
 """
 

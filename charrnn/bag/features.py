@@ -91,7 +91,7 @@ class Features(NamedTuple):
 def _counted(texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams) -> tuple[Array, ...]:
     """For each known n-gram of each text: the text, the n-gram, and how often it is there."""
     ids = alphabet.encode(_spelled(texts))
-    owners = np.cumsum(ids == alphabet.encode(START)) - 1
+    owners = np.cumsum(ids == alphabet.encode(START), dtype=np.int64) - 1
     following = np.append(ids, np.full(ORDER, UNKNOWN, ids.dtype))
 
     # Every place starts with the empty n-gram, which grows for as long as it stays known.
@@ -100,7 +100,7 @@ def _counted(texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams) -> tupl
     for offset in range(ORDER):
         alike = following[places + offset].argsort(kind="stable")  # In runs, the search is faster.
         places = places[alike]
-        wanted = numbers[alike] << SYMBOL_BITS | following[places + offset]
+        wanted = numbers[alike].astype(np.int64) << SYMBOL_BITS | following[places + offset]
         numbers = ngrams.keys.searchsorted(wanted)
         is_known = (ngrams.keys.take(numbers, mode="clip") == wanted) & (numbers > 0)
         places, numbers = places[is_known], numbers[is_known]

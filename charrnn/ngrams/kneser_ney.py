@@ -64,7 +64,7 @@ class KneserNey:
         keys, p = self._ngrams.keys, np.full(len(ids), 1 / symbols)
         places, contexts = np.arange(len(ids)), np.zeros(len(ids), np.int64)
         for _ in range(ORDER):  # From the empty context, up to the longest that the text had.
-            wanted = contexts << SYMBOL_BITS | ids[places]
+            wanted = contexts.astype(np.int64) << SYMBOL_BITS | ids[places]
             found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
             is_known = (keys[found] == wanted) & (found > 0)
             kept = is_known * (self._edges[found + 1] - self._edges[found])

@@ -90,7 +90,7 @@ class Ngrams(NamedTuple):
 
 def renumbered(keys: Array, numbers: Array) -> Array:
     """Returns the keys with the number n of each prefix replaced by numbers[n]."""
-    return numbers[keys >> SYMBOL_BITS] << SYMBOL_BITS | keys & SYMBOL
+    return numbers[keys >> SYMBOL_BITS].astype(np.int64) << SYMBOL_BITS | keys & SYMBOL
 
 
 EMPTY = Ngrams.of(np.zeros(1, np.int64), np.ones(1))
