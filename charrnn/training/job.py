@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -56,6 +57,10 @@ class Job:
         # However many runs the job has, each note is given once.
         self.note = functools.cache(self.reader.note)
         self._equations = dict[str, str | None]()
+
+    def time_used(self) -> float:
+        """The share of --time that has gone on starting. A slow start leaves at least half."""
+        return min(0.5, (time.perf_counter() - self.began) / (self.asked.get("time") or math.inf))
 
     def inputs(self, files: Sequence[str], settings: Settings) -> list[str]:
         """Every file that a run reads, and so may not write. Refuses a text that is missing."""

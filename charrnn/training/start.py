@@ -1,10 +1,10 @@
 """Starting a new run. All that can be checked is checked here, before step one."""
 
-import functools
 import os
 import re
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def new_run(job: Job, always_save: bool) -> Run:
     # A path that was asked for is tried first, since reading a large corpus takes a while.
     output = job.claim_out(job.inputs(job.files, job.asked))
     job.read_for_new_runs()
-    recipe, batches = recipe_for(job, job.asked)
+    recipe, batches = recipe_for(job, job.asked, job.time_used)
     bag = bag_for(job.corpus, job.asked, job.base, job.note)
     run = first_step_of(job, job.asked, recipe, batches, bag)
     if not output and always_save and job.ranks.leads:
@@ -46,17 +46,21 @@ def new_run(job: Job, always_save: bool) -> Run:
         run.save_to(output, holds_this_run=False)
     elif job.ranks.leads:
         job.note_if_asked_to_save()
-    if recipe.time:  # The clock has been running, but a slow start leaves at least half.
-        run.log.seconds = min(time.perf_counter() - job.began, recipe.time / 2)
+    run.log.seconds = job.time_used() * (recipe.time or 0)
     return run
 
 
-def recipe_for(job: Job, asked: Settings) -> tuple[Recipe, Batches]:
+def recipe_for(
+    job: Job, asked: Settings, time_used: Callable[[], float] = lambda: 0.0
+) -> tuple[Recipe, Batches]:
     """These settings, completed with the defaults for the job's text."""
+
+    def measure(config: ModelConfig, batches: Batches, settings: Settings) -> float:
+        return _measure_speed(job, config, batches, settings) * (1 - time_used())
+
     tokenizer, equations = job.corpus.tokenizer, job.equations(asked)
     settings = {"seed": job.seed} | asked | job.inherited(asked)
     settings |= {mode: tokenizer.options.mode == mode for mode in MODES}
-    measure = functools.partial(_measure_speed, job)
     recipe, batches = defaults.complete(settings, job.corpus, job.note, measure, equations)
     config = recipe.model_config(tokenizer, equations)
     cell = config.definition
