@@ -1,4 +1,4 @@
-"""The figures of docs/best.md: --preset best, looking back, and stacks.
+"""The figures of docs/measurements.md: --preset best, looking back, and stacks.
 
 python benchmarks/best.py FOLDER [PART...]
 

@@ -1,4 +1,4 @@
-"""Sharing and percentiles in docs/labels.md, from the public corpora of corpora/README.md.
+"""Sharing and percentiles in docs/measurements.md, from the public corpora of corpora/README.md.
 
 python benchmarks/labels.py FOLDER [sharing] [percentiles]
 """

@@ -1,4 +1,4 @@
-"""The figures for n-gram tables and imitation in docs/ngrams.md and docs/training.md.
+"""The figures for n-gram tables and imitation in docs/measurements.md.
 
 python benchmarks/ngrams.py FOLDER [quarter] [longer] [small] [costs] [trials]
 

@@ -1,4 +1,4 @@
-"""The losses of docs/training.md, from the public corpora that corpora/README.md lists.
+"""The losses of docs/measurements.md, from the public corpora that corpora/README.md lists.
 
 python benchmarks/quality.py FOLDER [defaults] [cells] [d2l]
 """

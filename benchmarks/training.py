@@ -1,6 +1,6 @@
 """Whole training steps beside PyTorch and JAX, as a Markdown table.
 
-    python benchmarks/training.py [--cell gru] [--hidden 256] [--chart FILE]
+    python benchmarks/training.py [--cell gru] [--hidden 256]
 
 Each framework runs in a process of its own, and they take turns on the same cores.
 """
@@ -52,25 +52,6 @@ def label(shape: Shape) -> str:
     return f"{shape.layers} × {shape.hidden}, {shape.batch} × {shape.time}{symbols}"
 
 
-def chart(ratios: dict[Shape, float], path: str) -> None:
-    from matplotlib import pyplot
-
-    figure, axes = pyplot.subplots(figsize=(8, 4.2), layout="constrained")
-    labels = list(dict.fromkeys(map(label, ratios)))
-    for offset, cell in enumerate(dict.fromkeys(shape.cell for shape in ratios)):
-        mine = {labels.index(label(s)): ratio for s, ratio in ratios.items() if s.cell == cell}
-        bars = axes.barh([y + 0.27 * (offset - 1) for y in mine], mine.values(), 0.25, label=cell)
-        axes.bar_label(bars, fmt="%.1f×", padding=3, fontsize=8)
-    axes.axvline(1, color="black", linewidth=1)
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set(xlabel="training speed over the fastest of PyTorch, PyTorch in bfloat16 and JAX")
-    axes.set(ylabel="layers × hidden, batch × steps")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.invert_yaxis()
-    axes.legend(frameon=False, loc="lower right")
-    figure.savefig(path, dpi=100)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cell", nargs="+", default=["gru", "lstm", "rnn"])
@@ -78,7 +59,6 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.5, help="for each turn")
     parser.add_argument("--numpy", action="store_true", help="time the plain backend too")
-    parser.add_argument("--chart", metavar="FILE")
     options = parser.parse_args()
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # They can force a slower kernel.
         os.environ.pop(name, None)
@@ -88,7 +68,7 @@ def main() -> None:
         parser.error('there is no peer to compare with: pip install ".[bench]"')
     names = ["charrnn", "float32", *["numpy"] * options.numpy, *peers]
     shapes = [Shape(cell, *size) for size in SIZES for cell in options.cell]
-    ratios, gigaflops = {}, 0.0
+    gigaflops = 0.0
     print("| layers × hidden, batch × steps | cell |", " | ".join(names), "| ratio | of sgemm |")
     print("|---|---|" + "--:|" * (len(names) + 2))
     with contextlib.ExitStack() as stack:
@@ -106,14 +86,12 @@ def main() -> None:
             best = dict(zip(jobs, map(min, zip(*rounds, strict=True)), strict=True))
             # The best so far, since a slow moment for the yardstick would overstate the fraction.
             gigaflops = max(gigaflops, 2 * YARDSTICK.hidden**3 / best["sgemm"] / 1e9)
-            ratios[shape] = min(best[peer] for peer in peers) / best["charrnn"]
+            ratio = min(best[peer] for peer in peers) / best["charrnn"]
             fraction = shape.flops() / best["charrnn"] / 1e9 / gigaflops
             speeds = [f"{shape.batch * shape.time / best[name] / 1000:,.1f}" for name in names]
-            cells = [label(shape), shape.cell, *speeds, f"{ratios[shape]:.2f}", f"{fraction:.0%}"]
+            cells = [label(shape), shape.cell, *speeds, f"{ratio:.2f}", f"{fraction:.0%}"]
             print("|", " | ".join(cells), "|", flush=True)
     print(f"\nThousands of characters a second. sgemm: {gigaflops:.0f} GFLOP/s.")
-    if options.chart:
-        chart(ratios, options.chart)
 
 
 if __name__ == "__main__":

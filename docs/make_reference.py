@@ -10,8 +10,8 @@ from charrnn.cli.app import make_app
 PAGE = Path(__file__).with_name("commands.md")
 OPENING = """# Commands
 
-Made from `--help-all` by `python docs/make_reference.py`. [Running](running.md#scripts) has the JSON
-keys, exit statuses and other conventions that the commands share.
+Made from `--help-all` by `python docs/make_reference.py`. [Running](running.md#scripts) has the
+JSON keys, exit statuses and other conventions that the commands share.
 """
 
 

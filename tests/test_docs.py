@@ -8,6 +8,11 @@ from tests.support import ROOT
 PAGES = [ROOT / "README.md", ROOT / "corpora" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles]
+
+
 def test_the_command_reference_is_what_help_prints():
     assert PAGE.read_text(encoding="utf-8") == reference(), "run: python docs/make_reference.py"
 
@@ -16,12 +21,14 @@ def test_the_command_reference_is_what_help_prints():
 def test_links_lead_somewhere_and_commands_use_real_options(page):
     text = page.read_text(encoding="utf-8")
     prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / (target or page.name)
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
     helps = dict(
         re.findall(r"## charrnn (?!inspect\n)([\w ]+)\n\n```\n(.*?)\n```\n", reference(), re.DOTALL)
     )
-    for command, rest in re.findall(rf"charrnn ({'|'.join(helps)}) ([^\n`|]*)", text):
+    for command, rest in re.findall(rf"charrnn ({'|'.join(helps)}) ([^\n`|&]*)", text):
         for option in re.findall(r"(?<!\S)--[a-z-]+", rest):
             assert re.search(rf"{option}\b", helps[command]), f"{command} {option}"
 

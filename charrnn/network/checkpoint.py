@@ -1,4 +1,4 @@
-"""This file writes and reads checkpoints, as docs/checkpoints.md describes. No file is trusted."""
+"""This file writes and reads checkpoints, as docs/running.md describes. No file is trusted."""
 
 import contextlib
 import json

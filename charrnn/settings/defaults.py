@@ -9,7 +9,7 @@ The base rule takes the length n of the text, and the work that the run may do:
     dropout             grows with the risk of memorising the text
 
 The constants below adjust it. `benchmarks/defaults.py` switches off most of them, and
-docs/training.md has what that costs.
+docs/measurements.md has what that costs.
 """
 
 import math

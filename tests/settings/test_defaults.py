@@ -1,4 +1,4 @@
-"""The rule of docs/training.md, pinned. Changing it means measuring that page's tables again."""
+"""The rule for the defaults, pinned. Changing it means measuring docs/measurements.md again."""
 
 import itertools
 
