@@ -54,7 +54,8 @@ class Classifier:
         if not hasattr(self, "model_"):
             raise UsageError("This Classifier has not been fitted. Call fit(texts, labels) first.")
         settings = {key: self._settings.get(key) for key in ("backend", "threads")}
-        predictor = Predictor(checkpoint_of(self.model_), hardware_in(read_settings(settings)))
+        hardware = hardware_in(read_settings(settings)).for_predicting()
+        predictor = Predictor(checkpoint_of(self.model_), hardware)
         prior, groups = predictor.prior, Labeller(predictor).texts(texts_of(X))
         parts = [np.zeros((0, len(prior))), *(found.or_else(prior) for _, found in groups)]
         return np.concatenate(parts)[:, self._order]

@@ -12,7 +12,7 @@ from charrnn.api.monitor import Monitor, Progress, progress_of, python_monitor
 from charrnn.backends.ranks import mpi_job
 from charrnn.settings.arguments import PathLike, Paths, Texts, labelled_sources, path_of
 from charrnn.settings.yaml_files import DESTINATIONS, read_asked
-from charrnn.system.errors import DivergenceError, Note, UsageError
+from charrnn.system.errors import DivergenceError, Note, ResourceError, UsageError
 from charrnn.system.limits import IN_BROWSER
 from charrnn.text.reading import Reader
 from charrnn.text.sources import expand, total_bytes
@@ -116,7 +116,12 @@ def drive(run: Run, monitor: Monitor) -> None:
             failure = error
             monitor.stop.set()
 
-    require_sound(run)
+    try:
+        require_sound(run)
+    except ResourceError as error:  # A device that failed has taken the weights with it.
+        if run.autosave:
+            monitor.note(run.autosave.describe())
+        raise failure or error from None
     if run.autosave:
         run.autosave.save_last(run.checkpoint())
     if isinstance(failure, KeyboardInterrupt):

@@ -46,6 +46,10 @@ class Hardware(NamedTuple):
         size = multiply_adds / WORTH_COMPILING + time_steps / STEPS_WORTH_COMPILING
         return "compiled" if size > 1 or self.precision == "mixed" else "numpy"
 
+    def for_predicting(self) -> "Hardware":
+        """Returns what a training run's options mean for a model that is only used."""
+        return Hardware("auto" if self.backend == "jax" else self.backend, "auto", self.threads)
+
     def load(
         self, name: str, precision: str, rehearse: Rehearsal, note: Note, is_one_row: bool = False
     ) -> Backend:

@@ -23,7 +23,7 @@ def make_app(wanted: str = "") -> typer.Typer:
         name="charrnn",
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["--help", "-h", ALL], "max_content_width": 100},
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     )
     app.callback(invoke_without_command=True)(root)
     if wanted != "inspect":
@@ -42,7 +42,8 @@ def _add(app: typer.Typer, name: str, module: str) -> None:
     summary = (command.__doc__ or "").partition("\n")[
         0
     ]  # Typer would cut it off at the line's end.
-    app.command(name, cls=GroupedHelp, short_help=summary)(command)
+    helps = {"help_option_names": ["--help", "-h", ALL]}
+    app.command(name, cls=GroupedHelp, short_help=summary, context_settings=helps)(command)
 
 
 def root(

@@ -23,7 +23,7 @@ def check_for_jax(settings: Settings, asked: Settings, ranks: Ranks, note: Note)
     for option in filter(lacks.get, lacks):
         raise UsageError(f"--backend jax has no {option}. Use --backend compiled, or leave it out.")
     if not importlib.util.find_spec("jax"):
-        raise missing_extra("jax", "--backend jax")
+        raise ResourceError(f"{missing_extra('jax', '--backend jax')}\nOr use --backend auto.")
     if "threads" in asked:
         note("--threads has no effect on --backend jax, which has threads of its own.")
 

@@ -39,7 +39,7 @@ def bag_for(corpus: Corpus, settings: Settings, base: Checkpoint | None, note: N
 
     is_replayed = False
     if base and base.tokenizer.labels:
-        predictor = Predictor(base, hardware_in(settings)._replace(precision="auto"), note)
+        predictor = Predictor(base, hardware_in(settings).for_predicting(), note)
         if replay := with_replay(predictor, train, counts):
             (train, counts), is_replayed = replay, True
 

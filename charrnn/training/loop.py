@@ -26,10 +26,11 @@ REPORT_SECONDS = 0.4  # that the closing baselines and the exit add, on a large 
 def training_loop(run: Run) -> Generator[Run, None, None]:
     """Yields after each step and validation, when the run is whole. The caller saves last."""
     log, recipe, clock = run.log, run.log.recipe, Clock(run.log, run.note)
+    waits_for_device = run.trainer.device != "cpu"
     try:
         with run.workers, run.ranks.together():
             while True:
-                clock.tick()
+                clock.tick(waits_for_device)
                 fraction = run.ranks.agreed(fraction_spent(run))
                 finished = log.step > 0 and fraction == 1
 
@@ -38,7 +39,7 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
                     is_best, run.has_just_validated = _validate(run), True
                     yield run
                     run.has_just_validated = False
-                    clock.tick()
+                    clock.tick(waits_for_device)
 
                 if finished or log.is_out_of_patience or run.ending:
                     run.ending = run.ending or ("budget" if finished else "patience")

@@ -17,10 +17,13 @@ from tests.support import (
     CORPORA,
     SMALL,
     TINY,
+    finish,
     random_batch,
     random_model,
     random_weights,
     same_tensors,
+    spawn,
+    town_rows,
     with_lookback,
     with_tables,
 )
@@ -66,6 +69,7 @@ class TestOnTheDevice:
         [
             {"cell": "lstm", "layers": 2, "dropout": 0.2, "weight_dropout": 0.2, "clip": 0.1},
             {"optimizer": "sgd", "embed": 0, "ngrams": True, "lookback": 100, "weight_decay": 0.01},
+            {"cell": "h = tanh(W @ x + relu(U @ h_prev + b) + softplus(U2 @ h_prev + b2))\n"},
             TOWNS | {"ngrams": True, "lookback": 8, "seq_len": 5, "dropout": 0.1, "batch": 30},
         ],
     )
@@ -116,16 +120,39 @@ class TestOnTheDevice:
         assert "stablehlo.while" in text and "stablehlo.dot_general" in text
         assert not any(word in text for word in ("callback", "custom_call", "infeed", "outfeed"))
 
-    def test_too_little_memory_is_explained_and_the_run_is_kept(self, xla, cli, story, monkeypatch):
-        def train(*arguments, steps=iter(range(3)), real=xla.programs.train):  # noqa: B008
+    @pytest.mark.parametrize("loses_the_weights", [False, True])
+    def test_too_little_memory_is_explained(self, xla, cli, story, monkeypatch, loses_the_weights):
+        words = f"train story.txt {TINY} --batch 16 --ngrams --backend jax --steps 6"
+        cli(f"{words} --out whole")
+        real, steps = xla.programs.train, iter(range(3))
+
+        def train(*arguments):
             if next(steps, None) is None:
+                if loses_the_weights:
+                    real(*arguments)
                 raise xla.jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while ...")
             return real(*arguments)
 
         monkeypatch.setattr(xla.programs, "train", train)
-        outcome = cli(f"train story.txt {TINY} --backend jax --steps 9 --out m")
+        outcome = cli(f"{words} --out m")
         assert outcome.refused(1, "too little memory", "--batch") and "Device" in outcome.err
-        assert cli("train --resume m --backend auto --json").json["steps"] == 9
+        if loses_the_weights:
+            assert "Nothing was saved" in outcome.err or "last good save" in outcome.err
+        else:
+            assert cli("train --resume m --backend auto --json").json["backend"] != "jax"
+            assert_close("whole", "m")
+
+    def test_a_labelled_model_is_fine_tuned_and_predicts(self, xla):
+        towns, countries = town_rows()
+        fitted = charrnn.Classifier(**SMALL, steps=1, backend="jax").fit(towns, countries)
+        assert list(fitted.predict(["Castelfiorentino"])) == ["Italy"]
+        options = {"init_from": fitted.model_, "batch": 4, "steps": 1, "backend": "jax"}
+        assert len(charrnn.train(**TOWNS, **options).labels) == 6
+
+    def test_a_platform_that_is_missing_is_explained(self, xla, story):
+        process = spawn(f"train story.txt {TINY} --backend jax", env={"JAX_PLATFORMS": "rocm"})
+        status, _, err = finish(process)
+        assert status == 1 and "JAX finds no device" in err
 
 
 def test_what_it_lacks_is_refused_by_name(cli, story):

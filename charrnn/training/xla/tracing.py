@@ -11,6 +11,13 @@ import numpy as np
 from charrnn.backends.primitives import NORM_EPSILON
 from charrnn.cells.cell import Cell
 
+# A zero state lands exactly on a corner. With these, the slopes there are the engine's: 0 for relu,
+# and a half for softplus, which is the only user of a sign.
+AT_CORNERS = {
+    "maximum": lambda a, b: jnp.where(a <= b, b, a),
+    "sign": lambda x: jnp.where(x > 0, 1.0, -1.0),
+}
+
 
 class Box(np.lib.mixins.NDArrayOperatorsMixin):
     """It stands for a slab. A JAX value cannot change, so writing to a slab swaps the value."""
@@ -19,7 +26,8 @@ class Box(np.lib.mixins.NDArrayOperatorsMixin):
         self.value = value
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> "Box":
-        return Box(getattr(jnp, ufunc.__name__)(*map(_value, inputs)))
+        function: Any = AT_CORNERS.get(ufunc.__name__) or getattr(jnp, ufunc.__name__)
+        return Box(function(*map(_value, inputs)))
 
 
 def _value(x: Any) -> Any:

@@ -53,8 +53,12 @@ class XlaTrainer(Trainer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        with explained():
+        try:
             self.device = jax.default_backend()
+        except (AssertionError, RuntimeError) as error:
+            raise ResourceError(
+                "JAX finds no device. Check JAX_PLATFORMS and the driver, or use --backend auto."
+            ) from error
         self.learned: Learned | None = None
         self._scratch, self._mirror = Scratch(self.workers.backend), list[Array]()
         self._is_fetched = True
@@ -90,10 +94,13 @@ class XlaTrainer(Trainer):
     def step(self, batch: Batch, carry: State, rate: float, step: int) -> tuple[float, float]:
         if self.workers.stop.is_set():
             raise Stopped
+        # A step that fails must leave the carry as it was, for the save that follows.
+        moved = State(carry.slabs, *(part.copy() for part in carry[1:]))
         with explained(), self.workers.backend.arithmetic():
-            arguments, self._is_fetched = self.arguments(batch, carry, rate, step), False
+            arguments, self._is_fetched = self.arguments(batch, moved, rate, step), False
             self.learned, figures = programs.train(*arguments)
             nats, norm = np.asarray(figures).tolist()
+        carry.set_rows(slice(None), moved)
         return nats, norm
 
     def fetch(self) -> None:
