@@ -219,6 +219,9 @@ class Clock:
         self._last = time.perf_counter(), time.process_time(), log.seconds_stepping
         self._usual = 0.0  # the time between the last two ticks
 
+    def leave_out(self, seconds: float) -> None:
+        self._last = self._last[0] + seconds, *self._last[1:]
+
     def tick(self, waiting_is_work: bool = False) -> None:
         """Bring the log's seconds up to date.
 

@@ -54,6 +54,7 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
                 began, rate = time.perf_counter(), log.learning_rate(fraction)
                 batch = run.batches.at(log.step)
                 nats, norm = run.trainer.step(batch, run.carry, rate, log.step)
+                clock.leave_out(compiling := run.trainer.seconds_compiling)
 
                 _require_sound_loss(run, "training loss", nats / batch.characters)
                 if not math.isfinite(norm):
@@ -62,7 +63,7 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
                 figures = batch.characters, nats, rate, norm, norm, is_clipped, log.seconds
                 log.history.add(Interval(1, *figures))
                 log.step += 1
-                log.seconds_stepping += time.perf_counter() - began
+                log.seconds_stepping += time.perf_counter() - began - compiling
                 yield run
     except Stopped:
         run.ending = "stopped"

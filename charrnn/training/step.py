@@ -42,6 +42,7 @@ class Trainer:
     row_decay: float = 0.0
     ranks: Ranks = ALONE
     device = "cpu"
+    seconds_compiling = 0.0  # in the last step. This trainer's kernels are compiled beforehand.
 
     def __post_init__(self) -> None:
         weights, workers = self.weights, self.workers

@@ -1,6 +1,7 @@
 """--backend jax, on whichever device JAX has. The NumPy engine is the reference."""
 
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -133,6 +134,7 @@ class TestOnTheDevice:
                 raise xla.jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while ...")
             return real(*arguments)
 
+        train.lower = real.lower
         monkeypatch.setattr(xla.programs, "train", train)
         outcome = cli(f"{words} --out m")
         assert outcome.refused(1, "too little memory", "--batch") and "Device" in outcome.err
@@ -148,6 +150,21 @@ class TestOnTheDevice:
         assert list(fitted.predict(["Castelfiorentino"])) == ["Italy"]
         options = {"init_from": fitted.model_, "batch": 4, "steps": 1, "backend": "jax"}
         assert len(charrnn.train(**TOWNS, **options).labels) == 6
+
+    def test_compiling_does_not_use_up_a_timed_run(self, xla, story, monkeypatch):
+        hours, now = [], time.perf_counter
+        real = xla.programs.train
+
+        def train(*arguments):
+            return real(*arguments)
+
+        train.lower = lambda *arguments: hours.append(3600) or real.lower(*arguments)
+        monkeypatch.setattr(xla.programs, "train", train)
+        monkeypatch.setattr(time, "perf_counter", lambda: now() + sum(hours))
+        notes, stop = [], lambda progress: progress.step == 3 and progress.stop()
+        options = {"on_note": notes.append, "on_progress": stop, "backend": "jax", "time": 3000}
+        model = charrnn.train("story.txt", layers=1, **SMALL, **options)
+        assert model.training["steps"] == 3 and not any("Paused" in note for note in notes)
 
     def test_a_platform_that_is_missing_is_explained(self, xla, story):
         process = spawn(f"train story.txt {TINY} --backend jax", env={"JAX_PLATFORMS": "rocm"})

@@ -1,6 +1,7 @@
 """A run's numbers go to the device at its first step, and stay there. `fetch` copies them back."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -61,7 +62,7 @@ class XlaTrainer(Trainer):
             ) from error
         self.learned: Learned | None = None
         self._scratch, self._mirror = Scratch(self.workers.backend), list[Array]()
-        self._is_fetched = True
+        self._is_fetched, self._shapes = True, set[tuple[int, ...]]()
 
     def _on_host(self, carry: State) -> Learned:
         weights, tables = self.weights, None
@@ -83,12 +84,12 @@ class XlaTrainer(Trainer):
 
     def _feed(self, batch: Batch, carry: State, step: int) -> Feed:
         network, (steps, rows) = self.network, batch.inputs.shape
-        time = max(steps, min(self.longest, max(SHORTEST, 1 << (steps - 1).bit_length())))
+        length = max(steps, min(self.longest, max(SHORTEST, 1 << (steps - 1).bit_length())))
         self.dropout.drop_weights(network, step)
         if (masks := self.dropout.output_masks(network, step, batch, 0, self._scratch)) is not None:
             layers, _, all_rows, hidden = carry.slabs.shape
-            masks = padded(masks.reshape(layers, steps, rows, -1), layers, time, all_rows, hidden)
-        feed = feed_of(network, batch, carry, time, self._scratch)
+            masks = padded(masks.reshape(layers, steps, rows, -1), layers, length, all_rows, hidden)
+        feed = feed_of(network, batch, carry, length, self._scratch)
         return feed._replace(output_masks=masks, weight_masks=network.layers.U.masks)
 
     def step(self, batch: Batch, carry: State, rate: float, step: int) -> tuple[float, float]:
@@ -98,10 +99,19 @@ class XlaTrainer(Trainer):
         moved = State(carry.slabs, *(part.copy() for part in carry[1:]))
         with explained(), self.workers.backend.arithmetic():
             arguments, self._is_fetched = self.arguments(batch, moved, rate, step), False
+            self._compile(arguments)
             self.learned, figures = programs.train(*arguments)
             nats, norm = np.asarray(figures).tolist()
         carry.set_rows(slice(None), moved)
         return nats, norm
+
+    def _compile(self, arguments: tuple[Any, ...]) -> None:
+        """The step would do this itself, but a timed run must know how long it took."""
+        began = time.perf_counter()
+        if (shape := arguments[2].inputs.shape) not in self._shapes:
+            self._shapes.add(shape)
+            programs.train.lower(*arguments).compile()
+        self.seconds_compiling = time.perf_counter() - began
 
     def fetch(self) -> None:
         if not self._is_fetched:
