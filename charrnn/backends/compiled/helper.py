@@ -12,7 +12,6 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import partial
 from threading import Thread
 from typing import Any, Self, cast
 
@@ -67,7 +66,7 @@ def compile_backwards(rehearse: Callable[[Backend], object], precision: str) -> 
 
     class Listing(BACKENDS[precision]):  # type: ignore[misc,valid-type]
         def compile(self, kernel: Kernel) -> Kernel:
-            return cast(Kernel, partial(lambda *call: calls.append(call), kernel))
+            return cast(Kernel, lambda *arguments: calls.append((kernel, *arguments)))
 
     rehearse(Listing(ignore))
     linking.pretend_to_link()
