@@ -39,9 +39,8 @@ def make_app(wanted: str = "") -> typer.Typer:
 
 def _add(app: typer.Typer, name: str, module: str) -> None:
     command = import_module(f"charrnn.cli.commands.{module}").command
-    summary = (command.__doc__ or "").partition("\n")[
-        0
-    ]  # Typer would cut it off at the line's end.
+    # Typer would cut a summary of its own making off at the line's end.
+    summary = (command.__doc__ or "").partition("\n")[0]
     helps = {"help_option_names": ["--help", "-h", ALL]}
     app.command(name, cls=GroupedHelp, short_help=summary, context_settings=helps)(command)
 

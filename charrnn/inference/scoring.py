@@ -188,7 +188,6 @@ class Scorer:
         """A tally for each span, leaving out its first `skips` predictions."""
         predictor, workers = self.predictor, self.predictor.workers
         tallies = np.zeros((len(spans), 3))
-        unscored = np.zeros(len(spans), np.intp) if skips is None else skips
         longest_first = np.argsort(-spans.lengths, kind="stable")
 
         def run(thread: int) -> None:
@@ -201,8 +200,7 @@ class Scorer:
                     if not len(rows):
                         break
                     last = min(first + POSITIONS // len(rows), spans.lengths[rows[0]])
-                    batch = spans[rows].batch(first, last)
-                    batch.real[np.arange(first, last)[:, None] < unscored[rows]] = False
+                    batch = scored_batch(spans, skips, rows, first, last)
                     state = state.rows(slice(len(rows)))
                     part, state = self._pass(batch, state, predictor.scratch[thread])
                     tallies[rows] += part
@@ -232,6 +230,14 @@ class Scorer:
         logits, state, *_ = network.forward(batch.inputs, state, scratch)
         nats = surprise(network.backend, logits, batch.targets.ravel())
         return tallied(batch, nats.reshape(batch.real.shape)), state
+
+
+def scored_batch(spans: Spans, skips: Array | None, rows: Array, first: int, last: int) -> Batch:
+    """Predictions `first` to `last` of these rows. Each span's first `skips` count as padding."""
+    batch = spans[rows].batch(first, last)
+    if skips is not None:
+        batch.real[np.arange(first, last)[:, None] < skips[rows]] = False
+    return batch
 
 
 def tallied(batch: Batch, nats: Array) -> Array:

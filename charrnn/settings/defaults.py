@@ -212,11 +212,12 @@ def _hardware(chosen: Settings, config: ModelConfig, batches: Batches, steps: in
     work = steps * time * batches.rows * _cost(config)
     backend = hardware_in(chosen).backend_for(work, 3 * config.layers * steps * time)
     may_mix = backend != "jax" and config.hidden >= WIDTH_WORTH_MIXING
+    precision = chosen["precision"]
+    if precision == "auto" and not may_mix:
+        precision = "float32"
     threads = chosen.get("threads") or threads_for(backend, config.count(), batches.rows, time)
     return {
         "backend": backend,
-        "precision": "float32"
-        if chosen["precision"] == "auto" and not may_mix
-        else chosen["precision"],
+        "precision": precision,
         "threads": min(threads, chosen["batch"]),
     }

@@ -46,7 +46,8 @@ def decoded(blocks: Iterator[bytes], encoding: str, errors: str, source: str) ->
 
 
 def _line_breaks(text: str) -> int:
-    return text.count("\n") + text.count("\r") - text.count("\r\n")
+    lone_returns = text.count("\r") - text.count("\r\n") if "\r" in text else 0
+    return text.count("\n") + lone_returns
 
 
 def cleaned(chunks: Iterable[str], source: str) -> Iterator[str]:

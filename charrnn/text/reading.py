@@ -119,6 +119,7 @@ class Reader:
 
         If a table starts with a BOM, so does the raw text of its first row.
         """
+        name, file_label = shown_name(path), self._label_of(path)
         # It is printed in UTF-8, which Excel knows only by a BOM.
         boms = [] if codecs.lookup(self.encoding).name in ("utf-8", "ascii") else [BOM]
         for group in filter(None, map(list, self._raw_rows(path, records, separator, boms.append))):
@@ -126,7 +127,7 @@ class Reader:
                 group[0] = group[0]._replace(raw=BOM + group[0].raw)
                 boms.clear()
             own = [row.text for row in group], [row.label for row in group]
-            if (new := self._cleaned(*own, path)) != own:
+            if (new := _cleaned(*own, file_label, name)) != own:
                 changes = zip(group, *new, strict=True)
                 group = [Row(*row[:2], text, label, *row[4:]) for row, text, label in changes]
             yield group
@@ -153,18 +154,6 @@ class Reader:
         else:
             numbered = (enumerate(group, first) for first, group in lines)
         return ([Row(line, raw, raw.strip("\r\n")) for line, raw in group] for group in numbered)
-
-    def _cleaned(
-        self, texts: list[Any], labels: list[str], path: str
-    ) -> tuple[list[Any], list[str]]:
-        """Most groups of rows are clean already, which one look at all their text shows."""
-        name, label = shown_name(path), self._label_of(path)
-        new = {own: label or as_label(own, name) for own in set(labels)}
-        if list(new) != list(new.values()):
-            labels = [new[own] for own in labels]
-        if clean(whole := "\n".join(filter(None, texts)), name) != whole:
-            texts = [text and clean(text, name) for text in texts]
-        return texts, labels
 
     def all_rows(
         self, files: Sequence[str], as_one_table: bool,
@@ -198,22 +187,21 @@ class Reader:
 
     def examples(self, path: str, options: TextOptions) -> Iterator[Examples]:
         """Yields the cells, records or lines of a file, with the text options applied."""
+        name, file_label = shown_name(path), self._label_of(path)
         if not (self.is_table or self.record_separator or options.mode == "records"):
             # The general loop below would give the same lines, but making a Row for each is slow.
-            label = self._label_of(path)
             for _, lines in self._lines(path):
-                whole = clean("".join(lines), shown_name(path)).split("\n")
+                whole = clean("".join(lines), name).split("\n")
                 if texts := list(filter(None, options.examples(whole))):
-                    yield Examples(texts, [label] * len(texts) if label else None)
+                    yield Examples(texts, [file_label] * len(texts) if file_label else None)
             return
         unlabelled, first = 0, 0
         for rows in self._raw_rows(path, options.mode == "records", options.record_separator):
             if isinstance(rows, PlainRows):
-                texts, labels = self._cleaned(rows.texts, rows.labels, path)
+                texts, labels = rows.texts, rows.labels
             else:
-                texts, labels = self._cleaned(
-                    [r.text or "" for r in rows], [r.label for r in rows], path
-                )
+                texts, labels = [row.text or "" for row in rows], [row.label for row in rows]
+            texts, labels = _cleaned(texts, labels, file_label, name)
             texts = options.examples(texts)
             if self.is_labelled and not (all(texts) and all(labels)):
                 both = zip(rows, texts, labels, strict=True)
@@ -225,7 +213,7 @@ class Reader:
                 yield Examples(texts, labels if self.is_labelled else None)
         if unlabelled:
             self.note(
-                f"Skipped {unlabelled:,} row(s) of {shown_name(path)} with no label. "
+                f"Skipped {unlabelled:,} row(s) of {name} with no label. "
                 f"The first is at line {first:,}."
             )
 
@@ -290,3 +278,15 @@ class Reader:
         if subject not in self._noted:
             self._noted.add(subject)
             self.note(words)
+
+
+def _cleaned(
+    texts: list[Any], labels: list[str], file_label: str | None, source: str
+) -> tuple[list[Any], list[str]]:
+    """Most groups of rows are clean already, which one look at all their text shows."""
+    new = {own: file_label or as_label(own, source) for own in set(labels)}
+    if list(new) != list(new.values()):
+        labels = [new[own] for own in labels]
+    if clean(whole := "\n".join(filter(None, texts)), source) != whole:
+        texts = [text and clean(text, source) for text in texts]
+    return texts, labels

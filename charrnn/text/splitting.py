@@ -109,7 +109,7 @@ class ExampleSplit:
         count_before = self._count
         for texts, labels in reader.examples(path, self.options):
             self._count += len(texts)
-            hashes = _hashes(texts)
+            hashes = _hashes_of(texts)
             is_held_out = hashes < fraction * 2**32
             self._hashes.extend(hashes[is_held_out].tolist())
             number_of = {label: self._number(label) for label in dict.fromkeys(labels or ())}
@@ -197,7 +197,7 @@ class ExampleSplit:
         return spans
 
 
-def _hashes(examples: list[str]) -> Array:
+def _hashes_of(examples: list[str]) -> Array:
     # A copy of a hash is much quicker to make than a new one.
     new_hash, digests = hashlib.blake2b(digest_size=4).copy, []
     for example in examples:

@@ -97,9 +97,9 @@ class TextOptions:
     def examples(self, texts: list[str]) -> list[str]:
         """This is `example` for each, but quicker where it has only to strip them."""
         has_break = self.mode == "lines" and "\n" in "".join(texts)
-        return list(
-            map(self.example if self.lower or self.letters_only or has_break else str.strip, texts)
-        )
+        if self.lower or self.letters_only or has_break:
+            return list(map(self.example, texts))
+        return list(map(str.strip, texts))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from charrnn.backends.backend import Scratch
 from charrnn.inference.predictor import Predictor
-from charrnn.inference.scoring import Scorer, tallied
+from charrnn.inference.scoring import Scorer, scored_batch, tallied
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
 from charrnn.system.errors import ResourceError, Stopped
@@ -149,11 +149,7 @@ class XlaScorer(Scorer):
             for first in range(0, spans.lengths[rows[0]], SCORED_STEPS):
                 if self.predictor.workers.stop.is_set():
                     raise Stopped
-                batch = spans[rows].batch(first, first + SCORED_STEPS)
-                if skips is not None:
-                    batch.real[np.arange(first, first + SCORED_STEPS)[:, None] < skips[rows]] = (
-                        False
-                    )
+                batch = scored_batch(spans, skips, rows, first, first + SCORED_STEPS)
                 with explained(), network.backend.arithmetic():
                     feed = feed_of(network, batch, state, SCORED_STEPS, self.predictor.scratch[0])
                     losses, slabs = programs.score(*self._model, slabs, feed)
