@@ -11,7 +11,7 @@ from charrnn.analysis.gates import Gates, read_gates
 from charrnn.analysis.gradient_flow import READ, GradientFlow, gradient_flow
 from charrnn.backends.hardware import Hardware
 from charrnn.inference.classifying import Labeller
-from charrnn.inference.completion import completions
+from charrnn.inference.completion import completions, next_characters
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.damage import Damage
 from charrnn.inference.generation import Piece, whole_samples
@@ -188,7 +188,7 @@ class Model:
         files = SideFiles(
             predictor, prefix_file, encoding=encoding, encoding_errors=encoding_errors
         )
-        return predictor.next(files.prefix(prefix), label)
+        return next_characters(predictor, files.prefix(prefix), label)
 
     @checked
     def restore(

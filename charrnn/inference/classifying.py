@@ -11,8 +11,9 @@ from charrnn.backends.workers import Workers, single_threaded, split
 from charrnn.bag.bag import Bag, Scores, Summary, scores_of
 from charrnn.inference.calibration import FEWEST_LINES, Calibration, bayes
 from charrnn.inference.close_calls import CloseCalls, network_leads, settle
+from charrnn.inference.passes import READ_ROWS
 from charrnn.inference.predictor import Predictor
-from charrnn.inference.scoring import MAX_ROWS, Scorer
+from charrnn.inference.scoring import Scorer
 from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.limits import core_count
@@ -116,7 +117,6 @@ class Labeller:
         self._is_uniform, self._unsure = prior == "uniform", unsure
         self._close_calls = CloseCalls.of(predictor.saved)
         self._temperature = 1.0 if bag else Calibration.of(predictor.saved).temperature
-        self._characters_read = 0  # by the network
         self._answers = Answers(self.names, KEPT_PROBABILITIES // max(20, len(tokenizer.labels)))
 
     def texts(self, texts: Sequence[str | None]) -> Iterator[tuple[slice, Predictions]]:
@@ -143,7 +143,7 @@ class Labeller:
         """Their probabilities, and whether each is unsure."""
         bag, ids = self.predictor.saved.bag, self._ids
         if not bag:  # It is an imported model, or one from before format 5.
-            with self._start(sum(map(len, texts)) * len(ids)):
+            with self.predictor.start(sum(map(len, texts)) * len(ids), READ_ROWS):
                 tallies = Scorer(self.predictor).under_labels(texts, np.tile(ids, (len(texts), 1)))
             prior = np.ones(len(ids)) if self._is_uniform else self.predictor.prior[ids]
             return np.exp(bayes(tallies[:, :, 2], prior, self._temperature)[0]), False
@@ -164,7 +164,7 @@ class Labeller:
     def _settle(self, probabilities: Array, texts: list[str], summary: Summary) -> None:
         if len(calls := self._close_calls.among(texts, summary.lead)):
             close, pairs = [texts[place] for place in calls.tolist()], summary.pairs(calls)
-            with self._start(2 * sum(map(len, close))):
+            with self.predictor.start(2 * sum(map(len, close)), READ_ROWS):
                 second_opinion = network_leads(Scorer(self.predictor), close, self._ids[pairs])
             leads = summary.lead[calls] + self._close_calls.weight * second_opinion
             settle(probabilities, calls, pairs, leads)
@@ -175,11 +175,6 @@ class Labeller:
         with Workers(NUMPY, len(parts)) as workers:
             scores = workers.map(lambda part: scores_of(bag.features, bag.W, texts[part]), parts)
         return Scores.joined(scores)
-
-    def _start(self, characters: int) -> Workers:
-        """All the work so far chooses the backend, so a long input comes to the compiled one."""
-        self._characters_read += characters
-        return self.predictor.start(self._characters_read, MAX_ROWS)
 
 
 def likeliest_labels(predictor: Predictor, texts: Sequence[str], label: str | None) -> Array:

@@ -1,4 +1,4 @@
-"""The likeliest ways to finish an example or a word, by beam search.
+"""The likeliest next characters, and the likeliest ways to finish a text, by beam search.
 
 Say that the best two are wanted after "An", where "n" has a probability of 0.6 and "a" 0.3. The
 search finds that "Ann" ends with 0.4 in all, and "Ana" with 0.25. It then drops "Anne", which has
@@ -10,10 +10,11 @@ import unicodedata
 
 import numpy as np
 
+from charrnn.backends.workers import single_threaded
 from charrnn.inference.beam import Beam
 from charrnn.inference.continuation import Continuation
-from charrnn.inference.predictor import rehearse_writing
-from charrnn.inference.sampler import Sampler, log_sum
+from charrnn.inference.predictor import Predictor
+from charrnn.inference.sampler import PLAIN, log_sum, probabilities
 from charrnn.system.limits import require_memory
 from charrnn.text.decoding import JOINERS
 
@@ -22,18 +23,28 @@ MOST_ROWS = 16_384  # Each text takes a row for each label, so many labels narro
 ROW_BYTES = 48  # for each symbol of the vocabulary
 
 
+@single_threaded()
+def next_characters(predictor: Predictor, text: str, label: str | None) -> dict[str, float]:
+    """Returns the probability of each character after `text`, likeliest first."""
+    with predictor.start(len(text), 1):
+        prefix = predictor.read(text, predictor.tokenizer.label_id(label))
+        p = np.exp(prefix.log_posterior) @ probabilities(predictor.logits_after(prefix))
+    pairs = zip(predictor.tokenizer.vocabulary.characters, p[1:].tolist(), strict=True)
+    return dict(sorted(pairs, key=lambda pair: -pair[1]))
+
+
 def completions(continuation: Continuation, top: int) -> dict[str, float]:
     """Returns up to `top` texts, likeliest first. With no stop, a text ends with its word.
 
     Each has the probability, given the prefix, of its new characters and then of its ending.
     """
-    with continuation.predictor.start(len(continuation.prefix), 1, rehearse_writing):
+    with continuation.predictor.start_writing(len(continuation.prefix), 1):
         best = _search(continuation, top)
     return {continuation.prefix + text: float(np.exp(log_p)) for log_p, text in best}
 
 
 def _search(continuation: Continuation, top: int) -> list[tuple[float, str]]:
-    beam = Beam.start(continuation, Sampler().log_probabilities)
+    beam = Beam.start(continuation, PLAIN.log_probabilities)
     labels, vocab = beam.next.shape
     width = max(2 * top, min(WIDTH, MOST_ROWS // labels))
     row_bytes = ROW_BYTES * vocab + 2 * sum(part.nbytes for part in beam.state) / labels

@@ -8,7 +8,7 @@ import numpy as np
 from charrnn.backends.backend import Scratch
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.novelty import Novelty
-from charrnn.inference.predictor import MAX_ROWS, Predictor
+from charrnn.inference.predictor import DECODED_ROWS, Predictor
 from charrnn.inference.sampler import Sampler
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
@@ -41,7 +41,7 @@ def plain_pieces(continuation: Continuation, sampler: Sampler, count: int) -> It
     """`count` samples, one after another, each starting with the prefix."""
     size = continuation.length + len(continuation.prefix) + len(continuation.vocabulary)
     size += continuation.start.state.history[0].nbytes
-    most = max(1, min(MAX_ROWS, MAX_WAITING // size))
+    most = max(1, min(DECODED_ROWS, MAX_WAITING // size))
     for done in range(0, count, most):
         yield from _batch(continuation, sampler, min(most, count - done))
 
@@ -54,7 +54,7 @@ def new_samples(
     if sampler.is_greedy and len(continuation.start.log_posterior) == 1:  # All tries are the same.
         tries = 1 if novelty.unique else count
     while tries:
-        attempt = min(tries, max(16, 2 * (count - found), min(count, MAX_ROWS)))
+        attempt = min(tries, max(16, 2 * (count - found), min(count, DECODED_ROWS)))
         tries -= attempt
         for sample in whole_samples(plain_pieces(continuation, sampler, attempt)):
             new, in_vain = sample[len(continuation.prefix) :], in_vain + 1

@@ -13,7 +13,7 @@ import numpy as np
 from charrnn.inference.beam import Beam
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.damage import Damage
-from charrnn.inference.sampler import Sampler
+from charrnn.inference.sampler import PLAIN
 from charrnn.system.arrays import Array
 from charrnn.text.decoding import JOINERS, is_mark
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST, code_points
@@ -21,7 +21,6 @@ from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST, code_points
 WIDTH = 12  # the most rows for one part
 MARGIN = 7.0  # in nats. A row that is further behind the best one of its part is dropped.
 TAIL = 10  # Of rows that end in the same so many characters, only the best is kept.
-PLAIN = Sampler()
 
 
 class Part(NamedTuple):

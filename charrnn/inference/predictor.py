@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from charrnn.backends.hardware import Hardware
 from charrnn.backends.workers import Workers, single_threaded, split
 from charrnn.inference.calibration import Calibration, Percentiles, bayes
 from charrnn.inference.decoder import Decoder
-from charrnn.inference.sampler import probabilities
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.loss import require_finite, surprise
 from charrnn.network.network import Network
@@ -23,8 +22,7 @@ from charrnn.system.errors import DivergenceError, Note, UsageError, ignore
 from charrnn.system.limits import core_count
 
 POSITIONS = 1024  # In one forward pass: few enough for the tape to stay in cache.
-MAX_ROWS = 1024  # in one step of the decoder
-MAX_SPANS = 200_000  # scored in one go. Each text is one span for every label.
+DECODED_ROWS = 1024  # in one step of the decoder
 
 
 class Prefix(NamedTuple):
@@ -52,8 +50,6 @@ def rehearse_writing(weights: Parameters, backend: Backend) -> None:
 class Predictor:
     """It serves one call of the API. Its network runs inside `with predictor.start(...)`."""
 
-    temperature = 1.0  # Sampling sets it, for the decoder.
-
     def __init__(self, saved: Checkpoint, hardware: Hardware, note: Note = ignore) -> None:
         if hardware.backend == "jax":
             raise UsageError("--backend jax is only for train and compare. Leave it out.")
@@ -61,6 +57,7 @@ class Predictor:
         self.tokenizer, self.options = saved.tokenizer, saved.tokenizer.options
         self.prior = saved.tokenizer.prior
         self._networks: dict[str, Network] = {}  # by the name of the backend that was chosen
+        self._work = self._steps = 0.0  # in all its starts so far
 
     @property
     def is_of_table(self) -> bool:
@@ -82,15 +79,17 @@ class Predictor:
         self, characters: float, rows: int,
         rehearse: Callable[[Parameters, Backend], None] = rehearse_reading,
     ) -> Workers:  # fmt: skip
-        """Choose the backend for this many characters, read `rows` at a time.
+        """Get ready for this many more characters, read `rows` at a time.
 
-        A long input calls this for each of its parts. The weights are packed only once.
+        A long input calls this for each of its parts. All the parts so far choose the backend, so
+        a slow pipe comes to the compiled one too. The weights are packed only once for each.
         """
         hardware, config = self.hardware, self.saved.weights.config
         # The wider the batch, the less NumPy lags: at 1,024 rows, compiling saves a fifth as much.
-        work = (config.count() / (1 + rows / 256) + 10 * config.search_work) * characters
-        steps = config.layers + 4 * bool(config.lookback)  # Looking back is slow in NumPy.
-        name = hardware.backend_for(work, characters / rows * steps)
+        self._work += (config.count() / (1 + rows / 256) + 10 * config.search_work) * characters
+        # In NumPy, looking back takes as long as four more layers.
+        self._steps += (config.layers + 4 * bool(config.lookback)) * characters / rows
+        name = hardware.backend_for(self._work, self._steps)
         if name not in self._networks:
             precision = "mixed" if hardware.precision == "mixed" else "float32"
             rehearsal = functools.partial(in_miniature, rehearse, config)
@@ -100,15 +99,17 @@ class Predictor:
         self.run_on(network, Workers(network.backend, hardware.threads or core_count()))
         return self.workers
 
+    @single_threaded()
+    def start_writing(self, characters: float, rows: int, temperature: float = 1.0) -> Workers:
+        """This is `start` for a job that needs the decoder."""
+        workers = self.start(characters, rows, rehearse_writing)
+        self.decoder = Decoder(self.network, temperature)
+        return workers
+
     def run_on(self, network: Network, workers: Workers) -> None:
         """In place of `start`, for a caller that has these already."""
         self.network, self.workers = network, workers
         self.scratch = [Scratch(network.backend) for _ in range(workers.count)]
-
-    def in_parts(self, texts: Sequence[Any]) -> Iterator[Any]:
-        """Slices that are small enough to score under every label at once."""
-        size = MAX_SPANS // max(10, len(self.prior))
-        return (texts[start : start + size] for start in range(0, len(texts), size))
 
     @single_threaded()
     def read(self, prefix: str, label: int | None, more: int = 0) -> Prefix:
@@ -139,18 +140,6 @@ class Predictor:
         require_finite(logits)
         return logits
 
-    @single_threaded()
-    def next(self, text: str, label: str | None) -> dict[str, float]:
-        """The probability of each character after `text`, likeliest first."""
-        with self.start(len(text), 1):
-            prefix = self.read(text, self.tokenizer.label_id(label))
-            p = np.exp(prefix.log_posterior) @ probabilities(self.logits_after(prefix))
-        return likeliest_first(self.tokenizer.vocabulary.characters, p[1:])
-
-    @functools.cached_property
-    def decoder(self) -> Decoder:
-        return Decoder(self.network, self.temperature)
-
     def in_threads(self, rows: int, least: int) -> list[tuple[slice, Scratch]]:
         """Each thread's share of these rows. `least` rows are worth waking a thread for."""
         parts = split(rows, min(self.workers.count, rows // least))
@@ -163,14 +152,10 @@ class Predictor:
 
         def run(share: tuple[slice, Scratch]) -> None:
             mine, scratch = share
-            for rows in split(size := mine.stop - mine.start, -(-size // MAX_ROWS), mine.start):
+            for rows in split(size := mine.stop - mine.start, -(-size // DECODED_ROWS), mine.start):
                 own = state.rows(rows), block[:, rows], logits[:, rows]
                 self.decoder.decode(*own, scratch, written)
 
         if len(ids):
             self.workers.complete(run, self.in_threads(len(ids), 128))
         return logits[0]
-
-
-def likeliest_first(names: Sequence[str], probabilities: Array) -> dict[str, float]:
-    return {names[i]: float(probabilities[i]) for i in np.argsort(-probabilities, kind="stable")}

@@ -11,7 +11,7 @@ from charrnn.inference.classifying import likeliest_labels
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.damage import Damage
 from charrnn.inference.lattice import Lattice, Part
-from charrnn.inference.predictor import Predictor, rehearse_writing
+from charrnn.inference.predictor import Predictor
 
 PART, BEFORE, AFTER = 300, 60, 20  # characters: a part's own, and those that it reads around them
 BATCH, MOST_PARTS = 128_000, 512  # characters and parts in one beam
@@ -24,7 +24,6 @@ class Restorer:
         damage.require_ability(tokenizer := predictor.tokenizer)
         tokenizer.label_id(label)  # A wrong one is refused before any text is read.
         self._predictor, self._damage, self._label = predictor, damage, label
-        self._characters = 0  # so far. They choose the backend.
 
     def stream(self, chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Yields pieces of a whole text, as they came and restored. Most end with a line."""
@@ -83,12 +82,9 @@ class Restorer:
     def _search(self, parts: list[Part]) -> list[list[str]]:
         if not (lengths := [len(part.text) for part in parts]):
             return []
-        self._characters += USUAL_ROWS * sum(lengths)
-        with self._predictor.start(self._characters, USUAL_ROWS * len(parts), rehearse_writing):
-            continuation = Continuation(
-                self._predictor, "", (1 + self._damage.spaces) * max(lengths)
-            )
-            return Lattice(continuation, self._damage, parts).likeliest()
+        predictor, longest = self._predictor, (1 + self._damage.spaces) * max(lengths)
+        with predictor.start_writing(USUAL_ROWS * sum(lengths), USUAL_ROWS * len(parts)):
+            return Lattice(Continuation(predictor, "", longest), self._damage, parts).likeliest()
 
 
 def _joined(characters: list[str]) -> str:

@@ -11,8 +11,9 @@ import numpy as np
 
 from charrnn.backends.workers import single_threaded
 from charrnn.inference.calibration import ENOUGH_LINES, FEWEST_LINES, Percentiles
+from charrnn.inference.passes import READ_ROWS
 from charrnn.inference.predictor import Predictor
-from charrnn.inference.scoring import MAX_ROWS, Score, Scorer, require_one_source_of_labels
+from charrnn.inference.scoring import Score, Scorer, require_one_source_of_labels
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.text.reading import Reader
@@ -39,7 +40,7 @@ def score_each(
     filled = [index for index, text in enumerate(texts) if text]
     own = np.array(labels, object)[filled]
     size = sum(map(len, texts)) * (1 if any(labels) else len(predictor.prior))
-    with predictor.start(size, max(1, min(len(texts), MAX_ROWS))):
+    with predictor.start(size, max(1, min(len(texts), READ_ROWS))):
         tallies = Scorer(predictor).examples([texts[index] for index in filled], own.tolist())
     ranks = np.zeros(len(filled))
     for label in set(own):

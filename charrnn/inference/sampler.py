@@ -17,10 +17,8 @@ class Sampler:
         self, temperature: float = 1, top_k: int | None = None, top_p: float | None = None,
         seed: int = 0,
     ) -> None:  # fmt: skip
-        self.temperature, self.top_k, self.top_p = temperature, top_k, top_p
         self.truncation = Truncation(float(temperature), min(top_k or 0, 2**31), float(top_p or 0))
         self.is_greedy = temperature == 0 or top_k == 1
-        self.truncates = bool(top_k or top_p)
         self.random = np.random.default_rng(seed)
 
     @np.errstate(under="ignore")
@@ -38,18 +36,21 @@ class Sampler:
         noise: Array = self.random.random(shape, np.float32)
         with np.errstate(divide="ignore", under="ignore"):
             np.log(-np.log(noise), out=noise)
-            noise = np.minimum(noise, 100) * -min(self.temperature, HOTTEST)
+            noise = np.minimum(noise, 100) * -min(self.truncation.temperature, HOTTEST)
         noise[..., UNKNOWN] = -np.inf
         return noise
 
     def log_probabilities(self, logits: Array, truncation_cost: float = np.inf) -> Array:
         """(rows, vocab) in float64. What top-k or top-p rules out loses `truncation_cost` nats."""
-        scores = logits.astype(np.float64) / min(max(self.temperature, COLDEST), HOTTEST)
+        temperature, top_k, top_p = self.truncation
+        scores = logits.astype(np.float64) / min(max(temperature, COLDEST), HOTTEST)
         scores[:, UNKNOWN] = -np.inf
-        if self.truncates:
-            is_kept = kept(scores, self.truncation._replace(temperature=1))
-            scores -= np.where(is_kept, 0, truncation_cost)
+        if top_k or top_p:
+            scores -= np.where(kept(scores, Truncation(1, top_k, top_p)), 0, truncation_cost)
         return scores - log_sum(scores, axis=1)[:, None]
+
+
+PLAIN = Sampler()  # Its probabilities are the model's own.
 
 
 def log_sum(x: Array, axis: int | None = None) -> Array:
@@ -59,11 +60,7 @@ def log_sum(x: Array, axis: int | None = None) -> Array:
         return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)
 
 
+@np.errstate(under="ignore")
 def probabilities(logits: Array) -> Array:
-    """(rows, vocab) in float64, with a probability of 0 for the unknown symbol."""
-    scores = logits.astype(np.float64)
-    scores[:, UNKNOWN] = -np.inf
-    scores -= scores.max(axis=1, keepdims=True)
-    with np.errstate(under="ignore"):
-        p = np.exp(scores)
-    return p / p.sum(axis=1, keepdims=True)
+    """Returns (rows, vocab) in float64, with a probability of 0 for the unknown symbol."""
+    return np.exp(PLAIN.log_probabilities(logits))

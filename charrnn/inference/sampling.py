@@ -3,7 +3,7 @@
 from collections.abc import Generator
 
 from charrnn.inference.generation import Piece, new_samples, plain_pieces
-from charrnn.inference.predictor import MAX_ROWS, rehearse_writing
+from charrnn.inference.predictor import DECODED_ROWS
 from charrnn.inference.sampler import Sampler
 from charrnn.inference.steering import prose
 from charrnn.inference.steering.constraints import Constraints
@@ -22,8 +22,7 @@ def sampled_pieces(
     """
     continuation = constraints.continuation
     predictor, length = continuation.predictor, continuation.length
-    predictor.temperature = 0 if sampler.is_greedy else sampler.temperature
-    rows = min(count, MAX_ROWS)
+    rows = min(count, DECODED_ROWS)
     characters = count * min(length, TYPICAL_LENGTHS.get(predictor.options.mode, length))
     if not constraints.steers and not constraints.novelty:
         pieces = plain_pieces(continuation, sampler, count)
@@ -34,7 +33,8 @@ def sampled_pieces(
     else:
         pieces = prose.steered_prose(sampler, constraints, count)
         rows, characters = prose.WIDTH, characters * prose.WIDTH
-    workers = predictor.start(characters, rows, rehearse_writing)
+    temperature = 0 if sampler.is_greedy else sampler.truncation.temperature
+    workers = predictor.start_writing(characters, rows, temperature)
 
     def on_workers() -> Generator[Piece, None, None]:
         with workers:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from charrnn.backends.backend import Scratch
-from charrnn.backends.workers import Workers, single_threaded, split
+from charrnn.backends.workers import Workers, single_threaded
 from charrnn.inference.calibration import bayes
+from charrnn.inference.passes import READ_ROWS, read_spans
 from charrnn.inference.predictor import POSITIONS, Predictor
 from charrnn.network.loss import require_finite, surprise
+from charrnn.network.network import Activations
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
@@ -23,7 +24,7 @@ from charrnn.text.sources import total_bytes
 from charrnn.text.spans import Batch, Spans
 from charrnn.text.vocabulary import UNKNOWN, UNKNOWN_COST
 
-MAX_ROWS = 128
+MAX_SPANS = 200_000  # scored in one go. Each text is one span for every label.
 LONG_PIPE = 16_000  # A pipe with this many characters waiting at the start is taken to be long.
 
 # Validation cuts long text into segments that run side by side. Each first reads the characters
@@ -93,7 +94,7 @@ class Scorer:
         if label is None and not reader.is_labelled:
             size *= len(predictor.prior)
 
-        with self.start(size, 1 if is_running and not window else MAX_ROWS):
+        with self.start(size, 1 if is_running and not window else READ_ROWS):
             if is_running:
                 return sum((self.text(chunks, window) for chunks in texts), Score())
             tallies = (
@@ -137,7 +138,9 @@ class Scorer:
         if known := [row for row, label in enumerate(labels) if label is not None]:
             own = np.array([ids[labels[row]] for row in known])
             tallies[known] = self._spans(self._as_spans([texts[row] for row in known], own))
-        for part in predictor.in_parts([row for row, label in enumerate(labels) if label is None]):
+        others = [row for row, label in enumerate(labels) if label is None]
+        size = MAX_SPANS // max(10, len(predictor.prior))
+        for part in (others[start : start + size] for start in range(0, len(others), size)):
             by_label = self.under_each_label([texts[row] for row in part])
             tallies[part] = by_label[:, 0]
             tallies[part, 2] = bayes(by_label[:, :, 2], predictor.prior)[1]
@@ -169,7 +172,7 @@ class Scorer:
             for skip in [min(at, CONTEXT)]
         ]
         starts, lengths, skips, origins = np.array(cuts[mine], np.intp).reshape(-1, 4).T
-        rest = _total(self._spans(Spans(spans.ids, starts, lengths, origins=origins), skips))
+        rest = _total(self._spans(Spans(spans.ids, starts, lengths, None, origins, skips)))
         return rest + _total(self._firsts(spans.ids[spans.starts[mine]]))
 
     def _as_spans(self, texts: Sequence[str], labels: Array | None = None) -> Spans:
@@ -184,60 +187,26 @@ class Scorer:
         nats = np.where(ids == UNKNOWN, UNKNOWN_COST, np.logaddexp.reduce(logits) - logits[ids])
         return np.stack([np.ones(len(ids)), ids == UNKNOWN, nats], axis=1)
 
-    def _spans(self, spans: Spans, skips: Array | None = None) -> Array:
-        """A tally for each span, leaving out its first `skips` predictions."""
-        predictor, workers = self.predictor, self.predictor.workers
+    def _spans(self, spans: Spans) -> Array:
+        """A tally for each span."""
         tallies = np.zeros((len(spans), 3))
-        longest_first = np.argsort(-spans.lengths, kind="stable")
 
-        def run(thread: int) -> None:
-            mine = longest_first[thread :: workers.count]
-            for group in split(len(mine), -(-len(mine) // MAX_ROWS)):
-                rows, first = mine[group], 0
-                state = self._first_state(spans[rows])
-                while not workers.abandoned():
-                    rows = rows[spans.lengths[rows] > first]  # The shortest, at the end, drop out.
-                    if not len(rows):
-                        break
-                    last = min(first + POSITIONS // len(rows), spans.lengths[rows[0]])
-                    batch = scored_batch(spans, skips, rows, first, last)
-                    state = state.rows(slice(len(rows)))
-                    part, state = self._pass(batch, state, predictor.scratch[thread])
-                    tallies[rows] += part
-                    first = last
+        def add(rows: Array, _: int, batch: Batch, forward: Activations) -> None:
+            tallies[rows] += self._tallies(batch, forward)
 
-        workers.map(run, range(workers.count))
+        read_spans(self.predictor, spans, add)
         return tallies
 
-    def _first_state(self, spans: Spans) -> State:
-        """It is zero, but a span that was cut from a longer text can look back into that."""
-        earlier = spans.starts - (spans.starts if spans.origins is None else spans.origins)
-        longest = int((earlier + spans.lengths).max(initial=1))
-        state = self.predictor.network.zero_state(len(spans), spans.labels, longest)
-        counts = np.minimum(earlier, state.history.shape[1])
-        for row in np.flatnonzero(counts):
-            state.history[row, -counts[row] :] = spans.ids[: spans.starts[row]][-counts[row] :]
-        return state
-
     def _one_row(self, batch: Batch, state: State) -> tuple[Array, State]:
-        """`_pass` on another thread, so that this one can notice Ctrl-C."""
-        workers, scratch = self.predictor.workers, self.predictor.scratch
-        return workers.map(functools.partial(self._pass, batch, state), scratch[:1])[0]
+        """Returns its tally and its next state. It runs on a worker, so that Ctrl-C is noticed."""
+        predictor = self.predictor
+        read = functools.partial(predictor.network.forward, batch.inputs, state)
+        [forward] = predictor.workers.map(read, predictor.scratch[:1])
+        return self._tallies(batch, forward), forward.state
 
-    def _pass(self, batch: Batch, state: State, scratch: Scratch) -> tuple[Array, State]:
-        """A tally for each row, and the state after the batch."""
-        network = self.predictor.network
-        logits, state, *_ = network.forward(batch.inputs, state, scratch)
-        nats = surprise(network.backend, logits, batch.targets.ravel())
-        return tallied(batch, nats.reshape(batch.real.shape)), state
-
-
-def scored_batch(spans: Spans, skips: Array | None, rows: Array, first: int, last: int) -> Batch:
-    """Predictions `first` to `last` of these rows. Each span's first `skips` count as padding."""
-    batch = spans[rows].batch(first, last)
-    if skips is not None:
-        batch.real[np.arange(first, last)[:, None] < skips[rows]] = False
-    return batch
+    def _tallies(self, batch: Batch, forward: Activations) -> Array:
+        nats = surprise(self.predictor.network.backend, forward.logits, batch.targets.ravel())
+        return tallied(batch, nats.reshape(batch.real.shape))
 
 
 def tallied(batch: Batch, nats: Array) -> Array:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from charrnn.backends.workers import single_threaded, split
+from charrnn.backends.workers import single_threaded
 from charrnn.inference.classifying import likeliest_labels
-from charrnn.inference.predictor import POSITIONS, Predictor
-from charrnn.inference.scoring import MAX_ROWS
+from charrnn.inference.passes import READ_ROWS, read_spans
+from charrnn.inference.predictor import Predictor
 from charrnn.network.loss import require_finite
+from charrnn.network.network import Activations
 from charrnn.system.arrays import Array
-from charrnn.text.spans import Spans
+from charrnn.text.spans import Batch, Spans
 
 
 @single_threaded()
@@ -23,24 +24,12 @@ def last_outputs(predictor: Predictor, texts: Sequence[str], label: str | None) 
     ids = [tokenizer.vocabulary.encode(f"{mark}{as_read(text)} ") for text in texts]
     spans = Spans.of(ids, labels)
     outputs = np.zeros((len(texts), predictor.saved.weights.config.hidden), np.float32)
-    by_length = np.argsort(spans.lengths, kind="stable")
-    groups = [by_length[part] for part in split(len(texts), -(-len(texts) // MAX_ROWS))]
-    workers = predictor.start(len(spans.ids), max(1, min(len(texts), MAX_ROWS)))
 
-    def run(thread: int) -> None:
-        for rows in filter(len, groups[thread :: workers.count]):
-            network, own, steps = predictor.network, spans[rows], POSITIONS // len(rows)
-            state = network.zero_state(len(rows), own.labels, longest := own.lengths[-1])
-            for first in range(0, longest, steps):
-                if workers.abandoned():
-                    return
-                inputs = own.batch(first, min(first + steps, longest)).inputs
-                forward = network.forward(inputs, state, predictor.scratch[thread])
-                is_last = first + np.arange(len(inputs))[:, None] == own.lengths - 1
-                outputs[rows[is_last.nonzero()[1]]] = forward.outputs[-1][is_last.ravel()]
-                state = forward.state
+    def keep_last(rows: Array, first: int, batch: Batch, forward: Activations) -> None:
+        is_last = first + np.arange(len(batch.inputs))[:, None] == spans.lengths[rows] - 1
+        outputs[rows[is_last.nonzero()[1]]] = forward.outputs[-1][is_last.ravel()]
 
-    with workers:
-        workers.map(run, range(workers.count))
+    with predictor.start(len(spans.ids), max(1, min(len(texts), READ_ROWS))):
+        read_spans(predictor, spans, keep_last)
     require_finite(outputs)
     return outputs

@@ -44,6 +44,7 @@ class Spans:
     lengths: Array
     labels: Array | None = None  # the id of each span's label
     origins: Array | None = None  # If spans are cut from longer texts, this is where those start.
+    skips: Array | None = None  # So many of each span's first predictions count as padding.
 
     @classmethod
     def between(cls, ids: Array, boundary: int, labels: Array | None = None) -> Self:
@@ -62,7 +63,7 @@ class Spans:
         return len(self.starts)
 
     def __getitem__(self, chosen: Array | slice) -> Self:
-        others = _select(self.labels, chosen), _select(self.origins, chosen)
+        others = (_select(part, chosen) for part in (self.labels, self.origins, self.skips))
         return type(self)(self.ids, self.starts[chosen], self.lengths[chosen], *others)
 
     def under_each(self, labels: Array) -> Self:
@@ -79,4 +80,7 @@ class Spans:
         steps = np.arange(first, last + 1)[:, None]
         ids = self.ids[self.starts + np.minimum(steps, self.lengths)].astype(np.intp)
         labels = None if self.labels is None else self.labels.astype(np.intp)
-        return Batch(ids[:-1], ids[1:], steps[:-1] < self.lengths, labels=labels)
+        real = steps[:-1] < self.lengths
+        if self.skips is not None:
+            real &= steps[:-1] >= self.skips
+        return Batch(ids[:-1], ids[1:], real, labels=labels)

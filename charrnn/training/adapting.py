@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from charrnn.backends.workers import Workers
+from charrnn.inference.passes import first_state
 from charrnn.inference.scoring import Score, Scorer
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
@@ -52,11 +53,11 @@ class AdaptingScorer(Scorer):
         self._trainer.parallel.run_all(self._trainer.network.packing_jobs())
         return super()._firsts(ids)
 
-    def _spans(self, spans: Spans, skips: Array | None = None) -> Array:
+    def _spans(self, spans: Spans) -> Array:
         tallies = np.zeros((len(spans), 3))
         for row, length in enumerate(spans.lengths):
             span = spans[row : row + 1]
-            state = self._first_state(span)
+            state = first_state(self._trainer.network, span)
             for first in range(0, length, EVERY):
                 part, state = self._one_row(span.batch(first, min(first + EVERY, length)), state)
                 tallies[row] += part[0]

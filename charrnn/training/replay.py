@@ -9,7 +9,7 @@ from charrnn.bag.bag import scores_of
 from charrnn.bag.fitting import Labelled
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.generation import plain_pieces, whole_samples
-from charrnn.inference.predictor import MAX_ROWS, Predictor, rehearse_writing
+from charrnn.inference.predictor import DECODED_ROWS, Predictor
 from charrnn.inference.sampler import Sampler
 from charrnn.system.arrays import Array
 from charrnn.system.words import first_few
@@ -36,8 +36,8 @@ def with_replay(base: Predictor, real: Labelled, counts: Array) -> tuple[Labelle
     )
     fraction, length = len(real.texts) / counts.sum(), np.mean([len(t) + 1 for t in real.texts])
     count = math.ceil(min(COPIES * fraction * old.sum(), MOST, MOST_CHARACTERS / length))
-    with base.start(count * length, MAX_ROWS, rehearse_writing):
-        pieces = plain_pieces(Continuation(base, "", None), Sampler(1.0, None, None, 0), count)
+    with base.start_writing(count * length, DECODED_ROWS):
+        pieces = plain_pieces(Continuation(base, "", None), Sampler(seed=0), count)
         samples = [sample for sample in whole_samples(pieces) if sample.strip()]
     texts = [sample.strip() for sample in samples]
     labels = np.array([base.tokenizer.label_id(sample.label) for sample in samples], np.intp)

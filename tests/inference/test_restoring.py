@@ -11,9 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import charrnn
+from charrnn.backends import hardware
 from charrnn.backends.hardware import Hardware
 from charrnn.inference import lattice, restoring
 from charrnn.inference.damage import Damage, bare
+from charrnn.inference.decoder import Decoder
 from charrnn.inference.predictor import Predictor
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.text.tokenizer import TextOptions
@@ -152,6 +154,21 @@ def test_no_space_parts_a_letter_from_its_mark_and_no_record_is_cut(monkeypatch)
     restorer = restoring.Restorer(Predictor(Checkpoint(*parts), Hardware()), Damage(spaces=True))
     pieces = restorer.stream(["a\n", "a\n", "\na"])
     assert [text for text, _ in pieces] == ["a\na\n\n", "a"]
+
+
+def test_a_long_input_moves_the_search_to_the_compiled_backend(monkeypatch):
+    monkeypatch.setattr(hardware, "STEPS_WORTH_COMPILING", 30)
+    used, decode = [], Decoder.decode
+
+    def spy(self, state, *arguments):
+        if state.slabs.shape[-1] > 1:  # A rehearsal has one unit.
+            used.append(self._network.backend.name)
+        decode(self, state, *arguments)
+
+    monkeypatch.setattr(Decoder, "decode", spy)
+    predictor = Predictor(Checkpoint(*random_model(LETTERS, dtype="f4")), Hardware())
+    assert len([*restoring.Restorer(predictor, Damage(accents=True)).stream(["la al\n"] * 5)]) == 5
+    assert (used[0], used[-1]) == ("numpy", "compiled")
 
 
 def test_each_example_is_read_under_its_likeliest_label():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from charrnn.inference import scoring
+from charrnn.inference import passes
 from charrnn.inference.scoring import Scorer
 from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Spans
@@ -15,9 +15,9 @@ CHUNKS = [TEXT[:1], TEXT[1:50], TEXT[50:53], TEXT[53:]]
 
 @pytest.fixture(autouse=True)
 def small_passes(monkeypatch):
-    monkeypatch.setattr(scoring, "POSITIONS", 16)
+    monkeypatch.setattr(passes, "POSITIONS", 16)
     monkeypatch.setattr(Scorer, "time_steps", 16)
-    monkeypatch.setattr(scoring, "MAX_ROWS", 4)
+    monkeypatch.setattr(passes, "READ_ROWS", 4)
 
 
 @pytest.mark.parametrize("window", [None, 1, 2, 7, 25, 60, 119, 120, 1000])

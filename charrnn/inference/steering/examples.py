@@ -143,8 +143,8 @@ def _none_found(sampler: Sampler, constraints: Constraints, typical: float) -> U
     continuation, others = constraints.continuation, list(constraints.loosened())
     options = [option for option, _ in reversed(others)]
     trials = [(option, sampler, rest) for option, rest in others if option != options[0]]
-    cuts = [flag for flag, on in (("--top-k", sampler.top_k), ("--top-p", sampler.top_p)) if on]
-    if cuts:
+    _, top_k, top_p = sampler.truncation
+    if cuts := ["--top-k"] * bool(top_k) + ["--top-p"] * bool(top_p):
         trials.insert(0, (" with ".join(cuts), Sampler(), constraints))
     for option, loose_sampler, rest in trials:
         if _search(loose_sampler, rest, NARROWEST // 4, typical, is_one_enough=True):

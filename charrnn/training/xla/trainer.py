@@ -10,8 +10,9 @@ import jax
 import numpy as np
 
 from charrnn.backends.backend import Scratch
+from charrnn.inference.passes import first_state
 from charrnn.inference.predictor import Predictor
-from charrnn.inference.scoring import Scorer, scored_batch, tallied
+from charrnn.inference.scoring import Scorer, tallied
 from charrnn.network.state import State
 from charrnn.system.arrays import Array
 from charrnn.system.errors import ResourceError, Stopped
@@ -139,17 +140,17 @@ class XlaScorer(Scorer):
         super().__init__(predictor)
         self._model = predictor.network.config, weights, tables and Tables(*tables[:2])
 
-    def _spans(self, spans: Spans, skips: Array | None = None) -> Array:
+    def _spans(self, spans: Spans) -> Array:
         network, tallies = self.predictor.network, np.zeros((len(spans), 3))
         longest_first = np.argsort(-spans.lengths, kind="stable")
         for start in range(0, len(spans), SCORED_ROWS):
             rows = longest_first[start : start + SCORED_ROWS]
-            state = self._first_state(spans[np.resize(rows, SCORED_ROWS)])
+            state = first_state(network, spans[np.resize(rows, SCORED_ROWS)])
             slabs = jax.numpy.asarray(state.slabs)
             for first in range(0, spans.lengths[rows[0]], SCORED_STEPS):
                 if self.predictor.workers.stop.is_set():
                     raise Stopped
-                batch = scored_batch(spans, skips, rows, first, first + SCORED_STEPS)
+                batch = spans[rows].batch(first, first + SCORED_STEPS)
                 with explained(), network.backend.arithmetic():
                     feed = feed_of(network, batch, state, SCORED_STEPS, self.predictor.scratch[0])
                     losses, slabs = programs.score(*self._model, slabs, feed)
