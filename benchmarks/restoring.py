@@ -16,7 +16,7 @@ from pathlib import Path
 
 from measure import charrnn, heading, row
 
-from charrnn.inference.damage import bare
+from charrnn.inference.restoring.damage import bare
 from charrnn.text.decoding import clean
 
 GAP, WORD = "\u25a1", re.compile(r"\w+")

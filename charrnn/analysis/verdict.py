@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from charrnn.ngrams.counting import evenly_cut
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note
 from charrnn.system.words import flag
@@ -114,6 +115,6 @@ def held_out_is_unlike(corpus: Corpus) -> bool:
 
 def _pairs(ids: Array, size: int) -> Array:
     """(block, size − 1): a number for each pair of neighbours, in evenly spaced blocks."""
-    starts = np.linspace(0, len(ids) - size, min(BLOCKS, len(ids) // size)).astype(int)
-    blocks = ids[starts[:, None] + np.arange(size)].astype(np.int64)
+    count = min(BLOCKS, len(ids) // size)
+    blocks = evenly_cut(ids, count * size, count).reshape(count, size).astype(np.int64)
     return blocks[:, :-1] << 16 | blocks[:, 1:]

@@ -104,8 +104,7 @@ def run_grid(
             job.corpus.tokenizer.prefix(prefix, job.note)  # It warns of any unknown character.
             all_seeds = sorted({settings["seed"] for _, settings in plan})
             report(result := Comparison(baselines(job.corpus), len(plan), all_seeds))
-            keeps_models = monitor.signals is None  # The command has no use for them.
-            bag = bag_for(job.corpus, job.asked, job.base, job.note) if keeps_models else None
+            bag = None if monitor.is_command else bag_for(job.corpus, job.asked, job.base, job.note)
             trial_of = functools.partial(_trial, job, monitor, prefix, bag)
             try:
                 for start in range(0, len(plan), ranks.size):  # Each rank takes one run a round.
@@ -147,7 +146,7 @@ def _trial(
         sample = Model(saved).sample(
             prefix, length=SAMPLE_LENGTH, seed=recipe.seed, backend="numpy"
         )
-        if monitor.signals is None:  # The command has no use for the weights of every run.
+        if not monitor.is_command:
             model = Model(saved, monitor.note)
     except DivergenceError as diverged:
         error = str(diverged)

@@ -13,11 +13,11 @@ from charrnn.backends.hardware import Hardware
 from charrnn.inference.classifying import Labeller
 from charrnn.inference.completion import completions, next_characters
 from charrnn.inference.continuation import Continuation
-from charrnn.inference.damage import Damage
+from charrnn.inference.filtering import score_each, score_rows
 from charrnn.inference.generation import Piece, whole_samples
 from charrnn.inference.predictor import Predictor
-from charrnn.inference.restoring import Restorer
-from charrnn.inference.rows import score_each, score_rows
+from charrnn.inference.restoring.damage import Damage
+from charrnn.inference.restoring.restorer import Restorer
 from charrnn.inference.sampler import Sampler
 from charrnn.inference.sampling import sampled_pieces
 from charrnn.inference.scoring import Score, Scorer
@@ -197,7 +197,7 @@ class Model:
         backend: str = "auto", threads: int | None = None,
     ) -> str:  # fmt: skip
         """The likeliest text that this one could have come from."""
-        damage = Damage(accents, case, spaces, fill and clean(fill, "--fill"))
+        damage = Damage(accents, case, spaces, fill)
         restorer = Restorer(self._predictor(backend, threads=threads), damage, label)
         return "".join(new for _, new in restorer.stream([clean(text, "The text")]))
 

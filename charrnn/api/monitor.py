@@ -91,6 +91,11 @@ class Monitor:
     stop: Event = field(default_factory=Event)
     signals: list[int] | None = None  # those caught, if the caller turns signals into `stop`
 
+    @property
+    def is_command(self) -> bool:
+        """A command catches signals, and has no use for the models of a grid."""
+        return self.signals is not None
+
     def first_signal(self, ranks: Ranks) -> int:
         """The number of the first signal that any rank has caught, or 0."""
         return next((numbers[0] for numbers in ranks.allgather(self.signals) if numbers), 0)

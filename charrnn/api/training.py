@@ -107,7 +107,7 @@ def drive(run: Run, monitor: Monitor) -> None:
     with contextlib.closing(steps), ThreadPoolExecutor(1) as pool:
         try:
             # On another thread, a KeyboardInterrupt cannot land in the middle of an update.
-            is_safe = monitor.signals is not None or IN_BROWSER  # which has no other thread
+            is_safe = monitor.is_command or IN_BROWSER  # which has no other thread
             while next(steps, None) if is_safe else pool.submit(next, steps, None).result():
                 monitor.progress(progress_of(run, monitor.note))
         except DivergenceError:

@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from charrnn.backends.primitives import SYMBOL_BITS
 from charrnn.ngrams.counting import count_ngrams
 from charrnn.ngrams.numbering import MAX_NGRAMS, Ngrams
 from charrnn.system.arrays import Array
@@ -100,10 +99,8 @@ def _counted(texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams) -> tupl
     for offset in range(ORDER):
         alike = following[places + offset].argsort(kind="stable")  # In runs, the search is faster.
         places = places[alike]
-        wanted = numbers[alike].astype(np.int64) << SYMBOL_BITS | following[places + offset]
-        numbers = ngrams.keys.searchsorted(wanted)
-        is_known = (ngrams.keys.take(numbers, mode="clip") == wanted) & (numbers > 0)
-        places, numbers = places[is_known], numbers[is_known]
+        numbers = ngrams.longer(numbers[alike], following[places + offset])
+        places, numbers = places[numbers > 0], numbers[numbers > 0]
         found.append(owners[places] * MAX_NGRAMS + numbers)
     pairs, times = np.unique(np.concatenate(found), return_counts=True)
     return *np.divmod(pairs, MAX_NGRAMS), times

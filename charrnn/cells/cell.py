@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,14 @@ class Cell:
     """The place in b of the keep gate's bias, and the sign that makes the gate keep more."""
     unused: Sequence[str] = ()
     """Names in its equations that cannot affect h, which is likely to be a mistake."""
+
+    def trace(self, primitives: Mapping[str, Any], U: Any, b: Any, tape: Array) -> None:
+        """Call `forward` with other functions in place of the primitives, on a tape of two steps.
+
+        The tape holds stand-ins for slabs. So an export, or JAX, can follow what the cell does.
+        """
+        forward = FunctionType(self.forward.__code__, {**self.forward.__globals__, **primitives})
+        forward(U, self.step_of(tape, 1, b), self.step_of(tape, 0, b))
 
     def titles(self) -> dict[str, str]:
         """Returns the slabs that are worth looking at, each with its letter and what it is."""

@@ -57,20 +57,16 @@ def open_model(path: str | None) -> Model:
     return Model(open_checkpoint(path), note)
 
 
-def open_predictors(
-    paths: Sequence[str], files: Sequence[str], options: Mapping[str, Any]
-) -> tuple[dict[str, Predictor], Reader]:
-    """Returns the models by name, and the reader, for a command that reads files row by row."""
-    for path in expand(files, options.get("include", ())):  # A missing text is reported first.
+def open_predictor(path: str | None, options: Mapping[str, Any]) -> Predictor:
+    return Predictor(open_checkpoint(path), hardware_in(options), note)
+
+
+def open_reader(files: Sequence[str], options: Mapping[str, Any]) -> Reader:
+    """Call it before opening a model, so that a missing text is reported first."""
+    for path in expand(files, options.get("include", ())):
         if is_stdout(path):
             raise UsageError(f"{shown_name(path)} is also the output. Send that to another file.")
-    models = {path: open_checkpoint(path) for path in paths}
-    if not paths:
-        newest = open_checkpoint(None)
-        models[str(newest.path)] = newest
-    reading = {key: options[key] for key in (*READING, *LABELLING) if key in options}
-    predictors = {name: Predictor(one, hardware_in(options), note) for name, one in models.items()}
-    return predictors, reader_for(note, reading)
+    return reader_for(note, {key: options[key] for key in (*READING, *LABELLING) if key in options})
 
 
 def to_inspect(

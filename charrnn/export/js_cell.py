@@ -5,7 +5,6 @@ machine code in the same way.
 """
 
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,8 @@ import numpy as np
 from charrnn.cells.cell import Cell
 
 OPERATORS = {np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/"}
-FUNCTIONS = {f: f.__name__ for f in (np.tanh, np.exp, np.log, np.sqrt, np.sign)} | {
-    np.maximum: "max"
-}
+FUNCTIONS: dict[Any, str] = {f: f.__name__ for f in (np.tanh, np.exp, np.log, np.sqrt, np.sign)}
+FUNCTIONS[np.maximum] = "max"
 LONGEST = 60  # characters in an expression that stands inside another
 
 
@@ -78,10 +76,9 @@ def step_function(cell: Cell) -> str:
         "normalize": lambda x, out: lines.append(f"normalize({x}, {out});"),
         "each": lambda *arguments: lines.extend(_loop(*arguments)),
     }
-    forward = FunctionType(cell.forward.__code__, cell.forward.__globals__ | primitives)
     U = [f"U[{n}]" for n in range(len(cell.U))]
     b = np.array([f"b[{n}]" for n in range(len(cell.b))])
     tape = np.array([[f"before[{n}]", f"now[{n}]"] for n in range(cell.slab_count)])
-    forward(U, cell.step_of(tape, 1, b), cell.step_of(tape, 0, b))
+    cell.trace(primitives, U, b, tape)
     body = "".join(f"  {line}\n" for line in lines)
     return f"function step(U, b, now, before) {{\n{body}}}\n"

@@ -1,9 +1,8 @@
 """What a model's own held-out text says about its scores. It is measured when training ends.
 
-It gives the percentile of a line's loss, and keeps what `classify` needs of the network.
+It keeps the losses that `percentiles.py` ranks a line among, and what `classify` needs.
 """
 
-import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
@@ -20,8 +19,6 @@ ENOUGH_LINES, FEWEST_LINES = 1000, 20  # With fewer, a percentile is rough, and 
 TIMED_WORK = 4e9  # for each second of --time: about a tenth of it
 OVERHEAD = 40_000  # The rest of reading a character takes as long as this many multiply-adds.
 MOST_SEARCHED = 5_000_000  # characters of the training text, for examples that repeat
-LABEL_LINES = 100  # A label with this many held-out lines is judged by those alone.
-NEIGHBOURS = 500  # The least number of lines that count as being of about one length.
 
 
 class Calibration(NamedTuple):
@@ -99,11 +96,10 @@ def calibrate(
     lengths, nats = tallies[:, 0, 0].astype(int), tallies[:, :, 2]
     both = bayes(nats, tokenizer.prior)[1], nats[np.arange(len(own)), own]
     losses, label_losses = ((total / lengths).round(3).tolist() for total in both)
-    if not tokenizer.labels:
-        return Calibration(lengths.tolist(), losses, different=len(set(texts)))
-    return Calibration(
-        lengths.tolist(), losses, own.tolist(), label_losses, different=len(set(texts))
-    )
+    found = Calibration(lengths.tolist(), losses, different=len(set(texts)))
+    if tokenizer.labels:
+        return found._replace(labels=own.tolist(), label_losses=label_losses)
+    return found
 
 
 def _with_familiar(held_out: list[tuple[str, int]], corpus: Corpus) -> list[tuple[str, int]]:
@@ -130,51 +126,3 @@ def _some(pairs: list[tuple[str, int]], characters: float) -> tuple[list[str], A
     order = np.random.default_rng(0).permutation(len(pairs))[:MAX_LINES]
     fits = np.cumsum([len(pairs[i][0]) for i in order]) <= characters
     return [pairs[i][0] for i in order[fits]], np.array([pairs[i][1] for i in order[fits]], int)
-
-
-class Percentiles:
-    """Where a loss stands among those of the held-out lines of about the same length."""
-
-    def __init__(self, calibration: Calibration, label: int | None) -> None:
-        lengths, losses, labels, label_losses, *_ = calibration
-        # If a label has few lines, all lines count, each under its own label.
-        is_own = np.array(labels) == label
-        chosen = is_own if is_own.sum() >= LABEL_LINES else slice(None)
-        self._lengths = np.array(lengths, float)[chosen]
-        self._losses = np.array(losses if label is None else label_losses)[chosen]
-        self.count = len(self._losses)
-        self.different = min(self.count, calibration.different)
-        self._shortest = self._lengths.min(initial=np.inf)
-        self._longest = self._lengths.max(initial=0)
-        self._comparable = functools.lru_cache(1000)(self._losses_at)
-
-    def of(self, lengths: Array, losses: Array) -> Array:
-        """All are NaN if there are too few held-out lines."""
-        percentiles = np.full(len(losses), np.nan)
-        if self.count >= FEWEST_LINES:
-            lengths = lengths.clip(self._shortest, self._longest)
-            for length in np.unique(lengths).tolist():
-                alike = lengths == length
-                percentiles[alike] = np.interp(losses[alike], *self._comparable(length), 0, 100)
-        return percentiles
-
-    def _losses_at(self, length: int) -> tuple[Array, Array]:
-        """The losses of the lines nearest in length, as if they had this length, in order.
-
-        Shorter lines have another mean and a wider spread, so both are fitted by straight lines
-        against the logarithm of the length, and then taken at this one.
-        """
-        distance = np.log(self._lengths / length)
-        near = np.abs(distance) <= np.sort(np.abs(distance))[min(NEIGHBOURS, self.count) - 1]
-        x, losses = distance[near], self._losses[near]
-        mean, mean_here = _line(x, losses)
-        spread, spread_here = _line(x, np.abs(losses - mean))
-        floor = 0.5 * spread.mean() + 1e-9
-        moved = mean_here + (losses - mean) * max(spread_here, floor) / np.maximum(spread, floor)
-        return np.sort(moved), 100 * np.arange(1, len(x) + 1) / (len(x) + 1)
-
-
-def _line(x: Array, y: Array) -> tuple[Array, float]:
-    """The least-squares line through these points, at each x and at 0."""
-    slope = np.sum((x - x.mean()) * y) / (np.sum((x - x.mean()) ** 2) + 0.1)
-    return y.mean() + slope * (x - x.mean()), float(y.mean() - slope * x.mean())

@@ -10,8 +10,9 @@ import numpy as np
 from charrnn.backends.backend import Backend, Scratch
 from charrnn.backends.hardware import Hardware
 from charrnn.backends.workers import Workers, single_threaded, split
-from charrnn.inference.calibration import Calibration, Percentiles, bayes
+from charrnn.inference.calibration import Calibration, bayes
 from charrnn.inference.decoder import Decoder
+from charrnn.inference.percentiles import Percentiles
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.loss import require_finite, surprise
 from charrnn.network.network import Network

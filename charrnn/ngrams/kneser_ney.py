@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from charrnn.backends.primitives import SYMBOL_BITS, follow
+from charrnn.backends.primitives import follow
 from charrnn.ngrams.counting import count_ngrams
 from charrnn.ngrams.numbering import SYMBOL
 from charrnn.system.arrays import Array
@@ -61,12 +61,11 @@ class KneserNey:
 
     def probabilities(self, ids: Array, symbols: int) -> Array:
         """Returns the probability of each id after those before it."""
-        keys, p = self._ngrams.keys, np.full(len(ids), 1 / symbols)
+        p = np.full(len(ids), 1 / symbols)
         places, contexts = np.arange(len(ids)), np.zeros(len(ids), np.int64)
         for _ in range(ORDER):  # From the empty context, up to the longest that the text had.
-            wanted = contexts.astype(np.int64) << SYMBOL_BITS | ids[places]
-            found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-            is_known = (keys[found] == wanted) & (found > 0)
+            found = self._ngrams.longer(contexts, ids[places])
+            is_known = found > 0
             kept = is_known * (self._edges[found + 1] - self._edges[found])
             backed_off = (1 - self._shares_kept[contexts]) * p[places]
             p[places] = kept / self._totals[contexts] + backed_off

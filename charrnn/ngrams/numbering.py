@@ -63,6 +63,12 @@ class Ngrams(NamedTuple):
         columns = self.keys >> SYMBOL_BITS, self.keys & SYMBOL, self.counts
         return np.stack(columns, axis=1, dtype=np.float32)
 
+    def longer(self, numbers: Array, symbols: Array) -> Array:
+        """Returns the number of each n-gram with one more symbol, or 0 if the set lacks that."""
+        wanted = numbers.astype(np.int64) << SYMBOL_BITS | symbols
+        found = self.keys.searchsorted(wanted)
+        return found * (self.keys.take(found, mode="clip") == wanted)
+
     def levels(self) -> list[slice]:
         """Returns the numbers of the n-grams of each length, from length 1."""
         levels, start = [], 1

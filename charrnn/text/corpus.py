@@ -2,10 +2,8 @@
 
 import functools
 import hashlib
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +12,7 @@ from charrnn.system.arrays import Array
 from charrnn.system.errors import Note, TextError
 from charrnn.system.limits import require_memory
 from charrnn.system.words import first_few
+from charrnn.text.hints import warn_of_odd_labels
 from charrnn.text.ids import MAX_CORPUS, TOO_LARGE
 from charrnn.text.reading import Reader
 from charrnn.text.sources import shown_name, total_bytes
@@ -119,8 +118,7 @@ def load_corpus(
         )
 
     tokenizer = _tokenizer(split, base or Tokenizer(Vocabulary("")))
-    _note_twin_labels(tokenizer.labels, reader.note)
-    _note_joined_labels(tokenizer.labels, reader.note)
+    warn_of_odd_labels(tokenizer.labels, reader.note)
     train = split.train.finish(split.alphabet.renumbering(tokenizer.vocabulary))
     labels = split.label_ids(split.train, tokenizer) if isinstance(split, ExampleSplit) else None
     starts = split.starts if isinstance(split, RunningSplit) else [0]
@@ -152,26 +150,3 @@ def _tokenizer(split: ExampleSplit | RunningSplit, base: Tokenizer) -> Tokenizer
     if len(labels) > MAX_LABELS:
         raise TextError(f"With the model's own, there are over {MAX_LABELS:,} labels.")
     return Tokenizer(vocabulary, split.options, dict(labels))
-
-
-def _note_twin_labels(labels: Iterable[str], note: Note) -> None:
-    """Warns of the first two labels that differ only in case, form or final punctuation."""
-    seen: dict[str, str] = {}
-    for label in labels:
-        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:")
-        twin = seen.setdefault(plain, label)
-        if twin != label:
-            note(f"Warning: {twin} and {label} are two labels. If they are one, spell them alike.")
-            return
-
-
-def _note_joined_labels(labels: Collection[str], note: Note) -> None:
-    """Warns of the first label that is a list of others."""
-    for label in labels:
-        parts = [part.strip() for part in re.split("[|,;]", label)]
-        if len(parts) > 1 and any(part in labels for part in parts):
-            note(
-                f"Warning: {label} is one label, since an example has only one. For several, train "
-                "a model for each, with a column that says yes or no."
-            )
-            return

@@ -4,8 +4,10 @@ import contextlib
 import csv
 import json
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Collection, Iterator
 
+from charrnn.system.errors import Note
 from charrnn.text.headers import DELIMITERS
 from charrnn.text.json_rows import JSON_NAME
 from charrnn.text.lines import GUTENBERG
@@ -38,6 +40,24 @@ def likely_mistakes(source: str, start: str, learns_prose: bool) -> Iterator[tup
         short = sum(len(line) <= SHORT_LINE and len(line.split()) <= SHORT_WORDS for line in filled)
         if short >= 0.9 * len(filled):
             yield "lines", "looks like a list", "To learn each line apart, add --lines."
+
+
+def warn_of_odd_labels(labels: Collection[str], note: Note) -> None:
+    """Names the first two labels that are nearly the same, and the first that lists others."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:")
+        if (twin := seen.setdefault(plain, label)) != label:
+            note(f"Warning: {twin} and {label} are two labels. If they are one, spell them alike.")
+            break
+    for label in labels:
+        parts = [part.strip() for part in re.split("[|,;]", label)]
+        if len(parts) > 1 and any(part in labels for part in parts):
+            note(
+                f"Warning: {label} is one label, since an example has only one. For several, train "
+                "a model for each, with a column that says yes or no."
+            )
+            break
 
 
 def _is_json_object(line: str) -> bool:

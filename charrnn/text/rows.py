@@ -14,9 +14,7 @@ class Table(NamedTuple):
     names: list[str]
     delimiter: str
     has_quotes: bool = True
-    has_row_names: bool = (
-        False  # If so, the header in the file lacks the first name, which is empty.
-    )
+    has_row_names: bool = False  # If so, the file's header lacks the first name, which is empty.
 
     def is_headed_by(self, cells: Sequence[str]) -> bool:
         names = self.names[1:] if self.has_row_names else self.names

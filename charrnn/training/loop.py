@@ -13,7 +13,8 @@ from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.network import Network
 from charrnn.network.parameters import Parameters
 from charrnn.system.errors import DivergenceError, Stopped
-from charrnn.training.log import Clock, Interval, Validation
+from charrnn.training.history import Interval, Validation
+from charrnn.training.log import Clock
 from charrnn.training.run import Run
 
 # tanh bounds the state, so a diverged model's loss can stay finite for ever. A loss this many times

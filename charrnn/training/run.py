@@ -19,8 +19,9 @@ from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus
 from charrnn.training.autosave import Autosave
 from charrnn.training.devices import trainer_kind
+from charrnn.training.history import History
 from charrnn.training.job import Job
-from charrnn.training.log import History, RunLog
+from charrnn.training.log import RunLog
 
 Ending = Literal["budget", "patience", "asked", "stopped", "diverged"]
 

@@ -11,7 +11,7 @@ import pytest
 
 import charrnn
 from charrnn.analysis.accuracy import measure
-from charrnn.inference.classifying import Predictions
+from charrnn.inference.predictions import Predictions
 from charrnn.text.reading import Reader
 from charrnn.text.rows import Row
 from tests.support import CORPORA, ROOT, SMALL, TINY, same_tensors

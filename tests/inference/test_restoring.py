@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 import charrnn
 from charrnn.backends import hardware
 from charrnn.backends.hardware import Hardware
-from charrnn.inference import lattice, restoring
-from charrnn.inference.damage import Damage, bare
 from charrnn.inference.decoder import Decoder
 from charrnn.inference.predictor import Predictor
+from charrnn.inference.restoring import lattice, restorer
+from charrnn.inference.restoring.damage import Damage, bare
+from charrnn.inference.restoring.restorer import Restorer
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.text.tokenizer import TextOptions
 from tests.support import (
@@ -117,7 +118,7 @@ def damaged(text):
 
 def test_a_long_text_comes_back_whole_across_parts_and_batches(spanish, monkeypatch):
     model, text = charrnn.load(spanish[0]), spanish[1] * 3
-    monkeypatch.setattr(restoring, "BATCH", 1000)
+    monkeypatch.setattr(restorer, "BATCH", 1000)
     assert damaged(text) != text.lower().replace(" ", "")
     assert model.restore(damaged(text), accents=True, case=True, spaces=True) == text
     gaps = "".join("_" if at % 20 == 7 and c != "\n" else c for at, c in enumerate(text))
@@ -151,8 +152,8 @@ def test_no_space_parts_a_letter_from_its_mark_and_no_record_is_cut(monkeypatch)
     # Every space adds to the score, so one goes wherever it may.
     monkeypatch.setattr(lattice, "_log_probabilities", lambda logits: 0 * logits + [0, 0, 0, 1, 0])
     assert as_model(parts).restore("xx\u0301a\u200da", spaces=True) == "x x\u0301 a\u200da"
-    restorer = restoring.Restorer(Predictor(Checkpoint(*parts), Hardware()), Damage(spaces=True))
-    pieces = restorer.stream(["a\n", "a\n", "\na"])
+    spacer = Restorer(Predictor(Checkpoint(*parts), Hardware()), Damage(spaces=True))
+    pieces = spacer.stream(["a\n", "a\n", "\na"])
     assert [text for text, _ in pieces] == ["a\na\n\n", "a"]
 
 
@@ -167,7 +168,7 @@ def test_a_long_input_moves_the_search_to_the_compiled_backend(monkeypatch):
 
     monkeypatch.setattr(Decoder, "decode", spy)
     predictor = Predictor(Checkpoint(*random_model(LETTERS, dtype="f4")), Hardware())
-    assert len([*restoring.Restorer(predictor, Damage(accents=True)).stream(["la al\n"] * 5)]) == 5
+    assert len([*Restorer(predictor, Damage(accents=True)).stream(["la al\n"] * 5)]) == 5
     assert (used[0], used[-1]) == ("numpy", "compiled")
 
 

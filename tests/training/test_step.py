@@ -6,7 +6,7 @@ from charrnn.backends.workers import Workers
 from charrnn.cells import STANDARD
 from charrnn.text.spans import Spans
 from charrnn.training import parallel
-from charrnn.training.log import MAX_INTERVALS, History, Interval, Validation
+from charrnn.training.history import MAX_INTERVALS, History, Interval, Validation
 from tests.support import random_batch, random_weights, recipe_for, stepped, trainer_for
 
 

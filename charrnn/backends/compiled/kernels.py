@@ -20,7 +20,7 @@ from charrnn.system.errors import Note
 # Kernels allocate nothing, so they can do without Numba's reference counts (_nrt).
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-COMPILING = "Compiling for this processor. That takes a few seconds, and is kept for later."
+COMPILING = "Compiling for this processor. That takes 5 to 20 seconds, and is kept for later."
 COMPILING_AGAIN = (
     "Compiling for this processor, as every run must: the cache folder cannot be written. "
     "Set NUMBA_CACHE_DIR to one that can."

@@ -8,9 +8,8 @@ from charrnn.analysis.accuracy import measure
 from charrnn.cli.display import terminal
 from charrnn.cli.display.annotating import annotated
 from charrnn.cli.flags import argument, with_flags
-from charrnn.cli.models import open_predictors
+from charrnn.cli.models import open_predictor, open_reader
 from charrnn.inference.classifying import Labeller
-from charrnn.settings.arguments import several
 from charrnn.settings.recipe import LABELLING, READING
 
 SHOWN_LABELS = 30
@@ -39,8 +38,8 @@ def command(
     A table or JSON Lines come back with predicted_label and predicted_probability added. A plain
     line comes back after its label and probability. Given the true labels, it measures instead.
     """
-    predictors, reader = open_predictors(several(model), files, options)
-    labeller = Labeller(next(iter(predictors.values())), prior, label, unsure)
+    reader = open_reader(files, options)
+    labeller = Labeller(open_predictor(model, options), prior, label, unsure)
     if top > 1 and (json or reader.is_labelled):
         cause = "only the first label is measured" if reader.is_labelled else "JSON has every label"
         terminal.note(f"--top has no effect, since {cause}.")

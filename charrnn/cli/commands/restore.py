@@ -6,12 +6,10 @@ from typing import Annotated, Any
 from charrnn.cli.display import terminal
 from charrnn.cli.display.annotating import annotated
 from charrnn.cli.flags import argument, with_flags
-from charrnn.cli.models import open_predictors
-from charrnn.inference.damage import Damage
-from charrnn.inference.restoring import Restorer
-from charrnn.settings.arguments import several
+from charrnn.cli.models import open_predictor, open_reader
+from charrnn.inference.restoring.damage import Damage
+from charrnn.inference.restoring.restorer import Restorer
 from charrnn.settings.recipe import READING
-from charrnn.text.decoding import clean
 
 KEYS = ("backend", "threads", *(key for key in READING if key != "record_separator"))
 HELPS = {"label": "One of the model's labels. Otherwise the likeliest, for each example."}
@@ -29,9 +27,9 @@ def command(
     It prints the likeliest text that its input could have come from. A table or JSON Lines come
     back with `restored` added.
     """
-    predictors, reader = open_predictors(several(model), files, options)
-    damage = Damage(accents, case, spaces, fill and clean(fill, "--fill"))
-    restorer = Restorer(next(iter(predictors.values())), damage, label)
+    reader = open_reader(files, options)
+    damage = Damage(accents, case, spaces, fill)
+    restorer = Restorer(open_predictor(model, options), damage, label)
     if reader.is_table:
         added = () if json else ["restored"]
         for _, rows in reader.all_rows(reader.files(files), not json, added=added):

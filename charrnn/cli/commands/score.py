@@ -7,8 +7,8 @@ from charrnn import Model, Score
 from charrnn.cli.display import terminal
 from charrnn.cli.display.annotating import annotated
 from charrnn.cli.flags import argument, with_flags
-from charrnn.cli.models import open_predictors
-from charrnn.inference.rows import ScoredRow, least_likely, score_rows
+from charrnn.cli.models import open_predictor, open_reader
+from charrnn.inference.filtering import ScoredRow, least_likely, score_rows
 from charrnn.settings.recipe import LABELLING, READING
 from charrnn.system.errors import TextError, UsageError
 from charrnn.system.words import counted, loss_in_words, loss_keys
@@ -41,8 +41,10 @@ def command(
         raise UsageError("--adapt and --window score whole files. Leave out the options for lines.")
     if len(model) > 1 and not per_line:
         raise UsageError("Several models are compared line by line. Add --per-line, or give one.")
-    predictors, reader = open_predictors(model, files, options)
-    first = next(iter(predictors.values()))
+    reader = open_reader(files, options)
+    predictors = {path: open_predictor(path, options) for path in model}
+    first = next(iter(predictors.values()), None) or open_predictor(None, options)
+    predictors = predictors or {str(first.saved.path): first}
     if not per_line:
         total = Model(first.saved, terminal.note).score(files=files, **options)
         if not total.characters:

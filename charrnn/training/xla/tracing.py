@@ -1,7 +1,6 @@
 """A cell's forward step becomes a JAX function, by calling the cell's own code on stand-ins."""
 
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import Any
 
 import jax
@@ -70,7 +69,5 @@ def cell_step(
     for box, value in (*zip(before[carried], state, strict=True), *zip(now, sums, strict=False)):
         box.value = value
 
-    forward = FunctionType(cell.forward.__code__, cell.forward.__globals__ | PRIMITIVES)
-    vectors: Any = list(b)
-    forward(U, cell.step_of(tape, 1, vectors), cell.step_of(tape, 0, vectors))
+    cell.trace(PRIMITIVES, U, b, tape)
     return [box.value for box in now[carried]], now[cell.slabs["h"]].value

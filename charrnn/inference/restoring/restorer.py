@@ -9,9 +9,9 @@ import numpy as np
 from charrnn.backends.workers import single_threaded
 from charrnn.inference.classifying import likeliest_labels
 from charrnn.inference.continuation import Continuation
-from charrnn.inference.damage import Damage
-from charrnn.inference.lattice import Lattice, Part
 from charrnn.inference.predictor import Predictor
+from charrnn.inference.restoring.damage import Damage
+from charrnn.inference.restoring.lattice import Lattice, Part
 
 PART, BEFORE, AFTER = 300, 60, 20  # characters: a part's own, and those that it reads around them
 BATCH, MOST_PARTS = 128_000, 512  # characters and parts in one beam

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.backends.workers import single_threaded
-from charrnn.inference.calibration import ENOUGH_LINES, FEWEST_LINES, Percentiles
+from charrnn.inference.calibration import ENOUGH_LINES, FEWEST_LINES
 from charrnn.inference.passes import READ_ROWS
+from charrnn.inference.percentiles import Percentiles
 from charrnn.inference.predictor import Predictor
 from charrnn.inference.scoring import Score, Scorer, require_one_source_of_labels
 from charrnn.network.checkpoint import Checkpoint

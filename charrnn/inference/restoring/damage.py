@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from charrnn.system.errors import UsageError
+from charrnn.text.decoding import clean
 from charrnn.text.tokenizer import Tokenizer
 
 
@@ -20,7 +21,7 @@ def bare(letter: str) -> str:
     return first
 
 
-@dataclass(frozen=True)
+@dataclass
 class Damage:
     """These are the options of `restore`."""
 
@@ -28,6 +29,9 @@ class Damage:
     case: bool = False
     spaces: bool = False
     fill: str | None = None
+
+    def __post_init__(self) -> None:
+        self.fill = self.fill and clean(self.fill, "--fill")
 
     def require_ability(self, tokenizer: Tokenizer) -> None:
         known = tokenizer.vocabulary.characters

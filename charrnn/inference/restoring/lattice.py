@@ -12,7 +12,7 @@ import numpy as np
 
 from charrnn.inference.beam import Beam
 from charrnn.inference.continuation import Continuation
-from charrnn.inference.damage import Damage
+from charrnn.inference.restoring.damage import Damage
 from charrnn.inference.sampler import PLAIN
 from charrnn.system.arrays import Array
 from charrnn.text.decoding import JOINERS, is_mark
