@@ -16,6 +16,7 @@ from charrnn import Model
 from charrnn.api.model import checkpoint_of
 from charrnn.backends.backend import Backend
 from charrnn.backends.hardware import Hardware
+from charrnn.inference.decoder import Decoder
 from charrnn.inference.predictor import Predictor
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
@@ -145,6 +146,7 @@ def stepped(trainer, batch, slabs=None, rate=0.0, step=0):
 def predictor_for(parts, workers):
     predictor = Predictor(Checkpoint(*parts), Hardware())
     predictor.run_on(Network(parts.weights, workers.backend), workers)
+    predictor.decoder = Decoder(predictor.network)
     return predictor
 
 
