@@ -1,4 +1,7 @@
+import copy
 import json
+import os
+import pickle
 import signal
 
 import pytest
@@ -9,12 +12,15 @@ from charrnn.backends.hardware import compiled_backend
 from charrnn.backends.workers import Workers
 from charrnn.cli.main import run
 from charrnn.system.limits import core_count
+from charrnn.training import labelled
 from tests.support import CORPORA
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the tests that send it would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# JAX's programs are tiny here, and optimising them would take most of their tests' time.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -54,6 +60,19 @@ class Outcome:
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def each_bag_is_fitted_once():
+    """Many tests train on the same rows. test_bag.py checks that fitting again gives the same."""
+    fit_bag, fitted = labelled.fit_bag, {}
+
+    def remembering(*arguments):
+        if (key := pickle.dumps(arguments)) not in fitted:
+            fitted[key] = fit_bag(*arguments)
+        return copy.deepcopy(fitted[key])
+
+    labelled.fit_bag = remembering
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info
 
 import charrnn
 from charrnn.api.model import checkpoint_of
+from charrnn.settings import defaults
 from tests.support import CORPORA, ROOT, SMALL, TINY, same_tensors
 
 DOCS = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
@@ -24,7 +25,8 @@ def model(story):
 
 
 @pytest.mark.slow
-def test_the_examples_in_the_docs_run():
+def test_the_examples_in_the_docs_run(monkeypatch):
+    monkeypatch.setattr(defaults, "DEFAULT_WORK", 2e10)  # A run takes a second or two.
     shutil.copytree(CORPORA, "corpora", copy_function=shutil.copyfile)
     pytest.importorskip("pandas"), pytest.importorskip("sklearn")
     examples, names = re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL), {}

@@ -10,11 +10,11 @@ import charrnn
 from charrnn.backends import hardware
 from charrnn.backends.compiled import backend as compiled_backend
 from charrnn.backends.compiled import kernels
-from tests.support import CORPORA, ROOT, SMALL, TINY, finish, same_tensors, spawn
+from tests.support import ROOT, SMALL, TINY, finish, same_tensors, spawn, town_rows
 
 pytestmark = pytest.mark.slow
 
-TOWNS = {"files": CORPORA / "towns.csv", "column": "town", "label_column": "country"}
+TOWNS = {key: column[::12] for key, column in zip(("text", "labels"), town_rows(), strict=True)}
 JOBS = {
     "train": lambda model: charrnn.train(
         **TOWNS, init_from=model, steps=3, seed=1, dropout=0.1, weight_dropout=0.1, threads=2
@@ -91,13 +91,13 @@ def test_a_compiled_run_resumes_on_numpy(cli, story, monkeypatch):
     assert same_tensors("m", "asked")
 
 
-@pytest.mark.parametrize("fault", ["ImportError('Numba needs NumPy 2.4 or less')", "OSError()"])
-def test_the_main_job_needs_neither_numba_nor_the_private_parts_of_re(story, fault):
-    Path("numba.py").write_text(f"raise {fault}")
+def test_the_main_job_needs_neither_numba_nor_the_private_parts_of_re(story):
+    Path("numba.py").write_text("raise ImportError('Numba needs NumPy 2.4 or less')")
     Path("sitecustomize.py").write_text("import re, sys; sys.modules['re._parser'] = None")
     env = {"PYTHONPATH": f"{Path.cwd()}{os.pathsep}{ROOT}"}
     status, out, err = finish(spawn(f"train story.txt {TINY} --steps 500 --json", env=env))
     assert (status, json.loads(out)["backend"], "Going on with NumPy" in err) == (0, "numpy", True)
+    Path("numba.py").write_text("raise OSError()")
     status, out, err = finish(spawn("sample --length 21000 --seed 1", env=env))
     assert (status, len(out), "Going on with NumPy" in err) == (0, 21_001, True)
     assert finish(spawn("info", env=env))[0] == 0

@@ -129,3 +129,10 @@ def test_the_held_out_examples_that_are_scored_come_from_all_of_a_sorted_file(mo
     held_out = labelled(["aa"] * 450 + ["bb"] * 450, [0] * 450 + [1] * 450)
     *_, summary = fit_bag(labelled(["aaa", "bbb"], [0, 1]), held_out, 2, 4, True)
     assert summary.first.tolist() == [0] * 5 + [1] * 5
+
+
+def test_fitting_again_gives_the_same_bag():
+    names = town_rows()[0][::20]
+    train, held_out = labelled(names, np.arange(36) % 3), labelled(["Turku"], [1])
+    (_, W, summary), (_, again, repeated) = (fit_bag(train, held_out, 3, 2, True) for _ in "12")
+    assert W.any() and (again == W).all() and np.array_equal(summary, repeated)

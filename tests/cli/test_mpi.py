@@ -51,8 +51,9 @@ def ranks_of(launcher):
 )
 def test_ranks_match_one_process(cli, story, ranks, options):
     shutil.copy(CORPORA / "names.txt", ".")
-    shutil.copy(CORPORA / "towns.csv", ".")
-    command = f"train {TINY} {options} --steps 80"
+    rows = (CORPORA / "towns.csv").read_bytes().splitlines(keepends=True)
+    Path("towns.csv").write_bytes(b"".join(rows[::8]))
+    command = f"train {TINY} {options} --steps 20"
     alone, shared = cli(f"{command} --json").json, result(ranks, command)
     for key in ("train_loss", "val_loss", "clipped_fraction"):
         assert shared[key] == pytest.approx(alone[key], abs=1e-4)

@@ -102,9 +102,11 @@ def test_a_pytorch_model_imports_samples_fine_tunes_and_can_be_inspected(cli, la
         probabilities, abs=1e-6
     )
     Path("new.txt").write_text("abz " * 100)
-    for command in ("sample", "info", "inspect gates --text ab", "inspect memory"):
+    for command in ("sample", "info", "inspect gates --text ab", "inspect memory --span 5"):
         assert cli(f"{command} -m m").status == 0
-    tuned = cli("train new.txt --init-from m --steps 150 --lr 0.05 --seed 1 --json").json
+    tuned = cli(
+        "train new.txt --init-from m --seq-len 4 --steps 150 --lr 0.05 --seed 1 --json"
+    ).json
     assert tuned["val_loss"] < 0.5
 
 

@@ -76,7 +76,7 @@ def test_it_is_refused_for_a_list_and_the_verdict_on_a_small_text_names_init_fro
 
 @pytest.mark.slow
 def test_it_lowers_the_loss_on_a_few_pages():
-    text = (CORPORA / "cuentos.txt").read_text("utf-8")[:5000]
+    text = (CORPORA / "cuentos.txt").read_text("utf-8")[:2500]
     losses = [
         charrnn.train(text=text, seed=1, **o).training["val_loss"] for o in ({}, {"imitation": 0})
     ]

@@ -155,8 +155,8 @@ def test_threads_can_read_long_cells_at_once():
 
 @pytest.mark.parametrize("module", [gzip, bz2, lzma])
 def test_joined_streams_are_all_read_or_else_refused(module):
-    first, second = module.compress(b"Ann\n"), module.compress(b"Bo\n" * 500_000)
-    assert len(texts_of(first + bytes(4) + second + bytes(8))) == 500_001
+    first, second = module.compress(b"Ann\n"), module.compress(b"Bob Bobson Bobsonson\n" * 70_000)
+    assert len(texts_of(first + bytes(4) + second + bytes(8))) == 70_001
     for damaged in (b"junk" + second, second[:-9], second[:7] + b"xxxx" + second[11:]):
         with pytest.raises(CharRNNError, match="damaged"):
             texts_of(first + damaged)

@@ -49,5 +49,5 @@ def test_fine_tuning_beats_training_from_nothing(cli, story):
     Path("big.txt").write_text((CORPORA / "stories.txt").read_text()[6000:])
     cli("train big.txt --hidden 64 --steps 500 --seed 1 --out base")
     tuned = cli("train story.txt --init-from base --seed 1 --json").json
-    scratch = cli("train story.txt --seed 1 --json").json
+    scratch = cli("train story.txt --hidden 64 --seed 1 --json").json
     assert tuned["val_loss"] < scratch["val_loss"] - 0.1

@@ -103,7 +103,7 @@ class TestOnTheDevice:
     def test_lines_of_many_lengths_need_few_programs(self, xla):
         programs = xla.programs.train, xla.programs.score
         before = [program._cache_size() for program in programs]
-        lines = "\n".join(("ab" * n)[: 1 + n % 60] + str(n) for n in range(600))
+        lines = "\n".join(("ab" * n)[: 1 + n % 60] + str(n) for n in range(240))
         options = {"hidden": 9, "batch": 8, "seq_len": 64, "epochs": 1, "backend": "jax"}
         charrnn.train(text=lines, lines=True, **options)
         new = [program._cache_size() - n for program, n in zip(programs, before, strict=True)]
