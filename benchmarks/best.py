@@ -1,15 +1,15 @@
-"""The figures of docs/measurements.md: --preset best, looking back, and stacks.
+"""What --preset best gains and costs, and how stacks of layers learn.
 
-python benchmarks/best.py FOLDER [PART...]
-
-FOLDER has the public corpora that corpora/README.md lists.
+python benchmarks/best.py FOLDER [brief] [timed] [deeper] [equal] [samples] [costs] [stacks]
 """
 
+import random
 import statistics
+import sysconfig
 import time
+from pathlib import Path
 
-from measure import heading, row
-from ngrams import Tables, main, summary
+from measure import Bench, heading, row, run_parts, summary
 from quality import CORPORA
 
 import charrnn
@@ -21,9 +21,12 @@ from charrnn.system.limits import core_count
 from charrnn.text.batches import FileBatches
 from charrnn.training.step import Trainer
 
-PARTS = ["brief", "timed", "longer", "deeper", "equal", "samples", "costs", "stacks"]
-COLUMNS = "text", "options", "model", "seconds", "MB", "validation"
+PARTS = ["brief", "timed", "deeper", "equal", "samples", "costs", "stacks"]
+KINDS = "--ngrams", "--preset best"
 OTHERS = {
+    "tinyshakespeare.txt": "",
+    "turgenev.txt": "",
+    "irish.abc": "--records",
     "surnames-train.csv": "--column surname --label-column language",
     "banking-train.csv": "--column text",
     "languages-train.csv": "--column text",
@@ -33,45 +36,43 @@ ENGLISH = "Quillon met Daverel at the mill. Daverel gave Quillon a letter, and Q
 SPANISH = "Halló Quillón a Daverel en el molino. Daverel dio una carta a Quillón, y Quillón dijo a "
 PREFIXES = {
     "tinyshakespeare.txt": (ENGLISH + "Daverel. ", "Quillon", "Daverel"),
-    "kjv.txt": (ENGLISH + "Daverel. ", "Quillon", "Daverel"),
     "quijote.txt": (SPANISH + "Daverel: ", "Quillón", "Daverel"),
 }
 
 
-class Best(Tables):
-    def timed_runs(self, name: str, *runs: str) -> None:
-        file = self.library() if name == "python.txt" else self.corpora / name
-        for options in runs:
-            self.measure(file, options, lambda: self.score(file, "--window 256"))
+class Best(Bench):
+    def library(self) -> Path:
+        """Ten million characters of Python's own source, its files in a fixed random order."""
+        files = sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py"))
+        files = [file for file in files if "site-packages" not in file.parts]
+        random.Random(0).shuffle(files)
+        text = "".join(file.read_text("utf-8", "ignore").replace("\0", "") for file in files)
+        (path := self.scratch / "python.txt").write_text(text[:10_000_000], "utf-8")
+        return path
 
     def brief(self) -> None:
-        heading(*COLUMNS, "--window 256")
+        jobs = [
+            (self.corpora / "tinyshakespeare.txt", f"--preset best --time {n}") for n in (8, 10)
+        ]
         for seed in self.seeds:
-            self.seed = seed
-            self.timed_runs("tinyshakespeare.txt", "--preset best --time 8", "--ngrams --time 8")
+            self.runs(jobs, "--window 256", seed=seed)
 
     def timed(self) -> None:
-        heading(*COLUMNS, "--window 256")
-        for name, seconds in (("tinyshakespeare.txt", 20), ("quijote.txt", 60), ("python.txt", 60)):
-            self.timed_runs(name, f"--preset best --time {seconds}", f"--ngrams --time {seconds}")
-
-    def longer(self) -> None:
-        heading(*COLUMNS, "--window 256")
-        self.timed_runs("kjv.txt", "--preset best --time 3m", "--preset best --time 10m")
+        books = (self.corpora / "tinyshakespeare.txt", 20), (self.corpora / "quijote.txt", 60)
+        times = *books, (self.library(), 60)
+        self.runs([(f, f"{kind} --time {n}") for f, n in times for kind in KINDS], "--window 256")
 
     def deeper(self) -> None:
-        heading(*COLUMNS, "--window 256")
-        self.timed_runs("kjv.txt", "--preset best --time 10m --layers 2 --hidden 256")
+        file, usual = self.corpora / "kjv.txt", "--preset best --time 2m"
+        self.runs([(file, usual), (file, f"{usual} --layers 2 --hidden 128")])
 
     def equal(self) -> None:
-        heading("text", "--time", "plain", "--ngrams", "--preset best")
-        books = "timemachine.txt", "tinyshakespeare.txt"
-        jobs = [(self.cut(name, size), "", 3) for name in books for size in (3_000, 30_000)]
-        jobs += [(self.corpora / name, how, 6) for name, how in (CORPORA | OTHERS).items()]
-        kinds = "", "--ngrams", "--preset best"
+        heading("text", "--time", *KINDS)
+        jobs = [(self.cut("timemachine.txt", size), "", 4) for size in (3_000, 30_000)]
+        jobs += [(self.corpora / name, how, 8) for name, how in (CORPORA | OTHERS).items()]
         for file, how, seconds in jobs:
             losses = [  # The kinds take turns, since the machine's speed drifts.
-                [self.loss(file, f"{how} --time {seconds} {kind}", seed) for kind in kinds]
+                [self.loss(file, f"{how} --time {seconds} {kind}", seed) for kind in KINDS]
                 for seed in self.seeds
             ]
             row(file.name, seconds, *map(summary, zip(*losses, strict=True)))
@@ -89,46 +90,24 @@ class Best(Tables):
                 shares = statistics.fmean(named), statistics.fmean(runs), max(runs)
                 row(name, "--preset best", temperature, *(f"{share:.1%}" for share in shares))
 
-        heading("tunes", "validation", "temperature", "repeated runs of 12", "of 20")
-        file = self.corpora / "irish.abc"
-        real = file.read_text("utf-8").split("\n\n")
-        row("the file's own", "", "", *(mean_repeated(real, size) for size in (12, 20)))
-        for options in ("--ngrams", "--preset best"):
-            loss = self.loss(file, f"--records --time 20 {options}", 1)
-            for temperature in (1, 0.8):
-                tunes = charrnn.load(self.model).samples(200, temperature=temperature, seed=1)
-                row(
-                    options,
-                    f"{loss:.3f}",
-                    temperature,
-                    *(mean_repeated(tunes, n) for n in (12, 20)),
-                )
-
     def costs(self) -> None:
         """A GRU of 96 units, beside the same with no lookback. They take short turns."""
-        heading("text", "--lookback", "time of a step", "sampling speed")
-        reaches = 0, 2048, 8192, 32768
-        for name, steps in (("tinyshakespeare.txt", 10), ("sanguo.txt", 2)):
-            text = (self.corpora / name).read_text("utf-8")
-            shape = {"hidden": 96, "steps": 10 * steps, "backend": "compiled", "val_fraction": 0}
-            models = [charrnn.train(text=text, lookback=reach, **shape) for reach in reaches]
-            stepping, writing = step_seconds(models, text, steps), [[] for _ in models]
-            for _ in range(15):
-                for model, seconds in zip(models, writing, strict=True):
-                    start = time.perf_counter()
-                    model.sample(length=4000 * steps, seed=1, backend="compiled")
-                    seconds.append(time.perf_counter() - start)
-            for n, reach in enumerate(reaches[1:], 1):
-                row(name, reach, ratio(stepping[n], stepping[0]), ratio(writing[0], writing[n]))
+        heading("--lookback", "time of a step")
+        text, reaches = (self.corpora / "tinyshakespeare.txt").read_text("utf-8"), (2048, 32768)
+        shape = {"hidden": 96, "steps": 100, "backend": "compiled", "val_fraction": 0}
+        models = [charrnn.train(text=text, lookback=reach, **shape) for reach in (0, *reaches)]
+        without, *others = step_seconds(models, text, 10)
+        for reach, seconds in zip(reaches, others, strict=True):
+            ratios = (a / b for a, b in zip(seconds, without, strict=True))
+            row(reach, f"{statistics.median(ratios):.2f}")
 
     def stacks(self) -> None:
-        depths = 1, 2, 3, 4, 8
-        heading("cell", *map(str, depths))
+        heading("cell", "validation loss, by layers")
         file = self.cut("tinyshakespeare.txt", 300_000)
         for cell in BUILT_IN:
-            own = depths if cell in ("gru", "gru-residual") else depths[:-1]
-            runs = charrnn.compare(file, cell=cell, layers=own, hidden=96, steps=300, seed=1)
-            row(cell, *(f"{run['val_loss']:.2f}" for run in runs))
+            depths = {"gru": (1, 2, 3, 4, 8), "gru-residual": (1, 8)}.get(cell, (1, 4))
+            runs = charrnn.compare(file, cell=cell, layers=depths, hidden=96, steps=300, seed=1)
+            row(cell, ", ".join(f"{r['settings']['layers']}: {r['val_loss']:.2f}" for r in runs))
 
 
 def step_seconds(models: list[charrnn.Model], text: str, steps: int) -> list[list[float]]:
@@ -156,13 +135,5 @@ def repeated(text: str, size: int = 20) -> float:
     return 1 - len(set(runs)) / len(runs) if runs else 0
 
 
-def mean_repeated(texts: list[str], size: int) -> str:
-    return f"{statistics.fmean(repeated(text, size) for text in texts):.1%}"
-
-
-def ratio(above: list[float], below: list[float]) -> str:
-    return f"{statistics.median(a / b for a, b in zip(above, below, strict=True)):.2f}"
-
-
 if __name__ == "__main__":
-    main(Best, __doc__, PARTS, "--preset best", "--preset best --layers 2")
+    run_parts(Best, PARTS, __doc__, *KINDS, "--preset best --layers 2")

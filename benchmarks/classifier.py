@@ -4,6 +4,7 @@ python benchmarks/classifier.py FOLDER [accuracy] [speed] [unsure] [size]
 """
 
 import csv
+import functools
 import pickle
 import random
 import re
@@ -17,8 +18,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from measure import Bench, heading, measured, row, run_parts
 from measure import charrnn as command
-from measure import heading, measured, row, run_parts
 
 import charrnn
 
@@ -81,10 +82,11 @@ def spliced(texts: list[str], count: int) -> list[str]:
     return list(made)
 
 
-class Bench:
-    def __init__(self, corpora: Path, scratch: Path, seeds: list[int]) -> None:
-        self.corpora, self.scratch, self.seeds = corpora, scratch, seeds
-        self.seconds: dict[Path, float] = {}
+class Classifiers(Bench):
+    @functools.cached_property
+    def seconds(self) -> dict[Path, float]:
+        """How long each model took to train."""
+        return {}
 
     def rows(self, name: str, part: str) -> Rows:
         with (self.corpora / f"{name}-{part}.csv").open(encoding="utf-8", newline="") as file:
@@ -96,7 +98,7 @@ class Bench:
             csv.writer(file).writerows([("text", "label"), *zip(texts, labels, strict=True)])
         return path
 
-    def model(self, name: str, seed: int, rows: Rows | None = None) -> Path:
+    def trained(self, name: str, seed: int, rows: Rows | None = None) -> Path:
         if (path := self.scratch / f"{name}-{seed}") not in self.seconds:
             table = self.table(*rows or self.rows(name, "train"))
             self.seconds[path] = command(
@@ -113,7 +115,7 @@ class Bench:
             texts, labels = self.rows(name, "test")
             forms = texts, list(map(str.upper, texts)), list(map(str.lower, texts))
             for seed in self.seeds:
-                model = charrnn.load(path := self.model(name, seed))
+                model = charrnn.load(path := self.trained(name, seed))
                 test = {
                     "files": self.table(texts, labels),
                     "column": "text",
@@ -136,7 +138,7 @@ class Bench:
         """Rows a second. The last two columns are whole programs, from start to exit."""
         heading("data", "rows", "Model.classify", "scikit-learn", "fastText", "command", "script")
         for name, count in (("surnames", 200_000), ("banking", 30_000)):
-            model, peer = self.model(name, self.seeds[0]), self.scratch / "peer"
+            model, peer = self.trained(name, self.seeds[0]), self.scratch / "peer"
             train, (test, _) = self.rows(name, "train"), self.rows(name, "test")
             calls = charrnn.load(model).classify, svm(*train, peer), fast_text(*train)
             for texts in (list(dict.fromkeys(test)), spliced(test, count)):
@@ -159,7 +161,7 @@ class Bench:
             train, test = (list(zip(*self.rows(name, p), strict=True)) for p in ("train", "test"))
             absent = sorted({label for _, label in train})[::5]
             texts, labels = zip(*(pair for pair in train if pair[1] not in absent), strict=True)
-            whole = charrnn.load(self.model(name, self.seeds[0]))
+            whole = charrnn.load(self.trained(name, self.seeds[0]))
             partial = charrnn.train(text=texts, labels=labels, steps=1)  # Only its bag matters.
             cases = [
                 (whole, [text for text, _ in test]),
@@ -175,9 +177,9 @@ class Bench:
         texts, labels = self.rows("banking", "train")
         names, draw = sorted(set(labels)), random.Random(0)
         many = [str(min(999, 13 * names.index(label) + draw.randrange(13))) for label in labels]
-        path = self.model("many", self.seeds[0], (texts, many))
+        path = self.trained("many", self.seeds[0], (texts, many))
         row(len(set(many)), f"{self.seconds[path]:.0f}", f"{path.stat().st_size / 1e6:.0f}")
 
 
 if __name__ == "__main__":
-    run_parts(Bench, ["accuracy", "speed", "unsure", "size"], __doc__)
+    run_parts(Classifiers, ["accuracy", "speed", "unsure", "size"], __doc__)

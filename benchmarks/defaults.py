@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from measure import heading, row
-from ngrams import summary
+from measure import heading, row, summary
 
 import charrnn
 from charrnn.settings import defaults

@@ -10,7 +10,7 @@ import random
 import statistics
 from pathlib import Path
 
-from measure import charrnn, heading, row, run_parts
+from measure import Bench, charrnn, heading, row, run_parts
 
 COLUMNS = "--column surname --label-column language"
 KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
@@ -29,37 +29,32 @@ def mash(draw: random.Random) -> str:
     return "".join(map(draw.choice, rows))[: draw.randint(6, 12)]
 
 
-class Bench:
-    def __init__(self, corpora: Path, scratch: Path, seeds: list[int]) -> None:
-        self.corpora, self.scratch, self.seed = corpora, scratch, seeds[0]
-        self.train, self.test = (corpora / f"surnames-{part}.csv" for part in ("train", "test"))
-
+class Labels(Bench):
     def lines(self, name: str, lines: list[str]) -> Path:
         (self.scratch / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
         return self.scratch / name
 
     def sharing(self) -> None:
         heading("label", "names", "loss in the one model", "in a model of its own")
-        train, test, own = rows_of(self.train), rows_of(self.test), self.scratch / "own"
-        charrnn(
-            f"train {COLUMNS} --seed {self.seed} --out", shared := self.scratch / "all", self.train
-        )
+        files = [self.corpora / f"surnames-{part}.csv" for part in ("train", "test")]
+        train, test = map(rows_of, files)
+        self.train(files[0], COLUMNS)
+        shared = self.model.rename(self.scratch / "shared")
         for label in sorted({label for _, label in train}):
             names, unseen = ([n for n, its in rows if its == label] for rows in (train, test))
             if len(names) < 300:
-                command = f"train --lines --seed {self.seed} --force --out"
-                charrnn(command, own, self.lines("own.txt", names))
+                self.train(self.lines("own.txt", names), "--lines")
                 file = self.lines("unseen.txt", unseen)
                 losses = (
                     charrnn("score --json", file, *options).json["loss"]
-                    for options in (["-m", shared, "--label", label], ["-m", own])
+                    for options in (["-m", shared, "--label", label], ["-m", self.model])
                 )
                 row(label, len(names), *(f"{loss:.3f}" for loss in losses))
 
     def percentiles(self) -> None:
         """A third of the distinct lines is never shown to the model, not even as held-out text."""
         heading("text", "unseen lines", "flagged", "shortest fifth", "longest fifth", "mash")
-        draw, model = random.Random(0), self.scratch / "lines"
+        draw, model = random.Random(0), self.model
         for name, options in LISTS.items():
             text = (self.corpora / name).read_text("utf-8-sig")
             lines = [line for line in text.split("\n") if line.strip()]
@@ -67,12 +62,9 @@ class Bench:
             for line in lines:
                 sides[hashlib.sha256(line.encode()).digest()[0] % 3 == 0].append(line)
             fraction = 3000 / len(sides[0])
-            if (
-                "--lines" not in options
-            ):  # Otherwise the held-out lines are those of its last pages.
+            if "--lines" not in options:  # Otherwise its last pages would be held out.
                 draw.shuffle(sides[0])
-            command = f"train {options} --val-fraction {fraction} --seed {self.seed} --force"
-            charrnn(command, self.lines("seen.txt", sides[0]), "--out", model)
+            self.train(self.lines("seen.txt", sides[0]), f"{options} --val-fraction {fraction}")
 
             def flagged(lines: list[str]) -> list[bool]:
                 out = charrnn(
@@ -91,4 +83,4 @@ class Bench:
 
 
 if __name__ == "__main__":
-    run_parts(Bench, ["sharing", "percentiles"], __doc__)
+    run_parts(Labels, ["sharing", "percentiles"], __doc__)
