@@ -23,7 +23,7 @@ function bagLogits(text) {
 
 /** The probability of each label. The network settles a close call between the best two. */
 function* bagProbabilities(text) {
-  const logits = bagLogits(text), total = logSumExp(logits), p = logits.map(x => Math.exp(x - total));
+  const logits = bagLogits(text), p = softmax(logits);
   const [first, second = first] = [...logits.keys()].sort((a, b) => logits[b] - logits[a]);
   const lead = logits[first] - logits[second], isUpper = text === text.toUpperCase();
   const ownCase = text === text.toLowerCase() ? isUpper ? "none" : "lower" : isUpper ? "upper" : "mixed";

@@ -15,7 +15,7 @@ function requireOnly(others, what) {
 
 /** The ids of the labels to read a text under: all of them if none is given, or just null. */
 function labelIds(label) {
-  if (label === undefined || label === null) return labels.length ? MODEL.labels.map((_, id) => id) : [null];
+  if (label === undefined || label === null) return labels.length ? [...labels.keys()] : [null];
   const id = MODEL.labels.indexOf(String(label).normalize("NFC"));
   if (id < 0) throw new RangeError(`This model has no label ${label}.`);
   return [id];
@@ -106,8 +106,8 @@ function* sampling({ prefix = "", length, temperature, topK, topP, stop, label, 
 function* readUnderEach(prefix, label) {
   const ids = labelIds(label), readings = [];
   for (const id of ids) readings.push(yield* readPrefix(prefix, id, ids.length > 1));
-  const scores = readings.map(({ label, nats }) => logPrior(label) - nats), total = logSumExp(scores);
-  return readings.map((reading, n) => ({ reading, share: Math.exp(scores[n] - total) }));
+  const shares = softmax(readings.map(({ label, nats }) => logPrior(label) - nats));
+  return readings.map((reading, n) => ({ reading, share: shares[n] }));
 }
 
 function* predicting(prefix, label) {
@@ -122,8 +122,7 @@ function* predicting(prefix, label) {
 /** A model with no bag of n-grams classifies by Bayes' rule. */
 function* bayesProbabilities(example) {
   const nats = yield* exampleNats(example, labelIds()), softening = MODEL.labelTemperature;
-  const scores = nats.map((loss, id) => logPrior(id) / Math.sqrt(softening) - loss / softening), total = logSumExp(scores);
-  return scores.map(x => Math.exp(x - total));
+  return softmax(nats.map((loss, id) => logPrior(id) / Math.sqrt(softening) - loss / softening));
 }
 
 function* classifying(text) {

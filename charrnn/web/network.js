@@ -78,6 +78,11 @@ function logSumExp(values) {
   return top + Math.log(total);
 }
 
+function softmax(scores) {
+  const total = logSumExp(scores);
+  return scores.map(x => Math.exp(x - total));
+}
+
 /** The number of the n-gram that is this one and then the symbol, or 0. */
 function longer(ngram, id, keys = KEYS.tables ?? [], symbols = SYMBOLS.length) {
   const key = ngram * symbols + id;
