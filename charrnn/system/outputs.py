@@ -33,7 +33,7 @@ class Output:
         self._partial = self._hidden("partial")
 
     def _hidden(self, suffix: str) -> Path:
-        return self.target.with_name(f".{self.target.name}.{suffix}")
+        return self.target.parent / f".{self.target.name}.{suffix}"
 
     def write(self, content: bytes) -> None:
         """Write beside the target, flush to the disk, then rename over it."""
@@ -117,7 +117,7 @@ def claim(name: str, force: bool, inputs: Iterable[object] = ()) -> Iterator[Out
         if path.exists():
             if not path.is_file():
                 raise UsageError(f"{path} is not an ordinary file. Give the output a file name.")
-            if any(_is_read_as(path, str(source)) for source in inputs if source):
+            if any(_is_read_as(path.stat(), str(source)) for source in inputs if source):
                 raise UsageError(f"{path} is also an input. Give the output another name.")
     output = Output(path)
     if not output.acquire():
@@ -141,17 +141,16 @@ def _flush_to_disk(descriptor: int) -> None:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
-def _is_read_as(path: Path, name: str) -> bool:
+def _is_read_as(status: os.stat_result, name: str) -> bool:
     source = 0 if name == "-" else name  # Standard input may have been redirected from it.
-    return os.path.exists(source) and os.path.samestat(path.stat(), os.stat(source))
+    return os.path.exists(source) and os.path.samestat(status, os.stat(source))
 
 
 def is_stdout(name: str) -> bool:
     """Whether this input is the ordinary file that is being printed to, as after `>> name`."""
     with contextlib.suppress(OSError, ValueError):
         output = os.fstat(sys.stdout.fileno())
-        source = os.stat(0 if name == "-" else name)
-        return stat.S_ISREG(output.st_mode) and os.path.samestat(output, source)
+        return stat.S_ISREG(output.st_mode) and _is_read_as(output, name)
     return False
 
 

@@ -38,6 +38,16 @@ def test_a_list_to_avoid_stays_a_list_beside_a_table_of_known_names(cli):
     assert (out.status, out.out, "a search found no more" in out.err) == (1, "ba\n", True)
 
 
+@pytest.mark.parametrize(
+    ("option", "why"), [("--max-repeat 0", "a search found"), ("--min-distance 1", "tries")]
+)
+def test_too_few_samples_are_blamed_on_a_search_only_if_there_was_one(cli, option, why):
+    Path("known.txt").write_text("a\n")
+    words = "sample -m lines --count 40 --length 1 --unique --novel-against known.txt --seed 1"
+    outcome = cli(f"{words} {option}")
+    assert outcome.status == 1 and why in outcome.err
+
+
 @pytest.mark.parametrize("command", ["sample --length 9 --seed 1", "next", "complete"])
 def test_a_prefix_file_is_taken_as_it_stands(cli, monkeypatch, command):
     saved, command = "\ufeff a\\n\r\n\r\nbe\u0301 \r\n".encode(), f"{command} -m prose --json"

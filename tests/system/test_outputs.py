@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from charrnn.system.errors import ResourceError
-from charrnn.system.outputs import claim, claim_numbered
+from charrnn.system.errors import ResourceError, UsageError
+from charrnn.system.outputs import Outputs, claim, claim_numbered
 
 
 def test_a_file_system_with_no_locks_still_saves_and_keeps_runs_apart(monkeypatch):
@@ -54,3 +54,8 @@ def test_on_windows_a_save_waits_for_a_reader_to_close_the_file(monkeypatch):
         threading.Timer(0.1, reader.close).start()
         output.write(b"new")
     assert Path("m").read_bytes() == b"new"
+
+
+def test_the_root_folder_is_refused_as_any_other_is():
+    with pytest.raises(UsageError, match="is a folder"), Outputs([("/", bytes)]).claimed([]):
+        pass

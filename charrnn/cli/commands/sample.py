@@ -15,7 +15,10 @@ from charrnn.settings.recipe import READING
 from charrnn.system.errors import CharRNNError
 from charrnn.system.words import counted
 
-STEERING = ("match", "min_length", "avoid", "avoid_file", "min_distance", "max_copy", "max_repeat")
+STEERING = {  # Each steers, unless it has this value.
+    "match": None, "avoid": None, "avoid_file": None, "max_copy": None, "max_repeat": None,
+    "min_length": 0, "min_distance": 1,
+}  # fmt: skip
 
 
 @with_flags(*keywords(Model.stream), *READING)
@@ -50,7 +53,7 @@ def command(
         with contextlib.closing(loaded.stream(count=count, **options)) as pieces:
             endings = _write(pieces, separators[loaded.mode])
 
-    is_steered = any(options.get(key) not in (None, 0) for key in STEERING)
+    is_steered = any(options.get(key, plain) != plain for key, plain in STEERING.items())
     cut, found = endings["length"], endings["length"] + endings["stop"]
     if cut and (loaded.mode != "text" or "stop" in options):
         terminal.note(
