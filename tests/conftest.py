@@ -1,6 +1,5 @@
 import copy
 import json
-import os
 import pickle
 import signal
 
@@ -19,8 +18,6 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the tests that send it would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-# JAX's programs are tiny here, and optimising them would take most of their tests' time.
-os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -1,7 +1,6 @@
 """How much of the top layer's state reaches k steps on: along the keep gates, and by all paths."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,16 +18,12 @@ READ = 1000  # The most characters that are read, beyond the span.
 TAPE_FLOATS = 2_000_000
 
 
-@dataclass(frozen=True)
-class GradientFlow:
-    direct_path: Array | None  # (1 + span,): the product of k keep gates, averaged over units
-    gradient: Array  # (1 + span,): the Frobenius norm of ∂h(t)/∂h(t−k), over √hidden
+class GradientFlow(NamedTuple):
+    direct_path: list[float] | None  # for k from 0: the product of k keep gates, as a mean of units
+    gradient: list[float]  # for k from 0: the Frobenius norm of ∂h(t)/∂h(t−k), over √hidden
     positions: int  # the number of values of t behind `gradient`
     spectral_radius: list[float] | None  # of the candidate's U, if it has one, for each layer
     singular_value: list[float] | None  # the largest, of the same
-
-    def to_json(self) -> dict[str, Any]:
-        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
 
 
 @single_threaded()
@@ -53,15 +48,16 @@ def gradient_flow(
     direct = None
     if cell.keep:
         keep, through = cell.kept(tape[cell.slabs[cell.keep], :, 0]), np.ones((len(ends), hidden))
-        direct = np.ones(1 + span)
-        for k in range(1, 1 + span):
-            through *= keep[ends - k + 1]
-            direct[k] = through.mean()
+        direct = [1.0]
+        for k in range(span):
+            through *= keep[ends - k]
+            direct.append(float(through.mean()))
 
     cost = span * hidden * (weights["layers.0.U"].size + 400 * hidden) + span * 500_000
     count = int(np.clip(WORK // cost, 1, min(len(ends), MAX_POSITIONS)))
     chosen = ends[np.linspace(len(ends) - 1, 0, count).round().astype(int)]
-    gradient = np.mean([_norms(network, tape[:, t - span : t + 1]) for t in chosen], axis=0)
+    norms = [_norms(network, tape[:, t - span : t + 1]) for t in chosen]
+    gradient = np.mean(norms, axis=0).tolist()
 
     if not cell.candidate:
         return GradientFlow(direct, gradient, count, None, None)

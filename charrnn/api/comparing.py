@@ -43,7 +43,7 @@ class Comparison(Sequence[Any]):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return [self[number] for number in range(len(self))[index]]
+            return list(self)[index]
         return self.trials[index].figures | {"model": self.trials[index].model}
 
     def __repr__(self) -> str:

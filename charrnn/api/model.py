@@ -154,7 +154,7 @@ class Model:
         threads: int | None = None, **reading: Any,
     ) -> Generator[Piece, None, None]:  # fmt: skip
         """The text of `count` samples as it is made, one sample after another."""
-        predictor = self._predictor(backend, precision, threads)
+        predictor = self._predictor(backend, threads, precision)
         files = SideFiles(predictor, prefix_file, avoid_file, novel_against, encoding, **reading)
         continuation = Continuation(predictor, files.prefix(prefix), length, stop, label)
         constraints = constraints_for(
@@ -172,7 +172,7 @@ class Model:
         backend: str = "auto", threads: int | None = None,
     ) -> dict[str, float]:  # fmt: skip
         """The likeliest ways to finish an example or a word, with their probabilities."""
-        predictor = self._predictor(backend, threads=threads)
+        predictor = self._predictor(backend, threads)
         files = SideFiles(
             predictor, prefix_file, encoding=encoding, encoding_errors=encoding_errors
         )
@@ -198,7 +198,7 @@ class Model:
     ) -> str:  # fmt: skip
         """The likeliest text that this one could have come from."""
         damage = Damage(accents, case, spaces, fill)
-        restorer = Restorer(self._predictor(backend, threads=threads), damage, label)
+        restorer = Restorer(self._predictor(backend, threads), damage, label)
         return "".join(new for _, new in restorer.stream([clean(text, "The text")]))
 
     def gates(self, text: str, *, label: str | None = None) -> Gates:
@@ -213,7 +213,7 @@ class Model:
         span: int | None = None, label: str | None = None, seed: int = 0,
     ) -> dict[str, Any]:  # fmt: skip
         """How far back a gradient reaches, as in `inspect memory --json`."""
-        return memory_of(self._saved, text, span, label, seed, self._note).to_json()
+        return memory_of(self._saved, text, span, label, seed, self._note)._asdict()
 
     @checked
     def score(
@@ -222,7 +222,7 @@ class Model:
         backend: str = "auto", precision: str = "auto", threads: int | None = None, **reading: Any,
     ) -> Score:  # fmt: skip
         """All of these strings and files together. Each starts from the zero state."""
-        scorer = (AdaptingScorer if adapt else Scorer)(self._predictor(backend, precision, threads))
+        scorer = (AdaptingScorer if adapt else Scorer)(self._predictor(backend, threads, precision))
         reader = reader_for(self._note, reading | {"encoding": encoding})
         return scorer.files(sources(files, text), reader, label, window)
 
@@ -235,7 +235,7 @@ class Model:
         texts = [line.removesuffix("\n") for line in texts_of(lines)]
         if isinstance(lines, str) or any("\n" in text for text in texts):
             raise UsageError("Give a list of lines, with no line break inside any of them.")
-        predictor, paths = self._predictor(backend, precision, threads), sources(files)
+        predictor, paths = self._predictor(backend, threads, precision), sources(files)
         reader = reader_for(self._note, reading, has_files=bool(paths))
         scores = score_each(predictor, texts, [label] * len(texts))
         groups = score_rows({"this model": predictor}, paths, reader, label) if paths else ()
@@ -248,9 +248,7 @@ class Model:
         backend: str = "auto", threads: int | None = None, **reading: Any,
     ) -> list[dict[str, Any]]:  # fmt: skip
         """A dict with the keys of `classify --json` for each string, then each row of the files."""
-        labeller = Labeller(
-            self._predictor(backend, threads=threads), prior, several(label), unsure
-        )
+        labeller = Labeller(self._predictor(backend, threads), prior, several(label), unsure)
         if reading.get("label_column") or reading.get("label_by_file"):
             raise UsageError("To measure against true labels, use evaluate().")
         texts, paths, documents = texts_of(text), sources(files), []
@@ -268,9 +266,7 @@ class Model:
         backend: str = "auto", threads: int | None = None, **reading: Any,
     ) -> dict[str, Any]:  # fmt: skip
         """How well `classify` finds the true labels, given `label_column` or `label_by_file`."""
-        labeller = Labeller(
-            self._predictor(backend, threads=threads), prior, several(label), unsure
-        )
+        labeller = Labeller(self._predictor(backend, threads), prior, several(label), unsure)
         return accuracy.measure(labeller, sources(files), reader_for(self._note, reading))
 
     @checked
@@ -282,11 +278,9 @@ class Model:
 
         With no `label`, a model that has them reads each text under the likeliest.
         """
-        return last_outputs(self._predictor(backend, threads=threads), texts_of(texts), label)
+        return last_outputs(self._predictor(backend, threads), texts_of(texts), label)
 
-    def _predictor(
-        self, backend: str, precision: str = "auto", threads: int | None = None
-    ) -> Predictor:
+    def _predictor(self, backend: str, threads: int | None, precision: str = "auto") -> Predictor:
         return Predictor(self._saved, Hardware(backend, precision, threads), self._note)
 
 

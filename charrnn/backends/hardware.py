@@ -41,10 +41,8 @@ class Hardware(NamedTuple):
             raise UsageError("--precision mixed needs the compiled backend. Leave out --backend.")
         if self.backend != "auto":
             return self.backend
-        if IN_BROWSER and self.precision != "mixed":
-            return "numpy"
         size = multiply_adds / WORTH_COMPILING + time_steps / STEPS_WORTH_COMPILING
-        return "compiled" if size > 1 or self.precision == "mixed" else "numpy"
+        return "compiled" if (size > 1 and not IN_BROWSER) or self.precision == "mixed" else "numpy"
 
     def for_predicting(self) -> "Hardware":
         """Returns what a training run's options mean for a model that is only used."""

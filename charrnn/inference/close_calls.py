@@ -57,8 +57,8 @@ class CloseCalls(NamedTuple):
     def among(self, texts: Sequence[str], leads: Array) -> Array:
         """The places of the close calls."""
         places = np.flatnonzero(leads < self.lead).tolist()
-        is_read = [len(texts[at]) <= LONGEST and case_of(texts[at]) in self.cases for at in places]
-        return np.compress(is_read, places).astype(np.intp)
+        short = (at for at in places if len(texts[at]) <= LONGEST)
+        return np.array([at for at in short if case_of(texts[at]) in self.cases], np.intp)
 
 
 def network_leads(scorer: Scorer, texts: Sequence[str], pairs: Array) -> Array:

@@ -5,7 +5,6 @@ from typing import Literal, Self
 
 import numpy as np
 
-from charrnn.backends.backend import Scratch
 from charrnn.inference.continuation import Continuation
 from charrnn.inference.novelty import Novelty
 from charrnn.inference.predictor import DECODED_ROWS, Predictor
@@ -74,11 +73,11 @@ def _batch(continuation: Continuation, sampler: Sampler, rows: int) -> Iterator[
     # An example of exactly the length limit is whole, so look at one symbol more.
     extra = 1 if boundary else 0
     while live:
+        written = continuation.length - left
         # Short blocks waste little on rows that have ended; long ones spare Python's time.
-        steps = max(2, 32 // len(live), (continuation.length - left) // 2)
+        steps = max(2, 32 // len(live), written // 2)
         affordable = max(1, BLOCK_WORK // (len(live) * continuation.cost))
         steps = min(steps, affordable, left + extra)
-        written = continuation.length - left
         block = _draw(continuation.predictor, sampler, state, ids, steps, written)
         text = continuation.vocabulary.decode(block[1:].T)
         for row, draft in enumerate(live):
@@ -103,13 +102,8 @@ def _draw(
     noise = sampler.noise((steps, len(ids), predictor.network.config.vocab_size))
     block = np.empty((1 + steps, len(ids)), np.intp)
     block[0] = ids
-
-    def run(share: tuple[slice, Scratch]) -> None:
-        rows, scratch = share
-        mine, scores = state.rows(rows), noise[:, rows].astype(state.slabs.dtype, copy=False)
-        predictor.decoder.decode(mine, block[:, rows], scores, scratch, written, sampler.truncation)
-
-    predictor.workers.complete(run, predictor.in_threads(len(ids), 16))
+    scores = noise.astype(state.slabs.dtype, copy=False)
+    predictor.decode(state, block, scores, written, 16, sampler.truncation)
     return block
 
 

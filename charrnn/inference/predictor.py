@@ -9,9 +9,10 @@ import numpy as np
 
 from charrnn.backends.backend import Backend, Scratch
 from charrnn.backends.hardware import Hardware
+from charrnn.backends.truncation import Truncation
 from charrnn.backends.workers import Workers, single_threaded, split
 from charrnn.inference.calibration import Calibration, bayes
-from charrnn.inference.decoder import Decoder
+from charrnn.inference.decoder import WHOLE, Decoder
 from charrnn.inference.percentiles import Percentiles
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.loss import require_finite, surprise
@@ -57,7 +58,7 @@ class Predictor:
         self.saved, self.hardware, self.note = saved, hardware, note
         self.tokenizer, self.options = saved.tokenizer, saved.tokenizer.options
         self.prior = saved.tokenizer.prior
-        self._networks: dict[str, Network] = {}  # by the name of the backend that was chosen
+        self._networks: dict[object, Network] = {}  # by the backend's name and the rehearsal
         self._work = self._steps = 0.0  # in all its starts so far
 
     @property
@@ -91,12 +92,12 @@ class Predictor:
         # In NumPy, looking back takes as long as four more layers.
         self._steps += (config.layers + 4 * bool(config.lookback)) * characters / rows
         name = hardware.backend_for(self._work, self._steps)
-        if name not in self._networks:
+        if (key := (name, rehearse)) not in self._networks:
             precision = "mixed" if hardware.precision == "mixed" else "float32"
             rehearsal = functools.partial(in_miniature, rehearse, config)
             backend = hardware.load(name, precision, rehearsal, self.note, rows == 1)
-            self._networks[name] = Network(self.saved.weights, backend)
-        network = self._networks[name]
+            self._networks[key] = Network(self.saved.weights, backend)
+        network = self._networks[key]
         self.run_on(network, Workers(network.backend, hardware.threads or core_count()))
         return self.workers
 
@@ -141,22 +142,24 @@ class Predictor:
         require_finite(logits)
         return logits
 
-    def in_threads(self, rows: int, least: int) -> list[tuple[slice, Scratch]]:
-        """Each thread's share of these rows. `least` rows are worth waking a thread for."""
-        parts = split(rows, min(self.workers.count, rows // least))
-        return list(zip(parts, self.scratch, strict=False))
-
-    def step(self, state: State, ids: Array, written: int) -> Array:
-        """The logits (rows, vocab) after one more character a row, as in `Decoder.decode`."""
-        logits = np.zeros((1, len(ids), len(self.tokenizer.vocabulary)), self.network.backend.dtype)
-        block = np.stack([ids, ids]).astype(np.intp)
+    def decode(
+        self, state: State, ids: Array, scores: Array, written: int,
+        least_rows: int, truncation: Truncation = WHOLE,
+    ) -> None:  # fmt: skip
+        """This is `Decoder.decode`, on as many threads as can each have `least_rows`."""
 
         def run(share: tuple[slice, Scratch]) -> None:
             mine, scratch = share
             for rows in split(size := mine.stop - mine.start, -(-size // DECODED_ROWS), mine.start):
-                own = state.rows(rows), block[:, rows], logits[:, rows]
-                self.decoder.decode(*own, scratch, written)
+                own = state.rows(rows), ids[:, rows], scores[:, rows]
+                self.decoder.decode(*own, scratch, written, truncation)
 
+        shares = split(ids.shape[1], min(self.workers.count, ids.shape[1] // least_rows))
+        self.workers.complete(run, zip(shares, self.scratch, strict=False))
+
+    def step(self, state: State, ids: Array, written: int) -> Array:
+        """Returns the logits (rows, vocab) after one more character in each row."""
+        logits = np.zeros((1, len(ids), len(self.tokenizer.vocabulary)), self.network.backend.dtype)
         if len(ids):
-            self.workers.complete(run, self.in_threads(len(ids), 128))
+            self.decode(state, np.stack([ids, ids]).astype(np.intp), logits, written, 128)
         return logits[0]

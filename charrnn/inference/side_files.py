@@ -40,10 +40,10 @@ class SideFiles:
         if any(map(reading.get, LABELLING)):
             raise UsageError("A sample is new only if no label has it. Leave out --label-column.")
         decoding = {"encoding": encoding, "encoding_errors": reading.get("encoding_errors")}
-        if paths and not self.known:
-            reading.pop("encoding_errors", None)
         if self.known:
             reading |= decoding
+        elif paths:
+            reading.pop("encoding_errors", None)
         self._reader = reader_for(self._note, reading, bool(self.known), in_memory=True)
         self._plain_reader = reader_for(self._note, decoding, takes_options=False)
         if encoding != "utf-8" and not paths:

@@ -67,8 +67,7 @@ def size_of(checkpoint: Checkpoint) -> int:
 
 def _contents(checkpoint: Checkpoint) -> tuple[dict[str, Array], dict[str, Any]]:
     require_package("safetensors", "Saving a checkpoint")
-    tensors, bag = _tensors(checkpoint.weights), checkpoint.bag
-    tensors |= {WEIGHTS + name: x for name, x in bag.to_tensors().items()} if bag else {}
+    tensors = _tensors(checkpoint.weights, bag := checkpoint.bag)
     tensors |= {STATE + name: values for name, values in (checkpoint.state or {}).items()}
     metadata: dict[str, Any] = {
         "format": FORMAT,
@@ -86,8 +85,8 @@ def digest(weights: Parameters) -> int:
     return _checksum(WEIGHTS, {}, _tensors(weights))
 
 
-def _tensors(weights: Parameters) -> dict[str, Array]:
-    named = dict(weights.named)
+def _tensors(weights: Parameters, bag: Bag | None = None) -> dict[str, Array]:
+    named = weights.named | (bag.to_tensors() if bag else {})
     if tables := weights.tables:
         named |= {"ngrams.keys": tables.ngrams.to_tensor(), "ngrams.rows": tables.rows}
     return {WEIGHTS + name: values for name, values in named.items()}
@@ -205,7 +204,7 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     if "bag" in metadata:
         own = {name.removeprefix(WEIGHTS): tensors[name] for name in bag_names}
         bag = Bag.from_saved(metadata["bag"], own, config.label_count)
-    state = {name: file.get_tensor(name) for name in sorted(state_names) if with_state}
+    state = {name: file.get_tensor(name) for name in state_names if with_state}
 
     # 4. Compare the checksums.
     if version == 1:  # It has no checksums.

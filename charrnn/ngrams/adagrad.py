@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from charrnn.backends.backend import Scratch
 from charrnn.backends.primitives import adagrad_rows, list_rows, shrink_rows
 from charrnn.backends.workers import Workers
 from charrnn.ngrams.tables import NgramTables, RowGradient
@@ -38,7 +39,7 @@ class Adagrad:
         self.sums = workers.backend.zeros(len(counts)) + FIRST_SUM  # the sums of squared gradients
         self.decays = decays = np.minimum(1, FREQUENT / counts) ** POWER / counts
         self._kernel = partial(workers.backend.compile(update_rows), tables, self.sums, decays)
-        self._buffers = np.empty((workers.count, 2, 0), np.intp)
+        self._scratch = Scratch(workers.backend)
 
     def assume_trained(self) -> None:
         """Guess the sums of a model that has no saved run. A frequent n-gram has learnt more."""
@@ -50,7 +51,6 @@ class Adagrad:
         gradient = RowGradient(*map(np.concatenate, zip(*shards, strict=True)))
         parts = self._workers.count
         uses = len(gradient.contexts) * self._tables.ngrams.suffixes.shape[1]
-        if self._buffers.shape[2] < uses:
-            self._buffers = np.empty((parts, 2, uses), np.intp)
+        buffers = self._scratch.array("rows", parts, 2, uses, dtype=np.intp)
         update = partial(self._kernel, gradient, rate * self._rate, rate * self._decay)
-        self._workers.complete(lambda part: update(part, parts, self._buffers[part]), range(parts))
+        self._workers.complete(lambda part: update(part, parts, buffers[part]), range(parts))

@@ -205,13 +205,13 @@ DEFAULTS: Settings = {
 def overridden(earlier: Settings, later: Settings) -> Settings:
     """A later budget replaces an earlier one of any kind, and likewise a later mode."""
     replaced = [key for rivals in (BUDGETS, MODES) if any(map(later.get, rivals)) for key in rivals]
+    if later.get("ngrams") is False:  # The options of tables go with them.
+        replaced += TABLES
     return {key: value for key, value in earlier.items() if key not in replaced} | later
 
 
 def layered(earlier: Settings, later: Settings) -> Settings:
     """Does what `overridden` does, and also changes earlier settings that conflict with later."""
-    if later.get("ngrams") is False:
-        earlier = {key: value for key, value in earlier.items() if key not in TABLES}
     if later.get("backend") in ("numpy", "jax") and earlier.get("precision") == "mixed":
         earlier = earlier | {"precision": "float32"}
     if (earlier.get("backend"), later.get("precision")) == ("numpy", "mixed"):

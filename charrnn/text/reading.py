@@ -104,7 +104,7 @@ class Reader:
 
     def start(self, path: str, characters: int) -> str:
         """Returns the first characters of a file, without reading the rest."""
-        if os.path.isdir(path) and not isinstance(path, Inline):
+        if os.path.isdir(path):
             raise TextError(f"{path} is a folder. Name a file.")
         text = ""
         for chunk in self.chunks(self.files([path])[0]):

@@ -129,6 +129,6 @@ def _padded(line: int, cells: list[str], table: Table, source: str) -> list[str]
 
 def _may_be_several(raw: str, table: Table) -> bool:
     """Whether it has several lines, of which each would be a whole row by itself."""
-    lines = raw.rstrip("\r\n").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = re.split("\r\n?|\n", raw.rstrip("\r\n"))
     widths = {1 + line.count(table.delimiter) for line in lines if line}
     return len(lines) > 1 and widths == {len(table.names)}

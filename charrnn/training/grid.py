@@ -49,23 +49,19 @@ def plan_grid(job: Job, axes: Axes, seeds: int) -> list[tuple[Settings, Settings
     firsts = axes.pop("seed", [job.seed])
     all_seeds = sorted({(first + n) % 2**64 for first in firsts for n in range(seeds)})
     every = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
-    points = list({repr(own): own for own in (_applying(point, point) for point in every)}.values())
-
-    def settings_of(point: Settings) -> Settings:
-        return overridden(_applying(job.asked, point), point)
-
+    points = list({repr(own): own for own in map(_applying, every)}.values())
     # Making every recipe now finds mistakes early. Times compare only on one backend.
-    backends = {recipe_for(job, settings_of(point))[0].backend for point in points}
+    backends = {recipe_for(job, overridden(job.asked, point))[0].backend for point in points}
     runs = []
     for point, seed in itertools.product(points, all_seeds):
-        settings = settings_of(point) | {"seed": seed}
+        settings = overridden(job.asked, point) | {"seed": seed}
         if settings.get("backend", "auto") == "auto" and "compiled" in backends:
             settings["backend"] = "compiled"
         runs.append((point, settings))
     return runs
 
 
-def _applying(settings: Settings, point: Settings) -> Settings:
+def _applying(point: Settings) -> Settings:
     """The options of n-gram tables do not apply to a point that has none."""
     has_none = point.get("ngrams") is False
-    return {key: value for key, value in settings.items() if not (has_none and key in TABLES)}
+    return {key: value for key, value in point.items() if not (has_none and key in TABLES)}

@@ -115,7 +115,6 @@ def _row(kind: type[Row], values: dict[str, Any]) -> Row:
 
 
 def _joined(*intervals: Interval) -> Interval:
-    columns = list(zip(Interval(0, 0, 0, 0, 0, 0, 0), *intervals, strict=True))
-    sums = Interval._make(map(sum, columns))
-    largest = {key: max(columns[Interval._fields.index(key)]) for key in ("norm_max", "seconds")}
-    return sums._replace(**largest)
+    columns = zip(Interval(0, 0, 0, 0, 0, 0, 0), *intervals, strict=True)
+    *first, norm_max, clipped, seconds = columns
+    return Interval._make([*map(sum, first), max(norm_max), sum(clipped), max(seconds)])

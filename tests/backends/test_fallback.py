@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 import charrnn
+from charrnn.api.model import checkpoint_of
 from charrnn.backends import hardware
 from charrnn.backends.compiled import backend as compiled_backend
 from charrnn.backends.compiled import kernels
+from charrnn.inference.predictor import Predictor
 from tests.support import ROOT, SMALL, TINY, finish, same_tensors, spawn, town_rows
 
 pytestmark = pytest.mark.slow
@@ -26,6 +28,7 @@ JOBS = {
     "score": lambda model: model.score("Kemi").nats,
     "adapt": lambda model: model.score("Kemi", adapt=True, label="Finland").nats,
     "classify": lambda model: model.classify("Kemi"),
+    "restore": lambda model: model.restore("kemi", case=True),
 }
 
 
@@ -67,6 +70,13 @@ def test_no_kernel_of_a_job_can_fail_once_the_job_has_begun(model, monkeypatch, 
             break_kernel(patch, name)
             results.append(JOBS[job](model))
     assert results.count(on_numpy) >= 5
+
+
+def test_writing_is_rehearsed_even_after_reading_was(model, monkeypatch, every_job_is_large):
+    predictor = Predictor(checkpoint_of(model), hardware.Hardware())
+    assert predictor.start(1, 1).backend.name == "compiled"
+    break_kernel(monkeypatch, "decode")
+    assert predictor.start_writing(1, 1).backend.name == "numpy"
 
 
 @pytest.mark.parametrize("budget", ["--steps 9", "--time 0.5"])

@@ -70,8 +70,8 @@ def test_threads_respect_affinity():
 
 def test_a_wide_batch_stays_on_numpy_where_one_stream_would_compile():
     model = random_model(hidden=256, layers=1, embed=64, dtype="f4")
-    predictor = Predictor(Checkpoint(*model), Hardware())
     for rows, backend in ((1024, "numpy"), (1, "compiled")):
+        predictor = Predictor(Checkpoint(*model), Hardware())
         assert predictor.start(200_000, rows).backend.name == backend
 
 

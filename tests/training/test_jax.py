@@ -34,7 +34,8 @@ TOWNS = {"files": CORPORA / "towns.csv", "column": "town", "label_column": "coun
 
 @pytest.fixture
 def xla():
-    pytest.importorskip("jax")
+    """Optimising these tiny programs would take most of the time, so only one test does."""
+    pytest.importorskip("jax").config.update("jax_disable_most_optimizations", True)
     from charrnn.training.xla import trainer
 
     return trainer
@@ -82,6 +83,7 @@ class TestOnTheDevice:
         assert_close("numpy", "jax")
 
     def test_a_run_resumes_and_moves_between_backends(self, xla, cli, story):
+        xla.jax.config.update("jax_disable_most_optimizations", False)
         options = SMALL | {"steps": 9, "ngrams": True, "dropout": 0.1, "val_every": 3}
 
         def train(out, *backends):

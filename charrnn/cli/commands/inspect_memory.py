@@ -63,7 +63,7 @@ def command(
             reports.append(MemoryReport(name, saved, flow))
         save(reports)
     if json:
-        documents = [{"model": report.name} | report.flow.to_json() for report in reports]
+        documents = [{"model": report.name} | report.flow._asdict() for report in reports]
         terminal.write(terminal.to_json(documents[0] | {"models": documents}))
     else:
         table = terminal.columns(_table(reports), "<>>>>>")

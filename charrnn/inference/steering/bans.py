@@ -108,7 +108,7 @@ class Copies:
         rows = np.array([row for row, text in enumerate(texts) if len(text) >= most], int)
         tails = "".join([texts[row][len(texts[row]) - most :] for row in rows.tolist()])
         ids = self._vocabulary.encode(tails).reshape(len(rows), most)
-        low = (ids * self._powers[:most]).sum(axis=1) * self._inverses[0] * BASE & ~FOLLOWER
+        low = (ids * self._powers[:most]).sum(axis=1) & ~FOLLOWER
         at, end = keys.searchsorted(low), keys.searchsorted(low | FOLLOWER, "right")
         while (more := at < end).any():  # One pass for each distinct follower.
             rows, at, end = rows[more], at[more], end[more]
