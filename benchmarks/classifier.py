@@ -98,9 +98,9 @@ class Classifiers(Bench):
             csv.writer(file).writerows([("text", "label"), *zip(texts, labels, strict=True)])
         return path
 
-    def trained(self, name: str, seed: int, rows: Rows | None = None) -> Path:
+    def trained(self, name: str, seed: int) -> Path:
         if (path := self.scratch / f"{name}-{seed}") not in self.seconds:
-            table = self.table(*rows or self.rows(name, "train"))
+            table = self.table(*self.rows(name, "train"))
             self.seconds[path] = command(
                 f"train {COLUMNS} --seed {seed} --out", path, table
             ).seconds
@@ -161,8 +161,10 @@ class Classifiers(Bench):
             train, test = (list(zip(*self.rows(name, p), strict=True)) for p in ("train", "test"))
             absent = sorted({label for _, label in train})[::5]
             texts, labels = zip(*(pair for pair in train if pair[1] not in absent), strict=True)
-            whole = charrnn.load(self.trained(name, self.seeds[0]))
-            partial = charrnn.train(text=texts, labels=labels, steps=1)  # Only its bag matters.
+            whole, partial = (  # Only their bags matter here.
+                charrnn.train(text=own[0], labels=own[1], steps=1)
+                for own in (self.rows(name, "train"), (texts, labels))
+            )
             cases = [
                 (whole, [text for text, _ in test]),
                 (whole, sentences),
@@ -173,12 +175,12 @@ class Classifiers(Bench):
 
     def size(self) -> None:
         """Each label of banking is cut into 13, to make 1,000."""
-        heading("labels", "seconds", "MB")
+        heading("labels", "MB")
         texts, labels = self.rows("banking", "train")
         names, draw = sorted(set(labels)), random.Random(0)
         many = [str(min(999, 13 * names.index(label) + draw.randrange(13))) for label in labels]
-        path = self.trained("many", self.seeds[0], (texts, many))
-        row(len(set(many)), f"{self.seconds[path]:.0f}", f"{path.stat().st_size / 1e6:.0f}")
+        self.train(self.table(texts, many), f"{COLUMNS} --steps 1")
+        row(len(set(many)), f"{self.model.stat().st_size / 1e6:.0f}")
 
 
 if __name__ == "__main__":
