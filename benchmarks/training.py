@@ -17,6 +17,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 from steps import STEPS, Shape, Step
 
+from charrnn.backends.compiled.host import HAS_BFLOAT16
+
 SIZES = [
     (1, 32, 1024, 32, 66),
     (2, 128, 50, 50, 66),
@@ -26,7 +28,9 @@ SIZES = [
     (1, 256, 32, 64, 3966),
 ]
 YARDSTICK = Shape("rnn", 1, 2048, 1, 1)
-PEERS = {"PyTorch": "torch", "PyTorch bfloat16": "torch", "JAX": "jax"}
+PEERS = {"PyTorch": "torch", "JAX": "jax"}
+if HAS_BFLOAT16:  # Elsewhere PyTorch's bfloat16 is far slower, and with AVX2 its LSTM fails.
+    PEERS["PyTorch bfloat16"] = "torch"
 
 
 @functools.lru_cache(1)
