@@ -82,6 +82,12 @@ def spliced(texts: list[str], count: int) -> list[str]:
     return list(made)
 
 
+def bag_model(pairs: list[tuple[str, str]]) -> charrnn.Model:
+    """Its bag is fitted in full, and its network has had one step."""
+    texts, labels = zip(*pairs, strict=True)
+    return charrnn.train(text=texts, labels=labels, steps=1)
+
+
 class Classifiers(Bench):
     @functools.cached_property
     def seconds(self) -> dict[Path, float]:
@@ -160,11 +166,8 @@ class Classifiers(Bench):
             sentences = [one for one in re.split(r"(?<=[.?!]) ", prose) if 15 < len(one) < 150]
             train, test = (list(zip(*self.rows(name, p), strict=True)) for p in ("train", "test"))
             absent = sorted({label for _, label in train})[::5]
-            texts, labels = zip(*(pair for pair in train if pair[1] not in absent), strict=True)
-            whole, partial = (  # Only their bags matter here.
-                charrnn.train(text=own[0], labels=own[1], steps=1)
-                for own in (self.rows(name, "train"), (texts, labels))
-            )
+            whole = bag_model(train)
+            partial = bag_model([pair for pair in train if pair[1] not in absent])
             cases = [
                 (whole, [text for text, _ in test]),
                 (whole, sentences),
