@@ -1,6 +1,6 @@
 """`classify` beside scikit-learn and fastText, on the public corpora that corpora/README.md lists.
 
-python benchmarks/classifier.py FOLDER [accuracy] [speed] [unsure] [size]
+python benchmarks/classifier.py FOLDER [accuracy] [speed] [unsure] [many] [size]
 """
 
 import csv
@@ -176,6 +176,19 @@ class Classifiers(Bench):
             found = (labels_from(model, unsure=5)(rows) for model, rows in cases)
             row(name, *(f"{own.count(None) / len(own):.1%}" for own in found))
 
+    def many(self) -> None:
+        """Rows a second, with each label cut into parts to make about 150."""
+        heading("data", "labels", "Model.classify", "top=1", "scikit-learn")
+        for name, parts in (("surnames", 8), ("banking", 2)):
+            (texts, labels), draw = self.rows(name, "train"), random.Random(0)
+            labels = [f"{label} {draw.randrange(parts)}" for label in labels]
+            model = charrnn.train(text=texts, labels=labels, seed=self.seeds[0])
+            test = spliced(self.rows(name, "test")[0], 30_000)
+            calls = model.classify, partial(model.classify, top=1), svm(texts, labels)
+            jobs = [partial(call, test) for call in calls]
+            turns = (timeit.repeat(job, "gc.enable()", repeat=3, number=1) for job in jobs)
+            row(name, len(set(labels)), *(f"{len(test) / min(turn):,.0f}" for turn in turns))
+
     def size(self) -> None:
         """Each label of banking is cut into 13, to make 1,000."""
         heading("labels", "MB")
@@ -187,4 +200,4 @@ class Classifiers(Bench):
 
 
 if __name__ == "__main__":
-    run_parts(Classifiers, ["accuracy", "speed", "unsure", "size"], __doc__)
+    run_parts(Classifiers, ["accuracy", "speed", "unsure", "many", "size"], __doc__)
