@@ -18,7 +18,7 @@ class Ngrams(Bench):
 
     def longer(self) -> None:
         file = self.corpora / "tinyshakespeare.txt"
-        self.runs([(file, "--ngrams --time 3m"), (file, "--time 3m")])
+        self.runs([(file, "--ngrams --time 10m"), (file, "--time 10m")])
 
     def trials(self) -> None:
         file, usual = self.corpora / "quijote.txt", "--ngrams --hidden 96 --steps 2800"
