@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,12 @@ def spliced(texts: list[str], count: int) -> list[str]:
         first, second = draw.choices(texts, k=2)
         made[" ".join((first[: len(first) // 2] + second[len(second) // 2 :]).split())] = None
     return list(made)
+
+
+def rows_a_second(count: int, jobs: Sequence[Callable[[], object]]) -> list[str]:
+    """The best of three for each job of `count` rows. The jobs take turns."""
+    turns = [[timeit.timeit(job, "gc.enable()", number=1) for job in jobs] for _ in range(3)]
+    return [f"{count / min(seconds):,.0f}" for seconds in zip(*turns, strict=True)]
 
 
 def bag_model(pairs: list[tuple[str, str]]) -> charrnn.Model:
@@ -152,11 +158,7 @@ class Classifiers(Bench):
                 jobs = [partial(call, texts) for call in calls]
                 jobs.append(partial(command, "classify --column text -m", model, table))
                 jobs.append(partial(measured, [sys.executable, "-c", SCRIPT, peer, table]))
-                turns = [
-                    [timeit.timeit(job, "gc.enable()", number=1) for job in jobs] for _ in "123"
-                ]
-                rates = (len(texts) / min(seconds) for seconds in zip(*turns, strict=True))
-                row(name, f"{len(texts):,}", *(f"{rate:,.0f}" for rate in rates))
+                row(name, f"{len(texts):,}", *rows_a_second(len(texts), jobs))
 
     def unsure(self) -> None:
         """The share of rows that `--unsure 5` leaves without a label."""
@@ -167,11 +169,11 @@ class Classifiers(Bench):
             train, test = (list(zip(*self.rows(name, p), strict=True)) for p in ("train", "test"))
             absent = sorted({label for _, label in train})[::5]
             whole = bag_model(train)
-            partial = bag_model([pair for pair in train if pair[1] not in absent])
+            lacking = bag_model([pair for pair in train if pair[1] not in absent])
             cases = [
                 (whole, [text for text, _ in test]),
                 (whole, sentences),
-                (partial, [text for text, label in test if label in absent]),
+                (lacking, [text for text, label in test if label in absent]),
             ]
             found = (labels_from(model, unsure=5)(rows) for model, rows in cases)
             row(name, *(f"{own.count(None) / len(own):.1%}" for own in found))
@@ -186,8 +188,7 @@ class Classifiers(Bench):
             test = spliced(self.rows(name, "test")[0], 30_000)
             calls = model.classify, partial(model.classify, top=1), svm(texts, labels)
             jobs = [partial(call, test) for call in calls]
-            turns = (timeit.repeat(job, "gc.enable()", repeat=3, number=1) for job in jobs)
-            row(name, len(set(labels)), *(f"{len(test) / min(turn):,.0f}" for turn in turns))
+            row(name, len(set(labels)), *rows_a_second(len(test), jobs))
 
     def size(self) -> None:
         """Each label of banking is cut into 13, to make 1,000."""
