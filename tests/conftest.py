@@ -1,5 +1,6 @@
 import copy
 import json
+import os
 import pickle
 import signal
 
@@ -52,6 +53,23 @@ class Outcome:
         assert len(message.splitlines()) <= 2
         assert all(word in message for word in words), message
         return True
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_records(tmp_path_factory):
+    """The records of the tests' runs stay out of the user's folders."""
+    keep_records_in(tmp_path_factory.mktemp("records"), os.environ.__setitem__)
+
+
+@pytest.fixture
+def other_machine(tmp_path_factory, monkeypatch):
+    """Call it to go on with none of the records so far."""
+    return lambda: keep_records_in(tmp_path_factory.mktemp("records"), monkeypatch.setenv)
+
+
+def keep_records_in(folder, set_variable):
+    set_variable("XDG_STATE_HOME", str(folder))
+    set_variable("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(folder))
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from charrnn.inference.classifying import Labeller
+from charrnn.inference.learned import LearnedText
 from charrnn.system.errors import TextError, UsageError
 from charrnn.system.words import first_few
 from charrnn.text.reading import Reader
@@ -23,7 +24,10 @@ def measure(labeller: Labeller, paths: list[str], reader: Reader) -> dict[str, A
     pairs = Counter[tuple[str, str | None]]()  # (true, predicted), which is None if unsure
     counts, chosen = Counter[str](), Counter[str | None]()  # the two halves of those
     excess = np.zeros(BINS)  # claimed probability less right answers, by that probability
+    predictor = labeller.predictor
+    learned = LearnedText(predictor.saved, paths)
     for rows, predictions in labeller.files(paths, reader):
+        learned.add(predictor.options.examples([row.text or "" for row in rows]))
         for row, label, probability in zip(rows, *predictions.ranked(1)[0], strict=True):
             if not probability:  # It has no text.
                 continue
@@ -41,9 +45,10 @@ def measure(labeller: Labeller, paths: list[str], reader: Reader) -> dict[str, A
 
     if not pairs:
         raise TextError(f"No row of {', '.join(map(shown_name, paths))} has a text and a label.")
+    learned.warn(reader.note)
     if unlabelled := counts.pop("", 0):
         reader.note(f"Skipped {unlabelled:,} row(s) with no label.")
-    if new := sorted(counts.keys() - labeller.predictor.tokenizer.labels.keys()):
+    if new := sorted(counts.keys() - predictor.tokenizer.labels.keys()):
         reader.note(
             f"Warning: the model has no label {first_few(new, 10)}, so those rows count as wrong."
         )

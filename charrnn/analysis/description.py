@@ -3,7 +3,10 @@
 import math
 from typing import Any
 
+from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
+from charrnn.network.newest import SUFFIX
+from charrnn.network.records import A_PATH, without_record
 from charrnn.system.words import counted
 
 
@@ -18,6 +21,14 @@ def sizes(config: ModelConfig) -> str:
 
 def title(config: ModelConfig) -> str:
     return f"{config.cell}, {sizes(config)}"
+
+
+def shared_name(saved: Checkpoint) -> str:
+    """A model's name for a page or a picture. That of a folder's model may be the folder's."""
+    files = (without_record(saved.training) or {}).get("files", ())
+    if saved.path is None or A_PATH in files:
+        return f"{saved.weights.config.cell} model"
+    return saved.path.name.removesuffix(SUFFIX)
 
 
 def shape_document(config: ModelConfig) -> dict[str, Any]:

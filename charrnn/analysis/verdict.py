@@ -1,12 +1,9 @@
 """Whether a run's validation can be trusted, what it shows, and what to try next."""
 
-import numpy as np
-
-from charrnn.ngrams.counting import evenly_cut
-from charrnn.system.arrays import Array
 from charrnn.system.errors import Note
 from charrnn.system.words import flag
 from charrnn.text.corpus import Corpus
+from charrnn.training.likeness import held_out_is_unlike
 from charrnn.training.log import RunLog
 
 RISE = 0.005  # nats from the best validation to the last that count as getting worse
@@ -20,8 +17,6 @@ HARMLESS = {
     "weight_dropout": 0, "init_std": None, "keep_bias": 0, "ngram_lr": None,
 }  # fmt: skip
 SMALL = 100_000  # characters
-BLOCKS, MIN_BLOCK, MAX_BLOCK = 40, 200, 5000
-UNLIKE_RATIO, UNLIKE_NATS = 1.25, 0.5  # A held-out loss must pass both to count as unlike.
 ADVICE = "If it is a licence or an index, cut that out. Or use a --val-file or --val-fraction 0."
 
 
@@ -81,40 +76,4 @@ def _trend(log: RunLog, ngram: float) -> str:
 
 def warn_if_unlike(corpus: Corpus, note: Note) -> None:
     if held_out_is_unlike(corpus):
-        note(
-            "Warning: the held-out text is unlike the rest, so validation may keep weights from "
-            "too early a step. " + ADVICE
-        )
-
-
-def held_out_is_unlike(corpus: Corpus) -> bool:
-    """Whether character pairs predict it much worse than they do three in four parts of the rest.
-
-    Each part is scored with the counts of the other parts, so none has an advantage.
-    """
-    train, held_out = corpus.train, corpus.held_out.ids
-    size = min(len(held_out), MAX_BLOCK, len(train) // 4)
-    if size < MIN_BLOCK:
-        return False
-    ours, theirs = (_pairs(ids, size) for ids in (train, held_out))
-    distinct, numbers = np.unique(np.vstack([ours, theirs]), return_inverse=True)
-    blocks = numbers.reshape(-1, size - 1)
-    counts = [np.bincount(block, minlength=len(distinct)) for block in blocks[: len(ours)]]
-    first, second, total = distinct >> 16, distinct & 0xFFFF, np.sum(counts, axis=0)
-
-    def loss(block: Array, known: Array) -> float:
-        alone = (np.bincount(second, known) + 0.1)[second] / known.sum()
-        after = (known + 5 * alone) / (np.bincount(first, known)[first] + 5)
-        return float(-np.log(after[block]).mean())
-
-    usual = [loss(block, total - own) for block, own in zip(blocks, counts, strict=False)]
-    held = np.mean([loss(block, total) for block in blocks[len(ours) :]])
-    most = np.quantile(usual, 0.75)
-    return bool(held > max(UNLIKE_RATIO * most, most + UNLIKE_NATS))
-
-
-def _pairs(ids: Array, size: int) -> Array:
-    """(block, size − 1): a number for each pair of neighbours, in evenly spaced blocks."""
-    count = min(BLOCKS, len(ids) // size)
-    blocks = evenly_cut(ids, count * size, count).reshape(count, size).astype(np.int64)
-    return blocks[:, :-1] << 16 | blocks[:, 1:]
+        note("Warning: the held-out text is unlike the rest, so its loss says little. " + ADVICE)

@@ -104,7 +104,7 @@ def run_grid(
             job.corpus.tokenizer.prefix(prefix, job.note)  # It warns of any unknown character.
             all_seeds = sorted({settings["seed"] for _, settings in plan})
             report(result := Comparison(baselines(job.corpus), len(plan), all_seeds))
-            bag = None if monitor.is_command else bag_for(job.corpus, job.asked, job.base, job.note)
+            bag = None if monitor.is_command else bag_for(job.corpus, job.asked, job.note)
             trial_of = functools.partial(_trial, job, monitor, prefix, bag)
             try:
                 for start in range(0, len(plan), ranks.size):  # Each rank takes one run a round.
@@ -152,5 +152,5 @@ def _trial(
         error = str(diverged)
     settings = run.log.recipe.settings()
     figures = {"settings": settings} | run.figures() | {"sample": sample, "error": error}
-    varied = {key: settings[key] for key in ("cell", *point)}
+    varied = {key: settings[key] for key in ("cell", *point)} | {"cell": run.config.cell}
     return Trial(varied, point, figures, run.log.history.curves(), model)

@@ -24,7 +24,9 @@ from charrnn.inference.scoring import Score, Scorer
 from charrnn.inference.side_files import SideFiles
 from charrnn.inference.states import last_outputs
 from charrnn.inference.steering.constraints import constraints_for
-from charrnn.network.checkpoint import Checkpoint, serialize
+from charrnn.network import checkpoint
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.records import without_record
 from charrnn.settings.arguments import (
     PathLike,
     Paths,
@@ -55,7 +57,9 @@ class Model:
             pickle.dumps(note := self._note)
         except (pickle.PicklingError, AttributeError, TypeError):  # A lambda cannot be sent along.
             note = ignore
-        return Model, (self._saved, note)
+        # A pickle may be shared, as a checkpoint may.
+        saved = self._saved._replace(training=without_record(self._saved.training), path=None)
+        return Model, (saved, note)
 
     def __repr__(self) -> str:
         return f"<charrnn.Model: {self.cell}, {self.parameters:,} parameters>"
@@ -114,7 +118,7 @@ class Model:
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write a checkpoint, whole or not at all. An existing file needs `force`."""
         with claim(path_of(path), force) as output:
-            output.write(serialize(self._saved))
+            checkpoint.save(self._saved, output)
 
     def export(self, path: PathLike, format: str, *, force: bool = False) -> None:
         """Write it as "js", "html", "onnx", "torch" or "weights" (with no training state)."""

@@ -10,13 +10,14 @@ from charrnn.analysis.verdict import warn_if_unlike
 from charrnn.api.model import Model, checkpoint_of
 from charrnn.api.monitor import Monitor, Progress, progress_of, python_monitor
 from charrnn.backends.ranks import mpi_job
+from charrnn.network.records import A_MODEL
 from charrnn.settings.arguments import PathLike, Paths, Texts, labelled_sources, path_of
 from charrnn.settings.yaml_files import DESTINATIONS, read_asked
 from charrnn.system.errors import DivergenceError, Note, ResourceError, UsageError
 from charrnn.system.limits import IN_BROWSER
 from charrnn.text.reading import Reader
 from charrnn.text.sources import expand, total_bytes
-from charrnn.training.job import UNSAVED, Job
+from charrnn.training.job import Job
 from charrnn.training.loop import require_sound, training_loop
 from charrnn.training.resume import resumed_run
 from charrnn.training.run import Run
@@ -77,7 +78,7 @@ def open_job(
     options, base = dict(options), None
     if isinstance(model := options.get("init_from"), Model):
         base = checkpoint_of(model)
-        options["init_from"] = base.path or UNSAVED
+        options["init_from"] = base.path or A_MODEL
     for key in ("out", "resume", "config"):
         options[key] = None if options.get(key) is None else path_of(options[key])
     with mpi_job(mpi, monitor.note) as ranks, contextlib.ExitStack() as locks:

@@ -68,10 +68,9 @@ class Bag(NamedTuple):
     # These examples were scored by weights that had not learned them. The run's own come first.
     held_out: Summary
     counts: Array  # (label,): the examples of each. After fine-tuning, the network's differ.
-    is_replayed: bool  # whether it learned some labels from examples that a model wrote
 
     def to_json(self) -> dict[str, Any]:
-        return {"characters": self.features.alphabet.characters, "is_replayed": self.is_replayed}
+        return {"characters": self.features.alphabet.characters}
 
     def to_tensors(self) -> dict[str, Array]:
         _, ngrams, importance = self.features
@@ -94,4 +93,4 @@ class Bag(NamedTuple):
             raise ValueError("its bag of n-grams holds an impossible value")
         alphabet = Vocabulary(data["characters"])
         features = Features(alphabet, Ngrams.from_tensor(keys, len(alphabet)), importance)
-        return cls(features, W, Summary(*held_out), counts, bool(data["is_replayed"]))
+        return cls(features, W, Summary(*held_out), counts)

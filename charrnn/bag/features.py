@@ -124,9 +124,13 @@ def _importance(ngrams: Ngrams, having: Array) -> Array:
     return np.append(0, idf[1:] * telling[1:] / lengths[1:]).astype(np.float32)
 
 
-def _spelled(texts: Sequence[str]) -> str:
+def as_read(text: str) -> str:
     """In capitals, since "ß", "ı" and "ς" do not come back from them as they were."""
-    return "".join([f"{START} {text[:LONGEST_TEXT]} " for text in texts]).upper()
+    return text[:LONGEST_TEXT].upper()
+
+
+def _spelled(texts: Sequence[str]) -> str:
+    return "".join([f"{START} {as_read(text)} " for text in texts])
 
 
 def blocks(texts: Sequence[str], characters: int = BLOCK) -> Iterator[slice]:

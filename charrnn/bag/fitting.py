@@ -15,7 +15,7 @@ import numpy as np
 
 from charrnn.backends.backend import NUMPY
 from charrnn.bag.bag import MAX_WEIGHTS, Scores, Summary, scores_of
-from charrnn.bag.features import Features, blocks
+from charrnn.bag.features import Features, as_read, blocks
 from charrnn.bag.learners import linear_svm, naive_bayes
 from charrnn.system.arrays import Array
 
@@ -61,7 +61,12 @@ def fit_bag(
         return examples.and_then(held_out) if learns_held_out else examples
 
     def scored(seen: Labelled, unseen: Labelled) -> Scores:
-        """The SVM's scores, and beside them those of naive Bayes."""
+        """The SVM's scores, and beside them those of naive Bayes.
+
+        They learn no text that the bag could not tell from an unseen one, as in another case.
+        """
+        copies = set(map(as_read, unseen.texts))
+        seen = seen.chosen(np.array([as_read(text) not in copies for text in seen.texts], bool))
         features, *weights = _learned(seen, label_count, epochs)
         return scores_of(features, np.hstack(weights), unseen.texts.tolist())
 

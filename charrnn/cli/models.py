@@ -1,21 +1,22 @@
 """The models that a command works on: those named, the newest, or untrained ones."""
 
 import itertools
-import os
 import string
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from charrnn.analysis.description import shared_name
 from charrnn.api.model import Model
 from charrnn.backends.hardware import hardware_in
 from charrnn.cli.display.terminal import note
 from charrnn.inference.predictor import Predictor
 from charrnn.network import checkpoint
-from charrnn.network.checkpoint import FOLDER, SUFFIX, Checkpoint
+from charrnn.network.checkpoint import Checkpoint
+from charrnn.network.newest import FOLDER, newest_first
 from charrnn.network.parameters import initial_parameters
 from charrnn.settings.arguments import reader_for, several
-from charrnn.settings.cell_files import config_for, is_written_out
+from charrnn.settings.cell_files import config_for
 from charrnn.settings.recipe import DEFAULTS, LABELLING, READING
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.limits import require_memory
@@ -33,8 +34,7 @@ def find_checkpoint(path: str | None) -> Checkpoint | None:
     """This checkpoint, or else the newest whole one if there is any, without its training state."""
     if path is not None:
         return checkpoint.load(Path(path))
-    paths = filter(os.path.isfile, FOLDER.glob(f"*{SUFFIX}"))
-    for newest in sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path), reverse=True):
+    for newest in newest_first():
         try:
             saved = checkpoint.load(newest)
             note(f"Using {newest}")
@@ -85,8 +85,14 @@ def to_inspect(
         require_memory(40 * config.count(), "This model", "Lower --hidden or --layers.")
         weights = initial_parameters(config, seed, settings.get("init_std"), bias)
         is_biased = bias and config.definition.keep_bias
-        name = f"untrained {config.cell if is_written_out(cell) else cell}" + (
-            f", keep bias {bias:g}" if is_biased else ""
-        )
-        untrained[name] = Checkpoint(weights, tokenizer)
-    return [*((str(saved.path), saved) for saved in opened), *untrained.items()]
+        name = f"untrained {config.cell}" + (f", keep bias {bias:g}" if is_biased else "")
+        untrained[cell, name] = name, Checkpoint(weights, tokenizer)
+    return [*((str(saved.path), saved) for saved in opened), *untrained.values()]
+
+
+def shown_names(models: Sequence[tuple[str, Checkpoint]]) -> list[str]:
+    """Names without folders, since a page may be shared. Equal ones are numbered in order."""
+    names = [shared_name(saved) if saved.path else name for name, saved in models]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{number}. {name}" for number, name in enumerate(names, 1)]

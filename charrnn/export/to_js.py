@@ -4,7 +4,7 @@ import base64
 
 import numpy as np
 
-from charrnn.analysis.description import title
+from charrnn.analysis.description import shared_name, title
 from charrnn.analysis.gates import most_surprise
 from charrnn.backends import votes
 from charrnn.backends.primitives import NORM_EPSILON, SYMBOL_BITS
@@ -13,7 +13,7 @@ from charrnn.export.js_cell import step_function
 from charrnn.inference import close_calls, tempering
 from charrnn.inference.calibration import Calibration
 from charrnn.network import lookback
-from charrnn.network.checkpoint import SUFFIX, Checkpoint
+from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
 from charrnn.ngrams.numbering import SYMBOL, Ngrams
 from charrnn.settings.options import LENGTHS, TEMPERATURE
@@ -66,9 +66,8 @@ def to_html(saved: Checkpoint) -> bytes:
         *map(pages.source, ("gates.js", "play.js")),
     )
     markup = map(pages.source, ("play.html", "gates.html"))
-    name = saved.path.name.removesuffix(SUFFIX) if saved.path else "A character language model"
     lead = f'<p class="hint">{pages.text(title(config))}: {config.parameters:,} parameters</p>'
-    return pages.page(name, lead, *markup, script, styles=("gates.css", "play.css"))
+    return pages.page(shared_name(saved), lead, *markup, script, styles=("gates.css", "play.css"))
 
 
 def _module(saved: Checkpoint) -> str:

@@ -81,9 +81,11 @@ def calibrate(
     is_example = bool(tokenizer.options.boundary)
     # Windows overlap, so take the text that they cover.
     texts = [tokenizer.vocabulary.decode(spans.ids)] if corpus.window else corpus.texts(spans)
-    labels = [0] * len(texts) if spans.labels is None else spans.labels.tolist()
-    examples = list(zip(texts, labels, strict=True))
-    examples = _with_familiar(examples, corpus) if is_example and not is_apart else examples
+    examples = _with_labels(texts, spans.labels)
+    if corpus.familiar:  # New text will have such examples too.
+        examples += _with_labels(corpus.texts(corpus.familiar), corpus.familiar.labels)
+    elif is_example and not is_apart:
+        examples = _with_familiar(examples, corpus)
     lines = [
         (line.strip() if is_example else line, label)
         for text, label in examples
@@ -102,6 +104,11 @@ def calibrate(
     return found
 
 
+def _with_labels(texts: list[str], labels: Array | None) -> list[tuple[str, int]]:
+    ids = [0] * len(texts) if labels is None else labels[: len(texts)].tolist()
+    return list(zip(texts, ids, strict=True))
+
+
 def _with_familiar(held_out: list[tuple[str, int]], corpus: Corpus) -> list[tuple[str, int]]:
     """Held-out examples that have copies give way to repeated ones from the whole text.
 
@@ -114,8 +121,7 @@ def _with_familiar(held_out: list[tuple[str, int]], corpus: Corpus) -> list[tupl
         return held_out
     start = corpus.tokenizer.vocabulary.decode(corpus.train[:MOST_SEARCHED])
     texts = start.split(corpus.tokenizer.options.boundary)[1:-1]
-    labels = [0] * len(texts) if corpus.labels is None else corpus.labels[: len(texts)].tolist()
-    copies.update(zip(texts, labels, strict=True))
+    copies.update(_with_labels(texts, corpus.labels))
     repeated = [example for example in copies.elements() if copies[example] > 1]
     chosen = np.random.default_rng(0).permutation(len(repeated))[: len(held_out) - len(once)]
     return once + [repeated[at] for at in chosen]

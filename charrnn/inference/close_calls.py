@@ -77,7 +77,7 @@ def settle(probabilities: Array, rows: Array, pairs: Array, leads: Array) -> Non
 def fit_close_calls(scorer: Scorer, bag: Bag, corpus: Corpus) -> CloseCalls:
     """The weight is that which makes the true labels of the held-out examples likeliest."""
     spans = corpus.held_out[scored_part(len(corpus.held_out))]
-    if spans.labels is None or bag.is_replayed:  # Then the network is forgetting some labels.
+    if spans.labels is None or len(np.unique(corpus.examples.labels)) < len(bag.counts):  # type: ignore[arg-type]
         return CloseCalls()
     texts, leads = corpus.texts(spans), bag.held_out.lead
     counts = Counter(map(case_of, texts))

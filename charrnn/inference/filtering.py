@@ -11,6 +11,7 @@ import numpy as np
 
 from charrnn.backends.workers import single_threaded
 from charrnn.inference.calibration import ENOUGH_LINES, FEWEST_LINES
+from charrnn.inference.learned import LearnedText
 from charrnn.inference.passes import READ_ROWS
 from charrnn.inference.percentiles import Percentiles
 from charrnn.inference.predictor import Predictor
@@ -89,8 +90,11 @@ def score_rows(
         low, high = 100 if above is None else above, below or 0
         return low < percentile < high if low < high else percentile > low or percentile < high
 
+    learned = [LearnedText(one.saved, files) for one in predictors.values()]
     for file, rows in reader.all_rows(files, is_printed, bool(separator), separator, added or ()):
         texts, labels = [row.text or "" for row in rows], [row.label or label for row in rows]
+        for own_text in learned:
+            own_text.add(first.options.examples(texts))
         if not has_checked_case and (has_checked_case := any(texts)):
             _check_case(first, texts[:CASE_ROWS], labels[:CASE_ROWS])
         by_model, group = [score_each(one, texts, labels) for one in predictors.values()], []
@@ -101,6 +105,8 @@ def score_rows(
                 losses = {name: score.loss for name, score in scores.items()}
                 group.append(ScoredRow(file, row, best, name if best.characters else None, losses))
         yield group
+    for own_text in learned:
+        own_text.warn(first.note)
 
 
 def least_likely(groups: Iterator[list[ScoredRow]], count: int) -> list[ScoredRow]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from charrnn.backends.workers import Workers, single_threaded
 from charrnn.inference.calibration import bayes
+from charrnn.inference.learned import LearnedText
 from charrnn.inference.passes import READ_ROWS, read_spans
 from charrnn.inference.predictor import POSITIONS, Predictor
 from charrnn.network.loss import require_finite, surprise
@@ -94,14 +95,23 @@ class Scorer:
         if label is None and not reader.is_labelled:
             size *= len(predictor.prior)
 
+        total, learned = Score(), LearnedText(predictor.saved, files)
+
+        def watched(chunks: Iterable[str]) -> Iterator[str]:
+            for chunk in chunks:
+                learned.add([self._options.apply(chunk)])
+                yield chunk
+
         with self.start(size, 1 if is_running and not window else READ_ROWS):
             if is_running:
-                return sum((self.text(chunks, window) for chunks in texts), Score())
-            tallies = (
-                self.examples(examples, labels or [label] * len(examples))
-                for examples, labels in itertools.chain(*texts)
-            )
-            return sum(map(_total, tallies), Score())
+                for chunks in texts:
+                    total += self.text(watched(chunks), window)
+            else:
+                for examples, labels in itertools.chain(*texts):
+                    learned.add(examples)
+                    total += _total(self.examples(examples, labels or [label] * len(examples)))
+        learned.warn(predictor.note)
+        return total
 
     def text(self, chunks: Iterable[str], window: int | None = None) -> Score:
         """One whole file of running text, as `Reader.chunks` gives it, in constant memory."""

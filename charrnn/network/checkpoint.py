@@ -13,19 +13,20 @@ import numpy as np
 from charrnn import __version__
 from charrnn.bag.bag import Bag
 from charrnn.cells import STANDARD
+from charrnn.network import newest, records
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
+from charrnn.network.newest import SUFFIX
 from charrnn.network.parameters import Parameters
 from charrnn.ngrams.numbering import Ngrams
 from charrnn.ngrams.tables import NgramTables
 from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError, reason, require_package
 from charrnn.system.limits import require_memory
+from charrnn.system.outputs import Output
 from charrnn.text.tokenizer import Tokenizer
 
-FORMAT = 5
+FORMAT = 6
 KEY = "charrnn"
-FOLDER = Path("checkpoints")
-SUFFIX = ".safetensors"
 WEIGHTS, STATE = "weights/", "state/"
 # Each checksum covers these keys of the metadata, and the tensors whose names start with its name.
 CHECKED = {
@@ -34,6 +35,10 @@ CHECKED = {
 }
 # The training log of format 1 lacks these keys. Its runs had these values.
 SINCE_FORMAT_1 = {"split": 1, "extended_at": 0, "extended_from": 1.0}
+
+
+# Reading a damaged part may raise any of these.
+DAMAGE = AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError, UsageError
 
 
 class StateDamaged(CheckpointError):
@@ -50,13 +55,20 @@ class Checkpoint(NamedTuple):
     bag: Bag | None = None  # A model with labels has one, unless it is imported or older.
 
 
+def save(checkpoint: Checkpoint, output: Output) -> bool:
+    """Write it, and its private records. Returns whether those could be written."""
+    has_record = records.save_record(checkpoint.training)
+    output.write(serialize(checkpoint))
+    return newest.remember(output.path) and has_record
+
+
 def serialize(checkpoint: Checkpoint) -> bytes:
     tensors, metadata = _contents(checkpoint)
-    from safetensors.numpy import save
+    import safetensors.numpy
 
     tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
     metadata["checksums"] = {part: _checksum(part, metadata, tensors) for part in CHECKED}
-    return save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
+    return safetensors.numpy.save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
 
 
 def size_of(checkpoint: Checkpoint) -> int:
@@ -76,7 +88,7 @@ def _contents(checkpoint: Checkpoint) -> tuple[dict[str, Array], dict[str, Any]]
         **checkpoint.tokenizer.to_json(),
         **({"calibration": checkpoint.calibration} if checkpoint.calibration else {}),
         **({"bag": bag.to_json()} if bag else {}),
-        "training": checkpoint.training,
+        "training": records.without_record(checkpoint.training),
     }
     return tensors, metadata
 
@@ -132,7 +144,7 @@ def checking(path: Path | None) -> Iterator[None]:
     """Turn what goes wrong in reading any part of a checkpoint into an error that names it."""
     try:
         yield
-    except (KeyError, TypeError, ValueError, OverflowError, RecursionError, UsageError) as error:
+    except DAMAGE as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
         raise CheckpointError(
             f"{path or 'The model'} is damaged: {cause.rstrip('.')}. "
@@ -217,5 +229,21 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
             "The weights are whole, so --init-from can train on from them."
         )
     state = {name.removeprefix(STATE): values for name, values in state.items()}
+    state.pop("history", None)  # Formats 4 and 5 kept this text, which a run now reads again.
+    training = training and _with_paths(training, version)
     kept = state if state_names else None
     return Checkpoint(weights, tokenizer, training, kept, calibration, path, bag)
+
+
+def _with_paths(log: dict[str, Any], version: int) -> dict[str, Any]:
+    """Add a run's private record. A damaged log comes back empty, which leaves the model usable."""
+    try:
+        if version < 6:  # It holds its paths itself, until it is saved again.
+            sizes = records.file_sizes(log["files"], log["folder"])
+            log |= {"id": records.new_id(), "file_sizes": sizes, "fingerprints": []}
+        else:
+            log = records.with_record(log | records.NO_RECORD, records.load_record(log))
+        records.without_record(log)  # No later save may fail on it.
+    except DAMAGE:
+        return {}
+    return log

@@ -14,10 +14,10 @@ from charrnn.system.limits import require_memory
 from charrnn.system.words import first_few
 from charrnn.text.hints import warn_of_odd_labels
 from charrnn.text.ids import MAX_CORPUS, TOO_LARGE
-from charrnn.text.reading import Reader
-from charrnn.text.sources import shown_name, total_bytes
+from charrnn.text.reading import SPLIT, Reader
+from charrnn.text.sources import files_to_train_on, shown_name, total_bytes
 from charrnn.text.spans import Spans
-from charrnn.text.splitting import SPLIT, ExampleSplit, RunningSplit
+from charrnn.text.splitting import ExampleSplit, RunningSplit
 from charrnn.text.tokenizer import MAX_LABELS, TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
@@ -32,6 +32,7 @@ class Corpus:
     window: int | None = None  # The length of every span, if the text is read as windows.
     labels: Array | None = None  # the label id of each example in `train`
     file_starts: Sequence[int] = (0,)  # in `train`, if it is running text
+    familiar: Spans | None = None  # examples of a validation file that are trained on instead
 
     @property
     def first_is_given(self) -> bool:
@@ -89,13 +90,15 @@ def load_corpus(
     """`val_file` takes the place of `val_fraction`. The ids of `base` keep their meaning."""
     val_paths = [val_file] if val_file else []
     files, val_files = reader.files(paths, val_paths), reader.files(val_paths, paths)
+    if version > 3:
+        files = files_to_train_on(files, val_files, reader.note)
     size = 0 if reader.is_table else total_bytes([*files, *val_files]) or 0
     if size > MAX_CORPUS:
         raise TextError(TOO_LARGE)
     require_memory(size, "Reading this text", "Train on a part of it.")
 
-    reader = replace(reader, is_legacy=version < 3)
-    joint = "\n" if reader.is_legacy else options.apply("\n")  # --letters-only makes it a space.
+    reader = replace(reader, version=version)
+    joint = "\n" if version < 3 else options.apply("\n")  # --letters-only makes it a space.
     split = ExampleSplit(options) if options.boundary else RunningSplit(options, joint)
     empty = [path for path in files if not split.add(reader, path, 0 if val_file else val_fraction)]
     if len(empty) == len(files):
@@ -106,7 +109,7 @@ def load_corpus(
     if empty:
         reader.note(f"Skipped, as empty: {first_few(list(map(shown_name, empty)), 5)}.")
     if isinstance(split, ExampleSplit) and version > 1:
-        split.keep_for_training(val_fraction)
+        split.keep_for_training(val_fraction, version)
         split.drop_outliers(reader.note)
         if lines_if_possible:
             split.prefer_lines()

@@ -24,6 +24,9 @@ from charrnn.text.sources import STDIN, Inline, shown_name
 from charrnn.text.tables import PlainRows, table_rows
 from charrnn.text.tokenizer import TextOptions
 
+# The version of the rules that read and split a text. Since 3, NaN and a BOM inside a list are no
+# text. Since 4, no copy is on both sides of the split, and no stray quote joins rows of TSV.
+SPLIT = 4
 EXAMPLE_BYTES = 30  # In training, each example takes this much memory besides its characters.
 SUFFIXES = r"(?<=.)(\.([a-z][a-z0-9]*|[A-Z][A-Z0-9]{1,3}))+$"  # such as .txt.gz or .TXT
 _SMALL_PART = re.compile(r"(?s).{1,16384}\n?")  # It never ends between a CR and its LF.
@@ -55,7 +58,7 @@ class Reader:
     in_memory: bool = False  # whether all that is read will be held in memory
     takes_options: bool = True  # whether --column and the like would reach this reader
     learns_prose: bool = False  # whether a list of examples would be learned as running text
-    is_legacy: bool = False  # for a run begun when NaN and a BOM inside a list were read as text
+    version: int = SPLIT  # An old run goes on reading its text by the rules that it began with.
     _noted: set[str] = dataclasses.field(default_factory=set)  # the subjects of notes so far
     _file_of_label: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -143,9 +146,9 @@ class Reader:
         wanted = [key for key in (self.column, self.field, self.label_column) if key]
         if self.column:
             layout = self.delimiter, self.no_header, self.no_quotes
-            return table_rows(lines, name, wanted, *layout, self.note)
+            return table_rows(lines, name, wanted, *layout, self.note, self.version > 3)
         if self.field:
-            return json_rows(lines, name, wanted, self.note, "NaN" if self.is_legacy else "")
+            return json_rows(lines, name, wanted, self.note, "NaN" if self.version < 3 else "")
         numbered: Iterable[Iterable[tuple[int, str]]]
         if records or self.record_separator:
             separator = self.record_separator or separator
@@ -235,7 +238,7 @@ class Reader:
         if self.in_memory:  # Rows are made much faster in groups that fit the processor's cache.
             chunks = (part for chunk in chunks for part in _SMALL_PART.findall(chunk))
         lines = split_lines(chunks, name)
-        if not (self.is_table or self.is_legacy):  # Files that were joined each bring their BOM.
+        if not self.is_table and self.version > 2:  # Files that were joined each bring their BOM.
             lines = ((first, [one.removeprefix(BOM) for one in group]) for first, group in lines)
         return within_gutenberg(lines, name) if self.gutenberg else lines
 

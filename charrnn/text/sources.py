@@ -1,6 +1,7 @@
 """Bytes come from files, folders, compressed files, standard input and strings."""
 
 import contextlib
+import filecmp
 import fnmatch
 import importlib
 import io
@@ -10,11 +11,13 @@ import re
 import stat
 import sys
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Self, cast
 
-from charrnn.system.errors import TextError, reason
+from charrnn.system.errors import Note, TextError, reason
+from charrnn.system.words import first_few
 from charrnn.text.decoding import BOM, clean
 
 STDIN = "-"
@@ -39,6 +42,7 @@ NOT_TEXT = {
 ZIPPED = dict.fromkeys((".xlsx", ".xlsm", ".ods", ".numbers"), WORKBOOK)
 ZIPPED |= dict.fromkeys((".docx", ".odt", ".epub", ".pages"), DOCUMENT)
 HEAD = 512  # bytes that say what a file is
+OTHER_VALIDATION = "Use another --val-file, or none to hold out a tenth."
 
 
 class Inline(str):
@@ -105,6 +109,24 @@ def _without_globstar(pattern: str) -> list[str]:
     if not globstar:
         return [pattern]
     return [start + folders + end for folders in ("", "*/") for end in _without_globstar(rest)]
+
+
+def files_to_train_on(files: Sequence[str], val_files: Sequence[str], note: Note) -> list[str]:
+    """Leave out each file that is a validation file, a link to one, or a copy of one."""
+    by_size = defaultdict[int, list[str]](list)
+    for path in filter(os.path.isfile, val_files):
+        by_size[os.path.getsize(path)].append(path)
+
+    def is_for_validation(path: str) -> bool:
+        alike = by_size[os.path.getsize(path)] if by_size and os.path.isfile(path) else []
+        return any(filecmp.cmp(path, other, shallow=False) for other in alike)
+
+    left_out = list(filter(is_for_validation, files))
+    if len(left_out) == len(files):
+        raise TextError(f"The validation text is all that there is to train on. {OTHER_VALIDATION}")
+    if left_out:
+        note(f"Left out of training, as validation text: {first_few(left_out, 5)}.")
+    return [path for path in files if path not in left_out]
 
 
 def _head(path: str) -> bytes:

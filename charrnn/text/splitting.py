@@ -17,7 +17,6 @@ from charrnn.text.spans import Spans
 from charrnn.text.tokenizer import MAX_LABEL_LENGTH, MAX_LABELS, RECORD_MARK, TextOptions, Tokenizer
 from charrnn.text.vocabulary import Vocabulary
 
-SPLIT = 3  # The version of the rules that read and split a text. A run resumes with its own.
 MAX_HELD_OUT = 1_000_000  # characters
 HELD_OUT_BLOCK = 5_000  # Running text over that limit is sampled in blocks of this size.
 FREQUENT, MIN_COPIES = 0.1, 5  # An example is frequent if it would be a tenth of the held-out part.
@@ -130,7 +129,7 @@ class ExampleSplit:
             self._labels[label] = len(self._labels)
         return self._labels[label]
 
-    def keep_for_training(self, fraction: float) -> None:
+    def keep_for_training(self, fraction: float, version: int) -> None:
         """Frequent examples, and those of a label that has no others, are not held out.
 
         The model would lack them, and they would decide its validation loss.
@@ -140,6 +139,8 @@ class ExampleSplit:
         moved = is_frequent[which]
         if self._labels:
             moved |= ~np.isin(self.held_out.labels.view(), self.train.labels.view())
+        if version > 3:  # Their copies under other labels go with them.
+            moved = np.isin(which, which[moved])
         if moved.any():
             self.train.add_examples(*self.held_out.remove_examples(moved))
 

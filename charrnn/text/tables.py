@@ -31,9 +31,12 @@ class PlainRows:
 
 def table_rows(
     lines: Iterable[Lines], source: str, wanted: Sequence[str],
-    delimiter: str | None, no_header: bool, no_quotes: bool, note: Note,
+    delimiter: str | None, no_header: bool, no_quotes: bool, note: Note, is_strict: bool,
 ) -> Iterator[Iterable[Row]]:  # fmt: skip
-    """`wanted` names the column of the text, and then any of the label."""
+    """`wanted` names the column of the text, and then any of the label.
+
+    If it `is_strict`, it refuses a quoted cell whose lines would be whole rows of TSV.
+    """
     # 1. Find the header and the columns.
     groups = (([*range(first, first + len(group))], group) for first, group in lines)
     top, delimiters = Top(groups, source, not no_quotes), delimiter or DELIMITERS
@@ -74,6 +77,11 @@ def table_rows(
                 header_is_next = False
                 continue
             if '"' in raw and not has_warned and (has_warned := _may_be_several(raw, table)):
+                if is_strict and table.delimiter == "\t":
+                    raise TextError(
+                        f"A quote at line {line:,} of {source} joins several rows. Add --no-quotes "
+                        "or, if they are the lines of one cell, save the table with commas."
+                    )
                 note(
                     f"Warning: a quote at line {line:,} of {source} joins several rows, or the "
                     "lines of one cell. If they are rows, add --no-quotes."

@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from charrnn.network.checkpoint import Checkpoint, serialize, size_of
+from charrnn.network.checkpoint import Checkpoint, save, size_of
 from charrnn.system.errors import Note, ResourceError
 from charrnn.system.outputs import Output
 from charrnn.training.log import RunLog
@@ -14,6 +14,10 @@ TYPICAL_SPEED = 1e8  # bytes saved in a second, until a save has been timed
 # A new best is saved at once, unless the last save is fewer seconds old than this, or saving would
 # take more than this fraction of the time.
 BEST_SAVED_AFTER, SAVING_FRACTION = 2.0, 0.01
+NO_RECORDS = (
+    "Warning: charrnn cannot keep its records in your own folders. So name this model with -m, "
+    "and name its text to --resume."
+)
 
 
 class Autosave:
@@ -27,6 +31,7 @@ class Autosave:
         self.output, self._log, self._note = output, log, note
         self._saved_step = log.step if holds_this_run else None
         self._last_try, self._last_warning = time.perf_counter(), ""
+        self._has_warned_of_records = False
 
     def is_due(self, every: float, is_best: bool) -> bool:
         if is_best:
@@ -69,7 +74,9 @@ class Autosave:
     def _save(self, checkpoint: Checkpoint) -> None:
         if self._log.step:  # Untrained weights must never replace a model.
             began = time.perf_counter()
-            self.output.write(serialize(checkpoint))
+            if not save(checkpoint, self.output) and not self._has_warned_of_records:
+                self._has_warned_of_records = True
+                self._note(NO_RECORDS)
             # One slow save, as after Ctrl-Z, should not shorten a timed run.
             self.seconds = min(time.perf_counter() - began, 2 * self.seconds)
             self._saved_step, self._last_warning = self._log.step, ""

@@ -38,10 +38,13 @@ class History:
 
     intervals: list[Interval] = field(default_factory=list)  # Equal in length, but for the last.
     validations: list[Validation] = field(default_factory=list)
+    last_is_best: bool = False  # It is so if the held-out text is no guide to the best weights.
 
     def __post_init__(self) -> None:
         self.overall = _joined(*self.intervals)
         self.best = min(self.validations, key=lambda validation: validation.loss, default=None)
+        if self.last_is_best and self.validations:
+            self.best = self.validations[-1]
         self.validations_since_best = self.validations[::-1].index(self.best) if self.best else 0
 
     def add(self, step: Interval) -> None:
@@ -61,7 +64,7 @@ class History:
             spaced = {v.step // spacing: v for v in self.validations}
             self.validations = sorted({*spaced.values(), self.best or validation})
         self.validations.append(validation)
-        if self.best and validation.loss >= self.best.loss:
+        if self.best and validation.loss >= self.best.loss and not self.last_is_best:
             self.validations_since_best += 1
         else:
             self.best, self.validations_since_best = validation, 0
@@ -90,6 +93,7 @@ class History:
             "stretches": [interval._asdict() for interval in self.intervals],
             "validations": [validation._asdict() for validation in self.validations],
             "validations_since_best": self.validations_since_best,
+            "last_is_best": self.last_is_best,
         }
 
     @classmethod
@@ -97,7 +101,8 @@ class History:
         intervals = [_row(Interval, values) for values in data["stretches"]]
         if not all(interval.steps and interval.characters for interval in intervals):
             raise ValueError("its history holds an interval with no steps")
-        history = cls(intervals, [_row(Validation, values) for values in data["validations"]])
+        validations = [_row(Validation, values) for values in data["validations"]]
+        history = cls(intervals, validations, bool(data.get("last_is_best")))
         if "validations_since_best" in data:  # Format 1 kept every one of them instead.
             history.validations_since_best = stored_number(int, data["validations_since_best"])
         return history

@@ -13,29 +13,33 @@ from charrnn.backends.backend import NUMPY, Backend
 from charrnn.backends.hardware import Hardware, hardware_in
 from charrnn.backends.ranks import Ranks
 from charrnn.backends.workers import Workers
-from charrnn.network import checkpoint
+from charrnn.inference.learned import WORTH_A_WARNING, fingerprints_of, in_words
+from charrnn.network import checkpoint, records
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import MAX_PARAMETERS, ModelConfig
 from charrnn.network.lookback import bytes_to_look_back
 from charrnn.network.parameters import in_miniature
+from charrnn.network.records import A_MODEL
 from charrnn.settings.cell_files import equations_of, is_file, require_same_cell
 from charrnn.settings.options import draw_seed
 from charrnn.settings.recipe import DEFAULTS, LABELLING, MODES, READING, Settings, text_options
-from charrnn.system.errors import UsageError
+from charrnn.system.errors import UsageError, ignore
 from charrnn.system.limits import require_memory
 from charrnn.system.outputs import Output, claim
 from charrnn.system.words import flag
 from charrnn.text.batches import Batches
+from charrnn.text.copies import without_copies
 from charrnn.text.corpus import Corpus, load_corpus
-from charrnn.text.reading import Reader
-from charrnn.text.sources import STDIN, expand
-from charrnn.text.splitting import SPLIT
+from charrnn.text.fingerprints import Fingerprint, Overlap
+from charrnn.text.reading import SPLIT, Reader
+from charrnn.text.sources import STDIN, expand, files_to_train_on
 from charrnn.text.tokenizer import Tokenizer
 from charrnn.training.devices import check_for_jax
+from charrnn.training.labelled import require_old_labels
 from charrnn.training.step import rehearse_step
 
 WINDOW = 32  # for --train-windows without --seq-len
-UNSAVED = "<model>"  # what `init_from` is recorded as, if it is a Model with no file
+MOST_FINGERPRINTS = 8  # A chain of fine-tunings keeps those of its last texts.
 
 
 @dataclass
@@ -89,8 +93,10 @@ class Job:
         asked = self.asked
         check_for_jax(asked, asked, self.ranks, self.note)
         if "init_from" in asked and not self.base:
-            if asked["init_from"] == UNSAVED:
-                raise UsageError("These settings began from an unsaved model. Give --init-from.")
+            if asked["init_from"] == A_MODEL:
+                raise UsageError(
+                    "These settings began from an unsaved or unnamed model. Give --init-from."
+                )
             self.base = checkpoint.load(Path(asked["init_from"]))
         self.equations(asked)  # A mistake in the cell should not wait for the text.
         if "val_file" in asked and asked.get("val_fraction"):
@@ -100,6 +106,28 @@ class Job:
         self.ranks.require_same("text", self.corpus.digest)
         self.ranks.require_same("model", self.base and checkpoint.digest(self.base.weights))
         self.seed = self.ranks.agreed(asked.get("seed", draw_seed()))
+        earlier = fingerprints_of(self.base) if self.base else []
+        self.fingerprints = [*earlier, Fingerprint.of(self.corpus)][-MOST_FINGERPRINTS:]
+        if self.base:
+            require_old_labels(self.corpus, asked, self.base)
+            self.warn_if_learned(self.corpus, earlier)
+
+    def warn_if_learned(self, corpus: Corpus, fingerprints: Sequence[Fingerprint]) -> None:
+        """An earlier run may have trained the same weights on what is now held out."""
+        overlap = Overlap(fingerprints, corpus.tokenizer.vocabulary)
+        if not corpus.window:
+            overlap.add(corpus.texts(corpus.held_out))
+        if (share := overlap.share()) >= WORTH_A_WARNING:
+            self.note(
+                f"Warning: the model has been trained on {in_words(share)} of the held-out text, "
+                "so the validation loss is too low. For a true one, start a run with a new "
+                "--val-file."
+            )
+
+    def file_sizes(self, files: Sequence[str], settings: Settings) -> dict[str, int]:
+        """The size of each file that was named and is trained on."""
+        val_files = expand(filter(None, [settings.get("val_file")]), settings.get("include", ()))
+        return records.file_sizes(files_to_train_on(files, val_files, ignore))
 
     def equations(self, settings: Settings) -> str | None:
         """Each file is read once, so that all the runs of a grid have the same cell."""
@@ -171,6 +199,8 @@ class Job:
             split,
             lines_if_possible=reader.is_table and not has_mode and not reader.record_separator,
         )
+        if split > 3:
+            corpus = without_copies(corpus, settings.get("val_file"), reader.note)
         if windows:
             window, held_out = settings.get("seq_len", WINDOW), settings.get("val_windows", 0)
             corpus = corpus.as_windows(window, windows, held_out, reader.note)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from charrnn.network.checkpoint import Checkpoint, checking
+from charrnn.network.records import new_id
 from charrnn.settings.options import read_settings
 from charrnn.settings.recipe import BUDGETS, Recipe, Settings
 from charrnn.system.errors import Note
-from charrnn.text.splitting import SPLIT
+from charrnn.text.reading import SPLIT
 from charrnn.training.history import History, stored_number
 
 MIN_PAUSE = 1.0  # seconds
@@ -22,11 +23,14 @@ class RunLog:
 
     recipe: Recipe
     asked: Settings  # the part of the recipe that the user gave, before anything shrank to fit
-    files: list[str]  # as typed
-    folder: str  # where they were typed
+    files: list[str]  # as typed. Without the run's record, only their names are known.
     digest: str  # of the corpus's ids, so that resuming can tell if the text has changed
     train_characters: int
     steps_per_epoch: int
+    id: str = field(default_factory=new_id)  # It names the run's private record.
+    folder: str | None = None  # where the files were typed, if the record is there to say
+    fingerprints: list[Any] = field(default_factory=list)  # of every text that it has learned
+    file_sizes: dict[str, int] = field(default_factory=dict)  # of its files, by name
     split: int = SPLIT  # the version of the rules that divided its text
     step: int = 0
     seconds: float = 0.0
@@ -87,7 +91,9 @@ class RunLog:
             if not (
                 log.steps_per_epoch
                 and isinstance(log.files, list)
-                and all(isinstance(t, str) and "\0" not in t for t in (*log.files, log.folder))
+                and all(
+                    isinstance(t, str) and "\0" not in t for t in (*log.files, log.folder or "")
+                )
                 and isinstance(log.digest, str)
                 and any(getattr(log.recipe, budget) for budget in BUDGETS)
                 and "auto" not in (log.recipe.backend, log.recipe.precision)

@@ -9,15 +9,17 @@ from pathlib import Path
 
 from charrnn.backends.hardware import hardware_in
 from charrnn.network import checkpoint
+from charrnn.network.records import A_MODEL, A_PATTERN, record_of, with_record
 from charrnn.settings.cell_files import require_same_cell
 from charrnn.settings.recipe import BUDGETS, LABELLING, READING, Recipe, Settings, layered
 from charrnn.system.errors import CheckpointError, Note, TextError, UsageError, working_folder
 from charrnn.system.outputs import claim
 from charrnn.system.words import first_few, flag
 from charrnn.text.batches import make_batches
+from charrnn.text.fingerprints import Fingerprint
 from charrnn.text.sources import INLINE, STDIN, shown_name
-from charrnn.training.job import UNSAVED, Job
-from charrnn.training.labelled import bag_for
+from charrnn.training.job import Job
+from charrnn.training.labelled import bag_for, scarce_labels
 from charrnn.training.log import RunLog
 from charrnn.training.run import Run
 
@@ -36,6 +38,8 @@ def resumed_run(job: Job, path: Path) -> Run:
     if in_place and os.path.isfile(path):  # It is locked first, so that no other run updates it.
         output = job.locks.enter_context(claim(str(path), force=True))
     saved = checkpoint.load(path, with_state=True)
+    if record := job.ranks.agreed(record_of(saved.training)):  # Another host would not have it.
+        saved = saved._replace(training=with_record(saved.training or {}, record))
     if not saved.state or not (log := RunLog.of(saved)):
         raise CheckpointError(
             f"{path} holds weights but no training state. Train on from it with --init-from."
@@ -66,7 +70,11 @@ def resumed_run(job: Job, path: Path) -> Run:
         )
     output = output or job.claim_out(inputs)
     log.files, log.folder = list(map(str, texts)), working_folder()
+    log.fingerprints = log.fingerprints or [Fingerprint.of(corpus)]
+    if log.split < 4:  # Those rules left copies on both sides.
+        job.warn_if_learned(corpus, [Fingerprint.of(corpus)])
     rate_rises = log.change_recipe(recipe := Recipe(**settings))
+    log.history.last_is_best &= not recipe.patience
     if log.is_out_of_patience:
         job.note(
             f"This run takes no more steps: it has used up --patience {recipe.patience}. "
@@ -79,9 +87,10 @@ def resumed_run(job: Job, path: Path) -> Run:
         )
     batches = make_batches(corpus, settings)
     job.require_memory(config, batches, recipe.threads)
-    if tokenizer.labels and not saved.bag:  # It is from before format 5.
+    # A model from before format 5 has no bag. One fitted now would not know a scarce label.
+    if tokenizer.labels and not saved.bag and not scarce_labels(corpus, settings, saved):
         job.note("The model gets a bag of n-grams, so `classify` will give new answers.")
-        saved = saved._replace(bag=bag_for(corpus, settings, saved, job.note), calibration=None)
+        saved = saved._replace(bag=bag_for(corpus, settings, job.note), calibration=None)
     run = Run(job, corpus, batches, log, saved)
     del saved  # The run has copied its state, and `save_to` makes two more copies.
     if output:
@@ -91,14 +100,15 @@ def resumed_run(job: Job, path: Path) -> Run:
 
 def _continued(log: RunLog, asked: Settings, note: Note) -> Settings:
     stored = log.recipe.settings()
-    if asked.get("init_from") == UNSAVED:
+    if asked.get("init_from") == A_MODEL:
         raise UsageError("A run goes on from its own weights. Leave out --init-from or --resume.")
     for key, value in asked.items():
         unchanged = (
             stored.get(key, 0 if key in ("ngrams", "lookback") else None),
             log.asked.get(key),
         )
-        if key not in (*FREE_ON_RESUME, "cell") and value not in unchanged:
+        is_unnamed = key == "init_from" and stored.get(key) == A_MODEL
+        if key not in (*FREE_ON_RESUME, "cell") and value not in unchanged and not is_unnamed:
             raise UsageError(
                 f"--resume cannot change {flag(key)} from {stored.get(key, 'its default')} to "
                 f"{value}. Leave it out, or use --init-from to start a new run from these weights."
@@ -134,6 +144,9 @@ def _places(
     if not files and STDIN in log.files and stat.S_ISCHR(os.fstat(0).st_mode):
         raise UsageError("This run read standard input. Pipe in the same text, or name its file.")
 
+    if log.folder is None:
+        return [_named_again(log, files, asked)]
+
     typed_in, stored = "" if log.folder == working_folder() else log.folder, log.recipe.val_file
 
     def find(name: str, folders: Sequence[str]) -> str:
@@ -151,3 +164,22 @@ def _places(
             how = "with --val-file" if name == val_file else how
             raise TextError(f"This run's text, {name}, has moved. Name it, {how}.")
     return list(dict.fromkeys(places))
+
+
+def _named_again(
+    log: RunLog, files: Sequence[str], asked: Settings
+) -> tuple[tuple[str, ...], str | None]:
+    """Without its record, a run knows no path. So the user must give each one."""
+    recipe, missing = log.recipe, []
+    if not files and log.files != [STDIN]:
+        missing += log.files[:5]
+    if recipe.val_file not in (None, STDIN) and "val_file" not in asked:
+        missing.append(f"--val-file {recipe.val_file}")
+    if A_PATTERN in (recipe.include or ()) and "include" not in asked:
+        missing.append(f"--include {A_PATTERN}")
+    if missing:
+        raise TextError(
+            "This machine has no record of where this run's text is. Name it, as in "
+            f"`charrnn train {' '.join(missing)} --resume MODEL`."
+        )
+    return tuple(files or log.files), asked.get("val_file", recipe.val_file)

@@ -18,6 +18,7 @@ from charrnn.system.outputs import Output
 from charrnn.text.batches import Batches
 from charrnn.text.corpus import Corpus
 from charrnn.training.autosave import Autosave
+from charrnn.training.carry import refill_history
 from charrnn.training.devices import trainer_kind
 from charrnn.training.history import History
 from charrnn.training.job import Job
@@ -63,6 +64,7 @@ class Run:
         if saved.state:
             with checking(saved.path):
                 self._restore(saved.state)
+            refill_history(self.carry.history, self.batches, log.step)
 
         self.autosave: Autosave | None = None
         self.ending: Ending | None = None
@@ -75,20 +77,17 @@ class Run:
         arrays = {"latest": self.weights.flat, "moments": self.trainer.optimizer.moments}
         if tables and adagrad:
             arrays |= {"ngram_rows": tables.rows, "ngram_sums": adagrad.sums}
-        if self.config.lookback:
-            arrays["history"] = self.carry.history
         return arrays | {"carry": self.carry.to_tensor(bool(tables))}
 
     def _restore(self, saved: dict[str, Array]) -> None:
         arrays = self._arrays()
         if {k: v.shape for k, v in saved.items()} != {k: v.shape for k, v in arrays.items()}:
             raise ValueError("its training state disagrees with its metadata")
-        with np.errstate(invalid="ignore"):  # A context or an id may be NaN, which is found below.
+        with np.errstate(invalid="ignore"):  # A context may be NaN, which is found below.
             for name, values in arrays.items():
                 values[...] = saved[name]
             self.carry.load(saved["carry"])
-        are_ids = np.isin(saved.get("history", 0), range(self.config.vocab_size)).all()
-        if not (self.is_sound() and are_ids and np.isfinite(saved["carry"]).all()):
+        if not (self.is_sound() and np.isfinite(saved["carry"]).all()):
             raise ValueError("its training state is not finite")
 
     def is_sound(self) -> bool:

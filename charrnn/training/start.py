@@ -10,7 +10,7 @@ from pathlib import Path
 
 from charrnn.backends.workers import Workers
 from charrnn.bag.bag import Bag
-from charrnn.network import checkpoint
+from charrnn.network import newest
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.network.config import ModelConfig
 from charrnn.network.parameters import grown, initial_parameters
@@ -24,6 +24,7 @@ from charrnn.text.sources import STDIN
 from charrnn.training.devices import trainer_kind
 from charrnn.training.job import Job
 from charrnn.training.labelled import bag_for
+from charrnn.training.likeness import held_out_is_unlike
 from charrnn.training.log import RunLog
 from charrnn.training.run import Run
 
@@ -36,11 +37,11 @@ def new_run(job: Job, always_save: bool) -> Run:
     output = job.claim_out(job.inputs(job.files, job.asked))
     job.read_for_new_runs()
     recipe, batches = recipe_for(job, job.asked, job.time_used)
-    bag = bag_for(job.corpus, job.asked, job.base, job.note)
+    bag = bag_for(job.corpus, job.asked, job.note)
     run = first_step_of(job, job.asked, recipe, batches, bag)
     if not output and always_save and job.ranks.leads:
         stem = "stdin" if job.files[0] == STDIN else _stem(job.files[0])
-        path = checkpoint.FOLDER / f"{stem or 'text'}-{_stem(run.config.cell)}{checkpoint.SUFFIX}"
+        path = newest.FOLDER / f"{stem or 'text'}-{_stem(run.config.cell)}{newest.SUFFIX}"
         output = job.locks.enter_context(claim_numbered(path))
     if output:
         run.save_to(output, holds_this_run=False)
@@ -92,8 +93,19 @@ def first_step_of(
     else:
         weights = initial_parameters(config, recipe.seed, recipe.init_std, recipe.keep_bias)
     weights.tables = tables
-    text = list(map(str, job.files)), working_folder(), corpus.digest, len(corpus.train)
-    log = RunLog(recipe, asked, *text, batches.steps_per_epoch)
+    log = RunLog(
+        recipe,
+        asked,
+        files=list(map(str, job.files)),
+        digest=corpus.digest,
+        train_characters=len(corpus.train),
+        steps_per_epoch=batches.steps_per_epoch,
+        folder=working_folder(),
+        fingerprints=job.fingerprints,
+        file_sizes=job.file_sizes(job.files, asked),
+    )
+    if not (recipe.val_file or recipe.patience):  # Either asks for validation to choose.
+        log.history.last_is_best = held_out_is_unlike(corpus)
     run = Run(job, corpus, batches, log, Checkpoint(weights, corpus.tokenizer, bag=bag))
     if base and base.tables and run.trainer.adagrad:
         run.trainer.adagrad.assume_trained()

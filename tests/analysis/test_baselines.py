@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import charrnn
 from charrnn.analysis import baselines as module
 from charrnn.analysis.baselines import ORDER, baselines
-from charrnn.analysis.verdict import held_out_is_unlike
 from charrnn.text.corpus import load_corpus
 from charrnn.text.reading import Reader
 from charrnn.text.tokenizer import TextOptions
+from charrnn.training.likeness import held_out_is_unlike
 from tests.support import CORPORA, TINY
 
 TEXT = (CORPORA / "stories.txt").read_text()[:3000]
@@ -108,3 +109,13 @@ def test_a_run_whose_loss_rose_again_is_called_unsteady(cli, monkeypatch):
     )
     out = cli(f"train {TINY} --steps 120 --val-every 20", CORPORA / "stories.txt").out
     assert "Unsteady" in out
+
+
+def test_a_held_out_end_that_is_unlike_the_rest_does_not_choose_the_weights(cli):
+    other = (CORPORA / "skazki.txt").read_text("utf-8")[: len(TEXT) // 9]
+    Path("book.txt").write_text(TEXT + other, "utf-8")
+    cli(f"train book.txt {TINY} --steps 40 --val-every 2 --out m")
+    figures = cli("train --resume m --steps 60 --json").json
+    model = charrnn.load("m")
+    assert figures["val_loss"] == figures["last_val_loss"] > min(model.history["val_loss"]) + 0.1
+    assert model.score(other).loss == pytest.approx(figures["val_loss"], abs=0.05)

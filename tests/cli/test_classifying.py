@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -11,10 +12,13 @@ import pytest
 
 import charrnn
 from charrnn.analysis.accuracy import measure
+from charrnn.backends.hardware import Hardware
 from charrnn.inference.predictions import Predictions
+from charrnn.inference.predictor import Predictor
+from charrnn.network.checkpoint import Checkpoint
 from charrnn.text.reading import Reader
 from charrnn.text.rows import Row
-from tests.support import CORPORA, ROOT, SMALL, TINY, same_tensors
+from tests.support import CORPORA, ROOT, SMALL, TINY, random_model, same_tensors
 
 TOWNS = CORPORA / "towns.csv"
 COLUMNS = "--column town --label-column country"
@@ -62,7 +66,7 @@ def test_a_table_comes_back_as_it_was_with_two_more_columns(cli, trained):
     assert [row[:4] for row in found] == [
         ["007", " abc", "e\u0301\r\n=x", "'=1+1"], ["", "", "", ""], [], ["8", "zyx", "", "-1"],
     ]  # fmt: skip
-    assert float(found[0][4]) > 0.9
+    assert float(found[0][4].replace(",", ".")) > 0.9
     Path("out.csv").write_bytes(out.encode())
     assert cli("classify out.csv --column w -m", trained).refused(1, "predicted_label")
     assert len(cli("classify out.csv --column w --json -m", trained).json_lines) == 4
@@ -109,7 +113,8 @@ def test_the_calibration_error_is_the_mean_gap_in_ten_bins():
     p = np.array([[0.95, 0.05, 0], [0, 1, 0], [0.55, 0.45, 0], [0.45, 0.3, 0.25], [0.9, 0.1, 0]])
     predictions = Predictions([*"abc"], p, is_unsure=np.arange(5) == 4)
     labeller = Mock(files=lambda *_: [([Row(1, "", "x", "a")] * 5, predictions)])
-    labeller.predictor.tokenizer.labels = {"a": 1, "b": 1}
+    saved = Checkpoint(*random_model(labels={"a": 1, "b": 1}))
+    labeller.predictor = Predictor(saved, Hardware())
     figures = measure(labeller, [], Reader(label_by_file=True))
     assert figures["calibration_error"] == pytest.approx((0.95 + 0.45 + 0.55) / 4)
     assert (figures["accuracy"], figures["unsure"]) == (0.6, 0.2)
@@ -152,7 +157,7 @@ def test_score_gives_rows_back_with_the_figures_of_per_line(cli, trained):
     header, *rows = cli(f"{command} --annotate").out.split("\r\n")
     assert header == "id;w;score_loss;score_percentile"
     assert rows[:2] == [
-        f'1;"abc";{round(first["loss"], 4)};{round(first["percentile"], 4)}',
+        f'1;"abc";{round(first["loss"], 4)};{round(first["percentile"], 4)}'.replace(".", ","),
         "2;;;",
     ]
     for option in ("--above 99", "--worst 1"):
@@ -175,10 +180,16 @@ def test_score_gives_rows_back_with_the_figures_of_per_line(cli, trained):
 def test_files_give_labels_and_fine_tuning_adds_more(cli, trained):
     Path("lists").mkdir()
     Path("lists/St.Ives.txt").write_text("\n".join(a + b for a in "pqr" for b in "pqr"))
-    Path("lists/-1.list.txt").write_text("xyz\nzyx")
+    Path("lists/-1.list.txt").write_text(
+        "\n".join(a + b + c for a in "xyz" for b in "xy" for c in "xz")
+    )
+    assert cli("train lists --label-by-file --init-from", trained).refused(2, "=1+1", "old text")
+    Path("lists/=1+1.txt").write_text(
+        "\n".join(a + b + c for a in "abc" for b in "abc" for c in "ab")
+    )
     cli("train lists --label-by-file --steps 200 --lr 0.01 --seed 1 --out m --init-from", trained)
     model = charrnn.load("m")
-    assert model.labels == {"-1": 20, "=1+1": 27, "St.Ives": 9}
+    assert model.labels == {"-1": 30, "=1+1": 45, "St.Ives": 9}
     assert model.evaluate("lists", label_by_file=True)["accuracy"] == 1
     assert cli("train --resume m --steps 201 --json").json["steps"] == 201
     assert charrnn.load("m").labels == model.labels
@@ -237,3 +248,26 @@ def test_mistakes_with_labels(cli, story, trained):
     assert cli("train story.txt --negatives 2").refused(2, "--negatives")
     Path("v.csv").write_text("town,country\nLima,Peru\n")
     assert cli(f"train {COLUMNS} --val-file v.csv", TOWNS).refused(1, "Peru")
+
+
+@pytest.mark.parametrize(
+    ("table", "mark"),
+    [
+        ("sep=;\nw;sum\nabc;3\nzyx;1,50\n", ","),
+        ("w;day\nabc;31.12.2024\n", ","),
+        ("w;sum\nabc;1'250.50\n", "."),
+        ("w\tsum\nabc\t1.250,50 €\n", ","),
+        ("w\tsum\nabc\t1,250\n", "."),
+        ("w\tids\nabc\t6,22\nzyx\t1,2,3\n", "."),
+        ('w,sum\nabc,"2,5"\n', ","),
+        ("w,sum\nabc,2.5\n", "."),
+    ],
+)
+@pytest.mark.parametrize("command", ["classify", "score --annotate"])
+def test_added_numbers_have_the_tables_own_decimal_mark(cli, trained, table, mark, command):
+    Path("in.csv").write_text(table, encoding="utf-8")
+    lines = cli(f"{command} in.csv --column w -m", trained).out.removeprefix("sep=;\n").splitlines()
+    header, first, *_ = csv.reader(lines, delimiter=lines[0][1])
+    assert len(first) == len(header) == 4
+    number = first[3 if command == "classify" else 2]
+    assert re.fullmatch(rf"\d+[{mark}]\d+", number)

@@ -43,12 +43,12 @@ def test_a_vanilla_rnns_gradient_vanishes_where_the_gated_cells_last(cli):
 
 
 @pytest.mark.slow
-def test_memory_shortens_paths_only_while_they_stay_distinct(cli, story):
+def test_memory_leaves_out_folders_and_numbers_equal_names(cli, story):
     first, second = os.path.join("checkpoints", "story-gru.safetensors"), "story-gru.safetensors"
     cli(f"train story.txt {TINY} --steps 3")
     cli(f"train story.txt {TINY} --steps 3 --out {second}")
     assert "\nstory-gru  " in cli(f"inspect memory -m {first}").out
-    assert f"\n{first}  " in cli(f"inspect memory -m {first} -m {second}").out
+    assert "\n2. story-gru  " in cli(f"inspect memory -m {first} -m {second}").out
     assert cli(f"inspect memory -m {first} --json").json["model"] == first
 
 
@@ -201,3 +201,16 @@ def test_finished_rows_survive_ctrl_c(story):
     status, out, _ = finish(process)
     assert (status, [run["steps"] for run in json.loads(out)["runs"]]) == (130, [3])
     assert len(Path("c.csv").read_bytes().splitlines()) == 2
+
+
+def test_a_comparison_shows_the_value_of_each_default_that_differs(cli, story):
+    command = "compare story.txt --cell rnn,lstm --hidden 16 --epochs 9 --seed 1"
+    dropouts = [str(run["settings"]["dropout"]) for run in cli(f"{command} --json").json["runs"]]
+    assert dropouts[0] != dropouts[1]
+    text = cli(f"{command} --csv t.csv --html t.html").out
+    header, *rows = map(str.split, text.partition("Defaults differ")[2].splitlines()[1:])
+    assert [row[header.index("--dropout")] for row in rows] == dropouts
+    assert [
+        row["dropout"] for row in csv.DictReader(Path("t.csv").read_text().splitlines())
+    ] == dropouts
+    assert all(f"<td>{value}</td>" in Path("t.html").read_text("utf-8") for value in dropouts)

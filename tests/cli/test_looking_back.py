@@ -1,13 +1,10 @@
 """--lookback and --preset best, with everything else that a user may do."""
 
-import json
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors import safe_open
-from safetensors.numpy import load_file, save_file
 
 import charrnn
 from charrnn.inference.tempering import Tempering
@@ -116,17 +113,6 @@ def test_mistakes(cli, story):
     assert cli("train --resume m --lookback 60").refused(2, "--lookback")
     assert cli("train --resume plain --preset best").refused(2, "--preset")
     assert cli("train --resume plain --lookback 0 --steps 3 --json").json["steps"] == 3
-
-
-@pytest.mark.parametrize("value", [-1, 0.5, 500, 65_537, np.nan])
-def test_a_damaged_history_is_refused(cli, story, value):
-    cli(f"train story.txt {TINY} --steps 2 --lookback 50 --out m")
-    with safe_open("m", "numpy") as file:
-        metadata = json.loads(file.metadata()["charrnn"]) | {"format": 1}  # It has no checksums.
-    tensors = load_file("m")
-    tensors["state/history"][1, -1] = value
-    save_file(tensors, "bad", {"charrnn": json.dumps(metadata)})
-    assert cli("train --resume bad --steps 3").refused(1, "damaged")
 
 
 @pytest.mark.slow

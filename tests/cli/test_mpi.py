@@ -60,8 +60,9 @@ def test_ranks_match_one_process(cli, story, ranks, options):
     assert len(list(Path("checkpoints").iterdir())) == 2
 
 
-def test_a_run_resumes_exactly_on_its_ranks_and_closely_on_any(cli, story):
-    command = f"train story.txt {TINY} --schedule constant --warmup 0 --val-every 20"
+@pytest.mark.parametrize("options", ["", "--lookback 200 --imitation 0.5"])
+def test_a_run_resumes_exactly_on_its_ranks_and_closely_on_any(cli, story, options):
+    command = f"train story.txt {TINY} {options} --schedule constant --warmup 0 --val-every 20"
     whole = result(2, f"{command} --steps 40 --out whole")
     result(2, f"{command} --steps 20 --out half")
     result(2, "train --resume half --steps 40 --out same")

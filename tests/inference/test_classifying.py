@@ -164,7 +164,7 @@ def test_a_run_that_has_not_ended_classifies_already():
 
 
 @pytest.mark.slow
-def test_a_new_label_gets_a_warning_and_leaves_most_answers_for_the_old_ones():
+def test_a_new_label_needs_the_old_text_and_then_loses_nothing():
     def part(is_new, texts, labels):
         rows = [row for row in zip(texts, labels, strict=True) if (row[1] == "Japan") == is_new]
         return dict(zip(("text", "labels"), zip(*rows, strict=True), strict=True))
@@ -175,26 +175,23 @@ def test_a_new_label_gets_a_warning_and_leaves_most_answers_for_the_old_ones():
 
     base, notes = charrnn.train(seed=1, **part(False, *TRAIN.values())), []
     options = {"init_from": base, "seed": 1, "steps": 100, "on_note": notes.append}
-    tuned = charrnn.train(**part(True, *TRAIN.values()), **options)
-    assert accuracy(tuned, False) > accuracy(base, False) - 0.2 and accuracy(tuned, True) > 0.5
-    assert any("Finland" in note and "together" in note for note in notes)
-    notes.clear()
-    charrnn.train(**TRAIN, **options)
+    with pytest.raises(charrnn.UsageError, match=r"(?s)Finland.*old text and the new together"):
+        charrnn.train(**part(True, *TRAIN.values()), **options)
+    tuned, fresh = charrnn.train(**TRAIN, **options), charrnn.train(**TRAIN, seed=1, steps=1)
+    assert accuracy(tuned, False) > accuracy(fresh, False) - 0.03 and accuracy(tuned, True) > 0.5
     assert not any("Warning" in note for note in notes)
 
 
 def test_only_what_the_bag_learns_decides_whether_a_label_is_scarce():
     Path("old.csv").write_text("w,k\n" + "aa,x\nab,x\n" * 4 + "ba,y\nbb,y\n")
     Path("new.csv").write_text("w,k\ncc,z\nca,z\n")
-    notes = []
-    options = {"column": "w", "label_column": "k", "steps": 1, "on_note": notes.append} | SMALL
+    options = {"column": "w", "label_column": "k", "steps": 1} | SMALL
     first = model = charrnn.train("old.csv", **options)
     for _ in range(3):  # The network's counts grow each time.
         model = charrnn.train("old.csv", init_from=model, **options)
-    assert not any("few or no" in note for note in notes)
     assert model.classify("AB", prior="uniform") == first.classify("AB", prior="uniform")
-    charrnn.train("new.csv", init_from=model, val_file="old.csv", **options)
-    assert any("few or no examples of x, y" in note for note in notes)
+    with pytest.raises(charrnn.UsageError, match="few or no examples of x, y"):
+        charrnn.train("new.csv", init_from=model, val_file="old.csv", **options)
 
 
 def test_a_labelled_checkpoint_of_format_5_still_classifies():

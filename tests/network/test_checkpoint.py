@@ -192,13 +192,17 @@ ODD = [
 @given(data=st.data())
 def test_any_change_to_the_metadata_works_or_is_refused_in_words(cli, trained, data):
     metadata = json.loads(json.dumps(trained[0]))
-    metadata["format"] = data.draw(st.sampled_from([1, checkpoint.FORMAT]))  # 1 has no checksums.
+    metadata["format"] = data.draw(st.sampled_from([1, checkpoint.FORMAT]))
+    metadata["training"]["folder"] = "."
     spots = list(places(metadata))
     container, key = spots[data.draw(st.integers(0, len(spots) - 1))]
     if data.draw(st.integers(0, 9)):
         container[key] = data.draw(st.sampled_from(ODD))
     else:
         del container[key]
+    if data.draw(st.booleans()):
+        parts = checkpoint.CHECKED
+        metadata["checksums"] = {p: checkpoint._checksum(p, metadata, trained[1]) for p in parts}
     write(metadata, trained[1])
     for command in (
         "info -m",
@@ -223,3 +227,21 @@ def test_the_default_model_is_the_newest_whole_one(cli, story):
     outcome = cli("info --json")
     assert Path(outcome.json["checkpoint"]) == Path(second)
     assert "story-gru-3" in outcome.err
+
+
+def test_the_default_model_is_the_last_one_saved_from_this_folder(cli, story, monkeypatch):
+    def used():
+        return Path(cli("info --json").json["checkpoint"])
+
+    first = Path(cli(f"train story.txt {TINY} --steps 2 --json").json["checkpoint"])
+    cli(f"train story.txt {TINY} --steps 2 --out models/x.safetensors")
+    assert used() == Path("models/x.safetensors")
+    charrnn.load(first).save("y")
+    assert used() == Path("y")
+    cli("train --steps 3 --resume", first)
+    assert used() == first
+    cli(f"train story.txt {TINY} --steps 2 --out gone")
+    os.remove("gone")
+    assert used() == first
+    monkeypatch.chdir("models")
+    assert cli("sample").refused(1, "no checkpoint")

@@ -123,7 +123,7 @@ def test_every_setting_that_is_accepted_reads_back_from_a_checkpoint(key, text):
     with contextlib.suppress(UsageError):
         asked = read_settings({key: text})
         base = recipe_for(random_weights().config).settings()
-        log = RunLog(Recipe(**overridden(base, asked)), asked, ["a.txt"], ".", "0", 100, 10)
+        log = RunLog(Recipe(**overridden(base, asked)), asked, ["a.txt"], "0", 100, 10)
         assume(log.recipe.backend != "auto")  # A run resolves it before it starts.
         assert RunLog.of(Checkpoint(None, None, json.loads(json.dumps(log.to_json())))) == log
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import charrnn
-from charrnn.cli.display.annotating import annotated
+from charrnn.cli.display.annotating import Annotator
 from charrnn.system.errors import CharRNNError
 from charrnn.text import sources
 from charrnn.text.corpus import load_corpus
@@ -135,7 +135,7 @@ def test_a_json_document_reads_as_json_lines_do(document, key, indent):
 )
 def test_rows_come_back_with_their_bom_spaces_and_quotes(content, options, expected):
     rows = rows_of(content, column="a", **options)
-    assert annotated(rows, {"n": [1] * len(rows)}, is_table=True) == expected
+    assert Annotator(is_table=True).annotated(rows, {"n": [1] * len(rows)}) == expected
 
 
 def test_a_table_with_an_index_is_not_one_with_a_table_that_has_none():

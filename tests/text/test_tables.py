@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import charrnn
-from charrnn.cli.display.annotating import annotated
+from charrnn.cli.display.annotating import Annotator
 from charrnn.system.errors import CharRNNError
 from charrnn.text import sources
 from charrnn.text.reading import Reader
@@ -144,7 +144,7 @@ def test_any_table_comes_back_with_its_own_cells_and_the_new_ones(rows, delimite
     with mock.patch.object(sources, "blocks", lambda *_: iter([content.encode()])):
         read = [row for group in Reader(column="two").rows("t") for row in group]
     assert "".join(row.raw for row in read) == content
-    extended = annotated(read, {"new": ['a,;"'] * len(read)}, is_table=True)
+    extended = Annotator(is_table=True).annotated(read, {"new": ['a,;"'] * len(read)})
     back = list(csv.reader(io.StringIO(extended, newline=""), delimiter=delimiter))
     assert back == [["one", "two", "new"], *([*row, 'a,;"'] for row in rows)]
 
@@ -165,7 +165,8 @@ def test_a_column_trains_as_its_lines_do_and_as_records_if_a_cell_has_a_line_bre
     assert (cells.characters, cells.nats) == (lines.characters, pytest.approx(lines.nats))
     assert not set(model.samples(300, seed=1, novel_against="a.csv", column="name")) & set(names)
     assert cli("sample -m lines --column name").refused(2, "--column")
-    assert cli("train a.csv --val-file a.csv --column name --steps 1 --json").json["val_loss"]
+    Path("b.csv").write_text("name\n" + names[0][::-1])
+    assert cli("train a.csv --val-file b.csv --column name --steps 1 --json").json["val_loss"]
     assert charrnn.train(text=table(), column="name", steps=1, **SMALL).mode == "records"
 
 
@@ -190,7 +191,7 @@ def test_a_row_that_holds_the_columns_name_or_a_quoted_delimiter_is_just_a_row()
 @pytest.mark.parametrize(
     ("content", "options", "words"),
     [
-        ('a\tb\n1\t"Big\n2\tplain\n3\t5"\n', {"column": "b"}, "line 2 of t joins several rows"),
+        ('a,b\n1,"Big\n2,plain\n3,5"\n', {"column": "b"}, "line 2 of t joins several rows"),
         ("a\nb\n", {"record_separator": "%"}, "No line of t is %"),
     ],
 )
@@ -198,6 +199,14 @@ def test_a_file_that_may_not_be_what_it_seems_gets_a_note(content, options, word
     notes = []
     examples(content, note=notes.append, **options)
     assert [words in note for note in notes] == [True]
+
+
+def test_a_stray_quote_that_would_join_rows_of_tsv_is_refused():
+    content = 'a\tb\n1\t"Big\n2\tplain\n3\t5"\n'
+    with pytest.raises(charrnn.TextError, match=r"line 2 of t joins several rows.*--no-quotes"):
+        examples(content, column="b")
+    assert len(examples(content, column="b", no_quotes=True)) == 3
+    assert len(examples(content, column="b", version=3)) == 1  # An old run still resumes.
 
 
 def test_an_open_quote_in_a_slow_pipe_is_not_parsed_again_for_every_line(monkeypatch):

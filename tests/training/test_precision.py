@@ -1,5 +1,7 @@
 """--precision, from the choice of it to resuming."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -45,7 +47,8 @@ def test_auto_goes_by_the_processor_the_backend_and_the_width(monkeypatch, story
 
 
 def test_a_mixed_run_resumes_bit_for_bit_and_is_scored_in_float32_unless_asked(cli, story):
-    options = SMALL | {"steps": 40, "threads": 2, "lines": True, "val_file": "story.txt"}
+    Path("v.txt").write_text(apart := story[::-1])
+    options = SMALL | {"steps": 40, "threads": 2, "lines": True, "val_file": "v.txt"}
     whole = charrnn.train("story.txt", out="whole", precision="mixed", **options)
     charrnn.train("story.txt", out="other", backend="compiled", **options)
     options["on_progress"] = lambda p: p.step == 7 and p.stop()
@@ -55,7 +58,7 @@ def test_a_mixed_run_resumes_bit_for_bit_and_is_scored_in_float32_unless_asked(c
     assert cli("train --resume m --precision auto --json").json["precision"] == "mixed"
     assert same_tensors("whole", "m") and not same_tensors("whole", "other")
 
-    exact, rough = (whole.score(story, backend="compiled", precision=p) for p in ("auto", "mixed"))
+    exact, rough = (whole.score(apart, backend="compiled", precision=p) for p in ("auto", "mixed"))
     assert rough.loss == pytest.approx(whole.training["val_loss"], abs=1e-6)
     assert 0 < abs(rough.loss - exact.loss) < 0.001
     assert cli("sample -m m --precision mixed --length 3 --temperature 0").status == 0

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from charrnn.analysis.accuracy import measure
 from charrnn.cli.display import terminal
-from charrnn.cli.display.annotating import annotated
+from charrnn.cli.display.annotating import Annotator
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
 from charrnn.inference.classifying import Labeller
@@ -55,9 +55,10 @@ def command(
     else:
         ends = ["", *(f"_{rank}" for rank in range(2, 1 + min(top, len(labeller.names))))]
         added = [f"predicted_{kind}{end}" for end in ends for kind in ("label", "probability")]
+        annotator = Annotator(reader.is_table)
         for rows, predictions in labeller.files(files, reader, added if reader.is_table else ()):
             columns = zip(added, itertools.chain(*predictions.ranked(top)), strict=True)
-            terminal.write_rows(annotated(rows, dict(columns), reader.is_table))
+            terminal.write_rows(annotator.annotated(rows, dict(columns)))
 
 
 def _report(figures: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from charrnn.api.model import Model
 from charrnn.cli.display import gate_views, terminal
 from charrnn.cli.flags import outputs, with_flags
-from charrnn.cli.models import SHAPE, to_inspect
+from charrnn.cli.models import SHAPE, shown_names, to_inspect
 from charrnn.settings.arguments import several
 from charrnn.settings.values import read_value, whole
 from charrnn.system.errors import UsageError
@@ -38,7 +38,7 @@ def command(
         label = saved.tokenizer.one_label(label, terminal.note)
         gates = Model(saved, terminal.note).gates(text, label=label)
         layers = {n: slabs for n, slabs in enumerate(gates.layers, 1) if layer in (None, n)}
-        cell = config.definition
+        cell, [name] = config.definition, shown_names([(name, saved)])
         report = gate_views.GatesReport(name, saved.tokenizer, cell, gates, layers, unit, label)
         save(report)
     terminal.write((gate_views.as_json if json else gate_views.as_text)(report))

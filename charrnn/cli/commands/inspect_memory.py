@@ -1,7 +1,6 @@
 """charrnn inspect memory"""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from charrnn.analysis.gradient_flow import READ, GradientFlow
@@ -9,7 +8,7 @@ from charrnn.api.model import memory_of
 from charrnn.cli.display import terminal, text_chart
 from charrnn.cli.display.pictures import charts_picture
 from charrnn.cli.flags import outputs, with_flags
-from charrnn.cli.models import SHAPE, to_inspect
+from charrnn.cli.models import SHAPE, shown_names, to_inspect
 from charrnn.network.checkpoint import Checkpoint
 from charrnn.settings.arguments import several
 from charrnn.settings.options import SPAN
@@ -71,9 +70,8 @@ def command(
 
 
 def _with_short_names(reports: list[MemoryReport]) -> list[MemoryReport]:
-    """Whole paths overflow the table, so folders and suffixes go, if the rest tells them apart."""
-    short = [one._replace(name=Path(one.name).stem) if one.saved.path else one for one in reports]
-    return short if len({one.name for one in short}) == len(short) else reports
+    names = shown_names([(one.name, one.saved) for one in reports])
+    return [one._replace(name=name) for one, name in zip(reports, names, strict=True)]
 
 
 def _chart(reports: list[MemoryReport]) -> Chart:

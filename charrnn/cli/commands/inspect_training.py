@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from charrnn.analysis.description import shared_name
 from charrnn.api.model import Model
 from charrnn.cli.display import pictures, spreadsheets, terminal, text_chart
 from charrnn.cli.flags import outputs, with_flags
@@ -24,7 +25,7 @@ def command(*, model: str | None = None, json: bool = False, **options: Any) -> 
         csv=lambda curves: spreadsheets.as_csv(_rows(curves, RunLog.of(saved))),
         plot=lambda curves, kind: pictures.charts_picture(_charts(curves), kind),
         html=lambda curves: pages.page(
-            f"Training of {saved.path}", *map(pages.figure, _charts(curves))
+            f"Training of {shared_name(saved)}", *map(pages.figure, _charts(curves))
         ),
     )
     saved = open_checkpoint(model)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 from charrnn.cli.display import terminal
-from charrnn.cli.display.annotating import annotated
+from charrnn.cli.display.annotating import Annotator
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
 from charrnn.inference.restoring.damage import Damage
@@ -31,13 +31,14 @@ def command(
     damage = Damage(accents, case, spaces, fill)
     restorer = Restorer(open_predictor(model, options), damage, label)
     if reader.is_table:
+        annotator = Annotator(is_table=True)
         added = () if json else ["restored"]
         for _, rows in reader.all_rows(reader.files(files), not json, added=added):
             restored = restorer.texts([row.text or "" for row in rows])
             if json:
                 _write_json(zip((row.text for row in rows), restored, strict=True))
             else:
-                terminal.write_rows(annotated(rows, {"restored": restored}, is_table=True))
+                terminal.write_rows(annotator.annotated(rows, {"restored": restored}))
         return
     last = "\n"  # that was printed
     for path in reader.files(files):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from charrnn import Model, Score
 from charrnn.cli.display import terminal
-from charrnn.cli.display.annotating import annotated
+from charrnn.cli.display.annotating import Annotator
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
 from charrnn.inference.filtering import ScoredRow, least_likely, score_rows
@@ -59,13 +59,14 @@ def command(
     added = ADDED[: 2 + (len(predictors) > 1)] if annotate else None
     label, above, below = map(options.get, ("label", "above", "below"))
     groups = score_rows(predictors, files, reader, label, above, below, added)
+    annotator = Annotator(reader.is_table)
     for rows in [least_likely(groups, options["worst"])] if "worst" in options else groups:
         if json:
             terminal.write("".join(_json(row) for row in rows if row.row.text is not None))
         elif added:
             values = [(one.score.loss, one.score.percentile, one.model) for one in rows]
             columns = {name: [own[at] for own in values] for at, name in enumerate(added)}
-            terminal.write_rows(annotated([one.row for one in rows], columns, reader.is_table))
+            terminal.write_rows(annotator.annotated([one.row for one in rows], columns))
         elif is_filter:
             terminal.write_rows("".join(row.row.whole() + after for row in rows))
         else:

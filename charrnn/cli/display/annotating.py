@@ -10,22 +10,37 @@ from typing import Any
 
 from charrnn.cli.display.spreadsheets import as_cell
 from charrnn.system.errors import UsageError
+from charrnn.text.decimals import decimal_mark
 from charrnn.text.decoding import BOM
 from charrnn.text.rows import NO_DELIMITER, Row
 
 DECIMALS = 4
 
 
-def annotated(rows: Sequence[Row], columns: Mapping[str, Sequence[Any]], is_table: bool) -> str:
-    """A table's rows and JSON objects get them at the end, and plain lines at the start."""
-    is_json = is_table and not any(row.table for row in rows)
-    shown = functools.cache(str if is_json else functools.partial(as_cell, one_line=not is_table))
-    cells = (
-        [shown(x) if isinstance(x, str) else x and round(x, DECIMALS) for x in column]
-        for column in columns.values()
-    )
-    extend = functools.partial(_extended, list(columns)) if is_table else _prefixed
-    return "".join(map(extend, rows, zip(*cells, strict=True)))
+class Annotator:
+    """It serves one output, whose numbers all get the decimal mark of its first rows of data."""
+
+    def __init__(self, is_table: bool) -> None:
+        self._is_table, self._mark = is_table, ""
+
+    def annotated(self, rows: Sequence[Row], columns: Mapping[str, Sequence[Any]]) -> str:
+        """A table's rows and JSON objects get them at the end, and plain lines at the start."""
+        self._mark = self._mark or decimal_mark(rows)
+        is_json = self._is_table and not any(row.table for row in rows)
+        as_text = functools.partial(as_cell, one_line=not self._is_table)
+        shown = functools.cache(str if is_json else as_text)
+        cells = (
+            [shown(x) if isinstance(x, str) else self._number(x) for x in column]
+            for column in columns.values()
+        )
+        extend = functools.partial(_extended, list(columns)) if self._is_table else _prefixed
+        return "".join(map(extend, rows, zip(*cells, strict=True)))
+
+    def _number(self, value: float | None) -> float | str | None:
+        if value is None:
+            return None
+        value = round(value, DECIMALS)
+        return str(value).replace(".", ",") if self._mark == "," else value
 
 
 def _extended(names: list[str], row: Row, values: Sequence[Any]) -> str:

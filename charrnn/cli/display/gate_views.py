@@ -1,7 +1,6 @@
 """The result of `charrnn inspect gates`: as text, JSON, a picture or a page."""
 
 import math
-import os
 import shutil
 from typing import NamedTuple
 
@@ -99,7 +98,7 @@ def as_page(report: GatesReport) -> bytes:
     start = f"gateView({pages.literal(view)})({pages.literal(steps)}, 0);\n"
     viewer = pages.source("gates.html"), pages.script(pages.source("gates.js"), start)
     below = (f"<p>{pages.table(table)}" for table in _tables(report))
-    title = f"Gates of {os.path.basename(report.name)}"
+    title = f"Gates of {report.name}"
     under = [pages.paragraph(f"Read under the label {report.label}.")] if report.label else []
     return pages.page(title, *under, *viewer, *below, styles=["gates.css"])
 
