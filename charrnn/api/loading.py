@@ -8,6 +8,7 @@ from charrnn.api.model import Model
 from charrnn.export.from_torch import imported
 from charrnn.network import checkpoint
 from charrnn.settings.arguments import PathLike, path_of
+from charrnn.settings.options import read_option
 from charrnn.system.errors import Note, ignore
 
 Vocab = PathLike | Sequence[str | None] | Mapping[str, int]
@@ -24,10 +25,17 @@ def load(path: PathLike, *, on_note: Note | None = None) -> Model:
 
 
 def from_torch(
-    state: PathLike | Mapping[str, Any], vocab: Vocab | None = None, *, on_note: Note | None = None
+    state: PathLike | Mapping[str, Any],
+    vocab: Vocab | None = None,
+    *,
+    nonlinearity: str | None = None,
+    on_note: Note | None = None,
 ) -> Model:
     """Import a PyTorch state dict, given as a mapping or as the path of a safetensors file.
 
     `vocab` has the characters by index: a list, a dict from character to index, or a JSON file.
+    A plain RNN needs its `nonlinearity`, "tanh" or "relu".
     """
-    return Model(imported(state, vocab, on_note or ignore), on_note or ignore)
+    if nonlinearity is not None:
+        nonlinearity = read_option("nonlinearity", nonlinearity)
+    return Model(imported(state, vocab, nonlinearity, on_note or ignore), on_note or ignore)

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from charrnn.text.tokenizer import Tokenizer
 from charrnn.text.vocabulary import UNKNOWN
 
 CELLS_BY_GATES = {1: "rnn", 3: "gru-reset-after", 4: "lstm"}
+RELU_CELL, RELU_EQUATIONS = "rnn-relu.cell", "h = relu(Wa @ x + Ua @ h_prev + ba)\ncandidate = h"
 DTYPES = {"F16": "<f2", "BF16": "<u2", "F32": "<f4", "F64": "<f8"}
 WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
 UNSUPPORTED = {"weight_hr_l": "a projection (proj_size)", "_reverse": "a second direction"}
@@ -81,7 +83,7 @@ def _as_array(name: str, tensor: Any) -> Array:
         raise CheckpointError(f"Cannot import the state dict: {name} is not a tensor.") from error
 
 
-def imported(state: Any, vocab: Any, note: Note) -> Checkpoint:
+def imported(state: Any, vocab: Any, nonlinearity: str | None, note: Note) -> Checkpoint:
     """The arguments are those of `charrnn.from_torch`."""
     if isinstance(state, Mapping):
         name, metadata = "the state dict", dict[str, str]()
@@ -112,7 +114,28 @@ def imported(state: Any, vocab: Any, note: Note) -> Checkpoint:
             raise ValueError("the labels in its metadata do not match label_embedding.weight")
     except (TypeError, ValueError, RecursionError) as error:
         raise CheckpointError(f"Cannot import {name}: {error}. Check {source}.") from error
-    return Checkpoint(weights, tokenizer)
+    return Checkpoint(_with_nonlinearity(weights, nonlinearity, metadata, name), tokenizer)
+
+
+def _with_nonlinearity(
+    weights: Parameters, nonlinearity: str | None, metadata: dict[str, str], name: str
+) -> Parameters:
+    """An nn.RNN has the same weights with tanh and with ReLU. Only our own export says which."""
+    cell = weights.config.cell
+    if cell != "rnn":
+        if nonlinearity:
+            raise UsageError(f"--nonlinearity is for a plain RNN, not {cell}. Leave it out.")
+        return weights
+    if not nonlinearity and metadata.get("cell") != "rnn":
+        raise UsageError(
+            f"A plain RNN may use tanh or ReLU, and {name} does not say which. "
+            "Add --nonlinearity tanh, which is PyTorch's default, or --nonlinearity relu."
+        )
+    if nonlinearity != "relu":
+        return weights
+    with_relu = Parameters(replace(weights.config, cell=RELU_CELL, equations=RELU_EQUATIONS))
+    with_relu.flat[:] = weights.flat
+    return with_relu
 
 
 def _symbols(text: str, source: str) -> list[str | None]:

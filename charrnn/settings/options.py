@@ -88,6 +88,8 @@ OPTIONS: dict[str, Option] = {
         "js, one ES module; html, a page to play in; onnx; torch, a state dict in safetensors; or "
         "weights, a checkpoint that cannot resume."),
     "vocab": Option("FILE", str, "A JSON list of the characters by index."),
+    "nonlinearity": Option(
+        "NAME", OneOf("tanh", "relu"), "tanh or relu: a plain RNN's weights do not say which."),
 
     "seeds": Option("N", whole(1), "Runs of each, from --seed up.", 1),
     "vary": Option("NAME", OneOf(*VARIABLE), "Run with this switch off and on: ngrams."),

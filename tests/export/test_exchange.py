@@ -91,7 +91,10 @@ def test_a_pytorch_model_imports_samples_fine_tunes_and_can_be_inspected(cli, la
     module = stock_module(layer, 5, 3, 6, num_layers=2, bias=isinstance(vocab, list))
     save_file({name: tensor.numpy() for name, tensor in module.state_dict().items()}, "state")
     Path("vocab.json").write_text(json.dumps(vocab), encoding="utf-8-sig")
-    assert cli("import state --vocab vocab.json --out m").status == 0
+    cli(
+        "import state --vocab vocab.json --out m"
+        + (" --nonlinearity tanh" if layer == "RNN" else "")
+    )
 
     symbols = vocab if isinstance(vocab, list) else sorted(vocab, key=vocab.get)
     logits = logits_of(module, np.array([[symbols.index(c)] for c in "ab c"]))[-1, 0]
@@ -210,3 +213,31 @@ def test_tied_weights_and_bfloat16_import_as_pytorch_computes_them(cli):
 def test_a_feature_that_cannot_be_imported_is_named(options, words):
     with pytest.raises(charrnn.CheckpointError, match=words):
         charrnn.from_torch(stock_module("LSTM", 5, 3, 6, **options).state_dict(), [*"abcde"])
+
+
+@pytest.mark.parametrize("nonlinearity", ["tanh", "relu"])
+def test_a_plain_rnn_is_imported_only_with_its_nonlinearity(cli, nonlinearity):
+    module = stock_module("RNN", 5, 3, 6, num_layers=2, nonlinearity=nonlinearity)
+    save_file({name: tensor.numpy() for name, tensor in module.state_dict().items()}, "state")
+    Path("vocab.json").write_text(json.dumps([*"abcd "]))
+    command = "import state --vocab vocab.json --out m"
+    assert cli(command).refused(2, "--nonlinearity tanh", "--nonlinearity relu")
+    with pytest.raises(charrnn.UsageError, match="--nonlinearity"):
+        charrnn.from_torch("state", "vocab.json")
+    cli(f"{command} --nonlinearity {nonlinearity}")
+
+    expected = oracle.softmax(logits_of(module, np.array([[0], [1], [4], [2]]))[-1, 0])
+    for model in (
+        charrnn.load("m"),
+        charrnn.from_torch("state", "vocab.json", nonlinearity=nonlinearity),
+    ):
+        assert [model.next("ab c")[c] for c in "abcd "] == pytest.approx(expected, abs=1e-6)
+    Path("new.txt").write_text("abz " * 100)
+    cli("train new.txt --init-from m --steps 2 --out tuned")
+    assert cli("train --resume tuned --steps 3 --json").json["steps"] == 3
+
+
+def test_a_gated_cell_refuses_a_nonlinearity():
+    state = stock_module("LSTM", 5, 3, 6).state_dict()
+    with pytest.raises(charrnn.UsageError, match="plain RNN"):
+        charrnn.from_torch(state, [*"abcd "], nonlinearity="tanh")

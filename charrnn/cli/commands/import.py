@@ -6,7 +6,7 @@ from charrnn.analysis.description import title
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.export.from_torch import imported
-from charrnn.network.checkpoint import serialize
+from charrnn.network import checkpoint
 from charrnn.system.outputs import claim
 
 
@@ -16,12 +16,14 @@ def command(
     *,
     out: str,
     vocab: str | None = None,
+    nonlinearity: str | None = None,
     force: bool = False,
     json: bool = False,
 ) -> None:
     """Make a checkpoint from a PyTorch model with `embedding`, `rnn` and `output`."""
     with claim(out, force, [state, vocab]) as output:
-        output.write(serialize(saved := imported(state, vocab, terminal.note)))
+        saved = imported(state, vocab, nonlinearity, terminal.note)
+        checkpoint.save(saved, output)
     terminal.note(f"Wrote {out}")
     config = saved.weights.config
     document = {"checkpoint": out, "cell": config.cell, "parameters": config.parameters}
