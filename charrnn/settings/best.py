@@ -21,8 +21,6 @@ ROOT_OF_WORK_OVER_LOOKBACK = 30  # A short run has a narrow net, beside which a 
 # little arithmetic, than from a long search.
 BRIEF = {"seq_len": 32, "lr": 0.025, "ngram_order": 6, "ngram_width": 64, "ngram_lr": 1.5}
 BRIEF_LOOKBACK, WORK_FOR_A_ROW = 4096, 3e6
-# Those settings were measured with none of these given.
-OWN_MODEL = {"cell", "hidden", "layers", "optimizer", "init_from"}
 
 
 def best_parts(corpus: Corpus, work: float, asked: Settings) -> Settings:
@@ -36,9 +34,13 @@ def best_parts(corpus: Corpus, work: float, asked: Settings) -> Settings:
         most = min(most, 2 * corpus.window)
     else:
         most = min(most, len(corpus.train) / TEXT_OVER_LOOKBACK)
-        if _is_brief(corpus, work) and asked.get("ngrams", True) and not OWN_MODEL & asked.keys():
+        if _is_brief(corpus, work) and asked.get("ngrams", True) and "init_from" not in asked:
             rows = min(len(corpus.train) / CHARACTERS_A_ROW, work / WORK_FOR_A_ROW)
             parts, most = parts | BRIEF | {"ngram_rows": math.ceil(rows)}, min(most, BRIEF_LOOKBACK)
+            if "hidden" in asked:  # These two must suit the width.
+                parts["ngram_width"] = min(parts["ngram_width"], asked["hidden"])
+            if "hidden" in asked or asked.get("optimizer") == "sgd":
+                del parts["lr"]
     return parts | ({"lookback": 2 ** int(math.log2(most))} if most >= 1 else {})
 
 

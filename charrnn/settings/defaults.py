@@ -38,7 +38,6 @@ FINE_TUNING = 0.25  # A trained model takes this fraction of each rate, decay an
 NARROWEST_WITH_TABLES = 0.4  # of the usual width. N-gram tables do much of a narrow net's work.
 LONGEST_LOOKING_BACK = 1_000_000  # With --lookback too, a longer text narrows it no further.
 TABLES_RISK = 0.25  # Tables memorise too. For weight dropout, this fraction of them counts.
-WIDEST_LAYER = 560  # Beyond this, two layers of 0.6 the width take its place, at the same cost.
 WIDEST_EMBEDDING = 128  # A large alphabet needs more than the usual 64.
 HIGHEST_RATE = 0.015
 WIDER_WHEN_TIMED = 1.25  # A timed run may see its text many more times than a default one.
@@ -125,12 +124,12 @@ def _rounded(value: float, unit: int) -> int:
 
 
 def _imitation(asked: Settings, corpus: Corpus) -> Settings:
-    """Whoever sets the epochs or a dropout gets none, since they may mean to see overfitting."""
+    """A budget in epochs or steps is spent on the real text alone."""
     is_running = not (corpus.tokenizer.options.boundary or corpus.window)
     if asked.get("imitation") and not is_running:
         other = "--train-windows" if corpus.window else corpus.tokenizer.options.mode
         raise UsageError(f"--imitation is for running text, not {other}. Leave --imitation out.")
-    own = {"epochs", "steps", "dropout", "weight_dropout", "init_from"}
+    own = {"epochs", "steps", "init_from"}
     if own & asked.keys() or not is_running or len(corpus.train) >= SMALL_TEXT:
         return {}
     text = corpus.tokenizer.vocabulary.decode(corpus.train)
@@ -166,8 +165,7 @@ def _layers(chosen: Settings, n: float, work: float, characters: int) -> Setting
         characters = min(characters, LONGEST_LOOKING_BACK) if chosen.get("lookback") else characters
         width = min(width, max(NARROWEST_WITH_TABLES * width, (work / characters) ** 0.5 / 9))
     width = min(width, 4.5 * n ** (1 / 3) * (WIDER_WHEN_TIMED if chosen.get("time") else 1))
-    layers, width = (1, width) if width < WIDEST_LAYER else (2, 0.6 * width)
-    return {"layers": layers, "hidden": max(_rounded(width, 32), chosen.get("ngram_width", 0))}
+    return {"layers": 1, "hidden": max(_rounded(width, 32), chosen.get("ngram_width", 0))}
 
 
 def _cost(config: ModelConfig) -> int:

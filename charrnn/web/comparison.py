@@ -8,6 +8,8 @@ from charrnn.system.words import BASELINES, clock, flag, loss_keys
 from charrnn.web import pages
 from charrnn.web.chart import COLOURS, Chart, Line
 
+DEFAULTS_DIFFER = "Defaults differ between rows: give one a value to make it the same in all."
+
 
 class Trial(NamedTuple):
     """One run of a grid."""
@@ -52,12 +54,24 @@ def table(grid: list[Trial], baselines: dict[str, float]) -> list[tuple[str, ...
     return rows + [(BASELINES[k], "", "", _perplexity([x]), "") for k, x in baselines.items()]
 
 
-def caveats(grid: list[Trial]) -> list[str]:
+def differing_defaults(grid: list[Trial]) -> list[str]:
     """Defaults follow the model, so two rows may differ in more than their names say."""
     chosen = [trial.figures["settings"] for trial in grid]
-    keys = [k for k in chosen[0] if k not in (*grid[0].point, "seed")] if chosen else []
-    flags = [flag(key) for key in keys if any(s.get(key) != chosen[0][key] for s in chosen)]
-    return [f"Defaults differ between rows: {', '.join(flags)}."] if flags else []
+    named = {"seed", *(key for trial in grid for key in trial.point)}
+    keys = dict.fromkeys(key for settings in chosen for key in settings if key not in named)
+    return [key for key in keys if any(one.get(key) != chosen[0].get(key) for one in chosen)]
+
+
+def defaults_table(grid: list[Trial]) -> list[tuple[str, ...]]:
+    """The values of those defaults in each row. It is empty if there are none."""
+    if not (keys := differing_defaults(grid)):
+        return []
+    rows = [("model", *map(flag, keys))]
+    for trials in _groups(grid):
+        # A timed run is sized by its speed, which may differ from seed to seed.
+        values = ([str(one.figures["settings"].get(key, "-")) for one in trials] for key in keys)
+        rows.append((trials[0].name, *("/".join(dict.fromkeys(own)) for own in values)))
+    return rows
 
 
 def as_html(grid: list[Trial], baselines: dict[str, float]) -> str:
@@ -78,5 +92,6 @@ def as_html(grid: list[Trial], baselines: dict[str, float]) -> str:
                 chart = chart._replace(top=max(chart.top, *level))
                 lines.append(Line(BASELINES["ngram"], chart.x_range(), level, 6, dashed=True))
             charts.append(pages.figure(chart))
-    notes = map(pages.paragraph, caveats(grid))
+    defaults = defaults_table(grid)
+    notes = [pages.paragraph(DEFAULTS_DIFFER), pages.table(defaults)] if defaults else []
     return "\n".join([pages.table(table(grid, baselines)), *notes, *charts])

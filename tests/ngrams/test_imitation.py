@@ -54,8 +54,9 @@ def chosen(text, **options):
 
 def test_it_is_a_default_only_for_a_little_varied_prose_with_nothing_else_asked():
     assert chosen(STORIES[:3000]) > chosen(STORIES[:30_000]) > 0
-    for options in ({"epochs": 200}, {"dropout": 0}, {"lines": True}, {"imitation": 0}):
+    for options in ({"epochs": 200}, {"lines": True}, {"imitation": 0}):
         assert not chosen(STORIES[:3000], **options)
+    assert chosen(STORIES[:3000], dropout=0.1) == chosen(STORIES[:3000])
     assert not chosen(STORIES[:300] * 10) and not chosen(STORIES)
 
 

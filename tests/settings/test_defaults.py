@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from charrnn.settings.defaults import complete
+from charrnn.settings.defaults import _cost, complete
 from charrnn.text.corpus import Corpus
 from charrnn.text.spans import Spans
 from charrnn.text.tokenizer import Tokenizer
@@ -15,13 +15,13 @@ KEYS = ("hidden", "batch", "seq_len", "steps", "lr", "weight_decay", "dropout", 
 NOISE = np.random.default_rng(0).integers(1, 66, 200_000, np.uint8)  # as varied as any prose
 
 
-def chosen(characters, symbols=65, ids=NOISE, **asked):
+def chosen(characters, symbols=65, ids=NOISE, speed=lambda *_: 1e5, **asked):
     ids, vocabulary = (
         np.resize(ids, characters),
         Vocabulary("".join(map(chr, range(32, 32 + symbols)))),
     )
     corpus = Corpus(Tokenizer(vocabulary), ids, Spans.of([ids[: 1 + characters // 9]]))
-    return complete({"seed": 1} | asked, corpus, print, lambda *_: 1e5)[0]
+    return complete({"seed": 1} | asked, corpus, print, speed)[0]
 
 
 @pytest.mark.parametrize(
@@ -84,17 +84,35 @@ def test_only_a_dropout_of_zero_turns_weight_dropout_off():
     usual = chosen(27_000, imitation=0)
     assert usual.weight_dropout > 0
     assert chosen(27_000, imitation=0, dropout=usual.dropout) == usual
-    assert chosen(27_000, dropout=0.4).weight_dropout == usual.weight_dropout
+    assert chosen(27_000, imitation=0, dropout=0.4).weight_dropout == usual.weight_dropout
     assert chosen(27_000, dropout=0.0).weight_dropout == 0
     assert chosen(27_000, dropout=0.0, weight_dropout=0.2).weight_dropout == 0.2
 
 
-def test_the_best_preset_gives_a_brief_run_large_tables_unless_the_model_is_named():
+def test_the_best_preset_gives_a_brief_run_large_tables():
     def parts(characters=1_000_000, **asked):
         recipe = chosen(characters, preset="best", **{"time": 8} | asked)
         return recipe.ngram_width, recipe.lookback
 
     assert parts() == (64, 4096) and parts(ngram_width=8, lookback=9) == (8, 9)
-    assert parts(hidden=32) == parts(symbols=3000) == (32, 16_384)
+    assert parts(cell="lstm") == parts() and parts(hidden=32) == (32, 4096)
+    assert parts(symbols=3000) == (32, 16_384)
     assert parts(time=20) == (32, 32_768) and parts(100_000) == (32, 4096)
     assert parts(ngrams=False)[0] is None
+
+
+@pytest.mark.parametrize("seconds", [8, 720, 8 * 3600])
+@pytest.mark.parametrize("preset", [{}, {"preset": "best"}])
+def test_a_flag_of_the_shape_changes_no_other_part_of_it(seconds, preset):
+    def speed(config, *_):
+        return 5e10 / _cost(config)
+
+    def shape(**asked):
+        recipe = chosen(20_000_000, speed=speed, time=seconds, **preset, **asked)
+        return {key: getattr(recipe, key) for key in ("hidden", "layers", "embed", "lookback")}
+
+    usual = shape()
+    assert usual["layers"] == 1
+    for change in {"hidden": 384}, {"layers": 1}, {"layers": 3}, {"embed": 20}:
+        asked = shape(**change)
+        assert asked == usual | change

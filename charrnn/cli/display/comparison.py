@@ -7,7 +7,13 @@ from charrnn.api.comparing import Comparison
 from charrnn.cli.display import spreadsheets, terminal
 from charrnn.system.words import clock, counted, loss_keys
 from charrnn.web import pages
-from charrnn.web.comparison import as_html, caveats, table
+from charrnn.web.comparison import (
+    DEFAULTS_DIFFER,
+    as_html,
+    defaults_table,
+    differing_defaults,
+    table,
+)
 
 
 def report(grid: Comparison) -> None:
@@ -27,7 +33,10 @@ def as_text(grid: Comparison) -> str:
     taken = max(map(terminal.width, terminal.columns([r[:-1] for r in rows], "<>><").split("\n")))
     left = max(12, shutil.get_terminal_size((160, 24)).columns - taken - 2)
     text = terminal.columns([(*r[:-1], terminal.cut(r[-1], left)) for r in rows], "<>><<")
-    return text + "".join(f"\n{line}\n" for line in caveats(grid.trials))
+    if defaults := defaults_table(grid.trials):
+        align = "<" + ">" * (len(defaults[0]) - 1)
+        text += f"\n{DEFAULTS_DIFFER}\n{terminal.columns(defaults, align)}"
+    return text
 
 
 def as_json(grid: Comparison) -> str:
@@ -36,18 +45,21 @@ def as_json(grid: Comparison) -> str:
 
 
 def as_csv(grid: Comparison) -> bytes:
-    rows = []
+    rows, defaults = [], differing_defaults(grid.trials)
     for trial in grid.trials:
         row = trial.varied | trial.figures
         del row["settings"], row["checkpoint"]
         sample, error = row.pop("sample"), row.pop("error")
         loss = None if error else row["val_loss" if grid.baselines else "train_loss"]
+        row |= {"perplexity": loss_keys(loss)["perplexity"], "sample": sample, "error": error}
         rows.append(
-            row | {"perplexity": loss_keys(loss)["perplexity"], "sample": sample, "error": error}
+            row | {key: trial.figures["settings"].get(key) for key in defaults if key not in row}
         )
     return spreadsheets.as_csv(rows)
 
 
 def as_page(grid: Comparison, files: list[str]) -> bytes:
-    names = ", ".join(os.path.basename(os.path.normpath(file)) for file in files[:3])
-    return pages.page(f"Models of {names}", as_html(grid.trials, grid.baselines))
+    names = ", ".join(os.path.basename(file) for file in files[:3] if os.path.isfile(file))
+    return pages.page(
+        f"Models of {names}" if names else "Models", as_html(grid.trials, grid.baselines)
+    )
