@@ -1,6 +1,5 @@
 """The files that go with sampling: a prefix, lists of words to avoid, and text not to repeat."""
 
-import contextlib
 import itertools
 import os
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from charrnn.system.errors import UsageError
 from charrnn.text.decoding import clean
 from charrnn.text.hints import SAMPLE, likely_mistakes
 from charrnn.text.reading import Examples, Reader
-from charrnn.text.sources import STDIN, shown_name
+from charrnn.text.sources import STDIN, Inline, shown_name
 from charrnn.text.tokenizer import RECORD_MARK, TextOptions
 
 MAX_PREFIX = 1_000_000  # characters in a file
@@ -99,11 +98,21 @@ class SideFiles:
             case {"recipe": dict(recipe), "files": list(files)}:
                 names = [os.path.basename(str(file)) for file in files]
                 own = read_settings({key: recipe.get(key) for key in TABLE})
-        if own and not reader.is_table and os.path.isfile(path):
-            start = Reader(reader.encoding, "replace").start(path, SAMPLE)
-            hints = {hint[0] for hint in likely_mistakes(path, start, False)}
-            if hints & {"column", "field"} or "delimiter" in own or os.path.basename(path) in names:
-                with contextlib.suppress(UsageError):  # It has no such column, so it may be a list.
-                    groups = replace(reader, **own).examples(path, options)
-                    return itertools.chain(list(itertools.islice(groups, 1)), groups)
+        if not own or reader.is_table:
+            return reader.examples(path, options)
+
+        if not os.path.isfile(path):  # A pipe can be read only once.
+            path = Inline("".join(Reader(reader.encoding, reader.encoding_errors).chunks(path)))
+        start = Reader(reader.encoding, "replace").start(path, SAMPLE)
+        if _is_table(path, start) or "delimiter" in own or os.path.basename(path) in names:
+            try:
+                groups = replace(reader, **own).examples(path, options)
+                return itertools.chain(list(itertools.islice(groups, 1)), groups)
+            except UsageError as error:  # It has no such column, so it may be a list.
+                if _is_table("", start):  # No sample would ever equal one of its whole rows.
+                    raise UsageError(f"{error}\nGive --novel-against its --column.") from error
         return reader.examples(path, options)
+
+
+def _is_table(name: str, start: str) -> bool:
+    return any(hint[0] in ("column", "field") for hint in likely_mistakes(name, start, False))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from charrnn.text.tokenizer import TextOptions
-from tests.support import as_model, random_model
+from tests.support import as_model, finish, random_model, spawn
 
 
 @pytest.fixture(autouse=True)
@@ -89,3 +89,14 @@ def test_likely_mistakes_get_a_note(cli):
     for model in ("lines", "prose"):
         assert "no text to compare" in cli("sample --novel-against empty.txt -m", model).err
     assert "a table, and is read as it is" in cli("sample -m lines --avoid-file words.csv").err
+
+
+def test_a_table_of_known_examples_is_read_by_its_column_or_refused(cli):
+    rows = "".join(f"{number},{'ab'[number % 2]}\n" for number in range(40))
+    Path("known.csv").write_text("id,name\n" + rows)
+    Path("other.csv").write_text("id,word\n" + rows)
+    cli("train known.csv --column name --hidden 8 --steps 60 --seed 1 --out m")
+    command = "sample -m m --count 5 --temperature 2 --seed 1 --novel-against"
+    assert cli(f"{command} other.csv").refused(2, "no column name", "--column")
+    _, out, _ = finish(spawn(f"{command} -"), Path("known.csv").read_bytes())
+    assert out == cli(f"{command} known.csv").out and not {"a", "b"} & set(out.split())
