@@ -5,7 +5,8 @@ import pytest
 from docs.make_reference import PAGE, reference
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "corpora" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "corpora" / "README.md"]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 
 
 def anchors(page):
