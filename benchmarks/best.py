@@ -14,12 +14,12 @@ from quality import CORPORA
 
 import charrnn
 from charrnn.api.model import checkpoint_of
-from charrnn.backends.hardware import compiled_backend
-from charrnn.backends.workers import Workers
-from charrnn.cells import BUILT_IN
+from charrnn.corpus.batches import FileBatches
+from charrnn.engine.backends.loading import compiled_backend
+from charrnn.engine.backends.workers import Workers
+from charrnn.engine.cells import BUILT_IN
+from charrnn.engine.step import Trainer
 from charrnn.system.limits import core_count
-from charrnn.text.batches import FileBatches
-from charrnn.training.step import Trainer
 
 PARTS = ["brief", "timed", "deeper", "equal", "samples", "costs", "stacks"]
 KINDS = "--ngrams", "--preset best"
@@ -119,7 +119,7 @@ def step_seconds(models: list[charrnn.Model], text: str, steps: int) -> list[lis
         trainers = [Trainer(one.weights.copy(backend), workers, clip=1) for one in saved]
         states = [trainer.network.zero_state(32) for trainer in trainers]
         for state in states:
-            state.history[::2] = ids[: state.history.shape[1]]
+            state.past_ids[::2] = ids[: state.past_ids.shape[1]]
         for first in range(1, 30 * steps, steps):
             for trainer, state, own in zip(trainers, states, seconds, strict=True):
                 start = time.perf_counter()

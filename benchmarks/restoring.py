@@ -16,8 +16,8 @@ from pathlib import Path
 
 from measure import charrnn, heading, row
 
-from charrnn.inference.restoring.damage import bare
-from charrnn.text.decoding import clean
+from charrnn.files.decoding import clean
+from charrnn.jobs.restore.damage import bare
 
 GAP, WORD = "\u25a1", re.compile(r"\w+")
 Change = Callable[[str], str]

@@ -12,12 +12,13 @@ import numpy as np
 import onnxruntime
 
 from charrnn import Model
-from charrnn.export.to_onnx import to_onnx
-from charrnn.network.checkpoint import Checkpoint
-from charrnn.network.config import ModelConfig
-from charrnn.network.parameters import initial_parameters
-from charrnn.text.tokenizer import TextOptions, Tokenizer
-from charrnn.text.vocabulary import Vocabulary
+from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.corpus.tokenizer import Tokenizer
+from charrnn.corpus.vocabulary import Vocabulary
+from charrnn.engine.network.config import ModelConfig
+from charrnn.engine.network.parameters import initial_parameters
+from charrnn.files.text_options import TextOptions
+from charrnn.jobs.export.to_onnx import to_onnx
 
 STORIES = (Path(__file__).parent.parent / "corpora" / "stories.txt").read_text("utf-8")
 LINES = [word for word in STORIES.split() if len(word) > 3]

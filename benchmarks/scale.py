@@ -12,9 +12,9 @@ from pathlib import Path
 
 from measure import charrnn, heading, row
 
-from charrnn.text.corpus import load_corpus
-from charrnn.text.reading import Reader
-from charrnn.text.tokenizer import TextOptions
+from charrnn.corpus.loading import load_corpus
+from charrnn.files.reading import Reader
+from charrnn.files.text_options import TextOptions
 
 STORIES = Path(__file__).parent.parent / "corpora" / "stories.txt"
 USUAL = {"batch": 32, "seq-len": 64, "hidden": 256}
@@ -49,7 +49,7 @@ def files(scratch: Path) -> None:
         row(f"{megabytes:,} MB", *cells, *[""] * (4 - len(cells)))
 
 
-def tables(scratch: Path) -> None:
+def ngram_tables(scratch: Path) -> None:
     heading("table", "MB a second")
     header, _, rows = (STORIES.parent / "towns.csv").read_bytes().partition(b"\n")
     (file := scratch / "large.csv").write_bytes(header + b"\n" + rows * (10**7 // len(rows)))
@@ -61,4 +61,4 @@ def tables(scratch: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for part in sys.argv[1:] or ("shapes", "files", "tables"):
-            {"shapes": shapes, "files": files, "tables": tables}[part](Path(folder))
+            {"shapes": shapes, "files": files, "tables": ngram_tables}[part](Path(folder))

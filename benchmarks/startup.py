@@ -23,7 +23,9 @@ def main() -> None:
             return charrnn(f"train {options}", model, STORIES, **caches).seconds
 
         one_step("numpy")
-        measured([sys.executable, "-c", "import charrnn.backends.compiled.backend"], **caches)
+        measured(
+            [sys.executable, "-c", "import charrnn.engine.backends.compiled.backend"], **caches
+        )
         first, *later = (one_step("compiled") for _ in range(6))
         commands = {
             'python -c "import numpy"': [sys.executable, "-c", "import numpy"],

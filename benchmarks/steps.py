@@ -42,17 +42,18 @@ def charrnn_step(
     precision: str = "auto",
 ) -> Step:
     """`from_file` takes a hand-written cell from its equations instead."""
-    from charrnn.backends.backend import NUMPY
-    from charrnn.backends.hardware import compiled_backend, threads_for
-    from charrnn.backends.workers import Workers
-    from charrnn.network.config import ModelConfig
-    from charrnn.network.parameters import initial_parameters
+    from charrnn.engine.backends.backend import NUMPY
+    from charrnn.engine.backends.loading import compiled_backend
+    from charrnn.engine.backends.workers import Workers
+    from charrnn.engine.batch import Batch
+    from charrnn.engine.network.config import ModelConfig
+    from charrnn.engine.network.parameters import initial_parameters
+    from charrnn.engine.step import Trainer
     from charrnn.settings.cell_files import equations_of, read_equations
-    from charrnn.text.spans import Batch
-    from charrnn.training.step import Trainer
+    from charrnn.settings.hardware import threads_for
 
     if backend_name == "jax":
-        from charrnn.training.xla.trainer import XlaTrainer as Trainer
+        from charrnn.jobs.train.xla.trainer import XlaTrainer as Trainer
 
     equations = (read_equations if from_file else equations_of)(shape.cell)
     name = shape.cell + ".cell" * from_file

@@ -17,7 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from steps import STEPS, Shape, Step
 
-from charrnn.backends.compiled.host import HAS_BFLOAT16
+from charrnn.engine.backends.compiled.host import HAS_BFLOAT16
 
 SIZES = [
     (1, 32, 1024, 32, 66),

@@ -16,13 +16,27 @@ TYPE_CHECKING = False  # Importing it from typing would delay the program's hand
 
 __version__ = "0.1.0"
 __all__ = [
-    "CharRNNError", "CheckpointError", "Classifier", "DivergenceError", "Gates", "Interrupted",
-    "Model", "Piece", "Progress", "ResourceError", "Score", "TextError", "UsageError",
-    "check_cell", "compare", "from_torch", "load", "train",
-]  # fmt: skip
+    "CharRNNError",
+    "CheckpointError",
+    "Classifier",
+    "DivergenceError",
+    "Gates",
+    "Interrupted",
+    "Model",
+    "Piece",
+    "Progress",
+    "ResourceError",
+    "Score",
+    "TextError",
+    "UsageError",
+    "check_cell",
+    "compare",
+    "from_torch",
+    "load",
+    "train",
+]
 
 if TYPE_CHECKING:
-    from charrnn.analysis.gates import Gates
     from charrnn.api.cells import check_cell
     from charrnn.api.comparing import compare
     from charrnn.api.estimator import Classifier
@@ -30,8 +44,9 @@ if TYPE_CHECKING:
     from charrnn.api.model import Model
     from charrnn.api.monitor import Progress
     from charrnn.api.training import Interrupted, train
-    from charrnn.inference.generation import Piece
-    from charrnn.inference.scoring import Score
+    from charrnn.jobs.inspect.gates import Gates
+    from charrnn.jobs.write.generation import Piece
+    from charrnn.predict.scorer import Score
 else:
 
     def __getattr__(name: str) -> object:  # Imports on first use, so `import charrnn` is instant.

@@ -7,12 +7,12 @@ import signal
 import pytest
 from hypothesis import settings
 
-from charrnn.backends.backend import Backend
-from charrnn.backends.hardware import compiled_backend
-from charrnn.backends.workers import Workers
 from charrnn.cli.main import run
+from charrnn.engine.backends.backend import Backend
+from charrnn.engine.backends.loading import compiled_backend
+from charrnn.engine.backends.workers import Workers
+from charrnn.jobs.classify import from_corpus
 from charrnn.system.limits import core_count
-from charrnn.training import labelled
 from tests.support import CORPORA
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -80,14 +80,14 @@ def empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def each_bag_is_fitted_once():
     """Many tests train on the same rows. test_bag.py checks that fitting again gives the same."""
-    fit_bag, fitted = labelled.fit_bag, {}
+    fit_bag, fitted = from_corpus.fit_bag, {}
 
     def remembering(*arguments):
         if (key := pickle.dumps(arguments)) not in fitted:
             fitted[key] = fit_bag(*arguments)
         return copy.deepcopy(fitted[key])
 
-    labelled.fit_bag = remembering
+    from_corpus.fit_bag = remembering
 
 
 @pytest.fixture

@@ -101,9 +101,9 @@ def spelled(ngrams):
     return grams
 
 
-def ngram_sum(tables, ids):
+def ngram_sum(ngram_tables, ids):
     ends = {tuple(map(int, ids[start:])) for start in range(len(ids))}
-    return tables.rows[[gram in ends for gram in spelled(tables.ngrams)]].sum(axis=0)
+    return ngram_tables.rows[[gram in ends for gram in spelled(ngram_tables.ngrams)]].sum(axis=0)
 
 
 def votes(ids, lookback, vocab):
@@ -142,10 +142,12 @@ def run(weights, ids, state=None, label=None):
         x = x if label is None else x + p["label_embedding"][label]
         for layer in range(config.layers):
             W, U, b = (p[f"layers.{layer}.{name}"] for name in "WUb")
-            if layer == 0 and weights.tables:  # As one more input, which is always 1.
+            if layer == 0 and weights.ngram_tables:  # As one more input, which is always 1.
                 W, x = np.insert(W, len(x), 0, axis=1), np.append(x, 1)
                 candidate = CANDIDATES[config.cell]
-                W[candidate, -1, : config.ngram_width] = ngram_sum(weights.tables, ids[: t + 1])
+                W[candidate, -1, : config.ngram_width] = ngram_sum(
+                    weights.ngram_tables, ids[: t + 1]
+                )
             if config.equations:
                 states[layer] = equations_layer(config.equations, W, U, b, x, states[layer])
                 both[layer, 0] = states[layer]["h"]

@@ -13,25 +13,25 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from charrnn import Model
-from charrnn.api.model import checkpoint_of
-from charrnn.backends.backend import Backend
-from charrnn.backends.hardware import Hardware
-from charrnn.inference.decoder import Decoder
-from charrnn.inference.predictor import Predictor
-from charrnn.network.checkpoint import Checkpoint
-from charrnn.network.config import ModelConfig
-from charrnn.network.dropout import Dropout
-from charrnn.network.network import Network
-from charrnn.network.parameters import Parameters
-from charrnn.network.state import State
-from charrnn.ngrams.counting import count_ngrams
-from charrnn.ngrams.tables import NgramTables
+from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.corpus.tokenizer import Tokenizer
+from charrnn.corpus.vocabulary import Vocabulary
+from charrnn.engine.backends.backend import Backend
+from charrnn.engine.batch import Batch
+from charrnn.engine.network.config import ModelConfig
+from charrnn.engine.network.dropout import Dropout
+from charrnn.engine.network.network import Network
+from charrnn.engine.network.parameters import Parameters
+from charrnn.engine.network.state import State
+from charrnn.engine.ngrams.counting import count_ngrams
+from charrnn.engine.ngrams.tables import NgramTables
+from charrnn.engine.step import Trainer
+from charrnn.files.text_options import TextOptions
+from charrnn.predict.decoder import Decoder
+from charrnn.predict.predictor import Predictor
 from charrnn.settings.cell_files import equations_of
+from charrnn.settings.hardware import Hardware
 from charrnn.settings.recipe import Recipe
-from charrnn.text.spans import Batch
-from charrnn.text.tokenizer import TextOptions, Tokenizer
-from charrnn.text.vocabulary import Vocabulary
-from charrnn.training.step import Trainer
 
 ROOT = Path(__file__).parent.parent
 CORPORA = ROOT / "corpora"
@@ -80,7 +80,9 @@ def with_tables(parts, width=3, order=4):
 def with_lookback(parts, lookback=30):
     """Random gates, with any tables kept."""
     old = parts.weights
-    new = Parameters(replace(old.config, lookback=lookback), Backend(old.flat.dtype), old.tables)
+    new = Parameters(
+        replace(old.config, lookback=lookback), Backend(old.flat.dtype), old.ngram_tables
+    )
     new.flat[:] = np.random.default_rng(2).normal(0, 0.3, new.flat.shape)
     for name, values in old.named.items():
         new[name][...] = values
@@ -95,12 +97,6 @@ def town_rows():
     """The towns that come with charrnn, and their countries."""
     _, *rows = csv.reader((CORPORA / "towns.csv").read_text("utf-8").splitlines())
     return [town for town, _ in rows], [country for _, country in rows]
-
-
-def with_close_calls(model):
-    """The network gets a say, however little it has learned."""
-    saved, calls = checkpoint_of(model), {"weight": 0.5, "lead": 1.0, "cases": ["mixed"]}
-    return Model(saved._replace(calibration=saved.calibration | {"close_calls": calls}))
 
 
 def random_batch(time, rows, vocab, seed=0):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from charrnn.analysis.cell_report import cell_report
+from charrnn.jobs.inspect.cell_report import cell_report
 from charrnn.settings.arguments import PathLike
 from charrnn.settings.cell_files import config_for
 from charrnn.settings.options import read_option

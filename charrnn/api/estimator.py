@@ -7,10 +7,10 @@ import numpy as np
 
 from charrnn.api.model import Model, checkpoint_of
 from charrnn.api.training import train
-from charrnn.backends.hardware import hardware_in
-from charrnn.inference.classifying import Labeller
-from charrnn.inference.predictor import Predictor
+from charrnn.jobs.classify.classify import probabilities_of
+from charrnn.predict.predictor import Predictor
 from charrnn.settings.arguments import label_name, several, texts_of
+from charrnn.settings.hardware import hardware_in
 from charrnn.settings.options import read_settings
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
@@ -54,11 +54,10 @@ class Classifier:
         if not hasattr(self, "model_"):
             raise UsageError("This Classifier has not been fitted. Call fit(texts, labels) first.")
         settings = {key: self._settings.get(key) for key in ("backend", "threads")}
-        hardware = hardware_in(read_settings(settings)).for_predicting()
-        predictor = Predictor(checkpoint_of(self.model_), hardware)
-        prior, groups = predictor.prior, Labeller(predictor).texts(texts_of(X))
-        parts = [np.zeros((0, len(prior))), *(found.or_else(prior) for _, found in groups)]
-        return np.concatenate(parts)[:, self._order]
+        if settings["backend"] == "jax":  # That only trains.
+            settings["backend"] = None
+        predictor = Predictor(checkpoint_of(self.model_), hardware_in(read_settings(settings)))
+        return probabilities_of(predictor, texts_of(X))[:, self._order]
 
     def predict(self, X: Iterable[str]) -> Array:
         best = self.predict_proba(X).argmax(axis=1)

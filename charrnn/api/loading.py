@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from charrnn.api.model import Model
-from charrnn.export.from_torch import imported
-from charrnn.network import checkpoint
+from charrnn.checkpoint.loading import StateDamaged, load_checkpoint
+from charrnn.jobs.export.from_torch import imported
 from charrnn.settings.arguments import PathLike, path_of
 from charrnn.settings.options import read_option
 from charrnn.system.errors import Note, ignore
@@ -18,10 +18,10 @@ def load(path: PathLike, *, on_note: Note | None = None) -> Model:
     """Open a checkpoint. `on_note` is called with each warning that a command would print."""
     path, note = Path(path_of(path)), on_note or ignore
     try:
-        return Model(checkpoint.load(path, with_state=True), note)
-    except checkpoint.StateDamaged as error:
+        return Model(load_checkpoint(path, with_state=True), note)
+    except StateDamaged as error:
         note(f"Warning: {error}")
-        return Model(checkpoint.load(path), note)
+        return Model(load_checkpoint(path), note)
 
 
 def from_torch(

@@ -1,32 +1,35 @@
 """A trained model's public face. Each method checks its arguments, and hands them on."""
 
+import functools
 import pickle
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from charrnn.analysis import accuracy, description
-from charrnn.analysis.gates import Gates, read_gates
-from charrnn.analysis.gradient_flow import READ, GradientFlow, gradient_flow
-from charrnn.backends.hardware import Hardware
-from charrnn.inference.classifying import Labeller
-from charrnn.inference.completion import completions, next_characters
-from charrnn.inference.continuation import Continuation
-from charrnn.inference.filtering import score_each, score_rows
-from charrnn.inference.generation import Piece, whole_samples
-from charrnn.inference.predictor import Predictor
-from charrnn.inference.restoring.damage import Damage
-from charrnn.inference.restoring.restorer import Restorer
-from charrnn.inference.sampler import Sampler
-from charrnn.inference.sampling import sampled_pieces
-from charrnn.inference.scoring import Score, Scorer
-from charrnn.inference.side_files import SideFiles
-from charrnn.inference.states import last_outputs
-from charrnn.inference.steering.constraints import constraints_for
-from charrnn.network import checkpoint
-from charrnn.network.checkpoint import Checkpoint
-from charrnn.network.records import without_record
+from charrnn.checkpoint import description
+from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.checkpoint.records import without_record
+from charrnn.checkpoint.saving import save_checkpoint
+from charrnn.files.decoding import clean
+from charrnn.jobs.classify.accuracy import evaluate
+from charrnn.jobs.classify.classify import Labeller, classify, classify_files, likeliest_labels
+from charrnn.jobs.inspect.gates import Gates, read_gates
+from charrnn.jobs.inspect.gradient_flow import READ, GradientFlow, gradient_flow
+from charrnn.jobs.inspect.states import last_outputs
+from charrnn.jobs.restore.damage import Damage
+from charrnn.jobs.restore.restore import Restorer
+from charrnn.jobs.score.rows import LineScorer, score_rows
+from charrnn.jobs.score.score import score
+from charrnn.jobs.write.complete import completions, next_characters
+from charrnn.jobs.write.generation import Piece, whole_samples
+from charrnn.jobs.write.sample import sample
+from charrnn.jobs.write.side_files import SideFiles
+from charrnn.jobs.write.steering.constraints import Steering
+from charrnn.predict.predictor import Predictor
+from charrnn.predict.prompt import Prompt
+from charrnn.predict.sampler import Sampler
+from charrnn.predict.scorer import Score
 from charrnn.settings.arguments import (
     PathLike,
     Paths,
@@ -37,13 +40,11 @@ from charrnn.settings.arguments import (
     sources,
     texts_of,
 )
+from charrnn.settings.hardware import Hardware
 from charrnn.settings.options import SPAN, TEMPERATURE, checked, draw_seed, read_option
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note, UsageError, ignore
 from charrnn.system.outputs import claim
-from charrnn.text.decoding import clean
-from charrnn.training.adapting import AdaptingScorer
-from charrnn.training.log import RunLog
 
 
 class Model:
@@ -53,13 +54,14 @@ class Model:
         self._saved, self._note = saved, note
 
     def __reduce__(self) -> tuple[Any, ...]:
+        note = self._note
         try:
-            pickle.dumps(note := self._note)
+            pickle.dumps(note)
         except (pickle.PicklingError, AttributeError, TypeError):  # A lambda cannot be sent along.
             note = ignore
         # A pickle may be shared, as a checkpoint may.
-        saved = self._saved._replace(training=without_record(self._saved.training), path=None)
-        return Model, (saved, note)
+        log = self._saved.log and without_record(self._saved.log)
+        return Model, (self._saved._replace(log=log, path=None), note)
 
     def __repr__(self) -> str:
         return f"<charrnn.Model: {self.cell}, {self.parameters:,} parameters>"
@@ -68,16 +70,16 @@ class Model:
         """A notebook shows this."""
         from charrnn.web.notebook import model_html
 
-        config = self._saved.weights.config
+        config = self._saved.config
         return model_html(description.title(config), description.parts(config), self.history)
 
     @property
     def cell(self) -> str:
-        return self._saved.weights.config.cell
+        return self._saved.config.cell
 
     @property
     def parameters(self) -> int:
-        return self._saved.weights.config.parameters
+        return self._saved.config.parameters
 
     @property
     def mode(self) -> str:
@@ -99,41 +101,32 @@ class Model:
         """A read-only array for each parameter, such as "layers.0.U"."""
         weights = self._saved.weights
         named = {name: weights[name] for name in weights.config.shapes()}
-        if weights.tables:
-            named["ngrams.rows"] = weights.tables.rows
+        if weights.ngram_tables:
+            named["ngrams.rows"] = weights.ngram_tables.rows
         return {name: np.asarray(values.data.toreadonly()) for name, values in named.items()}
 
     @property
     def training(self) -> dict[str, Any] | None:
         """The figures of its run, and its `settings`. None for an imported model."""
-        log = RunLog.of(self._saved)
+        log = self._saved.log
         return log.summary() | {"settings": log.recipe.settings()} if log else None
 
     @property
     def history(self) -> dict[str, Any] | None:
         """The curves of its run, as `inspect training --json` has them. None if it was imported."""
-        log = RunLog.of(self._saved)
+        log = self._saved.log
         return log.history.curves() | {"clip": log.recipe.clip or None} if log else None
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write a checkpoint, whole or not at all. An existing file needs `force`."""
         with claim(path_of(path), force) as output:
-            checkpoint.save(self._saved, output)
+            save_checkpoint(self._saved, output)
 
     def export(self, path: PathLike, format: str, *, force: bool = False) -> None:
         """Write it as "js", "html", "onnx", "torch" or "weights" (with no training state)."""
-        from charrnn.export.formats import FORMATS
+        from charrnn.jobs.export.export import export  # Few programs need it.
 
-        content = FORMATS[read_option("format", format)]
-        with claim(path_of(path), force, [self._saved.path]) as output:
-            output.write(content(self._saved))
-        if self._saved.calibration and format == "torch":
-            self._note("The held-out scores are left out, so an import will have no percentiles.")
-        if self._saved.bag and format in ("onnx", "torch"):
-            self._note(
-                "This is the network alone. The bag of n-grams that `classify` uses stays behind, "
-                "and Bayes' rule on the network is less accurate. --format js has both."
-            )
+        export(self._saved, path_of(path), read_option("format", format), force, self._note)
 
     def sample(self, prefix: str = "", **options: Any) -> str:
         """One sample, prefix included. The options are those of `stream`."""
@@ -147,46 +140,74 @@ class Model:
 
     @checked
     def stream(
-        self, prefix: str = "", *, prefix_file: PathLike | None = None, label: str | None = None,
-        count: int = 1, length: int | None = None, stop: str | Sequence[str] = (),
-        temperature: float = TEMPERATURE, top_k: int | None = None, top_p: float | None = None,
-        match: str | None = None, min_length: int = 0, max_repeat: int | None = None,
-        avoid: Texts = (), avoid_file: Paths = (),
-        unique: bool = False, novel_against: Paths | None = None,
-        min_distance: int | None = None, max_copy: int | None = None, encoding: str = "utf-8",
-        seed: int | None = None, backend: str = "auto", precision: str = "auto",
-        threads: int | None = None, **reading: Any,
-    ) -> Generator[Piece, None, None]:  # fmt: skip
+        self,
+        prefix: str = "",
+        *,
+        prefix_file: PathLike | None = None,
+        label: str | None = None,
+        count: int = 1,
+        length: int | None = None,
+        stop: str | Sequence[str] = (),
+        temperature: float = TEMPERATURE,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        match: str | None = None,
+        min_length: int = 0,
+        max_repeat: int | None = None,
+        avoid: Texts = (),
+        avoid_file: Paths = (),
+        unique: bool = False,
+        novel_against: Paths | None = None,
+        min_distance: int | None = None,
+        max_copy: int | None = None,
+        encoding: str = "utf-8",
+        seed: int | None = None,
+        backend: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+        **reading: Any,
+    ) -> Generator[Piece, None, None]:
         """The text of `count` samples as it is made, one sample after another."""
         predictor = self._predictor(backend, threads, precision)
         files = SideFiles(predictor, prefix_file, avoid_file, novel_against, encoding, **reading)
-        continuation = Continuation(predictor, files.prefix(prefix), length, stop, label)
-        constraints = constraints_for(
-            continuation, files, match, min_length, avoid,
-            unique, min_distance, max_copy, max_repeat,
-        )  # fmt: skip
+        prompt = Prompt(predictor, files.prefix(prefix), length, stop, label)
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
-        return sampled_pieces(sampler, constraints, count)
+        steering = Steering(match, min_length, avoid, unique, min_distance, max_copy, max_repeat)
+        return sample(prompt, sampler, count, steering, files)
 
     @checked
     def complete(
-        self, prefix: str = "", *, prefix_file: PathLike | None = None, label: str | None = None,
-        top: int = 10, length: int | None = None, stop: str | Sequence[str] = (),
-        encoding: str = "utf-8", encoding_errors: str | None = None,
-        backend: str = "auto", threads: int | None = None,
-    ) -> dict[str, float]:  # fmt: skip
+        self,
+        prefix: str = "",
+        *,
+        prefix_file: PathLike | None = None,
+        label: str | None = None,
+        top: int = 10,
+        length: int | None = None,
+        stop: str | Sequence[str] = (),
+        encoding: str = "utf-8",
+        encoding_errors: str | None = None,
+        backend: str = "auto",
+        threads: int | None = None,
+    ) -> dict[str, float]:
         """The likeliest ways to finish an example or a word, with their probabilities."""
         predictor = self._predictor(backend, threads)
         files = SideFiles(
             predictor, prefix_file, encoding=encoding, encoding_errors=encoding_errors
         )
-        return completions(Continuation(predictor, files.prefix(prefix), length, stop, label), top)
+        return completions(Prompt(predictor, files.prefix(prefix), length, stop, label), top)
 
     @checked
     def next(
-        self, prefix: str = "", *, prefix_file: PathLike | None = None, label: str | None = None,
-        encoding: str = "utf-8", encoding_errors: str | None = None, backend: str = "auto",
-    ) -> dict[str, float]:  # fmt: skip
+        self,
+        prefix: str = "",
+        *,
+        prefix_file: PathLike | None = None,
+        label: str | None = None,
+        encoding: str = "utf-8",
+        encoding_errors: str | None = None,
+        backend: str = "auto",
+    ) -> dict[str, float]:
         """The probability of each character coming next, likeliest first."""
         predictor = self._predictor(backend, threads=1)
         files = SideFiles(
@@ -196,14 +217,21 @@ class Model:
 
     @checked
     def restore(
-        self, text: str, *, accents: bool = False, case: bool = False, spaces: bool = False,
-        fill: str | None = None, label: str | None = None,
-        backend: str = "auto", threads: int | None = None,
-    ) -> str:  # fmt: skip
+        self,
+        text: str,
+        *,
+        accents: bool = False,
+        case: bool = False,
+        spaces: bool = False,
+        fill: str | None = None,
+        label: str | None = None,
+        backend: str = "auto",
+        threads: int | None = None,
+    ) -> str:
         """The likeliest text that this one could have come from."""
         damage = Damage(accents, case, spaces, fill)
-        restorer = Restorer(self._predictor(backend, threads), damage, label)
-        return "".join(new for _, new in restorer.stream([clean(text, "The text")]))
+        restorer = restorer_for(self._predictor(backend, threads), damage, label)
+        return "".join(new for _, new in restorer.restore([clean(text, "The text")]))
 
     def gates(self, text: str, *, label: str | None = None) -> Gates:
         """Every gate, candidate and state as the model reads `text`."""
@@ -213,84 +241,129 @@ class Model:
 
     @checked
     def memory(
-        self, text: str | None = None, *,
-        span: int | None = None, label: str | None = None, seed: int = 0,
-    ) -> dict[str, Any]:  # fmt: skip
+        self,
+        text: str | None = None,
+        *,
+        span: int | None = None,
+        label: str | None = None,
+        seed: int = 0,
+    ) -> dict[str, Any]:
         """How far back a gradient reaches, as in `inspect memory --json`."""
         return memory_of(self._saved, text, span, label, seed, self._note)._asdict()
 
     @checked
     def score(
-        self, text: Texts | None = None, *, files: Paths = (), label: str | None = None,
-        window: int | None = None, adapt: bool = False, encoding: str = "utf-8",
-        backend: str = "auto", precision: str = "auto", threads: int | None = None, **reading: Any,
-    ) -> Score:  # fmt: skip
+        self,
+        text: Texts | None = None,
+        *,
+        files: Paths = (),
+        label: str | None = None,
+        window: int | None = None,
+        adapt: bool = False,
+        encoding: str = "utf-8",
+        backend: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+        **reading: Any,
+    ) -> Score:
         """All of these strings and files together. Each starts from the zero state."""
-        scorer = (AdaptingScorer if adapt else Scorer)(self._predictor(backend, threads, precision))
+        predictor = self._predictor(backend, threads, precision)
         reader = reader_for(self._note, reading | {"encoding": encoding})
-        return scorer.files(sources(files, text), reader, label, window)
+        return score(predictor, sources(files, text), reader, label, window, adapt)
 
     @checked
     def score_lines(
-        self, lines: Iterable[str] = (), *, files: Paths = (), label: str | None = None,
-        backend: str = "auto", precision: str = "auto", threads: int | None = None, **reading: Any,
-    ) -> list[Score]:  # fmt: skip
+        self,
+        lines: Iterable[str] = (),
+        *,
+        files: Paths = (),
+        label: str | None = None,
+        backend: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+        **reading: Any,
+    ) -> list[Score]:
         """A score for each line, and then for each row of the files, with its percentile."""
         texts = [line.removesuffix("\n") for line in texts_of(lines)]
         if isinstance(lines, str) or any("\n" in text for text in texts):
             raise UsageError("Give a list of lines, with no line break inside any of them.")
         predictor, paths = self._predictor(backend, threads, precision), sources(files)
         reader = reader_for(self._note, reading, has_files=bool(paths))
-        scores = score_each(predictor, texts, [label] * len(texts))
+        scores = LineScorer(predictor).scores(texts, [label] * len(texts))
         groups = score_rows({"this model": predictor}, paths, reader, label) if paths else ()
         return scores + [row.score for group in groups for row in group]
 
     @checked
     def classify(
-        self, text: Texts | None = None, *, files: Paths = (), prior: str = "counts",
-        label: Texts = (), unsure: float | None = None, top: int | None = None,
-        backend: str = "auto", threads: int | None = None, **reading: Any,
-    ) -> list[dict[str, Any]]:  # fmt: skip
+        self,
+        text: Texts | None = None,
+        *,
+        files: Paths = (),
+        prior: str = "counts",
+        label: Texts = (),
+        unsure: float | None = None,
+        top: int | None = None,
+        backend: str = "auto",
+        threads: int | None = None,
+        **reading: Any,
+    ) -> list[dict[str, Any]]:
         """A dict with the keys of `classify --json` for each string, then each row of the files."""
         labeller = Labeller(self._predictor(backend, threads), prior, several(label), unsure)
         if reading.get("label_column") or reading.get("label_by_file"):
             raise UsageError("To measure against true labels, use evaluate().")
         texts, paths, documents = texts_of(text), sources(files), []
         reader = reader_for(self._note, reading, has_files=bool(paths))
-        for part, predictions in labeller.texts(texts):
-            documents += predictions.to_json(texts[part], top)
-        for rows, predictions in labeller.files(paths, reader):
-            documents += predictions.to_json([row.text for row in rows], top)
+        for predictions in classify(labeller, texts):
+            documents += predictions.to_json(top)
+        for _, predictions in classify_files(labeller, paths, reader):
+            documents += predictions.to_json(top)
         return documents
 
     @checked
     def evaluate(
-        self, files: Paths, *, prior: str = "counts",
-        label: Texts = (), unsure: float | None = None,
-        backend: str = "auto", threads: int | None = None, **reading: Any,
-    ) -> dict[str, Any]:  # fmt: skip
+        self,
+        files: Paths,
+        *,
+        prior: str = "counts",
+        label: Texts = (),
+        unsure: float | None = None,
+        backend: str = "auto",
+        threads: int | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
         """How well `classify` finds the true labels, given `label_column` or `label_by_file`."""
         labeller = Labeller(self._predictor(backend, threads), prior, several(label), unsure)
-        return accuracy.measure(labeller, sources(files), reader_for(self._note, reading))
+        return evaluate(labeller, sources(files), reader_for(self._note, reading))
 
     @checked
     def states(
-        self, texts: Texts, label: str | None = None, *,
-        backend: str = "auto", threads: int | None = None,
-    ) -> Array:  # fmt: skip
+        self,
+        texts: Texts,
+        label: str | None = None,
+        *,
+        backend: str = "auto",
+        threads: int | None = None,
+    ) -> Array:
         """An array (text, hidden): the top layer's output after each text.
 
         With no `label`, a model that has them reads each text under the likeliest.
         """
-        return last_outputs(self._predictor(backend, threads), texts_of(texts), label)
+        predictor, texts = self._predictor(backend, threads), texts_of(texts)
+        return last_outputs(predictor, texts, likeliest_labels(predictor, label, texts))
 
     def _predictor(self, backend: str, threads: int | None, precision: str = "auto") -> Predictor:
         return Predictor(self._saved, Hardware(backend, precision, threads), self._note)
 
 
 def checkpoint_of(model: Model) -> Checkpoint:
-    """The rest of the package calls this. It is not a method, since those are public."""
+    """Returns what a model holds. It is not a method, since those are public."""
     return model._saved
+
+
+def restorer_for(predictor: Predictor, damage: Damage, label: str | None) -> Restorer:
+    """With no `label`, it reads each text under the one that `classify` gives it."""
+    predictor.tokenizer.label_id(label)  # A wrong one is refused before any text is read.
+    return Restorer(predictor, damage, functools.partial(likeliest_labels, predictor, label))
 
 
 def memory_of(

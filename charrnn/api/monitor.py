@@ -1,18 +1,17 @@
-"""How a caller watches training and stops it. The command line builds a monitor of its own."""
+"""A run's progress as a caller sees it, and the monitor of the Python API."""
 
 import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from threading import Event
 from typing import Any
 
 from charrnn.api.model import Model
-from charrnn.backends.ranks import Ranks
+from charrnn.jobs.train.loop import fraction_spent, require_sound
+from charrnn.jobs.train.monitor import Monitor
+from charrnn.jobs.train.run import Run
 from charrnn.system.errors import Note, UsageError, ignore
 from charrnn.system.limits import IN_BROWSER
-from charrnn.training.loop import fraction_spent, require_sound
-from charrnn.training.run import Run
 
 BAR = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
 
@@ -40,7 +39,8 @@ class Progress:
 
     def model(self) -> Model:
         """A copy of the model as it is at this step. Call it before the run takes another."""
-        if not (model := self._snapshot(self.step)):
+        model = self._snapshot(self.step)
+        if not model:
             raise UsageError(
                 f"The weights of step {self.step:,} are gone. Call model() inside on_progress."
             )
@@ -52,53 +52,32 @@ class Progress:
         return f"<charrnn.Progress: {position}, train_loss {self.train_loss:.3f}{validation}>"
 
 
-def progress_of(run: Run, note: Note) -> Progress:
+def progress_of(run: Run) -> Progress:
     log, history = run.log, run.log.history
 
     def snapshot(step: int) -> Model | None:
-        if step != log.step or run.ending == "diverged":
+        if step != log.step or run.stop_reason == "diverged":
             return None
         require_sound(run)
-        return Model(run.snapshot(), note)
+        return Model(run.snapshot(), run.note)
 
     def stop() -> None:
-        run.ending = run.ending or "asked"
+        run.stop_reason = run.stop_reason or "asked"
 
     recent = history.recent() or history.overall
     return Progress(
-        log.step,
-        fraction_spent(run),
-        log.seconds,
-        recent.loss,
-        history.validations[-1].loss if history.validations else None,
-        recent.norm_sum / recent.steps,
-        history.overall.clipped / history.overall.steps,
-        history.overall.characters / (log.seconds_stepping or 1),
-        stop,
-        run.has_just_validated,
-        snapshot,
+        step=log.step,
+        fraction=fraction_spent(run),
+        seconds=log.seconds,
+        train_loss=recent.loss,
+        val_loss=history.validations[-1].loss if history.validations else None,
+        gradient_norm=recent.norm_sum / recent.steps,
+        clipped_fraction=history.overall.clipped / history.overall.steps,
+        chars_per_second=history.overall.characters / (log.seconds_stepping or 1),
+        stop=stop,
+        validated=run.has_just_validated,
+        _snapshot=snapshot,
     )
-
-
-@dataclass(frozen=True)
-class Monitor:
-    note: Note = ignore
-    starting: Callable[[Run], None] = ignore
-    progress: Callable[[Progress], object] = ignore
-    # Given the bytes to read, if known. Its result is then called with each number of bytes read.
-    reading: Callable[[int | None], Callable[[int], None]] = lambda total: ignore
-    mute: Callable[[], None] = lambda: None  # called in every MPI process but the first
-    stop: Event = field(default_factory=Event)
-    signals: list[int] | None = None  # those caught, if the caller turns signals into `stop`
-
-    @property
-    def is_command(self) -> bool:
-        """A command catches signals, and has no use for the models of a grid."""
-        return self.signals is not None
-
-    def first_signal(self, ranks: Ranks) -> int:
-        """The number of the first signal that any rank has caught, or 0."""
-        return next((numbers[0] for numbers in ranks.allgather(self.signals) if numbers), 0)
 
 
 @contextlib.contextmanager
@@ -117,7 +96,8 @@ def python_monitor(
         done = run.log.step / (run.log.total_steps or math.inf)
         bars.append(tqdm(None, run.config.cell, 1.0, initial=done, miniters=0, bar_format=BAR))
 
-    def report(latest: Progress) -> None:
+    def report(run: Run) -> None:
+        latest = progress_of(run)
         for bar in bars:
             words = f"step {latest.step:,}, loss {latest.train_loss:.3f}"
             words += "" if latest.val_loss is None else f", validation {latest.val_loss:.3f}"

@@ -11,9 +11,20 @@ from charrnn.cli.help import ALL, GroupedHelp
 from charrnn.system.errors import CharRNNError, UsageError
 
 COMMANDS = (
-    "train", "sample", "play", "complete", "next", "score", "classify", "restore",
-    "info", "cell", "compare", "export", "import",
-)  # fmt: skip
+    "train",
+    "sample",
+    "play",
+    "complete",
+    "next",
+    "score",
+    "classify",
+    "restore",
+    "info",
+    "cell",
+    "compare",
+    "export",
+    "import",
+)
 INSPECT = ("gates", "memory", "training")
 
 

@@ -33,9 +33,11 @@ def keywords(function: Callable[..., object]) -> list[str]:
 
 
 def with_flags(
-    *keys: str, repeated: Collection[str] = (), lists: Collection[str] = (),
+    *keys: str,
+    repeated: Collection[str] = (),
+    lists: Collection[str] = (),
     helps: Mapping[str, str] | None = None,
-) -> Callable[[Command], Command]:  # fmt: skip
+) -> Callable[[Command], Command]:
     """Give a command a flag for each of its keyword-only parameters, and for each of `keys`.
 
     It is called with the checked values of the flags that were given. One that is `repeated` may
@@ -47,7 +49,8 @@ def with_flags(
     def parameter(key: str, required: bool) -> inspect.Parameter:
         metavar, reader, help, default = OPTIONS[key]
         help = (helps or {}).get(key, help) + (" Repeatable." if key in repeated else "")
-        names, kind = [flag(key)] + ["-m"] * (key == "model"), dict[str, Any](show_default=False)
+        names = [flag(key), "-m"] if key == "model" else [flag(key)]
+        kind: dict[str, Any] = {"show_default": False}
         if metavar:
             kind |= {"metavar": metavar, "parser": str}
             if choices := getattr(reader, "choices", None):
@@ -57,7 +60,9 @@ def with_flags(
         elif key in (*SETTINGS, "mpi") and not key.startswith("no_"):
             # --no-lower can override a config's `lower: true`.
             names = [f"{flag(key)}/--no-{flag(key)[2:]}"]
-        value: Any = bool if not metavar else list[str] if key in (*repeated, *ONE_ONLY) else str
+        value: Any = bool
+        if metavar:
+            value = list[str] if key in (*repeated, *ONE_ONLY) else str
         return inspect.Parameter(
             key,
             inspect.Parameter.KEYWORD_ONLY,

@@ -6,26 +6,26 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from charrnn.analysis.description import shared_name
 from charrnn.api.model import Model
-from charrnn.backends.hardware import hardware_in
+from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.checkpoint.description import shared_name
+from charrnn.checkpoint.loading import load_checkpoint
+from charrnn.checkpoint.newest import FOLDER, newest_first
 from charrnn.cli.display.terminal import note
-from charrnn.inference.predictor import Predictor
-from charrnn.network import checkpoint
-from charrnn.network.checkpoint import Checkpoint
-from charrnn.network.newest import FOLDER, newest_first
-from charrnn.network.parameters import initial_parameters
+from charrnn.corpus.tokenizer import Tokenizer
+from charrnn.corpus.vocabulary import Vocabulary
+from charrnn.engine.network.parameters import initial_parameters
+from charrnn.files.reading import Reader
+from charrnn.files.sources import expand, shown_name
+from charrnn.predict.predictor import Predictor
 from charrnn.settings.arguments import reader_for, several
 from charrnn.settings.cell_files import config_for
+from charrnn.settings.hardware import hardware_in
 from charrnn.settings.recipe import DEFAULTS, LABELLING, READING
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.limits import require_memory
 from charrnn.system.outputs import is_stdout
 from charrnn.system.words import flag
-from charrnn.text.reading import Reader
-from charrnn.text.sources import expand, shown_name
-from charrnn.text.tokenizer import Tokenizer
-from charrnn.text.vocabulary import Vocabulary
 
 SHAPE = ("cell", "hidden", "layers", "embed", "keep_bias", "init_std")  # of an untrained model
 
@@ -33,10 +33,10 @@ SHAPE = ("cell", "hidden", "layers", "embed", "keep_bias", "init_std")  # of an 
 def find_checkpoint(path: str | None) -> Checkpoint | None:
     """This checkpoint, or else the newest whole one if there is any, without its training state."""
     if path is not None:
-        return checkpoint.load(Path(path))
+        return load_checkpoint(Path(path))
     for newest in newest_first():
         try:
-            saved = checkpoint.load(newest)
+            saved = load_checkpoint(newest)
             note(f"Using {newest}")
             return saved
         except CheckpointError as error:

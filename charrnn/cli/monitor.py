@@ -2,14 +2,16 @@
 
 import contextlib
 import signal
+import time
 from collections.abc import Iterator
 from threading import Event
 from typing import Any
 
-from charrnn.api.monitor import Monitor
+from charrnn.api.monitor import progress_of
 from charrnn.cli.display import runs, terminal
 from charrnn.cli.display.progress import ProgressDisplay
-from charrnn.training.run import Run
+from charrnn.jobs.train.monitor import Monitor
+from charrnn.jobs.train.run import Run
 
 
 @contextlib.contextmanager
@@ -38,7 +40,14 @@ def terminal_monitor(one_run: bool) -> Iterator[Monitor]:
     display = ProgressDisplay(log_lines=10 if one_run else 0)
     try:
         yield Monitor(
-            terminal.note, starting, display.training, display.reading, terminal.mute, stop, caught
+            note=terminal.note,
+            starting=starting,
+            progress=lambda run: display.training(progress_of(run)),
+            reading=display.reading,
+            mute=terminal.mute,
+            stop=stop,
+            signals=caught,
+            began=terminal.started or time.perf_counter(),
         )
     finally:
         display.close()

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from charrnn.files.decoding import as_label, clean
+from charrnn.files.reading import Reader
+from charrnn.files.sources import Inline
 from charrnn.settings.options import read_settings
 from charrnn.settings.recipe import LABELLING, READING
 from charrnn.system.errors import Note, UsageError
 from charrnn.system.words import flag
-from charrnn.text.decoding import as_label, clean
-from charrnn.text.reading import Reader
-from charrnn.text.sources import Inline
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -35,7 +35,8 @@ def several(values: Any) -> list[Any]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return [] if values is None else [values]
     if getattr(values, "ndim", 1) == 2:  # A DataFrame would give the names of its columns.
-        if (table := np.asarray(values, object)).shape[1] != 1:
+        table = np.asarray(values, object)
+        if table.shape[1] != 1:
             raise UsageError(f"Give one column, as in df['text'], not a table of {table.shape[1]}.")
         values = table[:, 0]
     return list(values)
@@ -68,7 +69,9 @@ def labelled_sources(
     if labels is None:
         return sources(files, text), options
     clashes = [key for key in ("column", "field", "val_file", *LABELLING) if options.get(key)]
-    if clashes := ["files"] * bool(several(files)) + clashes:
+    if several(files):
+        clashes.insert(0, "files")
+    if clashes:
         raise UsageError(f"labels= goes with text=, and reads no file. Leave out {clashes[0]}.")
     texts, names = texts_of(text), list(map(label_name, several(labels)))
     if len(texts) != len(names):
@@ -91,6 +94,7 @@ def reader_for(
     if unknown := options.keys() - {*READING, *LABELLING}:
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
     reader = Reader(note=note, **read_settings(options) | purpose)
-    if not has_files and (given := [key for key, value in options.items() if value]):
+    given = [key for key, value in options.items() if value]
+    if given and not has_files:
         raise UsageError(f"{flag(given[0])} says how to read a file, and none was given.")
     return reader

@@ -5,10 +5,9 @@
 
 import math
 
-from charrnn.network.config import MAX_LOOKBACK
-from charrnn.ngrams.tables import CHARACTERS_A_ROW
+from charrnn.corpus.corpus import Corpus
+from charrnn.engine.network.config import MAX_LOOKBACK
 from charrnn.settings.recipe import Settings
-from charrnn.text.corpus import Corpus
 
 BEST = "best"
 SHORT_EXAMPLE = 64  # On average. In a name or a molecule, there is too little to look back on.
@@ -17,15 +16,9 @@ SHORT_EXAMPLE = 64  # On average. In a name or a molecule, there is too little t
 TEXT_OVER_LOOKBACK = 16
 ROOT_OF_WORK_OVER_LOOKBACK = 30  # A short run has a narrow net, beside which a long search is slow.
 
-# A brief run sees its text about once. It gains more from large tables that learn fast, which cost
-# little arithmetic, than from a long search.
-BRIEF = {"seq_len": 32, "lr": 0.025, "ngram_order": 6, "ngram_width": 64, "ngram_lr": 1.5}
-BRIEF_LOOKBACK, WORK_FOR_A_ROW = 4096, 3e6
 
-
-def best_parts(corpus: Corpus, work: float, asked: Settings) -> Settings:
-    """`work` is about how many multiply-adds the run may do."""
-    parts: Settings = {"ngrams": True}
+def best_parts(corpus: Corpus, work: float) -> Settings:
+    """Choose n-gram tables, and how far to look back. The run may do about `work` multiply-adds."""
     most = min(MAX_LOOKBACK, work**0.5 / ROOT_OF_WORK_OVER_LOOKBACK)
     if corpus.tokenizer.options.boundary:
         lengths = corpus.examples.lengths
@@ -34,18 +27,6 @@ def best_parts(corpus: Corpus, work: float, asked: Settings) -> Settings:
         most = min(most, 2 * corpus.window)
     else:
         most = min(most, len(corpus.train) / TEXT_OVER_LOOKBACK)
-        if _is_brief(corpus, work) and asked.get("ngrams", True) and "init_from" not in asked:
-            rows = min(len(corpus.train) / CHARACTERS_A_ROW, work / WORK_FOR_A_ROW)
-            parts, most = parts | BRIEF | {"ngram_rows": math.ceil(rows)}, min(most, BRIEF_LOOKBACK)
-            if "hidden" in asked:  # These two must suit the width.
-                parts["ngram_width"] = min(parts["ngram_width"], asked["hidden"])
-            if "hidden" in asked or asked.get("optimizer") == "sgd":
-                del parts["lr"]
-    return parts | ({"lookback": 2 ** int(math.log2(most))} if most >= 1 else {})
-
-
-def _is_brief(corpus: Corpus, work: float) -> bool:
-    """A --time of up to 15 seconds, on a long text. In a large alphabet, few n-grams recur."""
-    return (
-        work <= 7.5e11 and len(corpus.train) >= 300_000 and len(corpus.tokenizer.vocabulary) < 256
-    )
+    if most < 1:
+        return {"ngrams": True}
+    return {"ngrams": True, "lookback": 2 ** int(math.log2(most))}

@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from charrnn.cells import BUILT_IN, STANDARD, SUFFIX, built_in_file
-from charrnn.network.config import ModelConfig
+from charrnn.engine.cells import BUILT_IN, STANDARD, SUFFIX, built_in_file
+from charrnn.engine.network.config import ModelConfig
+from charrnn.files.decoding import clean
+from charrnn.files.reading import Reader
 from charrnn.system.errors import UsageError
-from charrnn.text.decoding import clean
-from charrnn.text.reading import Reader
 
 
 class CellOption:
@@ -37,7 +37,7 @@ def cell_name(cell: str) -> str:
 
 def read_equations(cell: str) -> str:
     """Returns the equations, checked and without comments. Hand-written cells have them too."""
-    from charrnn.cells.equations.parser import MAX_TEXT, Equations
+    from charrnn.engine.cells.equations.parser import MAX_TEXT, Equations
 
     if is_written_out(cell):
         return "\n".join(Equations(clean(cell, "--cell"), "The cell").lines)
@@ -54,12 +54,15 @@ def config_for(
     cell: str, vocab_size: int = 66, hidden: int = 256, layers: int = 1, embed: int = 64
 ) -> ModelConfig:
     """Returns the shape of a model that has not been trained, to count or to look at."""
-    return ModelConfig(cell_name(cell), vocab_size, hidden, layers, embed, 0, equations_of(cell))
+    return ModelConfig(
+        cell_name(cell), vocab_size, hidden, layers, embed, equations=equations_of(cell)
+    )
 
 
 def require_same_cell(option: str, asked: Mapping[str, Any], config: ModelConfig) -> None:
     """A model keeps its own cell, whose file may be gone, or may have been renamed or edited."""
-    if not (cell := asked.get("cell")):
+    cell = asked.get("cell")
+    if not cell:
         return
     if config.equations and (is_written_out(cell) or (is_file(cell) and os.path.exists(cell))):
         if read_equations(cell).replace(" ", "") != config.equations.replace(" ", ""):

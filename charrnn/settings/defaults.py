@@ -15,16 +15,16 @@ docs/measurements.md has what that costs.
 import math
 from collections.abc import Callable
 
-from charrnn.backends.hardware import hardware_in, threads_for
-from charrnn.network.config import ModelConfig
-from charrnn.ngrams.tables import CHARACTERS_A_ROW
+from charrnn.corpus.batches import Batches, make_batches
+from charrnn.corpus.corpus import Corpus
+from charrnn.engine.network.config import ModelConfig
+from charrnn.engine.ngrams.tables import CHARACTERS_A_ROW
 from charrnn.settings.best import best_parts
 from charrnn.settings.cell_files import cell_name
-from charrnn.settings.recipe import BUDGETS, DEFAULTS, TABLES, Recipe, Settings
+from charrnn.settings.hardware import hardware_in, threads_for
+from charrnn.settings.recipe import BUDGETS, DEFAULTS, NGRAM_OPTIONS, Recipe, Settings
 from charrnn.system.errors import Note, UsageError
 from charrnn.system.words import flag
-from charrnn.text.batches import Batches, make_batches
-from charrnn.text.corpus import Corpus
 
 DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
 LABELLED_WORK = DEFAULT_WORK / 4  # With its bag of n-grams, such a run takes under a minute.
@@ -37,10 +37,8 @@ LEAST_REAL = 0.4  # until only this fraction is real.
 FINE_TUNING = 0.25  # A trained model takes this fraction of each rate, decay and weight dropout.
 NARROWEST_WITH_TABLES = 0.4  # of the usual width. N-gram tables do much of a narrow net's work.
 LONGEST_LOOKING_BACK = 1_000_000  # With --lookback too, a longer text narrows it no further.
-TABLES_RISK = 0.25  # Tables memorise too. For weight dropout, this fraction of them counts.
-WIDEST_EMBEDDING = 128  # A large alphabet needs more than the usual 64.
+EMBED = 64
 HIGHEST_RATE = 0.015
-WIDER_WHEN_TIMED = 1.25  # A timed run may see its text many more times than a default one.
 FEWEST_STEPS = 800  # A timed run that would take fewer gets fewer rows in a batch.
 
 # The characters a second at which a model trains on these batches, with these settings.
@@ -50,53 +48,63 @@ MeasureSpeed = Callable[[ModelConfig, Batches, Settings], float]
 def complete(
     asked: Settings, corpus: Corpus, note: Note, measure: MeasureSpeed, equations: str | None = None
 ) -> tuple[Recipe, Batches]:
-    """`asked` must hold a seed. `measure` is called only if the budget is a time."""
-    if (asked := dict(asked)).pop("preset", None):  # It is "best". The others have been read.
-        work = TYPICAL_SPEED * asked["time"] if asked.get("time") else DEFAULT_WORK
-        asked = best_parts(corpus, work, asked) | asked
+    """Choose every setting that `asked` lacks. It must hold a seed.
+
+    `measure` is called only if the budget is a time.
+    """
+    asked = _with_preset(asked, corpus)
     chosen, tokenizer = DEFAULTS | _imitation(asked, corpus) | asked, corpus.tokenizer
     if tokenizer.labels:
         chosen["negatives"] = min(asked.get("negatives", 0), len(tokenizer.labels) - 1)
     elif "negatives" in asked:
         raise UsageError("--negatives needs labels. Add --label-column or --label-by-file.")
-    if not chosen.get("ngrams") and (given := [key for key in TABLES if key in asked]):
+    given = [key for key in NGRAM_OPTIONS if key in asked]
+    if given and not chosen.get("ngrams"):
         raise UsageError(f"{flag(given[0])} goes with --ngrams. Add that, or leave it out.")
     tuning = FINE_TUNING if "init_from" in chosen else 1
 
-    # The text. With imitation it counts as a longer one, which n stands for.
+    # 1. The text, and its batches. With imitation it counts as a longer one, which n stands for.
     characters, real = len(corpus.train) - 1, 1 - chosen.get("imitation", 0)
     n = min(characters / max(real, LEAST_REAL) ** 3, max(characters, SMALL_TEXT))
     chosen |= _batch_shape(asked, corpus, n, note)
     batches = make_batches(corpus, chosen)
 
-    # The model, and how many characters it will see.
-    embed = min(WIDEST_EMBEDDING, max(64, _rounded(4 * len(tokenizer.vocabulary) ** 0.5, 32)))
-
+    # 2. The model, and how many steps it will take.
     def sized(work: float) -> ModelConfig:
-        sizes = {"embed": embed} | _layers(chosen, n, work, characters) | asked
-        shape = sizes["hidden"], sizes["layers"], sizes["embed"], len(tokenizer.labels)
-        cell, vocab = cell_name(chosen["cell"]), len(tokenizer.vocabulary)
-        return ModelConfig(cell, vocab, *shape, equations, lookback=chosen.get("lookback", 0))
+        return ModelConfig(
+            cell=cell_name(chosen["cell"]),
+            vocab_size=len(tokenizer.vocabulary),
+            hidden=asked.get("hidden") or _width(chosen, n, work, characters),
+            layers=asked.get("layers", 1),
+            embed=asked.get("embed", EMBED),
+            label_count=len(tokenizer.labels),
+            equations=equations,
+            lookback=chosen.get("lookback", 0),
+        )
 
-    if seconds := chosen.get("time"):
+    seconds = chosen.get("time")
+    if seconds:
         chosen["backend"] = hardware_in(chosen).backend_for(TYPICAL_SPEED * seconds / 8, 0)
         trial = sized(TYPICAL_SPEED * min(seconds, 60))
-        speed = measure(trial, batches, chosen | _hardware(chosen, trial, batches, 0))
-        config = sized(work := _cost(trial) * speed * seconds * STEPPING_FRACTION)
+        speed = measure(trial, batches, chosen | _hardware(chosen, trial, batches, steps=0))
+        work = _cost(trial) * speed * seconds * STEPPING_FRACTION
+        config = sized(work)
         seen = work / _cost(config)
         most_rows = _rounded(chosen["batch"] * seen / batches.characters_per_step / FEWEST_STEPS, 8)
         if most_rows < chosen["batch"] and "batch" not in asked:
-            batches = make_batches(corpus, chosen := chosen | {"batch": most_rows})
+            chosen["batch"] = most_rows
+            batches = make_batches(corpus, chosen)
         steps = math.ceil(seen / batches.characters_per_step)
     else:
-        config = sized(work := LABELLED_WORK if tokenizer.labels else DEFAULT_WORK)
+        work = LABELLED_WORK if tokenizer.labels else DEFAULT_WORK
+        config = sized(work)
         if not any(map(chosen.get, BUDGETS)):
             seen = min(460 * n ** (2 / 3) * tuning**0.5, work / _cost(config))
             chosen["steps"] = math.ceil(seen / batches.characters_per_step)
         steps = chosen.get("steps") or math.ceil(chosen["epochs"] * batches.steps_per_epoch)
     seen = steps * batches.characters_per_step
 
-    # How it learns.
+    # 3. How it learns.
     rule: Settings = {"hidden": config.hidden, "layers": config.layers, "embed": config.embed}
     rule |= _rates(chosen, config, n, steps, tuning)
     if chosen.get("ngrams"):
@@ -110,13 +118,24 @@ def complete(
             "ngram_decay": round(3.5 * tuning * real, 1),
         }
     epochs = seen / characters * max(real, 0.01)
-    rule |= _dropouts(rule | chosen, epochs, config.count(), n, tuning)
-    # Twenty validations a run, but never so many that they take a tenth of it. In a timed run,
+    rule |= _dropouts(epochs, config.count(), n, tuning)
+    if asked.get("dropout") == 0:  # Whoever asks for no dropout gets neither kind.
+        rule["weight_dropout"] = 0.0
+
+    # 4. Twenty validations a run, but never so many that they take a tenth of it. In a timed run,
     # where they cost steps, it is a thirtieth.
     between = (24 if seconds else 8) * corpus.held_out_characters
     cheap_enough = math.ceil(between / batches.characters_per_step)
     rule["val_every"] = max(1, cheap_enough, min(steps // 20, 2000))
     return Recipe(**rule | chosen | _hardware(chosen, config, batches, steps)), batches
+
+
+def _with_preset(asked: Settings, corpus: Corpus) -> Settings:
+    """Put the parts of `--preset best` in place of its name. Other presets were read from YAML."""
+    if "preset" not in asked:
+        return asked
+    work = TYPICAL_SPEED * asked["time"] if asked.get("time") else DEFAULT_WORK
+    return best_parts(corpus, work) | {key: asked[key] for key in asked if key != "preset"}
 
 
 def _rounded(value: float, unit: int) -> int:
@@ -159,13 +178,13 @@ def _batch_shape(asked: Settings, corpus: Corpus, n: float, note: Note) -> Setti
     return {"batch": batch, "seq_len": seq_len}
 
 
-def _layers(chosen: Settings, n: float, work: float, characters: int) -> Settings:
+def _width(chosen: Settings, n: float, work: float, characters: int) -> int:
     width = 0.2 * work**0.25
     if chosen.get("ngrams"):  # It narrows until the work is enough for about nine epochs.
         characters = min(characters, LONGEST_LOOKING_BACK) if chosen.get("lookback") else characters
         width = min(width, max(NARROWEST_WITH_TABLES * width, (work / characters) ** 0.5 / 9))
-    width = min(width, 4.5 * n ** (1 / 3) * (WIDER_WHEN_TIMED if chosen.get("time") else 1))
-    return {"layers": 1, "hidden": max(_rounded(width, 32), chosen.get("ngram_width", 0))}
+    width = min(width, 4.5 * n ** (1 / 3))
+    return max(_rounded(width, 32), chosen.get("ngram_width", 0))
 
 
 def _cost(config: ModelConfig) -> int:
@@ -187,17 +206,11 @@ def _rates(chosen: Settings, config: ModelConfig, n: float, steps: int, tuning: 
     return {"lr": rate, "weight_decay": decay, "warmup": min(100, steps // 15)}
 
 
-def _dropouts(chosen: Settings, epochs: float, weights: int, n: float, tuning: float) -> Settings:
-    """Whoever asks for --dropout 0 gets neither kind."""
-
-    def risk(parameters: float) -> float:
-        """Memorising takes many epochs, and many parameters for each character."""
-        return math.log2(epochs * min(epochs, parameters / n))
-
-    tables = min(chosen.get("ngram_rows", 0), n / CHARACTERS_A_ROW) * chosen.get("ngram_width", 0)
-    on_outputs = min(0.3, 0.035 * risk(weights))
-    on_weights = min(0.5, 0.1 * (risk(weights + TABLES_RISK * tables) - 2.5))
-    on_weights *= tuning * (chosen.get("dropout") != 0)
+def _dropouts(epochs: float, weights: int, n: float, tuning: float) -> Settings:
+    """Both grow with the risk of memorising, which takes many epochs and many weights."""
+    risk = math.log2(epochs * min(epochs, weights / n))
+    on_outputs = min(0.3, 0.035 * risk)
+    on_weights = min(0.5, 0.1 * (risk - 2.5)) * tuning
     return {
         "dropout": round(max(0.0, on_outputs), 2),
         "weight_dropout": round(max(0.0, on_weights), 2),

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ParamSpec, TypeVar
 
-from charrnn.network.config import MAX_VOCAB
+from charrnn.engine.network.config import MAX_VOCAB
 from charrnn.settings.recipe import BUDGETS, MODES, READING, SETTINGS, Settings
 from charrnn.settings.values import OneOf, Option, name, number, read_value, switch, whole
 from charrnn.system.errors import UsageError
@@ -23,21 +23,29 @@ SPAN, MAX_SPAN = 40, 2000
 VARIABLE = ("ngrams",)  # The other switches change the text, which the runs of a grid must share.
 
 # These are in the order of --help. The settings of a training run are in recipe.py.
-# fmt: off
 OPTIONS: dict[str, Option] = {
-    "model": Option("PATH", str, "The checkpoint. Otherwise the newest in checkpoints/."),
+    "model": Option("PATH", str, "The checkpoint. Otherwise the newest saved from here."),
     "prefix": Option("TEXT", str, "Text to continue."),
     "prefix_file": Option("FILE", str, "Continue this file, exactly as it stands; - is stdin."),
     "label": Option(
-        "NAME", str, "One of the model's labels. Otherwise all, by how likely each is."),
+        "NAME", str, "One of the model's labels. Otherwise all, by how likely each is."
+    ),
     "length": Option(
-        "N", whole(0), "Most new characters in a sample.",
-        "{text}; {lines} a line, {records} a record".format(**LENGTHS)),
-    "temperature": Option("X", number(0, math.inf, ends="[)"),
-        "Higher is more varied; 0 always takes the likeliest.", TEMPERATURE),
+        "N",
+        whole(0),
+        "Most new characters in a sample.",
+        "{text}; {lines} a line, {records} a record".format(**LENGTHS),
+    ),
+    "temperature": Option(
+        "X",
+        number(0, math.inf, ends="[)"),
+        "Higher is more varied; 0 always takes the likeliest.",
+        TEMPERATURE,
+    ),
     "top_k": Option("N", whole(1), "Choose among the N likeliest only."),
     "top_p": Option(
-        "P", number(0, 1, ends="(]"), "Choose among the fewest whose probabilities add up to P."),
+        "P", number(0, 1, ends="(]"), "Choose among the fewest whose probabilities add up to P."
+    ),
     "count": Option("N", whole(1), "Samples to write.", 1),
     "stop": Option("TEXT", str, r"End a sample before this. Knows \n \t \\."),
     "match": Option("REGEX", str, "The whole sample, prefix included, matches this."),
@@ -45,36 +53,41 @@ OPTIONS: dict[str, Option] = {
     "avoid": Option("TEXT", str, r"Never write this, in any letter case. Knows \n \t \\."),
     "avoid_file": Option("FILE", str, "Avoid each line of this file."),
     "max_repeat": Option(
-        "N", whole(0, MAX_RUN), "No run of more than N characters comes twice in a sample."),
+        "N", whole(0, MAX_RUN), "No run of more than N characters comes twice in a sample."
+    ),
     "unique": Option("", switch, "Print no sample twice."),
     "novel_against": Option("FILE", str, "Print no sample that is in this file."),
     "min_distance": Option("N", whole(1), "At least N edits from every example in that file."),
     "max_copy": Option(
-        "N", whole(0, MAX_RUN), "No run of more than N new characters is in that file."),
+        "N", whole(0, MAX_RUN), "No run of more than N new characters is in that file."
+    ),
     "top": Option("N", whole(1), "How many to show.", 10),
-
     "window": Option("N", whole(1), "Restart the state every N predictions."),
     "adapt": Option("", switch, "Keep learning from what has been scored, unsaved."),
     "per_line": Option("", switch, "Score each line, and name the model that fits best."),
     "annotate": Option(
-        "", switch, "Give every row back, with score_loss and score_percentile added."),
+        "", switch, "Give every row back, with score_loss and score_percentile added."
+    ),
     "worst": Option("N", whole(1), "List only the N least likely lines."),
-
     "above": Option(
-        "P", number(0, 100), "Print just the rows that score worse than P% of held-out lines."),
+        "P", number(0, 100), "Print just the rows that score worse than P% of held-out lines."
+    ),
     "below": Option("P", number(0, 100), "Print just the rows whose percentile is below P."),
     "unsure": Option(
-        "P", number(0, 100),
-        "Give no label to a row that fits as badly as the worst P% of held-out rows."),
+        "P",
+        number(0, 100),
+        "Give no label to a row that fits as badly as the worst P% of held-out rows.",
+    ),
     "prior": Option(
-        "NAME", OneOf("counts", "uniform"),
-        "counts expects labels as often as they occurred; uniform expects all alike.", "counts"),
-
+        "NAME",
+        OneOf("counts", "uniform"),
+        "counts expects labels as often as they occurred; uniform expects all alike.",
+        "counts",
+    ),
     "accents": Option("", switch, "Put back the accents and other marks of letters."),
     "case": Option("", switch, "Put back capitals and small letters."),
     "spaces": Option("", switch, "Put back the spaces between words."),
     "fill": Option("CHAR", str, "Each CHAR is a gap. Fill it with the likeliest character."),
-
     "text": Option("TEXT", str, "The text to read."),
     "file": Option("FILE", str, "Read the start of this file."),
     "layer": Option("N", whole(1), "Show only this layer, counting from 1."),
@@ -82,20 +95,25 @@ OPTIONS: dict[str, Option] = {
     "span": Option("N", whole(1, MAX_SPAN), "The farthest distance.", SPAN),
     "show_config": Option("", switch, "Print the YAML that repeats the model's run."),
     "vocab_size": Option(
-        "N", whole(2, MAX_VOCAB), "Symbols: the distinct characters, and one for unknown ones."),
+        "N", whole(2, MAX_VOCAB), "Symbols: the distinct characters, and one for unknown ones."
+    ),
     "format": Option(
-        "NAME", OneOf("js", "html", "onnx", "torch", "weights"),
+        "NAME",
+        OneOf("js", "html", "onnx", "torch", "weights"),
         "js, one ES module; html, a page to play in; onnx; torch, a state dict in safetensors; or "
-        "weights, a checkpoint that cannot resume."),
+        "weights, a checkpoint that cannot resume.",
+    ),
     "vocab": Option("FILE", str, "A JSON list of the characters by index."),
     "nonlinearity": Option(
-        "NAME", OneOf("tanh", "relu"), "tanh or relu: a plain RNN's weights do not say which."),
-
+        "NAME", OneOf("tanh", "relu"), "tanh or relu: a plain RNN's weights do not say which."
+    ),
     "seeds": Option("N", whole(1), "Runs of each, from --seed up.", 1),
     "vary": Option("NAME", OneOf(*VARIABLE), "Run with this switch off and on: ngrams."),
     "preset": Option(
-        "NAME", OneOf("best", "char-rnn", "d2l"),
-        "best, for the lowest loss on this text; or the recipe of d2l or of char-rnn."),
+        "NAME",
+        OneOf("best", "char-rnn", "d2l"),
+        "best, for the lowest loss on this text; or the recipe of d2l or of char-rnn.",
+    ),
     "config": Option("FILE", str, "Settings in YAML, named as these options."),
     "resume": Option("MODEL", name, "Finish this run, in place. A new budget is a total."),
     "out": Option("PATH", name, "The file to write."),
@@ -107,7 +125,6 @@ OPTIONS: dict[str, Option] = {
     **SETTINGS,
     "mpi": Option("", switch, "Share the work among the ranks of an MPI job."),
 }
-# fmt: on
 
 # The settings that take a number or one of a few names, and so can be given a list.
 LISTABLE = [
@@ -145,7 +162,8 @@ def read_settings(
         if value is not None:
             settings[key] = read_option(key, value, subject)
     for rivals in (BUDGETS, MODES):
-        if len(given := [flag(key) for key in rivals if settings.get(key)]) > 1:
+        given = [flag(key) for key in rivals if settings.get(key)]
+        if len(given) > 1:
             where = f" in {source}" if source else ""
             raise UsageError(f"{' and '.join(given)} cannot go together{where}. Choose one.")
     return settings

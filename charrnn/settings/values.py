@@ -9,8 +9,8 @@ from collections.abc import Callable
 from numbers import Integral, Rational
 from typing import Any, NamedTuple
 
+from charrnn.files.decoding import clean
 from charrnn.system.errors import UsageError
-from charrnn.text.decoding import clean
 
 SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -78,7 +78,8 @@ def switch(text: str) -> bool:
 
 def duration(text: str) -> float:
     match = re.fullmatch(r"(\d{1,15}(?:\.\d*)?(?:e-\d+)?|\.\d+) ?([smhd]?)", text.strip())
-    if match and 0 < (seconds := float(match[1]) * SECONDS[match[2]]) < 1e15:
+    seconds = float(match[1]) * SECONDS[match[2]] if match else 0
+    if 0 < seconds < 1e15:
         return seconds
     raise ValueError("a time such as 45, 90s, 10m or 8h")
 

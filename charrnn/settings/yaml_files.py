@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from charrnn.files.reading import Reader
+from charrnn.files.sources import shown_name
 from charrnn.settings.best import BEST
 from charrnn.settings.options import read_option, read_settings
 from charrnn.settings.recipe import Settings, layered
 from charrnn.system.errors import UsageError, require_package
-from charrnn.text.reading import Reader
-from charrnn.text.sources import shown_name
 
 MAX_CONFIG = 100_000  # characters
 PRESETS = Path(__file__).with_name("presets")

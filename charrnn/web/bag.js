@@ -20,17 +20,3 @@ function bagLogits(text) {
   for (const [ngram, value] of values) addInto(logits, WEIGHTS["bag.W"](ngram).map(x => x * value / length));
   return logits;
 }
-
-/** The probability of each label. The network settles a close call between the best two. */
-function* bagProbabilities(text) {
-  const logits = bagLogits(text), p = softmax(logits);
-  const [first, second = first] = [...logits.keys()].sort((a, b) => logits[b] - logits[a]);
-  const lead = logits[first] - logits[second], isUpper = text === text.toUpperCase();
-  const ownCase = text === text.toLowerCase() ? isUpper ? "none" : "lower" : isUpper ? "upper" : "mixed";
-  if (first !== second && lead < BAG.lead && [...text].length <= BAG.longest && BAG.cases.includes(ownCase)) {
-    const nats = yield* exampleNats(text, [first, second]), both = p[first] + p[second];
-    const settled = lead + BAG.weight * (nats[1] - nats[0]);
-    [p[first], p[second]] = [both / (1 + Math.exp(-settled)), both / (1 + Math.exp(settled))];
-  }
-  return p;
-}

@@ -68,9 +68,8 @@ def loss_chart(curves: dict[str, Any]) -> Chart:
 
 def ticks(low: float, high: float) -> list[tuple[float, str]]:
     rough = (high - low) / 5 or abs(high) / 5 or 1
-    stride = min(
-        s for m in (1, 2, 5, 10) if (s := m * 10.0 ** math.floor(math.log10(rough))) >= rough
-    )
+    unit = 10.0 ** math.floor(math.log10(rough))
+    stride = min(m * unit for m in (1, 2, 5, 10) if m * unit >= rough)
     first = math.floor(low / stride)
     counts = range(first, max(math.ceil(high / stride), first + 1) + 1)
     return [(n * stride, f"{n * stride:,.10g}") for n in counts]

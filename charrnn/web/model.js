@@ -129,7 +129,7 @@ function* classifying(text) {
   if (!labels.length) throw new TypeError("This model has no labels to choose among.");
   const example = asExample(clean(text, "The text"));
   if (!example) return [];
-  const p = yield* (BAG ? bagProbabilities : bayesProbabilities)(example);
+  const p = BAG ? softmax(bagLogits(example)) : yield* bayesProbabilities(example);
   const all = labels.map((label, id) => ({ label, probability: p[id] }));
   return all.sort((a, b) => b.probability - a.probability);
 }

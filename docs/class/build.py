@@ -80,7 +80,11 @@ def first_text() -> str:
 
 
 def equations(cell: str) -> str:
-    lines = (ROOT / "charrnn" / "cells" / "files" / f"{cell}.cell").read_text("utf-8").splitlines()
+    lines = (
+        (ROOT / "charrnn" / "engine" / "cells" / "files" / f"{cell}.cell")
+        .read_text("utf-8")
+        .splitlines()
+    )
     return "\n".join(line for line in lines if not line.startswith("#"))
 
 

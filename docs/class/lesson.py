@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import charrnn
-from charrnn.analysis.gradient_check import TOLERANCE
+from charrnn.jobs.inspect.gradient_check import TOLERANCE
 
 REPORT_SECONDS = 0.2
 SAMPLE_SECONDS = 3.0

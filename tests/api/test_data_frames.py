@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import charrnn
-from charrnn.text.tokenizer import TextOptions
+from charrnn.files.text_options import TextOptions
 from tests.support import (
     CORPORA,
     SMALL,

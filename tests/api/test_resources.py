@@ -9,13 +9,12 @@ import pytest
 
 import charrnn
 from charrnn.api.comparing import run_grid
-from charrnn.api.monitor import Monitor
-from charrnn.backends.hardware import Hardware
-from charrnn.backends.workers import Workers
-from charrnn.network.network import Network
+from charrnn.engine.backends.workers import Workers
+from charrnn.engine.network.network import Network
+from charrnn.files.text_options import TextOptions
+from charrnn.jobs.train.monitor import Monitor
+from charrnn.settings.hardware import Hardware
 from charrnn.system.errors import ignore
-from charrnn.system.outputs import Outputs
-from charrnn.text.tokenizer import TextOptions
 from tests.support import SMALL, as_model, random_model
 
 CALLS = {
@@ -78,16 +77,16 @@ def test_stopping_a_grid_does_not_wait_for_the_next_run_to_compile(story, monkey
     monitor, load, loads = Monitor(signals=[]), Hardware.load, []
     release, finished = threading.Event(), threading.Event()
 
-    def slowly(self, *arguments):
+    def slowly(self, *arguments, **keywords):
         loads.append(1)
         if len(loads) == 3:  # The first run loads a backend to train, and one for its sample.
             monitor.signals.append(signal.SIGINT)
             monitor.stop.set()
             release.wait(20)
             finished.set()
-        return load(self, *arguments)
+        return load(self, *arguments, **keywords)
 
     monkeypatch.setattr(Hardware, "load", slowly)
-    result = run_grid(["story.txt"], monitor, Outputs(), ignore, False, 2, steps=1, **SMALL)
-    assert (len(result), result.signal, finished.is_set()) == (1, signal.SIGINT, False)
+    result = run_grid(["story.txt"], SMALL | {"steps": 1}, monitor, 2, ignore)
+    assert (len(result.trials), finished.is_set()) == (1, False)
     release.set()

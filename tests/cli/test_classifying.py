@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 import charrnn
-from charrnn.analysis.accuracy import measure
-from charrnn.backends.hardware import Hardware
-from charrnn.inference.predictions import Predictions
-from charrnn.inference.predictor import Predictor
-from charrnn.network.checkpoint import Checkpoint
-from charrnn.text.reading import Reader
-from charrnn.text.rows import Row
+from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.files.reading import Reader
+from charrnn.files.rows import Row
+from charrnn.jobs.classify.accuracy import evaluate
+from charrnn.jobs.classify.predictions import Predictions
+from charrnn.predict.predictor import Predictor
+from charrnn.settings.hardware import Hardware
 from tests.support import CORPORA, ROOT, SMALL, TINY, random_model, same_tensors
 
 TOWNS = CORPORA / "towns.csv"
@@ -109,13 +109,14 @@ def test_measuring_counts_an_unknown_label_as_wrong(cli, trained):
     assert "no label new" in outcome.err and "1 row(s) with no label" in outcome.err
 
 
-def test_the_calibration_error_is_the_mean_gap_in_ten_bins():
+def test_the_calibration_error_is_the_mean_gap_in_ten_bins(monkeypatch):
     p = np.array([[0.95, 0.05, 0], [0, 1, 0], [0.55, 0.45, 0], [0.45, 0.3, 0.25], [0.9, 0.1, 0]])
-    predictions = Predictions([*"abc"], p, is_unsure=np.arange(5) == 4)
-    labeller = Mock(files=lambda *_: [([Row(1, "", "x", "a")] * 5, predictions)])
+    predictions = Predictions(["x"] * 5, [*"abc"], p, is_unsure=np.arange(5) == 4)
+    groups, labeller = [([Row(1, "", "x", "a")] * 5, predictions)], Mock()
+    monkeypatch.setattr("charrnn.jobs.classify.accuracy.classify_files", lambda *_: groups)
     saved = Checkpoint(*random_model(labels={"a": 1, "b": 1}))
     labeller.predictor = Predictor(saved, Hardware())
-    figures = measure(labeller, [], Reader(label_by_file=True))
+    figures = evaluate(labeller, [], Reader(label_by_file=True))
     assert figures["calibration_error"] == pytest.approx((0.95 + 0.45 + 0.55) / 4)
     assert (figures["accuracy"], figures["unsure"]) == (0.6, 0.2)
     assert (figures["precision"], figures["f1"]) == ({"a": 1, "b": 0}, {"a": 0.75, "b": 0})
@@ -261,6 +262,9 @@ def test_mistakes_with_labels(cli, story, trained):
         ("w\tids\nabc\t6,22\nzyx\t1,2,3\n", "."),
         ('w,sum\nabc,"2,5"\n', ","),
         ("w,sum\nabc,2.5\n", "."),
+        ("w;sum\nabc;0.125\n", "."),
+        ("w;sum\nabc;$1.50\nzyx;n/a\n", "."),
+        ("w\tsum\nabc\t1,500\nzyx\t0,125 EUR\n", ","),
     ],
 )
 @pytest.mark.parametrize("command", ["classify", "score --annotate"])

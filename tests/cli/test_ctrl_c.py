@@ -11,8 +11,8 @@ import time
 import pytest
 
 import charrnn
-from charrnn.backends.compiled import backend as compiled_backend
-from charrnn.backends.compiled import kernels
+from charrnn.engine.backends.compiled import backend as compiled_backend
+from charrnn.engine.backends.compiled import kernels
 from tests.support import ROOT, SMALL, TINY, finish, wait_until
 
 # Sends Ctrl-C at the first import of a module: plainly, from a finaliser, where Python drops the

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import charrnn
-from charrnn.inference.calibration import Calibration
-from charrnn.inference.percentiles import Percentiles
+from charrnn.checkpoint.calibration import Calibration
+from charrnn.jobs.score.percentiles import Percentiles
 from tests.support import CORPORA, ROOT, SMALL, finish, spawn
 
 NAMES = (CORPORA / "names.txt").read_text().split()

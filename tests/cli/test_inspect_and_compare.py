@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from charrnn.cells import STANDARD, cell_for
+from charrnn.engine.cells import STANDARD, cell_for
 from tests.support import TINY, finish, spawn, wait_until
 
 HOSTILE = "</script><script>alert(1)</script> $\\frac$ <!-- 三\x1b"

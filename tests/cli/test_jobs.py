@@ -8,7 +8,7 @@ import pytest
 import charrnn
 from charrnn.api.model import checkpoint_of
 from charrnn.cli.main import run
-from charrnn.inference import generation
+from charrnn.jobs.write import generation
 from tests.support import CORPORA, SMALL, TINY
 
 NAMES = CORPORA / "names.txt"

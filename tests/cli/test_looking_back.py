@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import charrnn
-from charrnn.inference.tempering import Tempering
+from charrnn.predict.tempering import Tempering
 from tests.support import CORPORA, SMALL, TINY, same_tensors
 
 STORIES = CORPORA / "stories.txt"

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from charrnn import __version__
-from charrnn.cells import BUILT_IN, STANDARD
 from charrnn.cli.app import COMMANDS, INSPECT
 from charrnn.cli.main import run
+from charrnn.engine.cells import BUILT_IN, STANDARD
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn
 
 RHYME = "it has been raining on the roof all day.\n"

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import charrnn
 from charrnn.api.model import checkpoint_of
-from charrnn.cells.equations.equation_cell import equation_cell
+from charrnn.engine.cells.equations.equation_cell import equation_cell
 from tests import oracle
 from tests.support import CORPORA, SMALL, TINY, same_tensors
 
@@ -108,7 +108,7 @@ def test_fine_tuning_keeps_the_old_rows_and_adds_the_new_texts_own(trained):
     new = charrnn.train(text=text, init_from=old, steps=1, lr=1e-9, ngram_lr=0, ngram_decay=0)
 
     def rows(model):
-        grams = oracle.spelled(checkpoint_of(model).weights.tables.ngrams)
+        grams = oracle.spelled(checkpoint_of(model).weights.ngram_tables.ngrams)
         return dict(zip(grams, model.weights["ngrams.rows"].tolist(), strict=True))
 
     assert rows(old).items() < rows(new).items()
@@ -126,7 +126,7 @@ def test_fine_tuning_can_add_tables_to_a_plain_model(story):
 def test_adapting_teaches_a_copy_of_the_rows(trained, monkeypatch):
     model, text = charrnn.load(trained), STORIES.read_text()[30_000:30_300] * 5
     before, both = model.score(text).loss, model.score(text, adapt=True).loss
-    monkeypatch.setattr("charrnn.training.adapting.ROW_RATE", 0.0)
+    monkeypatch.setattr("charrnn.jobs.score.adapting.ROW_RATE", 0.0)
     assert both < model.score(text, adapt=True).loss - 0.01 < before == model.score(text).loss
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file
 
+from charrnn.engine.step import Trainer
+from charrnn.jobs.train import loop
 from charrnn.system.outputs import Output
-from charrnn.training import loop
-from charrnn.training.step import Trainer
 from tests.support import CORPORA, TINY, finish, same_tensors, spawn, wait_until
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import charrnn
-from charrnn.cells import BUILT_IN
+from charrnn.engine.cells import BUILT_IN
 from tests.support import SMALL, TINY, finish, same_tensors, spawn
 
 MINE = """\
@@ -48,7 +48,7 @@ def test_it_trains_and_resumes_bit_for_bit_without_its_file(cli, story, backend)
 
 @pytest.mark.slow
 def test_its_machine_code_is_found_again_by_a_later_process(story):
-    from charrnn.backends.compiled import cache
+    from charrnn.engine.backends.compiled import cache
 
     command = f"train story.txt {TINY} --cell cells/mine.cell --steps 1 --backend compiled"
     assert finish(spawn(command))[0] == 0

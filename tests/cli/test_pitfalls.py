@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 import charrnn
-from charrnn.inference import generation
-from charrnn.inference.calibration import characters_to_read
-from charrnn.text.corpus import load_corpus
-from charrnn.text.reading import Reader
-from charrnn.text.tokenizer import TextOptions
+from charrnn.corpus.loading import load_corpus
+from charrnn.files.reading import Reader
+from charrnn.files.text_options import TextOptions
+from charrnn.jobs.score.calibration import characters_to_calibrate
+from charrnn.jobs.write import generation
+from charrnn.settings.cell_files import config_for
 from tests.support import CORPORA, SMALL, TINY, as_model, finish, random_model, spawn, town_rows
 
 NAMES, COUNTRIES = town_rows()
@@ -121,7 +122,10 @@ def test_a_short_time_limits_the_scoring_under_many_labels():
     Path("t.csv").write_text("w,k\n" + "".join(f"w{n},{n % 200}\n" for n in range(20_000)))
     reader = Reader(column="w", label_column="k")
     corpus = load_corpus(["t.csv"], TextOptions("lines"), reader, 0.1)
-    timed, untimed = (characters_to_read(corpus, 100_000, seconds) for seconds in (5, None))
+    timed, untimed = (
+        characters_to_calibrate(corpus, config_for("gru", hidden=150), seconds)
+        for seconds in (5, None)
+    )
     assert corpus.held_out_characters <= timed < untimed / 10
 
 

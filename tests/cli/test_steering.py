@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from charrnn.text.tokenizer import TextOptions
+from charrnn.files.text_options import TextOptions
 from tests.support import as_model, finish, random_model, spawn
 
 

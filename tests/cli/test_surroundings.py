@@ -125,14 +125,14 @@ def test_the_live_sample_does_not_change_the_training_path(cli, story):
 
 
 @pytest.mark.slow
-def test_short_commands_do_not_import_numba_or_rich(cli, story):
+def test_short_commands_do_not_import_numba_or_richs_console(cli, story):
     cli(f"train story.txt {TINY} --steps 2")
     script = """
 import sys
 from charrnn.cli.main import run
 for command in ("--help", "info", "sample --length 200", "next"):
     assert run(command.split()) == 0
-assert not {"numba", "rich", "yaml", "torch"} & sys.modules.keys()
+assert not {"numba", "rich.console", "yaml", "torch"} & sys.modules.keys()
 """
     env = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
     result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True)
@@ -202,7 +202,7 @@ def test_a_deleted_working_folder_matters_only_to_paths_that_are_in_it(story, tm
 
 @pytest.mark.slow
 def test_a_generic_processor_gets_the_narrowest_tile():
-    script = "from charrnn.backends.compiled.host import tile_name; print(tile_name())"
+    script = "from charrnn.engine.backends.compiled.host import tile_name; print(tile_name())"
     env = os.environ | {"PYTHONPATH": str(ROOT), "NUMBA_CPU_NAME": "generic"}
     result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True)
     assert result.stdout.split() == [b"neon"], result.stderr

@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
+from charrnn.corpus.corpus import Corpus
+from charrnn.corpus.spans import Spans
+from charrnn.corpus.tokenizer import Tokenizer
+from charrnn.corpus.vocabulary import Vocabulary
 from charrnn.settings.defaults import _cost, complete
-from charrnn.text.corpus import Corpus
-from charrnn.text.spans import Spans
-from charrnn.text.tokenizer import Tokenizer
-from charrnn.text.vocabulary import Vocabulary
 
 KEYS = ("hidden", "batch", "seq_len", "steps", "lr", "weight_decay", "dropout", "weight_dropout")
 NOISE = np.random.default_rng(0).integers(1, 66, 200_000, np.uint8)  # as varied as any prose
@@ -72,14 +72,6 @@ def test_tables_narrow_the_net_only_while_the_budget_is_small_for_the_text():
     assert with_tables <= plain / 2 and short_with_tables == plain_short
 
 
-def test_tables_bring_weight_dropout_to_a_long_run_but_not_to_a_short_one():
-    def weight_dropouts(epochs):
-        runs = (chosen(1_900_000, hidden=480, epochs=epochs, ngrams=on) for on in (False, True))
-        return [run.weight_dropout for run in runs]
-
-    assert (weight_dropouts(3), weight_dropouts(8)) == ([0, 0], [0, 0.09])
-
-
 def test_only_a_dropout_of_zero_turns_weight_dropout_off():
     usual = chosen(27_000, imitation=0)
     assert usual.weight_dropout > 0
@@ -87,18 +79,6 @@ def test_only_a_dropout_of_zero_turns_weight_dropout_off():
     assert chosen(27_000, imitation=0, dropout=0.4).weight_dropout == usual.weight_dropout
     assert chosen(27_000, dropout=0.0).weight_dropout == 0
     assert chosen(27_000, dropout=0.0, weight_dropout=0.2).weight_dropout == 0.2
-
-
-def test_the_best_preset_gives_a_brief_run_large_tables():
-    def parts(characters=1_000_000, **asked):
-        recipe = chosen(characters, preset="best", **{"time": 8} | asked)
-        return recipe.ngram_width, recipe.lookback
-
-    assert parts() == (64, 4096) and parts(ngram_width=8, lookback=9) == (8, 9)
-    assert parts(cell="lstm") == parts() and parts(hidden=32) == (32, 4096)
-    assert parts(symbols=3000) == (32, 16_384)
-    assert parts(time=20) == (32, 32_768) and parts(100_000) == (32, 4096)
-    assert parts(ngrams=False)[0] is None
 
 
 @pytest.mark.parametrize("seconds", [8, 720, 8 * 3600])

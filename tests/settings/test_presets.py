@@ -3,10 +3,10 @@ import hashlib
 import numpy as np
 import pytest
 
-from charrnn.network import checkpoint
+from charrnn.checkpoint.loading import load_checkpoint
+from charrnn.corpus.batches import WindowBatches
+from charrnn.files.text_options import TextOptions
 from charrnn.settings.yaml_files import PRESETS, read_config
-from charrnn.text.batches import WindowBatches
-from charrnn.text.tokenizer import TextOptions
 from tests import oracle
 from tests.support import CORPORA
 
@@ -48,7 +48,7 @@ def test_every_window_comes_once_an_epoch_with_the_short_batch_last():
 def test_validation_is_on_the_windows_that_follow(cli, story, tmp_path):
     options = "--train-windows 100 --val-windows 7 --seq-len 5 --epochs 30 --out m"
     loss = cli(f"train story.txt --preset d2l {options} --json").json["val_loss"]
-    model = checkpoint.load(tmp_path / "m")
+    model = load_checkpoint(tmp_path / "m")
     ids = model.tokenizer.vocabulary.encode(TextOptions("text", True, True).apply(story))
     nats = [oracle.nats(model.weights, ids[i : i + 1], ids[i + 1 : i + 6]) for i in range(100, 107)]
     assert loss == pytest.approx(sum(nats) / 35, abs=1e-5)

@@ -6,12 +6,11 @@ import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from charrnn.network.checkpoint import Checkpoint
+from charrnn.checkpoint.log import RunLog
 from charrnn.settings.options import read_settings
 from charrnn.settings.recipe import SETTINGS, Recipe, overridden
 from charrnn.settings.yaml_files import PRESETS, dump_config, parse_config, read_config
 from charrnn.system.errors import UsageError
-from charrnn.training.log import RunLog
 from tests.support import TINY, random_weights, recipe_for, same_tensors
 
 
@@ -125,7 +124,7 @@ def test_every_setting_that_is_accepted_reads_back_from_a_checkpoint(key, text):
         base = recipe_for(random_weights().config).settings()
         log = RunLog(Recipe(**overridden(base, asked)), asked, ["a.txt"], "0", 100, 10)
         assume(log.recipe.backend != "auto")  # A run resolves it before it starts.
-        assert RunLog.of(Checkpoint(None, None, json.loads(json.dumps(log.to_json())))) == log
+        assert RunLog.from_json(json.loads(json.dumps(log.to_json()))) == log
 
 
 def test_a_run_with_a_huge_interval_opens_and_resumes(cli, story):

@@ -3,11 +3,11 @@
 import math
 from typing import Annotated, Any
 
-from charrnn.analysis.cell_report import cell_report
-from charrnn.analysis.gradient_check import TOLERANCE
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_checkpoint
+from charrnn.jobs.inspect.cell_report import cell_report
+from charrnn.jobs.inspect.gradient_check import TOLERANCE
 from charrnn.settings.cell_files import config_for
 from charrnn.settings.options import read_option
 from charrnn.system.errors import CharRNNError, UsageError
@@ -50,10 +50,13 @@ def _words(document: dict[str, Any], failures: list[str]) -> str:
     cell, equations, derivatives, formula, errors = document.values()
     notation = [words for sign, words in NOTATION.items() if sign in "".join(derivatives)]
     checks = [
-        (f"  {name}", "not a number" if math.isnan(error) else f"{error:.0e}",
-         "FAILS" if name in failures else "ok")
+        (
+            f"  {name}",
+            "not a number" if math.isnan(error) else f"{error:.0e}",
+            "FAILS" if name in failures else "ok",
+        )
         for name, error in errors.items()
-    ]  # fmt: skip
+    ]
     sections = [
         f"Equations of {cell}\n" + _indented(equations),
         "Derivatives\n" + _indented(derivatives) + "\n" + "\n".join(notation) + "\n",

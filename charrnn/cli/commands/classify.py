@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from charrnn.analysis.accuracy import measure
 from charrnn.cli.display import terminal
-from charrnn.cli.display.annotating import Annotator
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
-from charrnn.inference.classifying import Labeller
+from charrnn.files.annotating import Annotator
+from charrnn.files.reading import Reader
+from charrnn.jobs.classify.accuracy import evaluate
+from charrnn.jobs.classify.classify import Labeller, classify_files
 from charrnn.settings.recipe import LABELLING, READING
 
 SHOWN_LABELS = 30
@@ -46,19 +47,25 @@ def command(
     elif top > len(labeller.names):
         terminal.note(f"--top can give only the {len(labeller.names)} label(s) that there are.")
     if reader.is_labelled:
-        figures = measure(labeller, files, reader)
+        figures = evaluate(labeller, files, reader)
         terminal.write(terminal.to_json(figures) if json else _report(figures))
     elif json:
-        for rows, predictions in labeller.files(files, reader):
-            documents = predictions.to_json([row.text for row in rows])
-            terminal.write("".join(map(terminal.to_json, documents)))
+        for _, predictions in classify_files(labeller, files, reader):
+            terminal.write("".join(map(terminal.to_json, predictions.to_json())))
     else:
-        ends = ["", *(f"_{rank}" for rank in range(2, 1 + min(top, len(labeller.names))))]
-        added = [f"predicted_{kind}{end}" for end in ends for kind in ("label", "probability")]
-        annotator = Annotator(reader.is_table)
-        for rows, predictions in labeller.files(files, reader, added if reader.is_table else ()):
-            columns = zip(added, itertools.chain(*predictions.ranked(top)), strict=True)
-            terminal.write_rows(annotator.annotated(rows, dict(columns)))
+        _write_rows(labeller, files, reader, min(top, len(labeller.names)))
+
+
+def _write_rows(labeller: Labeller, files: list[str], reader: Reader, top: int) -> None:
+    """Print each row again, with its `top` likeliest labels and their probabilities."""
+    ends = ["", *(f"_{rank}" for rank in range(2, top + 1))]
+    added = [f"predicted_{kind}{end}" for end in ends for kind in ("label", "probability")]
+    annotator = Annotator(reader.is_table)
+    for rows, predictions in classify_files(
+        labeller, files, reader, added if reader.is_table else ()
+    ):
+        columns = zip(added, itertools.chain(*predictions.ranked(top)), strict=True)
+        terminal.write_rows(annotator.annotated(rows, dict(columns)))
 
 
 def _report(figures: dict[str, Any]) -> str:

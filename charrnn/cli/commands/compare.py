@@ -11,7 +11,7 @@ from charrnn.cli.flags import argument, outputs, with_flags
 from charrnn.settings.options import LISTABLE
 from charrnn.settings.recipe import SETTINGS
 
-KEYS = ["prefix", "seeds", "vary", "preset", "config", "csv", "html", "force"]
+KEYS = ["prefix", "vary", "preset", "config", "csv", "html", "force"]
 KEYS += [key for key in SETTINGS if key != "save_every"]
 
 
@@ -19,6 +19,7 @@ KEYS += [key for key in SETTINGS if key != "save_every"]
 def command(
     files: Annotated[list[str], argument("FILE", "Text to learn from.")],
     *,
+    seeds: int = 1,
     mpi: bool | None = None,
     json: bool = False,
     **options: Any,
@@ -33,8 +34,8 @@ def command(
     page = functools.partial(comparison.as_page, files=files)
     saved = outputs(options, csv=comparison.as_csv, html=page)
     with terminal_monitor(one_run=False) as monitor:
-        result = run_grid(files, monitor, saved, comparison.report, mpi, **options)
+        result = run_grid(files, options, monitor, seeds, comparison.report, outputs=saved, mpi=mpi)
     terminal.write((comparison.as_json if json else comparison.as_text)(result))
-    if result.signal:
+    if monitor.signals:
         terminal.note(f"Stopped after {len(result.trials)} of {result.planned} runs.")
-        raise typer.Exit(128 + result.signal)
+        raise typer.Exit(128 + monitor.signals[0])

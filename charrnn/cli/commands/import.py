@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from charrnn.analysis.description import title
+from charrnn.checkpoint.description import title
+from charrnn.checkpoint.saving import save_checkpoint
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
-from charrnn.export.from_torch import imported
-from charrnn.network import checkpoint
+from charrnn.jobs.export.from_torch import imported
 from charrnn.system.outputs import claim
 
 
@@ -23,9 +23,9 @@ def command(
     """Make a checkpoint from a PyTorch model with `embedding`, `rnn` and `output`."""
     with claim(out, force, [state, vocab]) as output:
         saved = imported(state, vocab, nonlinearity, terminal.note)
-        checkpoint.save(saved, output)
+        save_checkpoint(saved, output)
     terminal.note(f"Wrote {out}")
-    config = saved.weights.config
+    config = saved.config
     document = {"checkpoint": out, "cell": config.cell, "parameters": config.parameters}
     words = f"{title(config)}\nTry  {terminal.command('sample', '-m', out)}\n"
     terminal.write(terminal.to_json(document) if json else words)

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from charrnn.analysis.description import formula, parts, shape_document, sizes, title
 from charrnn.api.model import Model
-from charrnn.cells import BUILT_IN
+from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.checkpoint.description import formula, parts, shape_document, sizes, title
+from charrnn.checkpoint.log import RunLog
 from charrnn.cli.display import terminal
 from charrnn.cli.display.runs import method
 from charrnn.cli.flags import with_flags
 from charrnn.cli.models import find_checkpoint, open_checkpoint
-from charrnn.network.checkpoint import Checkpoint
-from charrnn.network.config import ModelConfig
+from charrnn.engine.cells import BUILT_IN
+from charrnn.engine.network.config import ModelConfig
 from charrnn.settings.cell_files import config_for
 from charrnn.settings.yaml_files import dump_config
 from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.words import clock, first_few, flag, loss_in_words
-from charrnn.training.log import RunLog
 
 SHOWN_CHARACTERS, SHOWN_LABELS = 120, 40
 
@@ -48,14 +48,15 @@ def command(
 
 
 def _config(saved: Checkpoint) -> str:
-    if not (log := RunLog.of(saved)):
+    log = saved.log
+    if not log:
         raise CheckpointError(f"{saved.path} does not say how it was trained, so it has no config.")
     typed = terminal.escaped(terminal.quoted(log.files), one_line=True)
     return f"# charrnn train {typed} --config THIS_FILE\n{dump_config(log.recipe.settings())}"
 
 
 def _document(saved: Checkpoint) -> dict[str, Any]:
-    model, document = Model(saved), shape_document(saved.weights.config)
+    model, document = Model(saved), shape_document(saved.config)
     document |= {"checkpoint": str(saved.path)} | saved.tokenizer.to_json()
     if saved.bag:
         document["bag"] = {"ngrams": len(saved.bag.W) - 1, "weights": saved.bag.W.size}
@@ -74,14 +75,19 @@ def _side_by_side(configs: list[ModelConfig]) -> str:
 
 
 def _model(saved: Checkpoint) -> str:
-    config, text, log = saved.weights.config, saved.tokenizer.options, RunLog.of(saved)
+    config, text, log = saved.config, saved.tokenizer.options, saved.log
     characters = saved.tokenizer.vocabulary.characters
     reads = ["running text" if text.mode == "text" else text.mode]
-    reads += ["lower-cased"] * text.lower + ["letters only"] * text.letters_only
-    reads += [f"separated by {text.record_separator}"] * bool(text.record_separator)
+    if text.lower:
+        reads.append("lower-cased")
+    if text.letters_only:
+        reads.append("letters only")
+    if text.record_separator:
+        reads.append(f"separated by {text.record_separator}")
     counts = sorted(saved.tokenizer.labels.items(), key=lambda pair: -pair[1])
     named = [f"{name} {count:,}" for name, count in counts[:SHOWN_LABELS]]
-    named += [f"and {len(counts) - SHOWN_LABELS:,} more"] * (len(counts) > SHOWN_LABELS)
+    if len(counts) > SHOWN_LABELS:
+        named.append(f"and {len(counts) - SHOWN_LABELS:,} more")
     labels = [", ".join(named[start : start + 4]) for start in range(0, len(named), 4)]
     shown = characters[:SHOWN_CHARACTERS] + (" ..." if len(characters) > SHOWN_CHARACTERS else "")
     rows = [

@@ -6,10 +6,10 @@ from charrnn.api.model import Model
 from charrnn.cli.display import gate_views, terminal
 from charrnn.cli.flags import outputs, with_flags
 from charrnn.cli.models import SHAPE, shown_names, to_inspect
+from charrnn.files.decoding import clean
 from charrnn.settings.arguments import several
 from charrnn.settings.values import read_value, whole
 from charrnn.system.errors import UsageError
-from charrnn.text.decoding import clean
 
 KEYS = ("plot", "html", "force", *SHAPE)
 HELPS = {
@@ -20,9 +20,16 @@ HELPS = {
 
 @with_flags(*KEYS, lists=["cell", "keep_bias"], helps=HELPS)
 def command(
-    *, text: str, model: str | None = None, label: str | None = None, layer: int | None = None,
-    unit: int | None = None, seed: int = 0, json: bool = False, **options: Any,
-) -> None:  # fmt: skip
+    *,
+    text: str,
+    model: str | None = None,
+    label: str | None = None,
+    layer: int | None = None,
+    unit: int | None = None,
+    seed: int = 0,
+    json: bool = False,
+    **options: Any,
+) -> None:
     """Show each gate under each character of a text.
 
     With --cell or sizes, it looks at an untrained model.
@@ -31,7 +38,7 @@ def command(
     (name, saved), *others = to_inspect(several(model), options, clean(text, "--text"), seed)
     if others:
         raise UsageError("`inspect gates` shows one model. Give --model or one --cell.")
-    config = saved.weights.config
+    config = saved.config
     read_value("--layer", whole(1, config.layers), layer or 1)
     read_value("--unit", whole(0, config.hidden - 1), unit or 0)
     with files.claimed([saved.path, *several(options.get("cell"))]) as save:

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from charrnn.analysis.gradient_flow import READ, GradientFlow
 from charrnn.api.model import memory_of
+from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.cli.display import terminal, text_chart
 from charrnn.cli.display.pictures import charts_picture
 from charrnn.cli.flags import outputs, with_flags
 from charrnn.cli.models import SHAPE, shown_names, to_inspect
-from charrnn.network.checkpoint import Checkpoint
+from charrnn.files.decoding import clean
+from charrnn.files.reading import Reader
+from charrnn.jobs.inspect.gradient_flow import READ, GradientFlow
 from charrnn.settings.arguments import several
 from charrnn.settings.options import SPAN
 from charrnn.system.errors import UsageError
-from charrnn.text.decoding import clean
-from charrnn.text.reading import Reader
 from charrnn.web import pages
 from charrnn.web.chart import Chart, Line
 
@@ -34,10 +34,17 @@ class MemoryReport(NamedTuple):
 
 @with_flags(*KEYS, repeated=["model"], lists=["cell", "keep_bias"], helps=HELPS)
 def command(
-    *, model: Sequence[str] = (), text: str | None = None, file: str | None = None,
-    span: int | None = None, label: str | None = None, encoding: str = "utf-8", seed: int = 0,
-    json: bool = False, **options: Any,
-) -> None:  # fmt: skip
+    *,
+    model: Sequence[str] = (),
+    text: str | None = None,
+    file: str | None = None,
+    span: int | None = None,
+    label: str | None = None,
+    encoding: str = "utf-8",
+    seed: int = 0,
+    json: bool = False,
+    **options: Any,
+) -> None:
     """Show how far back a gradient reaches.
 
     With --cell or sizes, it looks at untrained models. --cell and --keep-bias take several values,
@@ -77,7 +84,7 @@ def _with_short_names(reports: list[MemoryReport]) -> list[MemoryReport]:
 def _chart(reports: list[MemoryReport]) -> Chart:
     lines = []
     for colour, (name, saved, flow) in enumerate(_with_short_names(reports)):
-        k, config = range(len(flow.gradient)), saved.weights.config
+        k, config = range(len(flow.gradient)), saved.config
         state = config.definition.recurrent
         lines.append(Line(f"{name}: gradient, {state} to {state}", k, flow.gradient, colour))
         if flow.direct_path is not None:

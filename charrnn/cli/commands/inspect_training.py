@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from charrnn.analysis.description import shared_name
 from charrnn.api.model import Model
-from charrnn.cli.display import pictures, spreadsheets, terminal, text_chart
+from charrnn.checkpoint.description import shared_name
+from charrnn.checkpoint.log import RunLog
+from charrnn.cli.display import pictures, terminal, text_chart
 from charrnn.cli.flags import outputs, with_flags
 from charrnn.cli.models import open_checkpoint
+from charrnn.files import spreadsheets
 from charrnn.system.errors import CheckpointError
-from charrnn.training.log import RunLog
 from charrnn.web import pages
 from charrnn.web.chart import Chart, Line, loss_chart
 
@@ -22,14 +23,15 @@ def command(*, model: str | None = None, json: bool = False, **options: Any) -> 
     """Show a run's losses, rate and gradient norm."""
     files = outputs(
         options,
-        csv=lambda curves: spreadsheets.as_csv(_rows(curves, RunLog.of(saved))),
+        csv=lambda curves: spreadsheets.as_csv(_rows(curves, saved.log)),
         plot=lambda curves, kind: pictures.charts_picture(_charts(curves), kind),
         html=lambda curves: pages.page(
             f"Training of {shared_name(saved)}", *map(pages.figure, _charts(curves))
         ),
     )
     saved = open_checkpoint(model)
-    if not (curves := Model(saved).history) or not curves["step"]:
+    curves = Model(saved).history
+    if not curves or not curves["step"]:
         raise CheckpointError(f"{saved.path} holds no history, since it was not trained here.")
     with files.claimed([saved.path]) as save:
         save(curves)

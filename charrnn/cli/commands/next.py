@@ -6,8 +6,8 @@ from charrnn import Model
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import keywords, with_flags
 from charrnn.cli.models import open_model
+from charrnn.files.text_options import BOUNDARIES
 from charrnn.system.escaping import character_name
-from charrnn.text.tokenizer import BOUNDARIES
 
 BAR = 40
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import with_flags
 from charrnn.cli.models import open_checkpoint
-from charrnn.export.to_js import to_html
+from charrnn.jobs.export.to_js import to_html
 from charrnn.system.errors import ResourceError, reason
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
+from charrnn.api.model import restorer_for
 from charrnn.cli.display import terminal
-from charrnn.cli.display.annotating import Annotator
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
-from charrnn.inference.restoring.damage import Damage
-from charrnn.inference.restoring.restorer import Restorer
+from charrnn.files.annotating import Annotator
+from charrnn.jobs.restore.damage import Damage
 from charrnn.settings.recipe import READING
 
 KEYS = ("backend", "threads", *(key for key in READING if key != "record_separator"))
@@ -18,10 +18,16 @@ HELPS = {"label": "One of the model's labels. Otherwise the likeliest, for each 
 @with_flags(*KEYS, helps=HELPS)
 def command(
     files: Annotated[list[str], argument("FILE", "Text to repair, or a folder; - is stdin.")],
-    *, model: str | None = None, label: str | None = None,
-    accents: bool = False, case: bool = False, spaces: bool = False, fill: str | None = None,
-    json: bool = False, **options: Any,
-) -> None:  # fmt: skip
+    *,
+    model: str | None = None,
+    label: str | None = None,
+    accents: bool = False,
+    case: bool = False,
+    spaces: bool = False,
+    fill: str | None = None,
+    json: bool = False,
+    **options: Any,
+) -> None:
     """Put back accents, capitals, spaces or lost characters.
 
     It prints the likeliest text that its input could have come from. A table or JSON Lines come
@@ -29,12 +35,12 @@ def command(
     """
     reader = open_reader(files, options)
     damage = Damage(accents, case, spaces, fill)
-    restorer = Restorer(open_predictor(model, options), damage, label)
+    restorer = restorer_for(open_predictor(model, options), damage, label)
     if reader.is_table:
         annotator = Annotator(is_table=True)
         added = () if json else ["restored"]
         for _, rows in reader.all_rows(reader.files(files), not json, added=added):
-            restored = restorer.texts([row.text or "" for row in rows])
+            restored = restorer.restore_each([row.text or "" for row in rows])
             if json:
                 _write_json(zip((row.text for row in rows), restored, strict=True))
             else:
@@ -42,7 +48,7 @@ def command(
         return
     last = "\n"  # that was printed
     for path in reader.files(files):
-        pieces = restorer.stream(reader.chunks(path))
+        pieces = restorer.restore(reader.chunks(path))
         if json:
             for pairs in _by_line(pieces):
                 _write_json(pairs)

@@ -9,16 +9,21 @@ from charrnn import Model, Piece
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import keywords, with_flags
 from charrnn.cli.models import open_checkpoint
-from charrnn.inference.generation import TRIES_PER_SAMPLE
+from charrnn.jobs.write.generation import TRIES_PER_SAMPLE
 from charrnn.settings.options import LENGTHS, draw_seed
 from charrnn.settings.recipe import READING
 from charrnn.system.errors import CharRNNError
 from charrnn.system.words import counted
 
 STEERING = {  # Each steers, unless it has this value.
-    "match": None, "avoid": None, "avoid_file": None, "max_copy": None, "max_repeat": None,
-    "min_length": 0, "min_distance": 1,
-}  # fmt: skip
+    "match": None,
+    "avoid": None,
+    "avoid_file": None,
+    "max_copy": None,
+    "max_repeat": None,
+    "min_length": 0,
+    "min_distance": 1,
+}
 
 
 @with_flags(*keywords(Model.stream), *READING)
@@ -26,7 +31,8 @@ def command(
     *, model: str | None = None, count: int = 1, json: bool = False, **options: Any
 ) -> None:
     """Write text with a trained model."""
-    loaded = Model(saved := open_checkpoint(model), terminal.note)
+    saved = open_checkpoint(model)
+    loaded = Model(saved, terminal.note)
     if "seed" not in options:
         options["seed"] = draw_seed()
         if options.get("temperature") != 0 and not json:
@@ -79,10 +85,13 @@ def _write(pieces: Iterable[Piece], separator: str) -> Counter[Any]:
     try:
         for piece in pieces:
             terminal.write(lead + piece + ("\n" if piece.ending else ""))
-            endings["empty"] += not piece and not is_open
-            lead, is_open = separator if piece.ending else "", not piece.ending
+            if not piece and not is_open:
+                endings["empty"] += 1
+            is_open = not piece.ending
+            lead = "" if is_open else separator
             endings[piece.ending] += 1
     except CharRNNError:
-        terminal.write("\n" * is_open)
+        if is_open:
+            terminal.write("\n")
         raise
     return endings

@@ -5,17 +5,17 @@ from typing import Annotated, Any
 
 from charrnn import Model, Score
 from charrnn.cli.display import terminal
-from charrnn.cli.display.annotating import Annotator
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
-from charrnn.inference.filtering import ScoredRow, least_likely, score_rows
+from charrnn.files.annotating import Annotator
+from charrnn.files.sources import shown_name
+from charrnn.jobs.score.rows import ScoredRow, least_likely, score_rows
 from charrnn.settings.recipe import LABELLING, READING
 from charrnn.system.errors import TextError, UsageError
 from charrnn.system.words import counted, loss_in_words, loss_keys
-from charrnn.text.sources import shown_name
 
 KEYS = ("label", "window", "adapt", "worst", "above", "below", "backend", "precision", "threads")
-ADDED = ("score_loss", "score_percentile", "score_model")
+ADDED = ["score_loss", "score_percentile"]
 
 
 @with_flags(*KEYS, *READING, *LABELLING, repeated=["model"])
@@ -56,7 +56,9 @@ def command(
 
     separator = reader.record_separator or first.options.record_separator
     after = f"{separator}\n" if separator and not reader.is_table else ""
-    added = ADDED[: 2 + (len(predictors) > 1)] if annotate else None
+    added = None
+    if annotate:
+        added = [*ADDED, "score_model"] if len(predictors) > 1 else ADDED
     label, above, below = map(options.get, ("label", "above", "below"))
     groups = score_rows(predictors, files, reader, label, above, below, added)
     annotator = Annotator(reader.is_table)

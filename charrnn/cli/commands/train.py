@@ -9,14 +9,15 @@ from typing import Annotated, Any
 
 import typer
 
-from charrnn.analysis.baselines import baselines
-from charrnn.api.monitor import Progress
-from charrnn.api.training import drive, open_job, run_for
+from charrnn.api.training import request_for
 from charrnn.cli.display import runs, terminal
 from charrnn.cli.flags import argument, with_flags
+from charrnn.jobs.train.baselines import baselines
+from charrnn.jobs.train.loop import fraction_spent
+from charrnn.jobs.train.run import Run
+from charrnn.jobs.train.train import train
 from charrnn.settings.recipe import SETTINGS
 from charrnn.system.errors import ResourceError
-from charrnn.training.run import Run
 
 OUT_HELP = "Where to save. Otherwise a new file in checkpoints/."
 
@@ -38,36 +39,36 @@ def command(
     """
     from charrnn.cli.monitor import terminal_monitor  # Rich is slow to import.
 
+    # The baselines start after the last step, and use the core that the last save leaves.
+    start_baselines = functools.cache(
+        lambda run: ThreadPoolExecutor(1).submit(baselines, run.corpus)
+    )
+
+    def watch(run: Run) -> None:
+        monitor.progress(run)
+        if run.autosave and fraction_spent(run) == 1:
+            start_baselines(run)
+
     with (
         terminal_monitor(one_run=True) as monitor,
-        open_job(files or [], options, monitor, mpi) as job,
+        request_for(files or [], options, replace(monitor, progress=watch), mpi) as request,
     ):
-        job.began = terminal.started or job.began
-        run = run_for(job, always_save=True)
-        # The baselines start after the last step, and use the core that the last save leaves.
-        counting = functools.cache(lambda: ThreadPoolExecutor(1).submit(baselines, run.corpus))
-
-        def watch(progress: Progress) -> None:
-            monitor.progress(progress)
-            if progress.fraction == 1 and run.autosave:
-                counting()
-
-        drive(run, replace(monitor, progress=watch))
-        signal = monitor.first_signal(job.ranks)
-    if not (path := run.figures()["checkpoint"]):  # Under MPI, only one process has a path.
+        run = train(request, always_save=True)
+    path = run.figures()["checkpoint"]
+    if not path:  # Under MPI, only one process has a path.
         return
-    if run.ending == "stopped":
+    if run.stop_reason == "stopped":
         _report_stop(run, path, json)
     else:
         try:
-            losses = counting().result()
+            losses = start_baselines(run).result()
             document = run.figures() | {"baselines": losses}
             terminal.write(terminal.to_json(document) if json else runs.summary(run, losses))
         except KeyboardInterrupt:
             terminal.note(f"Stopped after training. The model is saved in {path}")
             raise
-    if signal:
-        raise typer.Exit(128 + signal)
+    if monitor.signals:
+        raise typer.Exit(128 + monitor.signals[0])
 
 
 def _report_stop(run: Run, path: str, json: bool) -> None:

@@ -3,11 +3,12 @@
 import os
 import shutil
 
-from charrnn.api.comparing import Comparison
-from charrnn.cli.display import spreadsheets, terminal
+from charrnn.cli.display import terminal
+from charrnn.files import spreadsheets
+from charrnn.jobs.train.compare import Results
 from charrnn.system.words import clock, counted, loss_keys
 from charrnn.web import pages
-from charrnn.web.comparison import (
+from charrnn.web.grid_report import (
     DEFAULTS_DIFFER,
     as_html,
     defaults_table,
@@ -16,7 +17,7 @@ from charrnn.web.comparison import (
 )
 
 
-def report(grid: Comparison) -> None:
+def report(grid: Results) -> None:
     if not grid.trials:
         terminal.note(
             f"{counted(grid.planned, 'run')}, with seed {', '.join(map(str, grid.seeds))}"
@@ -27,7 +28,7 @@ def report(grid: Comparison) -> None:
     terminal.note(f"{len(grid.trials)}/{grid.planned} {last.name}: {result}")
 
 
-def as_text(grid: Comparison) -> str:
+def as_text(grid: Results) -> str:
     """Samples are cut to fit the terminal."""
     rows = table(grid.trials, grid.baselines)
     taken = max(map(terminal.width, terminal.columns([r[:-1] for r in rows], "<>><").split("\n")))
@@ -39,12 +40,12 @@ def as_text(grid: Comparison) -> str:
     return text
 
 
-def as_json(grid: Comparison) -> str:
+def as_json(grid: Results) -> str:
     runs = [trial.figures for trial in grid.trials]
     return terminal.to_json({"runs": runs, "baselines": grid.baselines})
 
 
-def as_csv(grid: Comparison) -> bytes:
+def as_csv(grid: Results) -> bytes:
     rows, defaults = [], differing_defaults(grid.trials)
     for trial in grid.trials:
         row = trial.varied | trial.figures
@@ -58,7 +59,7 @@ def as_csv(grid: Comparison) -> bytes:
     return spreadsheets.as_csv(rows)
 
 
-def as_page(grid: Comparison, files: list[str]) -> bytes:
+def as_page(grid: Results, files: list[str]) -> bytes:
     names = ", ".join(os.path.basename(file) for file in files[:3] if os.path.isfile(file))
     return pages.page(
         f"Models of {names}" if names else "Models", as_html(grid.trials, grid.baselines)

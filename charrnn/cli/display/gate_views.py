@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.analysis.gates import OPEN, SHUT, Gates, longest_memory, most_surprise, saturation
-from charrnn.cells.cell import Cell
+from charrnn.checkpoint.description import most_surprise
 from charrnn.cli.display import pictures, terminal
+from charrnn.corpus.tokenizer import Tokenizer
+from charrnn.engine.cells.cell import Cell
+from charrnn.jobs.inspect.gates import OPEN, SHUT, Gates, longest_memory, saturation
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.system.escaping import sign
-from charrnn.text.tokenizer import Tokenizer
 from charrnn.web import pages
 
 LEVELS = "▁▂▃▄▅▆▇█"

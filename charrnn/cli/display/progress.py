@@ -14,9 +14,9 @@ from rich.text import Text
 
 from charrnn import Progress
 from charrnn.cli.display import terminal
+from charrnn.jobs.train.loop import validation_is_due
+from charrnn.jobs.train.run import Run
 from charrnn.system.words import clock, loss_keys
-from charrnn.training.loop import validation_is_due
-from charrnn.training.run import Run
 
 REFRESH_SECONDS = 0.25
 QUIETEST_SECONDS = 60  # A log gets a line at least this often.

@@ -1,11 +1,11 @@
 """A run in words: its plan before it starts, and its summary when it has ended."""
 
-from charrnn.analysis.description import title
-from charrnn.analysis.verdict import verdict
+from charrnn.checkpoint.description import title
+from charrnn.checkpoint.log import RunLog
 from charrnn.cli.display import terminal
+from charrnn.jobs.train.run import Run
+from charrnn.jobs.train.verdict import verdict
 from charrnn.system.words import BASELINES, clock, counted, loss_in_words
-from charrnn.training.log import RunLog
-from charrnn.training.run import Run
 
 
 def plan(run: Run) -> str:
@@ -34,8 +34,8 @@ def method(log: RunLog, steps: int | None) -> list[str]:
     penalties += f", weight dropout {recipe.weight_dropout:g}" if recipe.weight_dropout else ""
     penalties += f", {recipe.imitation:.0%} imitation" if recipe.imitation else ""
     negatives = f", {counted(recipe.negatives, 'negative label')}" if recipe.negatives else ""
-    mixed = "mixed precision, " * (recipe.precision == "mixed")
-    threads = f"{counted(recipe.threads, 'thread')}, " * (recipe.backend != "jax")
+    mixed = "mixed precision, " if recipe.precision == "mixed" else ""
+    threads = "" if recipe.backend == "jax" else f"{counted(recipe.threads, 'thread')}, "
     return [
         f"{length}, batch {recipe.batch} × {recipe.seq_len}{negatives}",
         f"{recipe.optimizer}, rate {recipe.lr:g}, {penalties}, clip {recipe.clip:g}",
@@ -47,7 +47,7 @@ def summary(run: Run, baselines: dict[str, float]) -> str:
     log, figures = run.log, run.figures()
     took = f"{counted(log.step, 'step')} in {clock(log.seconds)}"
     took += f", {figures['chars_per_second'] or 0:,.0f} characters a second"
-    took += ", until it stopped improving" if run.ending == "patience" else ""
+    took += ", until it stopped improving" if run.stop_reason == "patience" else ""
     rows = [("Trained", took), ("Training", loss_in_words(figures["train_loss"]))]
     if best := log.history.best:
         when = "" if best.step == log.step else f" at step {best.step:,}"

@@ -11,7 +11,6 @@ import shlex
 import shutil
 import sys
 import textwrap
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
@@ -115,8 +114,9 @@ def to_json(document: dict[str, Any]) -> str:
 
 def width(text: str) -> int:
     """The terminal cells that printable text takes."""
-    spacing = (char for char in text if unicodedata.category(char) not in ("Mn", "Me"))
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def cut(text: str, cells: int) -> str:
@@ -145,7 +145,8 @@ def command(*arguments: object) -> str:
     if os.path.basename(sys.argv[0]) == "__main__.py":
         program = [sys.executable, "-m", "charrnn"]
     our_folders = map(os.path.dirname, (sys.executable, sys.argv[0]))
-    if (found := shutil.which("charrnn")) and os.path.dirname(found) in our_folders:
+    found = shutil.which("charrnn")
+    if found and os.path.dirname(found) in our_folders:
         program = ["charrnn"]
     return quoted([*program, *map(str, arguments)])
 

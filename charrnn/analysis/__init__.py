@@ -1,1 +1,0 @@
-"""Looking inside a model, and judging it beside others."""

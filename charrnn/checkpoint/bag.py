@@ -1,0 +1,53 @@
+"""The bag of n-grams as it is stored. `jobs/classify/` fits it and uses it."""
+
+from typing import NamedTuple, Self
+
+from charrnn.checkpoint.layout import WEIGHTS, Tensors
+from charrnn.corpus.vocabulary import Vocabulary
+from charrnn.engine.network.parameters import is_sound
+from charrnn.engine.ngrams.numbering import Ngrams
+from charrnn.files.text_options import RECORD_MARK
+from charrnn.system.arrays import Array
+
+BAG = WEIGHTS + "bag."  # The names of its tensors start so.
+
+# Every stored bag reads a text in this way.
+ORDER = 5  # the characters in the longest n-gram
+LONGEST_TEXT = 100_000  # The rest of a longer one is not read, which bounds the memory.
+START = RECORD_MARK  # It stands before each text. No clean text holds it.
+
+
+class Bag(NamedTuple):
+    alphabet: Vocabulary
+    ngrams: Ngrams
+    importance: Array  # (n-gram,)
+    W: Array  # (n-gram, label): a text's vector times this gives its logits
+    counts: Array  # (label,): the examples of each. After fine-tuning, the network's differ.
+    fits: Array  # (examples,): how well some that it had not learned fitted their best label
+
+    def to_tensors(self) -> Tensors:
+        named = {
+            "importance": self.importance,
+            "W": self.W,
+            "counts": self.counts,
+            "fits": self.fits,
+        }
+        named["keys"] = self.ngrams.to_tensor()
+        return {BAG + name: values for name, values in named.items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors, characters: str, labels: int) -> Self:
+        """Raises a ValueError, unless `to_tensors` gave these."""
+        arrays = [tensors[BAG + name] for name in ("keys", "importance", "W", "counts", "fits")]
+        keys, importance, W, counts, fits = arrays
+        rows = len(keys)
+        if not (
+            [x.shape for x in arrays]
+            == [(rows, 3), (rows,), (rows, labels), (labels,), (fits.size,)]
+            and counts.min() >= 1
+            and all(map(is_sound, arrays))
+            and START in characters
+        ):
+            raise ValueError("its bag of n-grams holds an impossible value")
+        alphabet = Vocabulary(characters)
+        return cls(alphabet, Ngrams.from_tensor(keys, len(alphabet)), importance, W, counts, fits)

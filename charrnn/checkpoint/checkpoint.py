@@ -1,0 +1,31 @@
+"""A checkpoint, as the rest of the package sees it. It is the same whatever format it came in."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from charrnn.checkpoint.bag import Bag
+from charrnn.checkpoint.calibration import Calibration
+from charrnn.checkpoint.log import RunLog
+from charrnn.corpus.tokenizer import Tokenizer
+from charrnn.engine.network.config import ModelConfig
+from charrnn.engine.network.parameters import Parameters
+from charrnn.system.arrays import Array
+
+
+class Checkpoint(NamedTuple):
+    weights: Parameters  # the best so far
+    tokenizer: Tokenizer
+    log: RunLog | None = None  # An imported model has none.
+    state: dict[str, Array] | None = None  # what resuming needs; empty if it was left unread
+    calibration: Calibration | None = None  # A run adds it when it ends.
+    path: Path | None = None  # the file that it came from or goes to, if any
+    bag: Bag | None = None  # A model with labels has one, unless it is imported or old.
+
+    @property
+    def config(self) -> ModelConfig:
+        return self.weights.config
+
+    @property
+    def is_of_table(self) -> bool:
+        """Whether its examples were the cells of a table."""
+        return bool(self.log and (self.log.recipe.column or self.log.recipe.field))

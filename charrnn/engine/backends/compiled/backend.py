@@ -1,0 +1,129 @@
+"""This backend compiles kernels with Numba."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from threading import RLock, local
+from typing import Any, cast
+
+import numpy as np
+
+from charrnn.engine.backends.backend import Backend, Kernel
+from charrnn.engine.backends.compiled import (
+    denormals,
+    kernels,
+    mixed,
+    ngram_rows,  # noqa: F401 (These five are imported to give Numba the other primitives.)
+    norms,  # noqa: F401
+    products,
+    softmax,
+    spinning,
+    truncation,  # noqa: F401
+    views,  # noqa: F401
+    votes,  # noqa: F401
+)
+from charrnn.system.arrays import Array
+from charrnn.system.errors import Note
+
+_built: dict[Any, Any] = {}  # Machine code lasts as long as the process, whichever backend asked.
+_building = RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit the lock while it is held.
+    os.register_at_fork(
+        before=_building.acquire,
+        after_in_parent=_building.release,
+        after_in_child=_building.release,
+    )
+
+
+def build_for(kernel: Any, arguments: tuple[Any, ...], note: Note) -> Any:
+    """Returns the machine code of a kernel that Python calls with such arguments."""
+    signature = kernels.signature_of(arguments)
+    return kernels.build(kernel, signature, note, pipeline_class=spinning.SpinningCompiler)
+
+
+class CompiledBackend(Backend):
+    """It works in float32. A kernel is built at its first call, for the types that it is given."""
+
+    name = "compiled"
+    _links = products.LINKS
+
+    def __init__(self, note: Note) -> None:
+        super().__init__()
+        self._note = functools.cache(note)  # Each note is given once.
+
+    def compile(self, kernel: Kernel) -> Kernel:
+        def run(*arguments: Any) -> None:
+            key = kernel, self.precision, *map(type, arguments)  # An argument may be None.
+            if key not in _built:
+                self._build(key, arguments)
+            _built[key](*arguments)
+
+        return cast(Kernel, run)
+
+    def _build(self, key: tuple[Any, ...], arguments: tuple[Any, ...]) -> None:
+        with _building:
+            if key not in _built:
+                for link in self._links:
+                    if link not in _built:
+                        _built[link] = link(self._note)
+                _built[key] = build_for(key[0], arguments, self._note)
+
+    def packed_zeros(self, *shape: int) -> Array:
+        *stack, depth, columns = shape
+        return self.zeros(*stack, -(-columns // products.WIDTH), depth, products.WIDTH)
+
+    def pack(self, weights: Array, out: Array) -> None:
+        self.compile(products.pack)(weights, out)
+
+    def matmul(self, a: Array, b: Array, out: Array) -> None:
+        spinning.IN_PYTHON[0] = 0  # NumPy gives up the GIL for a product, as a kernel does.
+        super().matmul(a, b, out)
+
+    def spin(self, word: Array, value: int) -> None:
+        self.compile(spinning.wait_for_change)(word, value)
+
+    def cross_entropy(self, logits: Array, targets: Array, scale: Array | None = None) -> Array:
+        chosen, totals = np.empty((2, len(logits)), self.dtype)
+        scale = totals[:0] if scale is None else scale
+        targets = targets.astype(np.intp, copy=False)
+        self.compile(softmax.cross_entropy)(logits, targets, scale, chosen, totals)
+        return np.log(totals).astype(float) - chosen
+
+    @contextlib.contextmanager
+    def arithmetic(self) -> Iterator[None]:
+        swap = self.compile(denormals.swap_flush_bits) if denormals.IS_X86 else lambda bits: None
+        bits = np.array([denormals.FLUSH_BITS], np.uint32)
+        swap(bits)
+        try:
+            with super().arithmetic():
+                yield
+        finally:
+            swap(bits)
+
+
+class MixedBackend(CompiledBackend):
+    """Its products round their operands to bfloat16. Everything else stays in float32."""
+
+    precision = "mixed"
+    _links = mixed.LINKS
+
+    def __init__(self, note: Note) -> None:
+        super().__init__(note)
+        self._thread = local()
+
+    def packed_zeros(self, *shape: int) -> Array:
+        *stack, depth, columns = shape
+        return super().packed_zeros(*stack, -(-depth // 2), columns).view(np.uint32)
+
+    def pack(self, weights: Array, out: Array) -> None:
+        self.compile(mixed.pack)(weights, out)
+
+    def matmul(self, a: Array, b: Array, out: Array) -> None:
+        buffers = vars(self._thread).setdefault("buffers", {})
+        if out.shape not in buffers:
+            buffers[out.shape] = [self.packed_zeros(2 * mixed.LARGE_PAIRS, n) for n in out.shape]
+        self.compile(mixed.large_product)(a, b, out, *buffers[out.shape])
+
+
+BACKENDS = {kind.precision: kind for kind in (CompiledBackend, MixedBackend)}

@@ -1,0 +1,74 @@
+"""These are the compiled matrix products.
+
+BLAS copies both operands into its own layout on every call, which costs as much as the small
+product of one time step. Here the weights are copied once a training step, by `pack`, into panels
+as wide as a tile.
+"""
+
+from numba import types
+
+from charrnn.engine.backends import primitives
+from charrnn.engine.backends.compiled.each import same
+from charrnn.engine.backends.compiled.host import TILE
+from charrnn.engine.backends.compiled.kernels import body_of
+from charrnn.engine.backends.compiled.linking import shared
+from charrnn.engine.backends.compiled.tile import add_tile
+from charrnn.engine.backends.primitives import each
+from charrnn.system.arrays import CACHE_LINE, Array
+
+ROWS, WIDTH = TILE.rows, TILE.width
+BLOCK = 8 * ROWS  # This many rows of x stay in cache while every panel passes over them.
+LINE = CACHE_LINE // 4  # floats in a cache line
+
+
+def pack(weights: Array, out: Array) -> None:
+    """Copy (count, depth, columns) to (count, panel, depth, WIDTH). The padding is not written."""
+    for matrix in range(len(weights)):
+        for top in range(0, weights.shape[1], LINE):
+            for panel in range(out.shape[1]):
+                source = weights[matrix, top : top + LINE, panel * WIDTH : (panel + 1) * WIDTH]
+                target = out[matrix, panel, top : top + LINE]
+                depth, columns = source.shape
+                if source.strides[1] == 4:
+                    for k in range(depth):
+                        each(same, (source[k],), (target[k, :columns],))
+                else:  # The source is a transposed view. Finish each cache line before the next.
+                    for column in range(columns):
+                        for k in range(depth):
+                            target[k, column] = source[k, column]
+
+
+def clear(out: Array) -> None:
+    for row in range(len(out)):
+        each(same, (0.0,), (out[row],))
+
+
+def tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
+    rows, depth = x.shape
+    if weight.shape != (-(-out.shape[1] // WIDTH), depth, WIDTH) or len(out) != rows:
+        raise ValueError("matmul was given shapes that do not fit")
+    if (
+        (depth > 1 and weight.strides[1] != 4 * WIDTH)
+        or (out.shape[1] > 1 and out.strides[1] != 4)
+        or weight.strides[2] != 4
+    ):
+        raise ValueError("matmul needs a packed weight, and contiguous rows to write")
+    for top in range(0, rows, BLOCK):
+        bottom = min(top + BLOCK, rows)
+        for index in range(len(weight)):
+            # The tiles are of near-equal height, since a short one has to wait for its own sums.
+            row, tiles = top, -((top - bottom) // ROWS)
+            while tiles:
+                height = -((row - bottom) // tiles)
+                add_tile(x, weight[index], out, row, height, index * WIDTH)
+                row, tiles = row + height, tiles - 1
+
+
+MATRIX, PANELS = types.float32[:, :], types.float32[:, :, :]
+LINKS = [shared(primitives.matmul_add, (MATRIX, PANELS, MATRIX), tiled_matmul_add)]
+
+
+@body_of(primitives.matmul)
+def _matmul(x: Array, weight: Array, out: Array) -> None:
+    clear(out)
+    primitives.matmul_add(x, weight, out)

@@ -1,0 +1,103 @@
+"""A tile of a matrix product is held in registers while the weights stream past."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from charrnn.engine.backends.compiled.bfloat16 import plus_products
+from charrnn.engine.backends.compiled.host import TILE
+from charrnn.engine.backends.compiled.vector import FLOATS, Vector
+
+
+@intrinsic
+def add_tile(typing: Any, x: Any, panel: Any, out: Any, row: Any, height: Any, column: Any) -> Any:
+    """out[row : row + height, column : column + TILE.width] += x[row : row + height] @ panel
+
+    `panel` is contiguous, (depth, TILE.width). Columns past the end of `out` are not touched.
+    `x` and `panel` both hold float32, or both pairs of bfloat16.
+    """
+    return types.void(x, panel, out, types.intp, types.intp, types.intp), _write
+
+
+def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    """Registers cannot be counted at run time, so write each shape of tile, and pick among them."""
+    arrays = [
+        context.make_array(kind)(context, builder, value)
+        for kind, value in zip(signature.args[:3], arguments, strict=False)
+    ]
+    row, height, column = arguments[3:]
+    number = row.type
+    columns_left = builder.sub(builder.extract_value(arrays[2].shape, 1), column)
+    with builder.if_else(
+        builder.icmp_signed(">", columns_left, number(TILE.width // 2))
+    ) as branches:
+        for branch, width in zip(branches, (TILE.width, TILE.width // 2), strict=True):
+            with branch:
+                for rows in range(1, TILE.rows + 1):
+                    with builder.if_then(builder.icmp_signed("==", height, number(rows))):
+                        _write_shape(builder, arrays, row, column, columns_left, rows, width)
+
+
+def _write_shape(
+    builder: Any, arrays: list[Any], row: Any, column: Any, columns_left: Any, rows: int, width: int
+) -> None:
+    x, panel, out = arrays
+    number, is_paired = row.type, x.data.type != out.data.type
+
+    def address(array: Any, i: Any, j: Any) -> Any:
+        down, across = cgutils.unpack_tuple(builder, array.strides)
+        offset = builder.add(builder.mul(i, down), builder.mul(j, across))
+        first_byte = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+        return builder.bitcast(first_byte, array.data.type)
+
+    def along(start: Any, floats: int) -> Any:
+        return builder.gep(start, [number(floats)])
+
+    # Each running sum has a slot, which LLVM turns into a register. An add takes about four cycles
+    # and two can start in each, so a tile with few sums keeps several sets, for alternate k.
+    offsets = range(0, width, TILE.lanes)
+    places = [(i, j) for i in range(rows) for j in offsets]
+    sets = [
+        {place: cgutils.alloca_once_value(builder, FLOATS(None)) for place in places}
+        for _ in range(max(1, min(4, 8 // len(places))))
+    ]
+
+    # No row is past the last. But this hides their even spacing from LLVM, which would otherwise
+    # find each from the one before, by a chain of additions that is as slow as the products.
+    last = builder.sub(builder.extract_value(x.shape, 0), number(1))
+    x_rows = [builder.add(row, number(i)) for i in range(rows)]
+    x_rows = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in x_rows]
+
+    def accumulate(k: Any, sums: dict[tuple[int, int], Any]) -> None:
+        line = builder.gep(panel.data, [builder.mul(k, number(TILE.width))])
+        weights = {j: Vector.load(builder, along(line, j)) for j in offsets}
+        for i in range(rows):
+            value = builder.load(address(x, x_rows[i], k))
+            factor = Vector.filled(builder, builder.bitcast(value, FLOATS.element))
+            for j in offsets:
+                total = Vector(builder, builder.load(sums[i, j]))
+                if is_paired:
+                    total = plus_products(total, factor, weights[j])
+                else:
+                    total = total + factor * weights[j]
+                builder.store(total.register, sums[i, j])
+
+    depth, stride = builder.extract_value(x.shape, 1), number(len(sets))
+    whole = builder.sub(depth, builder.urem(depth, stride))
+    with cgutils.for_range_slice(builder, number(0), whole, stride) as (k, _):
+        for ahead, sums in enumerate(sets):
+            accumulate(builder.add(k, number(ahead)), sums)
+    with cgutils.for_range_slice(builder, whole, depth, number(1)) as (k, _):
+        accumulate(k, sets[0])
+
+    # Only a ragged edge pays for masked loads and stores, which are slow before AVX-512.
+    with builder.if_else(builder.icmp_signed(">=", columns_left, number(width))) as branches:
+        for branch, ragged in zip(branches, (False, True), strict=True):
+            with branch:
+                for i, j in places:
+                    home = along(address(out, builder.add(row, number(i)), column), j)
+                    count = builder.sub(columns_left, number(j)) if ragged else None
+                    parts = (Vector(builder, builder.load(sums[i, j])) for sums in sets)
+                    sum(parts, Vector.load(builder, home, count)).store(home, count)

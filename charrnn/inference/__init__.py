@@ -1,1 +1,0 @@
-"""Using a model: sampling text, and scoring it."""

@@ -1,0 +1,1 @@
+"""`classify`: giving rows their labels, with a bag of n-grams."""

@@ -1,0 +1,146 @@
+"""Giving each text its label.
+
+    features.py   turns a text into a vector, with a value for each of its n-grams
+    logits.py     multiplies that by the bag's weights
+    this file     turns the logits into probabilities
+
+`from_corpus.py`, `fitting.py` and `learners.py` find those weights, when a model is trained.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from charrnn.checkpoint.bag import Bag
+from charrnn.checkpoint.calibration import Calibration
+from charrnn.engine.backends.backend import NUMPY
+from charrnn.engine.backends.workers import Workers, divide, single_threaded
+from charrnn.files.reading import Reader
+from charrnn.files.rows import Row
+from charrnn.jobs.classify.features import Features
+from charrnn.jobs.classify.logits import BagOutput, bag_output
+from charrnn.jobs.classify.predictions import Predictions
+from charrnn.predict.bayes import bayes
+from charrnn.predict.passes import READ_ROWS
+from charrnn.predict.predictor import Predictor
+from charrnn.predict.scorer import NATS, Scorer
+from charrnn.system.arrays import Array
+from charrnn.system.errors import CheckpointError, UsageError
+from charrnn.system.limits import core_count
+
+TEXTS_WORTH_A_THREAD = 200
+MOST_TEXTS, MOST_PROBABILITIES = 20_000, 400_000  # in one group, which bounds the memory
+FEWEST_FITS = 20  # --unsure needs so many held-out examples.
+
+
+def classify(labeller: "Labeller", texts: Sequence[str | None]) -> Iterator[Predictions]:
+    """Yield the answers for these texts in order, in groups that fit in memory."""
+    size = min(MOST_TEXTS, MOST_PROBABILITIES // len(labeller.predictor.prior))
+    for start in range(0, len(texts), size):
+        yield labeller.predictions(texts[start : start + size])
+
+
+def classify_files(
+    labeller: "Labeller", paths: Sequence[str], reader: Reader, added: Sequence[str] = ()
+) -> Iterator[tuple[list[Row], Predictions]]:
+    """Yield groups of rows with their answers, as soon as they are read.
+
+    `added` names the columns that the caller will add, which the files must not have already.
+    """
+    saved, options = labeller.predictor.saved, labeller.predictor.options
+    groups = reader.all_rows(
+        reader.files(paths),
+        as_one_table=bool(added),
+        records=options.mode == "records" and not saved.is_of_table,
+        separator=options.record_separator,
+        added=added,
+    )
+    for _, rows in groups:
+        start = 0
+        for predictions in classify(labeller, [row.text for row in rows]):
+            yield rows[start : start + len(predictions.texts)], predictions
+            start += len(predictions.texts)
+
+
+def probabilities_of(predictor: Predictor, texts: Sequence[str]) -> Array:
+    """Returns an array (text, label). An empty text gets the share that each label had."""
+    parts = [one.or_else(predictor.prior) for one in classify(Labeller(predictor), texts)]
+    return np.concatenate([np.zeros((0, len(predictor.prior))), *parts])
+
+
+def likeliest_labels(predictor: Predictor, label: str | None, texts: Sequence[str]) -> Array:
+    """Returns the id of the label to read each text under: `label`, or else its likeliest."""
+    if label is None and predictor.tokenizer.labels:
+        return probabilities_of(predictor, texts).argmax(axis=1)
+    return np.full(len(texts), predictor.tokenizer.label_id(label) or 0)
+
+
+class Labeller:
+    """A model with labels, and the options of `classify` for it."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        prior: str = "counts",
+        labels: Sequence[object] = (),
+        unsure: float | None = None,
+    ) -> None:
+        tokenizer, bag = predictor.tokenizer, predictor.saved.bag
+        if not tokenizer.labels:
+            raise UsageError(
+                "This model has no labels to choose among. "
+                "Train one with --label-column or --label-by-file."
+            )
+        self._least_fit = -np.inf  # A text that fits its best label worse gets none.
+        if unsure is not None:
+            if not bag or len(bag.fits) < FEWEST_FITS:
+                remedy = "Train it on more examples." if bag else "Train it on, with --init-from."
+                raise CheckpointError(
+                    f"--unsure needs held-out figures that this model lacks. {remedy}"
+                )
+            self._least_fit = np.percentile(bag.fits, unsure, method="weibull")
+        chosen = {tokenizer.label_id(str(label)) or 0 for label in labels}
+        self._ids = np.array(sorted(chosen or range(len(tokenizer.labels))))  # to choose among
+        self.names = np.array(list(tokenizer.labels), object)[self._ids].tolist()
+        self.predictor, self._is_uniform = predictor, prior == "uniform"
+
+    @single_threaded()
+    def predictions(self, texts: Sequence[str | None]) -> Predictions:
+        """Classify one group of texts. One that comes several times is computed once."""
+        examples = self.predictor.options.examples([text or "" for text in texts])
+        numbers = {"": 0}  # of each distinct example
+        places = [numbers.setdefault(example, len(numbers)) for example in examples]
+        distinct, bag = list(numbers)[1:], self.predictor.saved.bag
+
+        probabilities = np.full((len(numbers), len(self._ids)), np.nan)
+        is_unsure = np.zeros(len(numbers), bool)
+        if distinct and bag:
+            probabilities[1:], is_unsure[1:] = self._by_bag(bag, distinct)
+        elif distinct:
+            probabilities[1:] = self._by_network(distinct)
+        return Predictions(texts, self.names, probabilities[places], is_unsure[places])
+
+    def _by_bag(self, bag: Bag, texts: list[str]) -> tuple[Array, Array]:
+        """Returns the softmax of the bag's logits, and whether each text is unsure."""
+        features = Features(bag.alphabet, bag.ngrams, bag.importance)
+        threads = self.predictor.hardware.threads or core_count()
+        parts = divide(len(texts), min(threads, len(texts) // TEXTS_WORTH_A_THREAD))
+        with Workers(NUMPY, len(parts)) as workers:
+            outputs = workers.map(lambda part: bag_output(features, bag.W, texts[part]), parts)
+        output = BagOutput.joined(outputs)
+
+        logits = output.logits - np.log(bag.counts) if self._is_uniform else output.logits
+        logits = logits[:, self._ids].astype(float)
+        probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities, output.fits(self._ids) < self._least_fit
+
+    def _by_network(self, texts: list[str]) -> Array:
+        """An imported or old model has no bag. It reads each text under every label instead."""
+        predictor, ids = self.predictor, self._ids
+        with predictor.start(sum(map(len, texts)) * len(ids), READ_ROWS):
+            tallies = Scorer(predictor).under_labels(texts, np.tile(ids, (len(texts), 1)))
+        prior = np.ones(len(ids)) if self._is_uniform else predictor.prior[ids]
+        temperature = (predictor.saved.calibration or Calibration()).temperature
+        log_posterior, _ = bayes(tallies[:, :, NATS], prior, temperature)
+        return np.exp(log_posterior)

@@ -1,0 +1,138 @@
+"""Texts become vectors with a value for each of their n-grams.
+
+"Anna" is spelled "∎ ANNA ", where ∎ marks the start. Its n-grams are "∎", " ", "A", ..., "∎ ANN",
+" ANNA" and "ANNA ". "A" comes twice, so its value is (1 + ln 2) × its *importance*. Then the vector
+is scaled to length 1. With idf as the importance, this would be the usual tf-idf.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from charrnn.checkpoint.bag import LONGEST_TEXT, ORDER, START
+from charrnn.corpus.vocabulary import MAX_CHARACTERS, Vocabulary
+from charrnn.engine.batch import UNKNOWN
+from charrnn.engine.ngrams.counting import count_ngrams
+from charrnn.engine.ngrams.numbering import MAX_NGRAMS, Ngrams
+from charrnn.system.arrays import Array
+
+LEAST_OCCURRENCES = 2
+BLOCK = 20_000  # So many characters are turned into vectors at a time, which keeps them in cache.
+IMAGINED_TEXTS = 3  # Each n-gram counts as being in so many more, with the usual shares of labels.
+
+
+class Vectors(NamedTuple):
+    """Text i has values[starts[i] : starts[i + 1]], for the n-grams that `numbers` has there.
+
+    Each text has the empty n-gram first, with the value 1. So its weights are the biases.
+    """
+
+    starts: Array
+    numbers: Array
+    values: Array
+    known: Array  # (text,): the fraction of its n-grams that have a number
+    lengths: Array  # (text,): its characters
+
+    def rows(self) -> list[tuple[Array, Array]]:
+        pairs = itertools.pairwise(self.starts.tolist())
+        return [(self.numbers[start:stop], self.values[start:stop]) for start, stop in pairs]
+
+    def times(self, W: Array) -> Array:
+        """The product (text, column) with W (n-gram, column)."""
+        sizes = np.diff(self.starts)
+        product = np.empty((len(sizes), W.shape[1]), W.dtype)
+        for size in np.unique(sizes):  # Texts with equally many n-grams form one stack of products.
+            texts = np.flatnonzero(sizes == size)
+            places = self.starts[texts, None] + np.arange(size)
+            product[texts] = (self.values[places][:, None] @ W.take(self.numbers[places], 0))[:, 0]
+        return product
+
+
+class Features(NamedTuple):
+    alphabet: Vocabulary
+    ngrams: Ngrams
+    importance: Array  # (n-gram,). That of the empty one is 0.
+
+    @classmethod
+    def of(cls, texts: Sequence[str], labels: Array, most: int) -> Self:
+        """The `most` commonest n-grams of these texts."""
+        spelling = _spelled(texts)
+        alphabet = Vocabulary("".join(sorted({START, *spelling})[:MAX_CHARACTERS]))
+        start = int(alphabet.encode(START)[0])
+        ngrams = count_ngrams(alphabet.encode(spelling), most, ORDER, LEAST_OCCURRENCES, start)
+        ngrams = ngrams._replace(counts=np.maximum(ngrams.counts, 1))  # There may be no text.
+        having = np.zeros((labels.max(initial=0) + 1, len(ngrams.keys)), np.float32)
+        for block in blocks(texts):
+            owners, numbers, _ = _counted(texts[block], alphabet, ngrams)
+            np.add.at(
+                having.ravel(), labels[block][owners] * len(ngrams.keys) + numbers, np.float32(1)
+            )
+        return cls(alphabet, ngrams, _importance(ngrams, having))
+
+    def vectors(self, texts: Sequence[str]) -> Vectors:
+        owners, numbers, times = _counted(texts, self.alphabet, self.ngrams)
+        starts = np.flatnonzero(numbers == 0)
+        values = (1 + np.log(times, dtype=np.float32)) * self.importance[numbers]
+        values /= np.sqrt(np.add.reduceat(values**2, starts) + 1e-12)[owners]
+        values[starts] = 1
+        # The empty n-gram comes at each of the n places of a spelled text. Of the others, known or
+        # not, it has n of one character, n − 1 of two, and so on.
+        places = times[starts]
+        possible = sum(places - shorter for shorter in range(ORDER))
+        known, lengths = (np.add.reduceat(times, starts) - places) / possible, places - 3
+        return Vectors(np.append(starts, len(values)), numbers.astype("i4"), values, known, lengths)
+
+
+def _counted(texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams) -> tuple[Array, ...]:
+    """For each known n-gram of each text: the text, the n-gram, and how often it is there."""
+    ids = alphabet.encode(_spelled(texts))
+    owners = np.cumsum(ids == alphabet.encode(START), dtype=np.int64) - 1
+    following = np.append(ids, np.full(ORDER, UNKNOWN, ids.dtype))
+
+    # Every place starts with the empty n-gram, which grows for as long as it stays known.
+    places, numbers = np.arange(len(ids)), np.zeros(len(ids), np.int64)
+    found = [owners * MAX_NGRAMS]
+    for offset in range(ORDER):
+        alike = following[places + offset].argsort(kind="stable")  # In runs, the search is faster.
+        places = places[alike]
+        numbers = ngrams.longer(numbers[alike], following[places + offset])
+        places, numbers = places[numbers > 0], numbers[numbers > 0]
+        found.append(owners[places] * MAX_NGRAMS + numbers)
+    pairs, times = np.unique(np.concatenate(found), return_counts=True)
+    return *np.divmod(pairs, MAX_NGRAMS), times
+
+
+def _importance(ngrams: Ngrams, having: Array) -> Array:
+    """`having` (label, n-gram) counts the texts that have each n-gram.
+
+    An n-gram is important if few texts have it (idf), if it is short, and if the labels of those
+    texts are unlike the labels of all texts (Kullback-Leibler divergence).
+    """
+    totals = having.sum(axis=0)
+    idf, divergence = 1 + np.log((1 + totals[0]) / (1 + totals)), np.zeros_like(totals)
+    for own in having[having[:, 0] > 0]:
+        usual = own[0] / totals[0]
+        shares = (own + IMAGINED_TEXTS * usual) / (totals + IMAGINED_TEXTS)
+        divergence += shares * np.log(shares / usual)
+    lengths = np.count_nonzero(ngrams.suffixes, axis=1)
+    # The fourth root keeps the labels from mattering much, since the learners will use them again.
+    telling = (0.1 + divergence / max(1e-3, divergence.mean())) ** 0.25
+    return np.append(0, idf[1:] * telling[1:] / lengths[1:]).astype(np.float32)
+
+
+def as_read(text: str) -> str:
+    """In capitals, since "ß", "ı" and "ς" do not come back from them as they were."""
+    return text[:LONGEST_TEXT].upper()
+
+
+def _spelled(texts: Sequence[str]) -> str:
+    return "".join([f"{START} {as_read(text)} " for text in texts])
+
+
+def blocks(texts: Sequence[str], characters: int = BLOCK) -> Iterator[slice]:
+    """Cuts the texts into runs of about this many characters."""
+    ends = np.cumsum(list(map(len, texts)))
+    starts = np.unique(ends // characters, return_index=True)[1].tolist()
+    return itertools.starmap(slice, itertools.pairwise([*starts, len(texts)]))

@@ -1,0 +1,1 @@
+"""`export` and `import`: models in other programs' formats."""

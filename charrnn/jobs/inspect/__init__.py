@@ -1,0 +1,1 @@
+"""`inspect` and `cell`: looking inside a model."""

@@ -1,0 +1,1 @@
+"""`restore`: putting back accents, capitals, spaces and lost characters."""

@@ -1,0 +1,1 @@
+"""`score`: the loss of a text, and the percentile of each line."""

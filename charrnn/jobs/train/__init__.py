@@ -1,0 +1,1 @@
+"""`train` and `compare`: from a text and some settings to a checkpoint."""

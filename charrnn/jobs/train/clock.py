@@ -1,0 +1,38 @@
+"""The clock of a run, which a --time budget goes by."""
+
+import time
+
+from charrnn.checkpoint.log import RunLog
+from charrnn.system.errors import Note
+
+MIN_PAUSE = 1.0  # seconds
+
+
+class Clock:
+    """It keeps a log's seconds, and leaves out pauses, such as Ctrl-Z or a laptop's sleep."""
+
+    def __init__(self, log: RunLog, note: Note) -> None:
+        self._log, self._note = log, note
+        self._last = time.perf_counter(), time.process_time(), log.seconds_stepping
+        self._usual = 0.0  # the time between the last two ticks
+
+    def leave_out(self, seconds: float) -> None:
+        self._last = self._last[0] + seconds, *self._last[1:]
+
+    def tick(self, waiting_is_work: bool = False) -> None:
+        """Bring the log's seconds up to date.
+
+        A pause is a gap much longer than the last one, in which the process hardly ran.
+        """
+        log = self._log
+        now = time.perf_counter(), time.process_time(), log.seconds_stepping
+        gap, running, stepping = (new - old for new, old in zip(now, self._last, strict=True))
+        usual, self._usual = self._usual, gap
+        if not waiting_is_work and gap > MIN_PAUSE + 3 * usual and running < gap / 4:
+            pause = gap - max(usual, running)
+            gap -= pause
+            log.seconds_stepping -= pause if stepping > pause else 0
+            if log.recipe.time:
+                self._note(f"Paused for {pause:,.0f} s, which does not count towards --time.")
+        log.seconds += gap
+        self._last = now[0], now[1], log.seconds_stepping

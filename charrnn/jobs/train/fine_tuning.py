@@ -1,0 +1,67 @@
+"""`--init-from`: what a new run takes from the model that it starts from, which is its *base*."""
+
+from pathlib import Path
+
+from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.checkpoint.loading import load_checkpoint
+from charrnn.checkpoint.records import A_MODEL
+from charrnn.corpus.corpus import Corpus
+from charrnn.jobs.train.request import Request
+from charrnn.settings.cell_files import require_same_cell
+from charrnn.settings.recipe import MODES, Settings
+from charrnn.system.errors import UsageError
+from charrnn.system.words import first_few, flag
+
+
+def base_of(request: Request) -> Checkpoint | None:
+    path = request.asked.get("init_from")
+    if request.base or not path:
+        return request.base
+    if path == A_MODEL:
+        raise UsageError("These settings began from an unsaved or unnamed model. Give --init-from.")
+    return load_checkpoint(Path(path))
+
+
+def inherited_settings(base: Checkpoint | None, asked: Settings) -> Settings:
+    """Returns the settings that the base fixes. Asking for others is refused."""
+    if not base:
+        return {}
+    config, text = base.config, base.tokenizer.options
+    fixed = {key: getattr(config, key) for key in ("hidden", "layers", "embed")}
+    fixed |= {"lower": text.lower, "letters_only": text.letters_only}
+    if config.ngram_rows:
+        fixed |= {"ngrams": True, "ngram_width": config.ngram_width}
+    if config.lookback:  # Its weights serve for any distance.
+        fixed["lookback"] = asked.get("lookback") or config.lookback
+    # Prose can go on to a list, or lines to records: that only adds a boundary.
+    is_table = asked.get("column") or asked.get("field")
+    if not any(map(asked.get, (*MODES, "record_separator"))):
+        if text.mode == "records" or (text.mode == "lines" and not is_table):
+            fixed[text.mode] = True
+        if text.record_separator:
+            fixed["record_separator"] = text.record_separator
+    require_same_cell("--init-from", asked, config)
+    for key, value in fixed.items():
+        if asked.get(key, value) != value:
+            raise UsageError(
+                f"--init-from takes {flag(key)} from the model, where it is {value}. "
+                f"Leave {flag(key)} out, or train from nothing."
+            )
+    return fixed | {"cell": config.cell}
+
+
+def scarce_labels(corpus: Corpus, settings: Settings, base: Checkpoint) -> list[str]:
+    """The labels of `base` of which this text has under half as many examples as it learned."""
+    names = base.tokenizer.labels
+    counts = corpus.label_counts(with_held_out="val_file" not in settings)
+    learned = base.bag.counts if base.bag else names.values()
+    return [name for name, old, new in zip(names, learned, counts, strict=False) if new < old / 2]
+
+
+def require_old_labels(corpus: Corpus, settings: Settings, base: Checkpoint) -> None:
+    """A bag is fitted anew, and a network forgets. So both need the old examples again."""
+    if scarce := scarce_labels(corpus, settings, base):
+        raise UsageError(
+            f"This text has few or no examples of {first_few(scarce, 5)}, so the model would "
+            "forget them.\nTrain on its old text and the new together, or leave out --init-from."
+        )

@@ -1,0 +1,70 @@
+"""The processor prepares each batch for the device.
+
+XLA compiles a program for each shape of its arrays, so a batch is padded to one of a few. The
+searches for n-grams and for votes need only the text, and are done here, as in any other run.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from charrnn.engine.backends.backend import Scratch
+from charrnn.engine.backends.primitives import follow
+from charrnn.engine.backends.votes import CLASSES, NEAREST
+from charrnn.engine.batch import Batch
+from charrnn.engine.network.network import Network
+from charrnn.engine.network.state import State
+from charrnn.system.arrays import Array
+
+
+class Feed(NamedTuple):
+    inputs: Array  # These four are (time, rows).
+    targets: Array
+    real: Array
+    contexts: Array
+    time: int  # the steps before the padding
+    restart: Array  # These two are (rows,).
+    labels: Array
+    votes: Any  # each one's distance, and the places of its gate and of its logit
+    output_masks: Array | None = None  # (layer, time, rows, hidden)
+    weight_masks: Array | None = None
+
+
+def padded(x: Array, *shape: int, dtype: Any = None, value: float = 0) -> Array:
+    out = np.full(shape, value, dtype or x.dtype)
+    out[tuple(map(slice, x.shape))] = x
+    return out
+
+
+def feed_of(network: Network, batch: Batch, state: State, time: int, scratch: Scratch) -> Feed:
+    """It is padded to `time` steps, and to the rows of `state`.
+
+    `state` moves on in place, but for its slabs, which the device holds.
+    """
+    steps, rows = len(batch.inputs), len(state.labels)
+    restart = padded(np.broadcast_to(batch.restart, batch.inputs.shape[1]), rows, value=True)
+    state.contexts[restart] = state.past_ids[restart] = 0
+    if batch.labels is not None:
+        state.labels[:] = padded(batch.labels, rows)
+
+    ids, contexts, votes = padded(batch.inputs, steps, rows), np.zeros((time, rows), np.int32), None
+    if ngram_tables := network.weights.ngram_tables:
+        keys, _, firsts, suffixes = ngram_tables.ngrams
+        for t in range(steps):
+            follow(keys, firsts, suffixes, ids[t], state.contexts)
+            contexts[t] = state.contexts
+    if network.lookback:
+        outputs = scratch.array("logits", ids.size, len(network.head.b))
+        _, voting = network.lookback.forward(ids, state, outputs, scratch)
+        search, found = voting.search, voting.votes
+        count, most = found.counts[0], time * rows * (search.recent + NEAREST * CLASSES)
+        places = found.gates[:count], found.logits[found.candidates[:count]]
+        # A vote from infinitely far back has no weight.
+        distances = padded(found.distances[:count], most, value=np.inf)
+        votes = distances, *(padded(one, most, dtype=np.int32) for one in places)
+
+    inputs, targets = (
+        padded(one, time, rows, dtype=np.int32) for one in (batch.inputs, batch.targets)
+    )
+    real, labels = padded(batch.real, time, rows), state.labels.astype(np.int32)
+    return Feed(inputs, targets, real, contexts, steps, restart, labels, votes)

@@ -1,0 +1,170 @@
+"""These two programs train and score. They follow `network/network.py` and `training/step.py`."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from charrnn.engine.backends.votes import CLASSES
+from charrnn.engine.network.config import ModelConfig
+from charrnn.engine.network.lookback import gain_of, strengths
+from charrnn.engine.network.parameters import is_bias
+from charrnn.engine.optimizers import adamw_rule, sgd_rule
+from charrnn.jobs.train.xla.feeding import Feed
+from charrnn.jobs.train.xla.tracing import cell_step, traced
+
+Named = dict[str, Any]  # an array for each parameter
+KEEP_PRODUCTS = jax.checkpoint_policies.dots_saveable
+
+
+class DeviceNgramTables(NamedTuple):
+    rows: Any
+    suffixes: Any
+    sums: Any = None  # These two are Adagrad's.
+    decays: Any = None
+
+
+class Learned(NamedTuple):
+    """All that a step changes."""
+
+    weights: Named
+    moments: list[Named]
+    ngram_tables: DeviceNgramTables | None
+    slabs: Any  # the carried state
+
+
+class Rates(NamedTuple):
+    divisor: float
+    clip: float
+    rate: float
+    decay: float
+    unbias_m: float
+    unbias_v: float
+    row_rate: float
+    row_decay: float
+
+
+def _losses(
+    config: ModelConfig, weights: Named, looked_up: Any, slabs: Any, feed: Feed
+) -> tuple[Any, Any]:
+    """Returns the loss at each position (time, rows), and the state after the batch."""
+    cell, after, x = config.definition, [], jnp.empty(0)
+    slabs = jnp.where(feed.restart[:, None], 0, slabs)
+    for layer in range(config.layers):
+        W, U, b = (weights[f"layers.{layer}.{letter}"] for letter in "WUb")
+        sums = [x @ matrix if layer else _projected(weights, matrix, feed.inputs) for matrix in W]
+        for slab in range(cell.biases):
+            sums[slab] += b[slab]
+        if layer == 0 and config.label_count:
+            label = weights["label_embedding"][feed.labels]
+            sums = [one + label @ matrix for one, matrix in zip(sums, W, strict=True)]
+        if layer == 0 and config.ngram_rows:
+            rest = config.hidden - config.ngram_width
+            sums[cell.candidate_W] += jnp.pad(looked_up, [(0, 0), (0, 0), (0, rest)])
+        if feed.weight_masks is not None:
+            U = U * feed.weight_masks[layer]
+
+        def step(state: Any, sums: Any, U: Any = tuple(U), b: Any = tuple(b)) -> Any:
+            state, h = cell_step(cell, U, b, state, sums)
+            return state, (state, h)
+
+        # Going back, it is quicker to compute the gates again than to have stored every value.
+        lean_step = jax.checkpoint(step, prevent_cse=False, policy=KEEP_PRODUCTS)
+        _, (states, x) = jax.lax.scan(lean_step, list(slabs[layer]), sums)
+        after.append(jnp.stack([slab[feed.time - 1] for slab in states]))
+        if feed.output_masks is not None:
+            x = x * feed.output_masks[layer]
+
+    h = x.reshape(-1, config.hidden)
+    logits = h @ weights["output.W"].T + weights["output.b"]
+    if config.lookback:
+        logits = _voted(logits, h @ weights["lookback.W"].T + weights["lookback.b"], feed)
+    log_p = jnp.take_along_axis(jax.nn.log_softmax(logits), feed.targets.reshape(-1, 1), axis=1)
+    return -log_p.reshape(feed.targets.shape), jnp.stack(after)
+
+
+def _projected(weights: Named, W: Any, ids: Any) -> Any:
+    """Returns Wx for each id. It is computed once for each symbol, unless those are more."""
+    embedding = weights.get("embedding")
+    if embedding is None:
+        return W[ids]
+    return (embedding @ W)[ids] if len(embedding) < ids.size else embedding[ids] @ W
+
+
+def _voted(logits: Any, gates: Any, feed: Feed) -> Any:
+    outputs = jnp.concatenate([logits, gates], axis=1)
+    flat, (distances, gate_places, logit_places) = outputs.ravel(), feed.votes
+    by_vote = traced(strengths, flat[gate_places], flat[gate_places + CLASSES], distances)
+    boost, copy = (
+        jnp.zeros_like(flat).at[logit_places].add(one).reshape(outputs.shape)[:, : -2 * CLASSES]
+        for one in by_vote
+    )
+    return logits + traced(gain_of, logits, boost, copy)[0]
+
+
+def _looked_up(ngram_tables: DeviceNgramTables | None, feed: Feed) -> Any:
+    if ngram_tables is None:
+        return None
+    used = ngram_tables.suffixes[feed.contexts]  # (time, rows, order)
+    return jnp.where(used[..., None] > 0, ngram_tables.rows[used], 0).sum(axis=2)
+
+
+@partial(jax.jit, static_argnums=0)
+def score(
+    config: ModelConfig,
+    weights: Named,
+    ngram_tables: DeviceNgramTables | None,
+    slabs: Any,
+    feed: Feed,
+) -> tuple[Any, Any]:
+    with jax.default_matmul_precision("highest"):  # A GPU would otherwise keep only 11 bits.
+        return _losses(config, weights, _looked_up(ngram_tables, feed), slabs, feed)
+
+
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
+def train(config: ModelConfig, old: Learned, feed: Feed, numbers: Any) -> tuple[Learned, Any]:
+    """Also returns the batch's summed loss and the norm of its gradient, as one array.
+
+    `numbers` are the `Rates`. One array reaches the device sooner than eight numbers would.
+    """
+    rates = Rates(*numbers)
+
+    def loss(weights: Named, looked_up: Any) -> Any:
+        losses, slabs = _losses(config, weights, looked_up, old.slabs, feed)
+        nats = jnp.where(feed.real, losses, 0).sum()
+        return nats / rates.divisor, (nats, slabs)
+
+    with jax.default_matmul_precision("highest"):
+        differentiated = jax.grad(loss, argnums=(0, 1), has_aux=True)
+        gradients, (nats, slabs) = differentiated(old.weights, _looked_up(old.ngram_tables, feed))
+    norm = jnp.sqrt(sum(jnp.sum(gradient**2) for gradient in gradients[0].values()))
+    scale = jnp.where((rates.clip > 0) & (norm > rates.clip), rates.clip / norm, 1)
+
+    updated = {}
+    for name, w in old.weights.items():
+        g, factors = gradients[0][name], (scale, rates.rate, 0 if is_bias(name) else rates.decay)
+        if moments := [moment[name] for moment in old.moments]:
+            updated[name] = traced(
+                adamw_rule, w, g, *moments, *factors, rates.unbias_m, rates.unbias_v
+            )
+        else:
+            updated[name] = traced(sgd_rule, w, g, *factors)
+    weights, *moments = (dict(zip(updated, one)) for one in zip(*updated.values()))  # noqa: B905
+    ngram_tables = old.ngram_tables and _adagrad(
+        old.ngram_tables, gradients[1] * rates.divisor, feed, rates
+    )
+    return Learned(weights, moments, ngram_tables, slabs), jnp.stack([nats, norm])
+
+
+def _adagrad(
+    ngram_tables: DeviceNgramTables, gradient: Any, feed: Feed, rates: Rates
+) -> DeviceNgramTables:
+    """This is `ngrams/adagrad.py`. The row 0 stands for none, and is left as it is."""
+    used = ngram_tables.suffixes[feed.contexts * feed.real]
+    gradient = jnp.where(used[..., None] > 0, gradient[:, :, None], 0)
+    shrinking = jnp.exp(-rates.row_decay * ngram_tables.decays[used] * (used > 0))
+    sums = ngram_tables.sums.at[used].add((gradient**2).sum(axis=-1))
+    rows = ngram_tables.rows.at[used].multiply(shrinking[..., None])
+    rows = rows.at[used].add(-rates.row_rate * gradient / jnp.sqrt(sums[used])[..., None])
+    return ngram_tables._replace(rows=rows, sums=sums)

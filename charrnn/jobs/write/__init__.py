@@ -1,0 +1,1 @@
+"""`sample`, `complete` and `next`: writing with a model."""

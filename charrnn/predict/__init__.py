@@ -1,0 +1,1 @@
+"""A trained network at work. The jobs that use a model are built on this."""

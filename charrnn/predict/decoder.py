@@ -1,0 +1,149 @@
+"""The loop that feeds a network its own output.
+
+Training knows every input ahead, so it takes one layer at a time through all steps. Here the next
+input waits for the top layer. So one kernel runs inputs → layers → head, a step at a time.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from charrnn.engine.backends.backend import Scratch
+from charrnn.engine.backends.primitives import argmax_rows, each
+from charrnn.engine.backends.truncation import Truncation, draw_truncated
+from charrnn.engine.batch import UNKNOWN
+from charrnn.engine.cells.cell import Cell
+from charrnn.engine.network.head import HeadWeights, add_logits
+from charrnn.engine.network.inputs.labels import LabelProjections, add_labels
+from charrnn.engine.network.inputs.ngram_rows import add_rows
+from charrnn.engine.network.inputs.symbols import look_up_symbols
+from charrnn.engine.network.linear import project, same
+from charrnn.engine.network.loss import require_finite
+from charrnn.engine.network.network import Network
+from charrnn.engine.network.state import State
+from charrnn.engine.ngrams.tables import NgramTables
+from charrnn.predict.tempering import DecoderLookback, Tempering, add_voted_logits
+from charrnn.system.arrays import Array
+
+WHOLE = Truncation()
+
+
+class DecoderWeights(NamedTuple):
+    symbols: Array  # the projection of every symbol
+    W: Array  # packed, of each layer but the first
+    U: Array  # packed
+    b: Array
+    head: HeadWeights
+
+
+class Drawing(NamedTuple):
+    truncation: Truncation
+    logits: Array  # (rows, vocab) These two are buffers.
+    buffer: Array  # (vocab,)
+
+
+@functools.cache
+def decoding_loop(cell: Cell) -> Callable[..., None]:
+    step, forward, h = cell.step_of, cell.forward, cell.slabs["h"]
+    biases, candidate = cell.biases, cell.candidate_W
+
+    def decode(
+        weights: DecoderWeights,
+        labels: LabelProjections | None,
+        ngram_tables: NgramTables | None,
+        contexts: Array,
+        looking: DecoderLookback | None,
+        drawing: Drawing,
+        tapes: Array,
+        ids: Array,
+        scores: Array,
+    ) -> None:
+        truncation = drawing.truncation
+        truncates = truncation.temperature > 0 and truncation.top_k + truncation.top_p > 0
+        for t in range(len(scores)):
+            before, now = t % 2, 1 - t % 2  # A tape has two steps, which swap their roles.
+            slabs = tapes[:, :, now]
+
+            look_up_symbols(weights.symbols, ids[t], slabs[0])
+            if labels is not None:
+                add_labels(labels, slabs[0])
+            if ngram_tables is not None:
+                add_rows(ngram_tables, ids[t : t + 1], contexts, contexts, slabs[0, candidate])
+
+            for layer in range(len(tapes)):
+                tape, b = tapes[layer], weights.b[layer]
+                if layer:
+                    project(slabs[layer - 1, h], weights.W[layer - 1], b[:biases], slabs[layer])
+                forward(weights.U[layer], step(tape, now, b), step(tape, before, b))
+
+            # The logits go straight onto the noise, unless top-k or top-p must see them apart.
+            logits = drawing.logits if truncates else scores[t]
+            if truncates:
+                each(same, (0.0,), (logits,))
+            if looking is None:
+                add_logits(weights.head, slabs[-1, h], logits)
+            else:
+                add_voted_logits(weights.head, slabs[-1, h], looking, ids[t], t, logits)
+            if truncates:
+                logits[:, UNKNOWN] = -np.inf
+                draw_truncated(logits, truncation, drawing.buffer, scores[t], ids[t + 1])
+            else:
+                argmax_rows(logits, ids[t + 1])
+
+    return decode
+
+
+class Decoder:
+    def __init__(self, network: Network, temperature: float = 1.0) -> None:
+        """Project every symbol ahead. `temperature` matters only to a network that looks back."""
+        self._tempering = Tempering.at(temperature)
+        self._network, backend, layers = network, network.backend, network.layers
+        self._decode = backend.compile(decoding_loop(layers.cell))
+        symbols = network.symbols.projections(
+            np.arange(network.config.vocab_size), Scratch(backend)
+        )
+        head = HeadWeights(network.head.W.forward[0, 0], network.head.b)
+        self._weights = DecoderWeights(symbols, layers.W.forward, layers.U.forward, layers.b, head)
+
+    def decode(
+        self,
+        state: State,
+        ids: Array,
+        scores: Array,
+        scratch: Scratch,
+        written: int = 0,
+        truncation: Truncation = WHOLE,
+    ) -> None:
+        """Add the logits to `scores` (time, rows, vocab), and take the best as the next input.
+
+        ids: (1 + time, rows), of which the first are given. `state` moves on in place.
+        `written` counts the characters after the prefix, up to and including those first ids.
+        """
+        network, tapes = self._network, self._network.layers.tapes(state, 1, scratch)
+        labels = network.labels and network.labels.projections(state.labels, 1, scratch)
+        lookback, looking = network.lookback, None
+        if lookback:
+            rows = np.arange(ids.shape[1])
+            outputs = scratch.array("logits", len(rows), len(network.head.b))
+            voting = lookback.new_voting(state, len(scores), outputs, scratch)
+            looking = DecoderLookback(voting, outputs, rows, written, self._tempering)
+        buffer = scratch.array("probabilities", scores.shape[2], dtype=np.float64)
+        drawing = Drawing(truncation, scratch.array("drawn_from", *scores.shape[1:]), buffer)
+        ngram_tables = network.weights.ngram_tables
+        self._decode(
+            self._weights,
+            labels,
+            ngram_tables,
+            state.contexts,
+            looking,
+            drawing,
+            tapes,
+            ids,
+            scores,
+        )
+        if lookback and looking:
+            lookback.remember(looking.voting, state)
+        require_finite(scores[:, :, -1])
+        state.slabs[...] = tapes[:, network.layers.carried, len(scores) % 2]

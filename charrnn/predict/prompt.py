@@ -1,0 +1,65 @@
+"""A prefix, and the rules for where a text that continues it ends."""
+
+import dataclasses
+import functools
+
+from charrnn.files.decoding import clean
+from charrnn.files.text_options import RECORD_MARK
+from charrnn.predict.predictor import Predictor, PrefixState
+from charrnn.settings.arguments import Texts, several
+from charrnn.settings.options import LENGTHS
+from charrnn.system.errors import UsageError
+
+
+class Prompt:
+    """What a model is asked to continue: a prefix, a label, and where the new text must end.
+
+    `prefix` has been through the model's text options. The rest is as the user gave it.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        prefix: str,
+        length: int | None,
+        stop: Texts = (),
+        label: str | None = None,
+    ) -> None:
+        tokenizer, options = predictor.tokenizer, predictor.options
+        stops = [clean(text, "--stop") for text in several(stop)]
+        if not all(stops):
+            raise UsageError("--stop needs some text to stop at.")
+        as_typed = dataclasses.replace(options, lower=False)
+        if options.letters_only and stops != list(map(as_typed.apply, stops)):
+            raise UsageError("This model writes only letters and spaces. Give --stop only those.")
+
+        self.predictor, self.vocabulary = predictor, tokenizer.vocabulary
+        self.boundary = boundary = options.boundary
+        self.length = LENGTHS[options.mode] if length is None else length
+        self.stops = tuple(dict.fromkeys([*map(options.apply, stops), *(boundary or "")]))
+        self.longest_stop = max(map(len, self.stops), default=1)
+        self.prefix = prefix.replace(RECORD_MARK, options.between_records)  # as a sample shows it
+        # A prefix may hold whole examples. Only the one that a sample finishes is its own.
+        self.opening = prefix.rpartition(boundary)[2] if boundary else prefix
+        self.label_names: list[str | None] = [*tokenizer.labels] or [None]
+        self._label = tokenizer.label_id(label)
+        # The multiply-adds that take as long as writing one character does.
+        config = predictor.saved.config
+        self.cost = config.count() + config.search_work + 100 * config.vocab_size + 100_000
+
+    @functools.cached_property
+    def start(self) -> PrefixState:
+        """The state after the prefix. That is read at first use, once the predictor has started."""
+        return self.predictor.read(self.opening, self._label, self.length + self.longest_stop)
+
+    def first_stop(self, text: str) -> int | None:
+        """The place of the stop that is completed first."""
+        found = [
+            (text.find(stop) + len(stop), text.find(stop)) for stop in self.stops if stop in text
+        ]
+        return min(found)[1] if found else None
+
+    def ends_at(self, stop: str, text: str) -> bool:
+        """Whether `stop` would end `text`. Another stop may be completed first, or with it."""
+        whole = text + stop
+        return self.first_stop(whole) == len(text) and self.first_stop(whole[:-1]) is None

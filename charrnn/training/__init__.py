@@ -1,1 +1,0 @@
-"""From a corpus and some settings to a checkpoint."""

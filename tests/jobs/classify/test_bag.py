@@ -1,0 +1,141 @@
+"""The bag of n-grams, against naive versions of its parts."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from charrnn.jobs.classify import fitting
+from charrnn.jobs.classify.features import Features
+from charrnn.jobs.classify.fitting import LabelledTexts, fit_bag
+from charrnn.jobs.classify.learners import linear_svm, naive_bayes
+from charrnn.jobs.classify.logits import bag_output
+from tests.support import town_rows
+
+texts = st.lists(st.text("aAbß 😀", min_size=1, max_size=9), min_size=1, max_size=6)
+
+
+def ngrams_of(text):
+    spelled = f"\r {text} ".upper()
+    return [spelled[i : i + n] for n in range(1, 6) for i in range(len(spelled) - n + 1)]
+
+
+def names_of(features):
+    names = [""]
+    for key in features.ngrams.keys[1:].tolist():
+        names.append(names[key >> 16] + features.alphabet.characters[(key & 0xFFFF) - 1])
+    return names
+
+
+def dense(features, some):
+    return features.vectors(some).times(np.eye(len(features.importance), dtype=np.float32))
+
+
+def importance_of(names, train, labels):
+    idf, divergence = [], []
+    for name in names:
+        having = [y for x, y in zip(train, labels, strict=True) if not name or name in ngrams_of(x)]
+        usual = {y: labels.count(y) / len(labels) for y in labels}
+        shares = {y: (having.count(y) + 3 * usual[y]) / (len(having) + 3) for y in usual}
+        idf.append(1 + math.log((1 + len(train)) / (1 + len(having))))
+        divergence.append(sum(p * math.log(p / usual[y]) for y, p in shares.items()))
+    telling = (0.1 + np.array(divergence) / max(1e-3, np.mean(divergence))) ** 0.25
+    return {name: idf[n] * telling[n] / len(name) for n, name in enumerate(names) if name}
+
+
+@given(texts, texts)
+def test_a_vector_has_the_importance_of_each_ngram_that_was_seen_twice(train, others):
+    times = Counter(ngram for text in train for ngram in ngrams_of(text))
+    labels = [2 * (len(text) % 2) for text in train]
+    features = Features.of(train, np.array(labels), 1000)
+    names = names_of(features)
+    assert set(names[1:]) == {ngram for ngram in times if times[ngram] > 1}
+    importance, shares = importance_of(names, train, labels), features.vectors(others).known
+    for text, found, known in zip(others, dense(features, others), shares, strict=True):
+        own = Counter(ngrams_of(text))
+        values = [own[n] and (1 + math.log(own[n])) * importance[n] for n in names[1:]]
+        np.testing.assert_allclose(found, [1, *np.divide(values, math.hypot(*values))], atol=1e-3)
+        assert known == pytest.approx(sum(own[name] for name in names) / own.total())
+
+
+@pytest.fixture(scope="module")
+def towns():
+    names, countries = town_rows()
+    labels = np.unique(countries, return_inverse=True)[1]
+    features = Features.of(names[::4], labels[::4], 2000)
+    rows = features.vectors(names[::4]).rows()
+    examples = [(*row, label) for row, label in zip(rows, labels[::4], strict=True)]
+    return examples, dense(features, names[::4]), labels[::4]
+
+
+def test_the_svm_ends_where_the_gradient_of_its_loss_is_zero(towns):
+    examples, X, labels = towns
+    W, targets = linear_svm(examples, (X.shape[1], 6), 40), 2 * np.eye(6)[labels] - 1
+    shortfalls = np.maximum(0, 1 - targets * (X @ W))
+    assert np.abs(W).max() > 0.5
+    np.testing.assert_allclose(W, 2 * 0.7 * X.T @ (targets * shortfalls), atol=1e-3)
+
+
+def test_the_svm_is_that_of_scikit_learn(towns):
+    svm = pytest.importorskip("sklearn.svm")
+    examples, X, labels = towns
+    peer = svm.LinearSVC(C=0.7, tol=1e-6).fit(X[:, 1:], labels)
+    found = X @ linear_svm(examples, (X.shape[1], 6), 40)
+    np.testing.assert_allclose(found, peer.decision_function(X[:, 1:]), atol=2e-3)
+
+
+def test_naive_bayes_gives_the_log_ratio_of_the_smoothed_shares(towns):
+    examples, X, labels = towns
+    W = naive_bayes(examples, (X.shape[1], 6))
+    first, second = (X[labels == label, 1:].sum(axis=0) + 0.003 for label in (0, 1))
+    expected = np.log(first / first.sum() / (second / second.sum()))
+    np.testing.assert_allclose(W[1:, 0] - W[1:, 1], expected, atol=1e-3)
+    assert not W[0].any()
+
+
+def labelled(names, labels):
+    return LabelledTexts(np.array(names, object), np.array(labels, np.intp))
+
+
+def test_labels_that_are_noise_get_no_confidence_even_with_copies_of_each_example():
+    names, random = town_rows()[0], np.random.default_rng(0)
+    train = labelled(names[:200] * 3, [*random.integers(2, size=200)] * 3)
+    bag = fit_bag(train, labelled([], []), np.ones(2), 4, learns_held_out=True)
+    assert len(bag.fits) == 600  # Each had its turn to be left out.
+    logits = bag_output(Features(*bag[:3]), bag.W, names[200:]).logits
+    assert np.median(np.ptp(logits, axis=1)) < 0.5
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_held_out_examples_are_learned_in_the_end_unless_they_are_a_file_of_their_own(learns):
+    train = labelled(["aa", "aaa", "bb", "bbb"], [0, 0, 1, 1])
+    bag = fit_bag(train, labelled(["qq", "qqq"], [1, 1]), np.ones(2), 10, learns)
+    assert ("QQ" in names_of(bag)) == learns
+    assert bag.fits[:2].max() < 0.2  # They were scored as strangers, either way.
+
+
+def test_more_labels_leave_fewer_ngrams(monkeypatch):
+    monkeypatch.setattr(fitting, "MAX_WEIGHTS", 5000)
+    names = town_rows()[0][:100]
+    for count in (10, 50):
+        train = labelled(names, np.arange(100) % count)
+        W = fit_bag(train, labelled([], []), np.ones(count), 1, True).W
+        assert 2000 < W.size <= 5000
+
+
+def test_the_held_out_examples_that_are_scored_come_from_all_of_a_sorted_file(monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_HELD_OUT", 10)
+    held_out = labelled(["aa"] * 450 + ["bb"] * 450, [0] * 450 + [1] * 450)
+    held_out.texts[450:] = "zz"  # These fit no label.
+    fits = fit_bag(labelled(["aaa", "bbb"], [0, 1]), held_out, np.ones(2), 4, True).fits
+    assert len(fits) == fitting.MOST_HELD_OUT and np.mean(fits > fits.mean()) == 0.5
+
+
+def test_fitting_again_gives_the_same_bag():
+    names = town_rows()[0][::20]
+    train, held_out = labelled(names, np.arange(36) % 3), labelled(["Turku"], [1])
+    first, again = (fit_bag(train, held_out, np.ones(3), 2, True) for _ in "12")
+    assert np.array_equal(first.W, again.W) and np.array_equal(first.fits, again.fits)

@@ -1,0 +1,70 @@
+"""--precision, from the choice of it to resuming."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import charrnn
+from charrnn.engine.backends.backend import Backend
+from charrnn.engine.backends.loading import compiled_backend
+from charrnn.engine.backends.workers import Workers
+from tests.support import (
+    SMALL,
+    TINY,
+    random_batch,
+    random_weights,
+    same_tensors,
+    stepped,
+    trainer_for,
+)
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm", "mingru"])
+def test_the_gradient_is_that_of_float64_to_a_few_parts_in_a_thousand(cell):
+    batch = random_batch(9, 6, 7)._replace(labels=np.arange(6) % 2)
+    gradients = []
+    for backend in (Backend("f8"), compiled_backend("mixed")):
+        weights = random_weights(cell, hidden=37, labels=2).copy(backend)
+        with Workers(backend, 2) as workers:
+            trainer = trainer_for(weights, workers, dropout=(0.2, 0.2, 1))
+            gradients.append(stepped(trainer, batch).flat)
+    error = np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0])
+    assert 1e-4 < error < 1e-2
+
+
+@pytest.mark.parametrize("is_faster", [False, True])
+def test_auto_goes_by_the_processor_the_backend_and_the_width(monkeypatch, story, is_faster):
+    def precision(backend, hidden):
+        options = SMALL | {"backend": backend, "hidden": hidden}
+        return charrnn.train(text=story, steps=1, **options).training["precision"]
+
+    monkeypatch.setattr("charrnn.engine.backends.compiled.host.IS_BFLOAT16_FASTER", is_faster)
+    assert precision("compiled", 32) == ("mixed" if is_faster else "float32")
+    assert precision("compiled", 8) == precision("numpy", 32) == "float32"
+
+
+def test_a_mixed_run_resumes_bit_for_bit_and_is_scored_in_float32_unless_asked(cli, story):
+    Path("v.txt").write_text(apart := story[::-1])
+    options = SMALL | {"steps": 40, "threads": 2, "lines": True, "val_file": "v.txt"}
+    whole = charrnn.train("story.txt", out="whole", precision="mixed", **options)
+    charrnn.train("story.txt", out="other", backend="compiled", **options)
+    options["on_progress"] = lambda p: p.step == 7 and p.stop()
+    charrnn.train("story.txt", out="m", precision="mixed", **options)
+    outcome = cli("train --resume m --backend numpy --out plain --json")
+    assert outcome.json["precision"] == "float32" and "float32" in outcome.err
+    assert cli("train --resume m --precision auto --json").json["precision"] == "mixed"
+    assert same_tensors("whole", "m") and not same_tensors("whole", "other")
+
+    exact, rough = (whole.score(apart, backend="compiled", precision=p) for p in ("auto", "mixed"))
+    assert rough.loss == pytest.approx(whole.training["val_loss"], abs=1e-6)
+    assert 0 < abs(rough.loss - exact.loss) < 0.001
+    assert cli("sample -m m --precision mixed --length 3 --temperature 0").status == 0
+
+
+def test_divergence_is_caught_and_numpy_refuses(cli, story):
+    command = f"train story.txt {TINY} --precision mixed --steps 50"
+    assert cli(f"{command} --optimizer sgd --lr 1e30 --clip 0").refused(1, "diverged")
+    assert cli(f"{command} --backend numpy").refused(2, "--precision mixed", "compiled")
