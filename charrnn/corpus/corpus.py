@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from charrnn.corpus.likeness import is_unlike
 from charrnn.corpus.spans import Spans
 from charrnn.corpus.tokenizer import Tokenizer
 from charrnn.system.arrays import Array
@@ -31,6 +32,10 @@ class Corpus:
     @functools.cached_property
     def held_out_characters(self) -> int:
         return int(self.held_out.lengths.sum()) + (0 if self.first_is_given else len(self.held_out))
+
+    @functools.cached_property
+    def held_out_is_unlike(self) -> bool:
+        return is_unlike(self.held_out.ids, self.train)
 
     @functools.cached_property
     def examples(self) -> Spans:

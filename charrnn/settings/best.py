@@ -15,9 +15,10 @@ SHORT_EXAMPLE = 64  # On average. In a name or a molecule, there is too little t
 # copy what it should learn by heart.
 TEXT_OVER_LOOKBACK = 16
 ROOT_OF_WORK_OVER_LOOKBACK = 30  # A short run has a narrow net, beside which a long search is slow.
+TIMED_ORDER = 6  # Looking back finds the long matches, and shorter n-grams make a step quicker.
 
 
-def best_parts(corpus: Corpus, work: float) -> Settings:
+def best_parts(corpus: Corpus, work: float, is_timed: bool) -> Settings:
     """Choose n-gram tables, and how far to look back. The run may do about `work` multiply-adds."""
     most = min(MAX_LOOKBACK, work**0.5 / ROOT_OF_WORK_OVER_LOOKBACK)
     if corpus.tokenizer.options.boundary:
@@ -29,4 +30,5 @@ def best_parts(corpus: Corpus, work: float) -> Settings:
         most = min(most, len(corpus.train) / TEXT_OVER_LOOKBACK)
     if most < 1:
         return {"ngrams": True}
-    return {"ngrams": True, "lookback": 2 ** int(math.log2(most))}
+    parts = {"ngrams": True, "lookback": 2 ** int(math.log2(most))}
+    return parts | {"ngram_order": TIMED_ORDER} if is_timed else parts

@@ -22,7 +22,7 @@ from charrnn.engine.ngrams.tables import CHARACTERS_A_ROW
 from charrnn.settings.best import best_parts
 from charrnn.settings.cell_files import cell_name
 from charrnn.settings.hardware import hardware_in, threads_for
-from charrnn.settings.recipe import BUDGETS, DEFAULTS, NGRAM_OPTIONS, Recipe, Settings
+from charrnn.settings.recipe import BUDGETS, DEFAULTS, NGRAM_OPTIONS, Recipe, Settings, overridden
 from charrnn.system.errors import Note, UsageError
 from charrnn.system.words import flag
 
@@ -135,7 +135,8 @@ def _with_preset(asked: Settings, corpus: Corpus) -> Settings:
     if "preset" not in asked:
         return asked
     work = TYPICAL_SPEED * asked["time"] if asked.get("time") else DEFAULT_WORK
-    return best_parts(corpus, work) | {key: asked[key] for key in asked if key != "preset"}
+    own = {key: value for key, value in asked.items() if key != "preset"}
+    return overridden(best_parts(corpus, work, is_timed="time" in asked), own)
 
 
 def _rounded(value: float, unit: int) -> int:
@@ -199,7 +200,9 @@ def _cost(config: ModelConfig) -> int:
 
 
 def _rates(chosen: Settings, config: ModelConfig, n: float, steps: int, tuning: float) -> Settings:
-    rate, decay = min(HIGHEST_RATE, 0.2 / config.hidden**0.5), min(0.5, 0.1 * (1e6 / n) ** 0.25)
+    rate, decay = 0.2 / config.hidden**0.5, min(0.5, 0.1 * (1e6 / n) ** 0.25)
+    if not (chosen.get("time") and config.lookback):  # There a net is narrow only to be quick.
+        rate = min(rate, HIGHEST_RATE)
     if chosen["optimizer"] == "sgd":
         rate, decay = 1.0, 0.0
     rate, decay = (float(f"{value * tuning:.2g}") for value in (rate, decay))

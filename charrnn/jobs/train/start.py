@@ -22,7 +22,6 @@ from charrnn.engine.ngrams.tables import new_ngram_tables
 from charrnn.files.sources import STDIN
 from charrnn.jobs.train.devices import load_backend, require_memory_to_train, trainer_kind
 from charrnn.jobs.train.fine_tuning import inherited_settings
-from charrnn.jobs.train.likeness import held_out_is_unlike
 from charrnn.jobs.train.material import Material, read_material
 from charrnn.jobs.train.provenance import note_what_is_learned
 from charrnn.jobs.train.request import Request
@@ -105,7 +104,7 @@ def start_run(request: Request, material: Material, plan: Plan, bag: Bag | None)
     )
     note_what_is_learned(log, corpus, base, request.note)
     if not (recipe.val_file or recipe.patience):  # Either asks for validation to choose.
-        log.history.last_is_best = held_out_is_unlike(corpus)
+        log.history.last_is_best = corpus.held_out_is_unlike
 
     weights = _first_weights(material, plan, request.note)
     run = Run(request, corpus, plan.batches, Checkpoint(weights, corpus.tokenizer, log, bag=bag))

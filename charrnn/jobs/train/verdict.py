@@ -2,7 +2,6 @@
 
 from charrnn.checkpoint.log import RunLog
 from charrnn.corpus.corpus import Corpus
-from charrnn.jobs.train.likeness import held_out_is_unlike
 from charrnn.system.errors import Note
 from charrnn.system.words import flag
 
@@ -32,7 +31,7 @@ def verdict(log: RunLog, corpus: Corpus, baselines: dict[str, float]) -> str:
     assert log.history.best
     if log.history.best.loss < NEAR_ZERO:
         return "The text is predicted almost perfectly, so there is nothing more to learn."
-    if held_out_is_unlike(corpus):
+    if corpus.held_out_is_unlike:
         return "None, since the held-out text is unlike the rest. " + ADVICE
     if log.history.best.loss > HARDLY_BETTER * baselines["unigram"]:
         return "No better than character frequencies. " + _why_nothing_was_learnt(log, baselines)
@@ -83,5 +82,5 @@ def _trend(log: RunLog, ngram: float) -> str:
 
 
 def warn_if_unlike(corpus: Corpus, note: Note) -> None:
-    if held_out_is_unlike(corpus):
+    if corpus.held_out_is_unlike:
         note("Warning: the held-out text is unlike the rest, so its loss says little. " + ADVICE)

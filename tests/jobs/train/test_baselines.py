@@ -12,7 +12,6 @@ from charrnn.files.reading import Reader
 from charrnn.files.text_options import TextOptions
 from charrnn.jobs.train import baselines as module
 from charrnn.jobs.train.baselines import baselines
-from charrnn.jobs.train.likeness import held_out_is_unlike
 from tests.support import CORPORA, TINY
 
 TEXT = (CORPORA / "stories.txt").read_text()[:3000]
@@ -95,7 +94,7 @@ def test_a_held_out_licence_is_named_and_not_called_overfitting(cli):
 @pytest.mark.parametrize("name", ["stories.txt", "cuentos.txt", "skazki.txt"])
 def test_an_ordinary_text_is_not_called_unlike_itself(name):
     corpus = load_corpus([str(CORPORA / name)], TextOptions(), Reader(), 0.1)
-    assert not held_out_is_unlike(corpus)
+    assert not corpus.held_out_is_unlike
 
 
 @pytest.mark.slow

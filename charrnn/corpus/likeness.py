@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from charrnn.corpus.corpus import Corpus
 from charrnn.engine.ngrams.counting import evenly_cut
 from charrnn.system.arrays import Array
 
@@ -10,12 +9,11 @@ BLOCKS, MIN_BLOCK, MAX_BLOCK = 40, 200, 5000
 UNLIKE_RATIO, UNLIKE_NATS = 1.25, 0.5  # A held-out loss must pass both to count as unlike.
 
 
-def held_out_is_unlike(corpus: Corpus) -> bool:
+def is_unlike(held_out: Array, train: Array) -> bool:
     """Whether character pairs predict it much worse than they do three in four parts of the rest.
 
     Each part is scored with the counts of the other parts, so none has an advantage.
     """
-    train, held_out = corpus.train, corpus.held_out.ids
     size = min(len(held_out), MAX_BLOCK, len(train) // 4)
     if size < MIN_BLOCK:
         return False
