@@ -1,4 +1,5 @@
 import copy
+import gc
 import json
 import os
 import pickle
@@ -19,6 +20,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the tests that send it would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(100_000)  # as in the program. At Python's 700, collecting takes a sixth of a run.
 
 
 @pytest.hookimpl(optionalhook=True)

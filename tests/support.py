@@ -50,7 +50,7 @@ def random_weights(cell="gru", vocab=7, hidden=5, layers=2, embed=3, dtype="f8",
 
 
 class Parts(NamedTuple):
-    """What scoring, sampling and a checkpoint take first."""
+    """The first two fields of a Checkpoint, so `Checkpoint(*parts)` makes one."""
 
     weights: Parameters
     tokenizer: Tokenizer

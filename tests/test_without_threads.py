@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tomllib
 
+import pytest
 from packaging.requirements import Requirement
 
 from tests.support import ROOT
@@ -67,6 +68,7 @@ def seen_by(script):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_results_are_the_same_and_what_cannot_work_names_the_missing_package(story, tmp_path):
     seen = seen_by(LIKE_PYODIDE + WORK + MORE)
     assert seen.pop("backend") == "numpy"

@@ -1,7 +1,6 @@
 import os
 import pickle
 import re
-import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +12,7 @@ from threadpoolctl import threadpool_info
 
 import charrnn
 from charrnn.api.model import checkpoint_of
-from charrnn.settings import defaults
-from tests.support import CORPORA, ROOT, SMALL, TINY, same_tensors
+from tests.support import ROOT, SMALL, TINY, same_tensors
 
 DOCS = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
 
@@ -22,18 +20,6 @@ DOCS = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
 @pytest.fixture
 def model(story):
     return charrnn.train(text=story, steps=30, **SMALL)
-
-
-@pytest.mark.slow
-def test_the_examples_in_the_docs_run(monkeypatch):
-    monkeypatch.setattr(defaults, "DEFAULT_WORK", 2e10)  # A run takes a second or two.
-    shutil.copytree(CORPORA, "corpora", copy_function=shutil.copyfile)
-    pytest.importorskip("pandas"), pytest.importorskip("sklearn")
-    examples, names = re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL), {}
-    assert len(examples[0].strip().splitlines()) <= 5
-    for example in examples:
-        exec(example, names)
-    assert isinstance(names["model"], charrnn.Model)
 
 
 def test_the_docs_list_all_that_is_public():

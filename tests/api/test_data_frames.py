@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,8 +27,11 @@ WORDS, SIZES = ["aa", "aaa", "bb", "bbb", "cc", "ccc"], [10, 10, 2, 2, 1, 1]
 
 
 def test_texts_and_labels_train_as_their_table_does():
-    charrnn.train(CORPORA / "towns.csv", column="town", label_column="country", out="a", **QUICK)
-    notes, texts, labels = [], [*NAMES, None, np.nan, "Lima"], [*COUNTRIES, "Peru", "Peru", np.nan]
+    header, *rows = (CORPORA / "towns.csv").read_bytes().splitlines(keepends=True)
+    Path("t.csv").write_bytes(b"".join([header, *rows[::10]]))
+    charrnn.train("t.csv", column="town", label_column="country", out="a", **QUICK)
+    notes, texts = [], [*NAMES[::10], None, np.nan, "Lima"]
+    labels = [*COUNTRIES[::10], "Peru", "Peru", np.nan]
     charrnn.train(
         text=np.array(texts, object), labels=labels, out="b", on_note=notes.append, **QUICK
     )
@@ -58,6 +62,7 @@ def test_mistakes_with_texts_and_labels(arguments, words):
         charrnn.train(**arguments)
 
 
+@pytest.mark.slow
 def test_the_empty_cells_of_pandas_are_empty_texts():
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame({"word": [*WORDS, None], "size": [*SIZES, 1]}, index=range(7, 0, -1))

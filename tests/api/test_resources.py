@@ -33,7 +33,7 @@ CALLS = {
 def test_a_call_frees_its_networks_without_the_garbage_collector(story, call):
     """Large arrays do not bring a collection any sooner, so a cycle could hold many of them."""
     model = charrnn.train("story.txt", steps=2, out="m", **SMALL)
-    gc.collect()
+    gc.freeze()  # The collector now looks only at what the call makes.
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
         CALLS[call](model)
@@ -42,6 +42,7 @@ def test_a_call_frees_its_networks_without_the_garbage_collector(story, call):
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
+        gc.unfreeze()
 
 
 def test_blas_is_given_back_once_for_all_the_samples_that_are_ready(monkeypatch):
@@ -56,15 +57,18 @@ def test_blas_is_given_back_once_for_all_the_samples_that_are_ready(monkeypatch)
 
 @pytest.mark.parametrize(
     ("mode", "options"),
-    [("lines", {"match": ".*dddd"}), ("text", {"avoid": "a", "top_k": 2, "length": 60})],
+    [
+        pytest.param("lines", {"match": ".*dddd"}, marks=pytest.mark.slow),
+        ("text", {"avoid": "a", "top_k": 2, "length": 60}),
+    ],
 )
 def test_steering_ignores_the_callers_settings_for_floating_point_errors(mode, options):
     labels = {"x": 1, "y": 1} if mode == "lines" else {}
     model = as_model(random_model(text=TextOptions(mode), labels=labels))
-    options = options | {"seed": 1, "temperature": 0.001}
+    options = options | {"seed": 1, "temperature": 0.001, "backend": "numpy"}
     expected = model.samples(3, "ab", **options)
     with np.errstate(all="raise"):
-        assert model.samples(3, "ab", **options) == expected
+        assert model.samples(3, "ab", **options) == expected and len(expected) == 3
 
 
 @pytest.mark.parametrize("paths", [[], ["story.txt"]])

@@ -1,7 +1,6 @@
 """Python can do all that the commands can, and gets the same results."""
 
 import csv
-import inspect
 import os
 from collections import UserList
 from fractions import Fraction
@@ -12,7 +11,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import charrnn
-from tests.support import SMALL, TINY, same_tensors
+from charrnn.files.text_options import TextOptions
+from tests.support import SMALL, TINY, as_model, random_model, same_tensors
 
 
 @pytest.fixture
@@ -21,23 +21,62 @@ def model(story):
 
 
 @pytest.mark.parametrize(
-    ("function", "names"),
+    ("flags", "options"),
     [
-        ("train", "files text out force resume preset config on_progress on_note"),
-        ("load", "path on_note"),
-        ("Model.save", "path force"),
-        ("Model.samples", "count prefix"),
-        ("Model.stream", "prefix count length temperature top_k top_p stop unique novel_against"),
-        ("Model.stream", "encoding seed backend threads"),
-        ("Model.next", "prefix backend"),
-        ("Model.score", "text files window adapt encoding backend threads"),
-        ("Model.score_lines", "lines backend threads"),
+        ("--prefix é", {"prefix": "é"}),
+        ("--length 2", {"length": 2}),
+        ("--temperature 3", {"temperature": 3}),
+        ("--top-k 2", {"top_k": 2}),
+        ("--top-p 0.5", {"top_p": 0.5}),
+        ("--stop a", {"stop": "a"}),
+        ("--unique", {"unique": True}),
+        ("--novel-against old --encoding cp1252", {"novel_against": "old", "encoding": "cp1252"}),
     ],
 )
-def test_released_parameters_stay_in_their_signatures(function, names):
-    owner, _, name = function.rpartition(".")
-    found = getattr(charrnn.Model if owner else charrnn, name)
-    assert inspect.signature(found).parameters.keys() >= set(names.split())
+def test_an_option_changes_the_samples_as_its_flag_does(cli, flags, options):
+    Path("old").write_text("a\nb\né\n", "cp1252")
+    (model := as_model(random_model("\nabé", TextOptions("lines")))).save(path="m")
+    printed = cli(f"sample -m m --count 30 --seed 1 --json {flags}").json["samples"]
+    assert model.samples(count=30, seed=1, **options) == printed != model.samples(30, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--window 3", {"window": 3}),
+        ("--adapt", {"adapt": True}),
+        ("--encoding cp1252", {"encoding": "cp1252"}),
+    ],
+)
+def test_an_option_changes_the_score_as_its_flag_does(cli, flags, options):
+    Path("t").write_text(text := "abé ba " * 20, "utf-8")
+    as_model(random_model("\n abé")).save("m")
+    model, printed = charrnn.load(path="m"), cli(f"score t -m m --json {flags}").json["loss"]
+    assert model.score(files="t", **options).loss == printed != model.score(text=text).loss
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "flag"),
+    [
+        ("stream", {"backend": "gpu"}, "--backend"),
+        ("stream", {"threads": 0}, "--threads"),
+        ("next", {"prefix": "a", "backend": "gpu"}, "--backend"),
+        ("score", {"text": "a", "backend": "gpu"}, "--backend"),
+        ("score", {"text": "a", "threads": 0}, "--threads"),
+        ("score_lines", {"lines": ["a"], "backend": "gpu"}, "--backend"),
+        ("score_lines", {"lines": ["a"], "threads": 0}, "--threads"),
+    ],
+)
+def test_a_method_checks_its_hardware_as_the_command_does(method, arguments, flag):
+    with pytest.raises(charrnn.UsageError, match=f"{flag}.* must be"):
+        getattr(as_model(random_model()), method)(**arguments)
+
+
+def test_force_replaces_a_checkpoint(model):
+    charrnn.train(files="story.txt", steps=2, out="m", force=True, **SMALL)
+    assert charrnn.load("m").training["steps"] == 2
+    model.save("m", force=True)
+    assert charrnn.load("m").training["steps"] == 30
 
 
 def test_compare_gives_the_commands_runs_with_their_models(cli, story):
@@ -91,7 +130,8 @@ def test_in_a_grid_stop_ends_one_run_and_ctrl_c_keeps_those_that_finished(story)
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["onnx", "torch", "weights"])
 def test_export_writes_what_the_command_does(cli, model, kind):
-    pytest.importorskip("onnx" if kind == "onnx" else "numpy")
+    if kind == "onnx":
+        pytest.importorskip("onnx")
     model.export(Path("ours"), format=kind)
     assert cli(f"export -m m --format {kind} --out theirs").status == 0
     if kind == "onnx":

@@ -44,21 +44,18 @@ def test_a_model_comes_back_as_it_was_saved(cell):
     np.testing.assert_array_equal(loaded.weights.flat, model.weights.flat)
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("compiled", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_every_released_format_still_samples_scores_and_resumes(cli, version):
-    path = DATA / f"format-{version}.safetensors"
+def test_every_released_format_still_samples_scores_and_resumes(cli, version, backend):
+    path, text = DATA / f"format-{version}.safetensors", DATA / "rhyme.txt"
     expected = json.loads(path.with_suffix(".json").read_text())
-    for backend in ("numpy", "compiled"):
-        options = f"--backend {backend} --json -m"
-        sample = cli(f"sample --temperature 0 --length 40 --prefix the {options}", path)
-        assert sample.json["samples"] == [expected["greedy"]]
-        score = cli(f"score {options}", path, DATA / "rhyme.txt").json
-        assert score["loss"] == pytest.approx(expected["loss"], abs=1e-5)
+    options = f"--backend {backend} --json"
+    sample = cli(f"sample --temperature 0 --length 40 --prefix the {options} -m", path)
+    assert sample.json["samples"] == [expected["greedy"]]
+    score = cli(f"score {options} -m", path, text).json
+    assert score["loss"] == pytest.approx(expected["loss"], abs=1e-5)
     assert cli("info --json -m", path).json["training"]["steps"] == expected["steps"]
-    more = cli(
-        f"train --steps {expected['steps'] + 5} --json --out m --resume", path, DATA / "rhyme.txt"
-    )
+    more = cli(f"train --steps {expected['steps'] + 5} {options} --out m --resume", path, text)
     assert more.json["last_val_loss"] == pytest.approx(expected["five_steps_on"], abs=1e-4)
 
 

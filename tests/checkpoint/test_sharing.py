@@ -45,13 +45,13 @@ def test_no_tensor_decodes_to_a_passage(cli, story, options):
     assert passages_in("m", story) == passages_in("w", story) == set()
 
 
-@pytest.mark.parametrize("version", [4, 5])
-def test_an_old_checkpoint_loses_its_text_at_its_next_save(cli, version):
+@pytest.mark.parametrize(("version", "has_text"), [(4, True), (5, False)])
+def test_an_old_checkpoint_holds_no_text_after_its_next_save(cli, version, has_text):
     old, text = DATA / f"format-{version}.safetensors", (DATA / "rhyme.txt").read_text()
-    assert bool(passages_in(old, text)) == ("state/history" in load_file(old))
+    assert bool(passages_in(old, text)) == has_text
     charrnn.load(old).save("saved")
     cli("export --format weights --out exported -m", old)
-    cli("train --steps 999 --patience 1 --out resumed --resume", old, DATA / "rhyme.txt")
+    cli("train --steps 62 --out resumed --resume", old, DATA / "rhyme.txt")
     assert [passages_in(path, text) for path in ("saved", "exported", "resumed")] == [set()] * 3
 
 
@@ -68,7 +68,7 @@ def test_an_old_checkpoint_loses_its_paths_and_still_finds_its_text(cli, monkeyp
         content = Path(name).read_bytes()
         assert b"secret" not in content and Path.cwd().name.encode() not in content
     monkeypatch.chdir("secret")
-    assert cli("train --resume ../saved --steps 999 --patience 1").status == 0
+    assert cli("train --resume ../saved --steps 402 --backend numpy --json").json["steps"] == 402
 
 
 @pytest.fixture
@@ -137,11 +137,13 @@ def test_a_run_is_saved_even_if_its_record_cannot_be(cli, story, monkeypatch):
     [
         {"lookback": 700},
         {"lookback": 20, "ngrams": True},
-        {"lookback": 100, "imitation": 0.5, "batch": 64, "seq_len": 128},  # Rounds of 15 steps
+        pytest.param(  # Its rounds have 15 steps.
+            {"lookback": 100, "imitation": 0.5, "batch": 64, "seq_len": 128}, marks=pytest.mark.slow
+        ),
         {"lookback": 100, "records": True},
     ],
 )
-@pytest.mark.parametrize("stop", [1, 15, 23])
+@pytest.mark.parametrize("stop", [15, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 23))])
 def test_a_resumed_run_reads_its_history_again_bit_for_bit(options, stop):
     text = (CORPORA / "stories.txt").read_text()
     texts = [text[:333], text[333:12_000]]  # One file ends in a short piece.

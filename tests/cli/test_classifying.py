@@ -51,6 +51,7 @@ def test_a_sample_follows_its_label_and_never_holds_it(cli, trained):
     result = cli("sample --count 200 --top-p 0.8 --seed 1 --json -m", trained).json
     for text, label in zip(result["samples"], result["labels"], strict=True):
         assert set(text) <= set("xyz" if label == "-1" else "abc")
+    assert set("".join(result["samples"])) == set("abcxyz")
     assert 95 < result["labels"].count("=1+1") < 145
     assert cli("sample --label=-1 --count 5 --json -m", trained).json["labels"] == ["-1"] * 5
     assert cli("next --label=-1 --top 1 --json -m", trained).json["next"][0]["char"] in "xyz"

@@ -1,12 +1,12 @@
 """Ctrl-C at moments other than in the middle of training."""
 
 import _thread
+import itertools
 import os
-import signal
 import subprocess
 import sys
 import threading
-import time
+import traceback
 
 import pytest
 
@@ -65,9 +65,13 @@ def test_during_start_up_it_ends_the_program_quietly(story, module, how):
 
 
 def test_during_the_baselines_it_says_where_the_model_is(cli, story, monkeypatch):
+    def is_awaited():
+        stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident])
+        inner_first = [frame.f_code.co_name for frame, _ in stack]
+        return ("result", "command") in itertools.pairwise(inner_first)
+
     def baselines(_):
-        wait_until(lambda: signal.getsignal(signal.SIGINT) is signal.default_int_handler)
-        time.sleep(0.3)  # The run has ended, and its summary now waits for this thread.
+        wait_until(is_awaited)  # The run has ended, and its summary now waits for this thread.
         _thread.interrupt_main()
 
     monkeypatch.setattr("charrnn.cli.commands.train.baselines", baselines)

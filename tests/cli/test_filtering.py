@@ -106,9 +106,11 @@ def test_a_model_with_a_separator_judges_and_prints_whole_records(cli):
     assert 140 < len(printed) < 260 and {record + "%\n" for record in printed} < set(records)
 
 
+@pytest.mark.slow
 def test_a_row_with_a_rare_label_or_none_is_judged_too(cli):
     rows = "".join(f"{name},{'rare' if n < 20 else 'usual'}\n" for n, name in enumerate(NAMES))
     options = SMALL | {"batch": 32, "steps": 60, "val_fraction": 0.3, "out": "m"}
     charrnn.train(text="w,k\n" + rows, column="w", label_column="k", **options)
-    Path("in.csv").write_text(table := "w,k\nqqzzx,usual\nqqzzx,rare\nqqzzx,\n", newline="")
+    table = "w,k\nqqzzx,usual\nqqzzx,rare\nqqzzx,\n"
+    Path("in.csv").write_text(table + "maria,usual\nmaria,rare\nmaria,\n", newline="")
     assert cli("score in.csv --column w --label-column k --above 90 -m m").out == table

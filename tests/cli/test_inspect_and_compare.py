@@ -69,7 +69,7 @@ def test_gates_shows_every_cell(cli, cell):
     command = f"inspect gates --cell {cell} --hidden 9 --layers 2 --text abc"
     [layer] = cli(f"{command} --layer 2 --unit 8 --json").json["layers"]
     assert layer["saturation"].keys() == cell_for(cell, None).gates.keys()
-    assert all(len(values) == 3 for values in layer["values"].values())
+    assert {len(values) for values in layer["values"].values()} == {3}
     assert len(layer["longest_memory"]) == (5 if cell_for(cell, None).keep else 0)
     assert re.search(r"layer 2 h state size, 0 to 1 +[▁-█]{3}\n", cli(command).out)
 
@@ -203,8 +203,9 @@ def test_finished_rows_survive_ctrl_c(story):
     assert len(Path("c.csv").read_bytes().splitlines()) == 2
 
 
+@pytest.mark.slow
 def test_a_comparison_shows_the_value_of_each_default_that_differs(cli, story):
-    command = "compare story.txt --cell rnn,lstm --hidden 16 --epochs 9 --seed 1"
+    command = "compare story.txt --cell rnn,lstm --hidden 16 --epochs 9 --seed 1 --backend numpy"
     dropouts = [str(run["settings"]["dropout"]) for run in cli(f"{command} --json").json["runs"]]
     assert dropouts[0] != dropouts[1]
     text = cli(f"{command} --csv t.csv --html t.html").out

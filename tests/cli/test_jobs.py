@@ -7,7 +7,6 @@ import pytest
 
 import charrnn
 from charrnn.api.model import checkpoint_of
-from charrnn.cli.main import run
 from charrnn.jobs.write import generation
 from tests.support import CORPORA, SMALL, TINY
 
@@ -17,21 +16,21 @@ NAMES = CORPORA / "names.txt"
 @pytest.fixture(scope="module")
 def namer(tmp_path_factory):
     path = tmp_path_factory.mktemp("names") / "m"
-    assert run(["train", str(NAMES), "--lines", "--seed", "1", "--out", str(path)]) == 0
+    charrnn.train(NAMES, lines=True, out=path, **SMALL | {"batch": 32, "steps": 100})
     return path
 
 
 @pytest.mark.slow
-def test_a_name_generator_gives_new_distinct_names_with_the_prefix(cli, namer):
+def test_a_name_generator_gives_new_distinct_names_with_the_prefix(cli):
+    cli("train --lines --seed 1 --out m", NAMES)
     command = "sample --count 50 --unique --prefix ma --seed 1 -m"
-    names = cli(command, namer, "--novel-against", NAMES).out.splitlines()
+    names = cli(command, "m", "--novel-against", NAMES).out.splitlines()
     assert len(set(names)) == len(names) == 50
     assert not set(names) & set(NAMES.read_text().split())
     assert all(name.startswith("ma") and name.isalpha() for name in names)
     assert 4 < sum(map(len, names)) / 50 < 8
 
 
-@pytest.mark.slow
 def test_when_too_few_are_new_those_found_are_printed_and_the_status_is_1(cli, namer):
     outcome = cli("sample --count 3 --unique --temperature 0 -m", namer)
     assert (outcome.status, len(outcome.out.splitlines())) == (1, 1)

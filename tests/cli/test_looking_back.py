@@ -80,8 +80,10 @@ class TestSamples:
         model, text = charrnn.load(trained), self.PREFIX * 3
         assert model.gates(text).surprise.sum() == pytest.approx(model.score(text).nats, 1e-4)
         memory = cli("inspect memory --span 5 --json --text", text, "-m", trained).json
-        assert memory["gradient"][0] == 1
-        assert "brisca" not in model.sample(text, avoid="brisca", seed=1)[len(text) :].lower()
+        assert 0 < memory["gradient"][5] < memory["gradient"][1]
+        for word, is_written in ("ж", True), ("brisca", False):
+            samples = model.samples(20, text, length=300, avoid=word, seed=1)
+            assert any("brisca" in sample[len(text) :].lower() for sample in samples) == is_written
         assert next(iter(model.complete(text + "Then Tolv"))).endswith("Tolvane")
         strange = (CORPORA / "cuentos.txt").read_text("utf-8")[:3000]
         assert model.score(strange, adapt=True).loss < model.score(strange).loss - 0.02
@@ -106,7 +108,7 @@ def test_mistakes(cli, story):
     assert cli("train story.txt --lookback 65537").refused(2, "--lookback", "65,536")
     Path("a").write_text("\n")
     Path("b").write_text("b")
-    assert cli("train a b --val-fraction 0 --lookback 8").refused(1, "two characters")
+    assert cli("train a b --val-fraction 0 --lookback 8 --steps 1").refused(1, "two characters")
     assert cli("train story.txt --lookback 0 --init-from m").refused(2, "--lookback")
     for kind in ("onnx", "torch"):
         assert cli(f"export --format {kind} --out x -m m").refused(2, "looking back", "--lookback")

@@ -17,12 +17,17 @@ TRAIN_KEYS = """checkpoint cell parameters backend seed steps seconds chars_per_
 val_loss last_val_loss clipped_fraction"""
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("cell", STANDARD)
-def test_every_cell_learns_a_text_and_continues_it(cli, cell):
+@pytest.mark.parametrize(
+    ("cell", "backend"),
+    [
+        ("gru", "numpy"),
+        *(pytest.param(cell, "compiled", marks=pytest.mark.slow) for cell in STANDARD),
+    ],
+)
+def test_every_cell_learns_a_text_and_continues_it(cli, cell, backend):
     Path("rhyme.txt").write_text(RHYME * 60)
     options = "--hidden 32 --steps 150 --batch 8 --seq-len 20 --lr 0.02 --dropout 0 --seed 1"
-    result = cli(f"train rhyme.txt --cell {cell} {options} --backend compiled --json").json
+    result = cli(f"train rhyme.txt --cell {cell} {options} --backend {backend} --json").json
     assert Path(result["checkpoint"]) == Path(f"checkpoints/rhyme-{cell}.safetensors")
     assert result["val_loss"] < 0.2
     sample = cli("sample --temperature 0 --length 33 --prefix", "it has")
@@ -41,6 +46,7 @@ def test_train_prints_its_keys_and_ends_with_what_to_try(cli, story):
     assert "\x1b" not in plain.err
 
 
+@pytest.mark.slow
 def test_val_loss_is_the_score_of_the_held_out_text_under_the_best_weights(cli):
     text = (CORPORA / "stories.txt").read_text()[:4000]
     Path("all.txt").write_text(text)
@@ -121,7 +127,7 @@ def test_info_describes_a_model_by_layer_and_gate(cli, story):
 def test_patience_stops_a_run_that_no_longer_improves(cli):
     Path("a.txt").write_text("ab" * 200 + "aabb" * 100)
     train = f"train a.txt {TINY} --steps 5000 --val-fraction 0.5 --val-every 10 --patience 3"
-    assert cli(f"{train} --json").json["steps"] < 200
+    assert cli(f"{train} --backend numpy --json").json["steps"] < 200
 
 
 @pytest.mark.slow
@@ -142,11 +148,11 @@ def test_python_dash_m_reports_the_version():
 
 def test_help_is_short_and_says_how_to_see_the_rest(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    assert "..." not in cli("--help").out.partition("Commands:")[2]
+    assert "..." not in cli("--help").out.split("Commands:")[1]
     for command in (*COMMANDS, *(f"inspect {name}" for name in INSPECT)):
         short, whole = (cli(f"{command} {flag}").out for flag in ("--help", "--help-all"))
         names = [set(re.findall(r"^  (?:-m, )?(--[\w-]+)", text, re.M)) for text in (short, whole)]
-        assert len(short.splitlines()) <= 40 and names[0] <= names[1]
+        assert len(short.splitlines()) <= 40 and set() < names[0] <= names[1]
         assert (f"--help-all shows all {len(names[1])} " in short) == (names[0] != names[1])
     text = cli("sample --help-all").out
     assert text.index("--prefix TEXT") < text.index("--match") < text.index("--gutenberg")

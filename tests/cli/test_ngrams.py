@@ -133,10 +133,12 @@ def test_adapting_teaches_a_copy_of_the_rows(trained, monkeypatch):
 def test_inspecting_steering_and_the_weights_export(cli, trained):
     model, text = charrnn.load(trained), "and the little one"
     assert model.gates(text).surprise.sum() == pytest.approx(model.score(text).nats, 1e-4)
-    assert (
-        cli("inspect memory --span 5 --json --text", text, "-m", trained).json["gradient"][0] == 1
-    )
-    assert "the" not in model.sample(length=200, avoid="the", seed=1).lower()
+    gradient = cli("inspect memory --span 5 --json --text", text, "-m", trained).json["gradient"]
+    checkpoint_of(without_rows := charrnn.load(trained)).weights.ngram_tables.rows[...] = 0
+    assert gradient == pytest.approx(model.memory(text, span=5)["gradient"])
+    assert gradient != pytest.approx(without_rows.memory(text, span=5)["gradient"], 1e-3)
+    free, steered = (model.sample(length=200, avoid=word, seed=1).lower() for word in ("ж", "the"))
+    assert "the" in free and "the" not in steered
     cli("export --format weights --out w -m", trained)
     assert charrnn.load("w").sample(seed=1) == model.sample(seed=1)
 

@@ -79,7 +79,9 @@ def test_a_run_stopped_again_and_again_ends_as_the_unbroken_one(cli, story, opti
 def test_untrained_weights_never_replace_a_model(cli, story, monkeypatch):
     cli(f"train story.txt {TINY} --steps 5 --out m")
     with stopping_in("step", 1, monkeypatch):
-        assert cli(f"{ENDLESS} --save-every 0.000000001 --out m --force").status == 130
+        assert (
+            cli(f"{ENDLESS} --save-every 0.000000001 --backend numpy --out m --force").status == 130
+        )
     assert saved_steps(cli) == 5
 
 

@@ -66,7 +66,7 @@ def test_a_file_that_was_edited_is_not_silently_ignored(cli, story):
     for option in ("--resume", "story.txt --init-from"):
         assert cli(f"train {option} m --cell cells/mine.cell").refused(2, "now has others")
         assert cli(f"train {option} m --cell gru").refused(2, "--cell")
-    assert cli("train story.txt --cell copy.cell --out copy.cell --force").status
+    assert cli("train story.txt --cell copy.cell --out copy.cell --force").refused(2, "input")
 
 
 @pytest.mark.slow
@@ -74,7 +74,8 @@ def test_it_can_be_described_inspected_and_compared(cli, story):
     cli(f"train story.txt {TINY} --cell cells/mine.cell --steps 2 --keep-bias 4")
     assert Path("checkpoints/story-mine.safetensors").exists()
     assert re.search(r"bz, kn +2 × 16 +32", cli("info").out)
-    assert cli("score story.txt --adapt --json").json["loss"] < 5
+    adapted, plain = (cli(f"score story.txt {way} --json").json["loss"] for way in ("--adapt", ""))
+    assert adapted < plain - 0.01
     assert "z gate (1 - keep)" in cli("inspect gates --text abc --html page.html").out
     [layer] = cli("inspect gates --text abc --json").json["layers"]
     assert list(layer["values"]) == ["z", "n", "c", "h"]

@@ -56,7 +56,8 @@ def test_a_models_own_table_is_read_by_its_column_to_find_new_samples():
     model = charrnn.train("t.csv", column="w", steps=20, **SMALL)
     assert set(model.samples(100, seed=1)) & set(words[:4])
     for name in ("t.csv", "list.csv"):
-        assert not set(model.samples(100, seed=1, novel_against=name)) & set(words[:4])
+        new = model.samples(100, seed=1, novel_against=name)
+        assert len(new) == 100 and not set(new) & set(words[:4])
 
 
 def test_letter_case_is_no_edit():
@@ -75,10 +76,12 @@ def test_a_dollar_may_stand_before_the_last_line_break(pattern):
 
 def test_unique_gives_up_once_nothing_new_has_come_for_long(monkeypatch):
     monkeypatch.setattr(generation, "MOST_TRIES_IN_VAIN", 2000)
-    samples = as_model(random_model("abc")).samples(10**9, length=1, unique=True, seed=1)
+    model = as_model(random_model("abc"))
+    samples = model.samples(10**9, length=1, unique=True, seed=1, backend="numpy")
     assert sorted(samples) == ["a", "b", "c"]
 
 
+@pytest.mark.slow
 def test_percentiles_hold_for_new_draws_from_a_list_that_repeats(cli):
     draw = random.Random(0)
     text = "\n".join(draw.choices(NAMES[::4], k=8000))
@@ -92,12 +95,14 @@ def test_percentiles_hold_for_new_draws_from_a_list_that_repeats(cli):
     assert re.search(r"rough.* 1\d\d different", cli("score in.txt --per-line -m m").err)
 
 
+@pytest.mark.slow
 def test_a_file_in_another_letter_case_gets_a_note(cli, towns):
     for case, is_noted in ((str.upper, True), (str, False)):
         Path("in.txt").write_text("\n".join(map(case, NAMES[::50])), "utf-8")
         assert ("--lower" in cli("score in.txt --per-line -m", towns).err) == is_noted
 
 
+@pytest.mark.slow
 def test_percentiles_of_cells_fit_records_and_not_lines(cli):
     poems = [f"{name}\n{name}" for name in NAMES]
     charrnn.train(text=poems, labels=COUNTRIES, steps=1, out="m", **SMALL)
@@ -166,11 +171,13 @@ def test_an_older_cell_may_have_values_named_max_and_softplus():
     assert max(errors["gradient_errors"].values()) < 1e-4
 
 
-def test_a_page_of_gates_names_its_label(cli, towns):
-    cli("inspect gates --text Kemi --label Japan --html g.html -m", towns)
+def test_a_page_of_gates_names_its_label(cli):
+    as_model(random_model(text=TextOptions("lines"), labels={"Italy": 2, "Japan": 1})).save("m")
+    cli("inspect gates --text ab --label Japan --html g.html -m m")
     assert "under the label Japan" in Path("g.html").read_text("utf-8")
 
 
-def test_a_chart_without_its_svg_shows_a_sentence_and_no_digits(towns):
-    chart = charrnn.load(towns)._repr_html_().partition('<div style="font-size:0">')[2]
+def test_a_chart_without_its_svg_shows_a_sentence_and_no_digits(story):
+    model = charrnn.train(text=story, steps=4, val_every=2, **SMALL)
+    chart = model._repr_html_().partition('<div style="font-size:0">')[2]
     assert re.match(r'<svg [^>]*font-size="12".*Trust this notebook.*</svg></div>', chart)

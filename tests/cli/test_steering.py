@@ -1,13 +1,14 @@
 """The options that steer `sample`, and `complete`, as a user gives them."""
 
 import io
+import os
 import re
 from pathlib import Path
 
 import pytest
 
 from charrnn.files.text_options import TextOptions
-from tests.support import as_model, finish, random_model, spawn
+from tests.support import as_model, random_model
 
 
 @pytest.fixture(autouse=True)
@@ -91,12 +92,19 @@ def test_likely_mistakes_get_a_note(cli):
     assert "a table, and is read as it is" in cli("sample -m lines --avoid-file words.csv").err
 
 
-def test_a_table_of_known_examples_is_read_by_its_column_or_refused(cli):
+def test_a_table_of_known_examples_is_read_by_its_column_or_refused(cli, monkeypatch):
     rows = "".join(f"{number},{'ab'[number % 2]}\n" for number in range(40))
     Path("known.csv").write_text("id,name\n" + rows)
     Path("other.csv").write_text("id,word\n" + rows)
     cli("train known.csv --column name --hidden 8 --steps 60 --seed 1 --out m")
     command = "sample -m m --count 5 --temperature 2 --seed 1 --novel-against"
     assert cli(f"{command} other.csv").refused(2, "no column name", "--column")
-    _, out, _ = finish(spawn(f"{command} -"), Path("known.csv").read_bytes())
-    assert out == cli(f"{command} known.csv").out and not {"a", "b"} & set(out.split())
+    reading, writing = os.pipe()
+    with open(writing, "wb") as pipe:
+        pipe.write(Path("known.csv").read_bytes())
+    with open(reading) as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        out = cli(f"{command} -").out
+    assert out == cli(f"{command} known.csv").out and len(out.split()) == 5
+    assert not {"a", "b"} & set(out.split())
+    assert {"a", "b"} & set(cli(command.removesuffix("--novel-against")).out.split())

@@ -125,6 +125,7 @@ def test_the_only_example_of_a_label_takes_its_copies_into_training():
     assert name not in pieces and train.split().count(name) == 2
 
 
+@pytest.mark.slow
 def test_copies_in_other_cases_do_not_make_the_bag_too_sure():
     towns, countries = town_rows()
     texts = [case(town) for case in (str, str.upper, str.lower) for town in towns[::2]]
@@ -135,6 +136,7 @@ def test_copies_in_other_cases_do_not_make_the_bag_too_sure():
     assert np.mean([not one["label"] for one in model.classify(towns[1::2], unsure=5)]) < 0.1
 
 
+@pytest.mark.slow
 def test_a_bag_that_learns_from_a_part_still_knows_a_rare_label(monkeypatch):
     monkeypatch.setattr(from_corpus, "MOST_EXAMPLES", 30)
     texts = [f"a{number}" for number in range(3000)] + ["zzyzx", "zyzzx", "xzzy"]
@@ -154,6 +156,7 @@ class TestSayingSo:
         other_machine()
         assert "trained on book.txt" in cli("score book.txt -m m").err
 
+    @pytest.mark.slow
     def test_every_fifth_row_of_the_training_table(self, cli):
         header, *rows = (CORPORA / "towns.csv").read_text("utf-8").splitlines(keepends=True)
         for name, own in ("a", rows[::2]), ("seen", rows[::10]), ("new", rows[1::2]):
@@ -164,6 +167,7 @@ class TestSayingSo:
             assert "trained on" not in cli(f"{command} new {TOWNS} -m m").err
         assert "trained on" not in cli("classify seen --column town -m m").err  # No figure
 
+    @pytest.mark.slow
     def test_a_bag_has_learned_the_held_out_rows_too(self, cli):
         cli(f"train {TOWNS} {TINY} --steps 1 --val-fraction 0.5 --out m", CORPORA / "towns.csv")
         assert "about 100%" in cli(f"classify {TOWNS} -m m", CORPORA / "towns.csv").err

@@ -33,7 +33,9 @@ def test_the_id_that_stands_for_padding_takes_no_negative_share():
     assert KneserNey(ids, three_discounts).probabilities(ids, 3).min() >= 0
 
 
-@pytest.mark.parametrize("fraction", [0.01, 0.7, 1.0])
+@pytest.mark.parametrize(
+    "fraction", [0.7, *(pytest.param(n, marks=pytest.mark.slow) for n in (0.01, 1.0))]
+)
 def test_that_fraction_of_the_batches_is_imitation_and_each_follows_from_its_step(fraction):
     ids = np.random.default_rng(0).integers(1, 4, 2000).astype(np.uint8)
     corpus = Corpus(None, ids, None)
@@ -41,8 +43,10 @@ def test_that_fraction_of_the_batches_is_imitation_and_each_follows_from_its_ste
         ImitatingBatches(RunningBatches(ids, 64, 16, 1), corpus, fraction, 1) for _ in range(2)
     )
     rows = np.hstack([first.at(step).inputs for step in range(127)]).T.astype(np.uint8)
-    real = np.mean([row.tobytes() in ids.tobytes() for row in rows])
-    assert real == pytest.approx(1 - fraction, abs=0.07)
+    twice = ids.tobytes() * 2  # A passage may go round the end, and a row may span two passages.
+    real = np.mean([row.tobytes() in twice for row in rows])
+    assert real == pytest.approx(1 - fraction, rel=0.07, abs=0.005)
+    assert any(all(half.tobytes() not in twice for half in np.split(row, 2)) for row in rows)
     assert np.array_equal(second.at(300).inputs, first.at(300).inputs)
     assert not np.array_equal(first.at(127).inputs, first.at(0).inputs)
 

@@ -146,6 +146,7 @@ def test_a_table_with_an_index_is_not_one_with_a_table_that_has_none():
         list(Reader(column="t").all_rows(["a", "b"], as_one_table=True))
 
 
+@pytest.mark.slow
 def test_threads_can_read_long_cells_at_once():
     Path("t").write_text("a,b\n" + f"1,{'x' * 200_000}\n" * 20)
     limit = csv.field_size_limit()
@@ -155,6 +156,7 @@ def test_threads_can_read_long_cells_at_once():
 
 
 @pytest.mark.parametrize("module", [gzip, bz2, lzma])
+@pytest.mark.slow
 def test_joined_streams_are_all_read_or_else_refused(module):
     first, second = module.compress(b"Ann\n"), module.compress(b"Bob Bobson Bobsonson\n" * 70_000)
     assert len(texts_of(first + bytes(4) + second + bytes(8))) == 70_001

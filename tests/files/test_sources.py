@@ -40,6 +40,7 @@ def test_a_damaged_compressed_file_is_called_that(story, module, suffix):
 
 @PACKERS
 @pytest.mark.parametrize(("limit", "words"), [(10**8, "over the limit"), (10**10, "memory")])
+@pytest.mark.slow
 def test_a_small_file_that_unpacks_too_far_is_refused_early(
     cli, module, suffix, limit, words, monkeypatch
 ):
@@ -55,6 +56,7 @@ def test_a_small_file_that_unpacks_too_far_is_refused_early(
     assert sum(read) < 5e7
 
 
+@pytest.mark.slow
 def test_such_a_table_is_refused_before_its_rows_are_read():
     Path("bomb").write_bytes(gzip.compress(b"anna,girl\n" * 10**6) * 2000)
     with pytest.raises(TextError, match="unpacks to"):

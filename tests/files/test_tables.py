@@ -163,7 +163,8 @@ def test_a_column_trains_as_its_lines_do_and_as_records_if_a_cell_has_a_line_bre
     model = charrnn.load("lines")
     cells, lines = model.score(files="a.csv", column="name"), model.score(files="a.txt")
     assert (cells.characters, cells.nats) == (lines.characters, pytest.approx(lines.nats))
-    assert not set(model.samples(300, seed=1, novel_against="a.csv", column="name")) & set(names)
+    new = model.samples(20, match="a[tn][ao]", novel_against="a.csv", column="name", seed=1)
+    assert set(new) == {"ato", "ana"}  # The table has the other two.
     assert cli("sample -m lines --column name").refused(2, "--column")
     Path("b.csv").write_text("name\n" + names[0][::-1])
     assert cli("train a.csv --val-file b.csv --column name --steps 1 --json").json["val_loss"]

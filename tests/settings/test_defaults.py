@@ -50,13 +50,17 @@ def assert_smooth(recipes):
             assert seen[1] == pytest.approx(seen[0], rel=0.25)
 
 
+OTHER_RUNS = [{"ngrams": True}, {"time": 30}, {"ngrams": True, "time": 30}, {"init_from": "m"}]
+
+
 @pytest.mark.parametrize(
-    "asked", [{}, {"ngrams": True}, {"time": 30}, {"ngrams": True, "time": 30}, {"init_from": "m"}]
+    "asked", [{}, *(pytest.param(one, marks=pytest.mark.slow) for one in OTHER_RUNS)]
 )
 def test_a_little_more_text_never_changes_the_run_by_much(asked):
     assert_smooth(chosen(int(n), **asked) for n in np.geomspace(300, 2e6, 90))
 
 
+@pytest.mark.slow
 def test_nor_do_a_few_more_symbols_or_repeats():
     assert_smooth(chosen(20_000, int(symbols)) for symbols in np.geomspace(65, 5000, 40))
     by_variety = [chosen(20_000, ids=NOISE[:period]) for period in range(4000, 12_000, 200)]
@@ -81,7 +85,9 @@ def test_only_a_dropout_of_zero_turns_weight_dropout_off():
     assert chosen(27_000, dropout=0.0, weight_dropout=0.2).weight_dropout == 0.2
 
 
-@pytest.mark.parametrize("seconds", [8, 720, 8 * 3600])
+@pytest.mark.parametrize(
+    "seconds", [8, *(pytest.param(n, marks=pytest.mark.slow) for n in (720, 8 * 3600))]
+)
 @pytest.mark.parametrize("preset", [{}, {"preset": "best"}])
 def test_a_flag_of_the_shape_changes_no_other_part_of_it(seconds, preset):
     def speed(config, *_):

@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import assume, example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from charrnn.checkpoint.log import RunLog
@@ -42,7 +42,7 @@ def test_yaml_values_are_read_as_flags_are():
         ("hidden: 1\nhidden: 2", "second time"),
         ("- hidden", "one setting a line"),
         ("hidden: 'open", "not valid YAML"),
-        ("[" * 5000, "not valid YAML"),
+        pytest.param("[" * 5000, "not valid YAML", marks=pytest.mark.slow),
         ("steps: 5\nepochs: 1", "cannot go together"),
         ("cell: !!python/object/apply:print [x]", "one value"),
     ],
@@ -105,26 +105,40 @@ def test_show_config_repeats_the_run(cli, story, options):
 @pytest.mark.parametrize("null", ["null", "~", "NULL"])
 def test_null_in_yaml_means_the_default(cli, story, null):
     Path("c.yaml").write_text(f"out: {null}\nval-file: {null}\ncell: {null}\nsteps: 1")
-    result = cli("train story.txt --preset char-rnn --config c.yaml --json").json
+    result = cli("train story.txt --preset char-rnn --config c.yaml --hidden 8 --json").json
     assert (Path(result["checkpoint"]).parent.name, result["cell"]) == ("checkpoints", "gru")
     assert read("val-file: 'null'") == {"val_file": "null"}
 
 
-extremes = st.sampled_from(["0", "1", "1e-300", "0.999999", "99999d", "9" * 9 + "d", "1e9", "true"])
+ODD_VALUES = ["0", "1", "1e-300", "0.0000000001", "0.999999", "1e9", "9" * 30, "true", "1.5h"]
+ODD_VALUES += ["99999d", "9" * 9 + "d", "sgd", "lstm", "constant", "numpy", "replace", "mixed"]
+
+
+def reads_back(key, text):
+    """Returns whether the setting is accepted. If it is, a checkpoint must give it back."""
+    base = recipe_for(random_weights().config).settings()
+    try:
+        asked = read_settings({key: text})
+        recipe = Recipe(**overridden(base, asked))
+    except UsageError:
+        return False
+    if "auto" not in (recipe.backend, recipe.precision):  # A run resolves these before it starts.
+        log = RunLog(recipe, asked, ["a.txt"], "0", 100, 10)
+        assert RunLog.from_json(json.loads(json.dumps(log.to_json()))) == log
+    return True
 
 
 @pytest.mark.parametrize("key", SETTINGS)
+def test_every_setting_that_is_accepted_reads_back_from_a_checkpoint(key):
+    assert [text for text in ODD_VALUES if reads_back(key, text)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", SETTINGS)
 @settings(max_examples=15)
-@given(text=extremes | texts | st.sampled_from(["sgd", "lstm", "constant", "numpy", "1.5h"]))
-@example(text="99999d")
-@example(text="0.0000000001")
-def test_every_setting_that_is_accepted_reads_back_from_a_checkpoint(key, text):
-    with contextlib.suppress(UsageError):
-        asked = read_settings({key: text})
-        base = recipe_for(random_weights().config).settings()
-        log = RunLog(Recipe(**overridden(base, asked)), asked, ["a.txt"], "0", 100, 10)
-        assume(log.recipe.backend != "auto")  # A run resolves it before it starts.
-        assert RunLog.from_json(json.loads(json.dumps(log.to_json()))) == log
+@given(text=texts)
+def test_so_does_any_other_value_that_is_accepted(key, text):
+    reads_back(key, text)
 
 
 def test_a_run_with_a_huge_interval_opens_and_resumes(cli, story):

@@ -91,7 +91,7 @@ def test_a_child_forked_while_another_thread_sets_the_limit_does_not_hang(story,
     monkeypatch.setattr(blas, "_libraries", lambda: ([slow], []))
     thread = threading.Thread(target=model.score, args=["abc"])
     thread.start()
-    busy.wait(20)
+    assert busy.wait(20)
     child = multiprocessing.get_context("fork").Process(target=model.score, args=["abc"])
     child.start()
     child.join(20)

@@ -62,13 +62,16 @@ def test_a_damaged_cache_is_rebuilt(build, tmp_path, pattern, damage):
     assert [build(doubled), build(doubled)] == [(8, [COMPILING]), (8, [])]
 
 
+@pytest.mark.slow
 def test_with_no_folder_to_write_to_it_says_that_nothing_is_kept(build, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path / "file"))
-    assert [build(doubled), build(doubled)] == [(8, [COMPILING_AGAIN]), (8, [COMPILING_AGAIN])]
-    assert "kept" not in COMPILING_AGAIN
+    for _ in range(2):
+        result, [note] = build(doubled)
+        assert result == 8 and "cannot be written" in note and "kept" not in note
 
 
+@pytest.mark.slow
 def test_the_cache_is_outside_the_package(compiled, monkeypatch):
     monkeypatch.setattr(config, "CACHE_DIR", "")
     x = np.ones(3, "f4")
@@ -78,6 +81,7 @@ def test_the_cache_is_outside_the_package(compiled, monkeypatch):
     assert config.CACHE_DIR == ""
 
 
+@pytest.mark.slow
 def test_compiling_clears_out_kernels_that_are_old_or_too_many(build, monkeypatch):
     monkeypatch.setattr(cache, "KEEP_KERNELS", 3)
     for name, days in (("a" * 16, 40), ("b" * 16, 3), ("c" * 16, 2), ("d" * 16, 1), ("own", 99)):
@@ -89,6 +93,7 @@ def test_compiling_clears_out_kernels_that_are_old_or_too_many(build, monkeypatc
 
 
 @pytest.mark.parametrize("use", ["helpers.scaled(x)", "helpers.FACTOR * x", "FACTOR * x", "g(x)"])
+@pytest.mark.slow
 def test_editing_anything_that_a_rule_names_compiles_it_again(build, monkeypatch, tmp_path, use):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -105,6 +110,7 @@ def test_editing_anything_that_a_rule_names_compiles_it_again(build, monkeypatch
         assert build(rule)[0] == 4 * factor
 
 
+@pytest.mark.slow
 def test_a_full_disk_does_not_stop_compiling(build, monkeypatch):
     def refuse(self, key, data):
         raise OSError(28, "No space left on device")
@@ -161,6 +167,7 @@ def test_a_helper_leaves_kernels_in_the_cache_for_its_job(compiled, tmp_path, mo
 
 def test_a_helper_that_cannot_start_is_no_error(monkeypatch):
     monkeypatch.setattr(sys, "executable", "python-that-is-missing")
+    monkeypatch.setattr(helper, "core_count", lambda: 2)  # With one core, it would not try.
     with helper.Helper(rehearse, (heard := []).append) as helping:
         helping.precision = "float32"
         helping.note(COMPILING)

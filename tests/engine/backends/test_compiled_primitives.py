@@ -93,6 +93,7 @@ def test_tanh_passes_nan_on_so_that_divergence_is_seen(compiled):
     np.testing.assert_array_equal(x, [np.nan, 1, -1])
 
 
+@pytest.mark.slow
 def test_sum_by_id_adds_repeated_rows(compiled):
     (x, _), (out, untouched) = guarded(40, 19), guarded(6, 19)
     ids = np.arange(40) % 5
@@ -105,6 +106,7 @@ def gather(matrix, ids, out):
     look_up_add(matrix, ids, out)
 
 
+@pytest.mark.slow
 def test_look_up_add_adds_rows_and_refuses_an_id_past_the_matrix(compiled):
     (matrix, _), (out, untouched), ids = guarded(3, 19), guarded(7, 19), np.arange(7) % 3
     expected = out + matrix[ids]
@@ -114,12 +116,14 @@ def test_look_up_add_adds_rows_and_refuses_an_id_past_the_matrix(compiled):
         compiled.compile(gather)(matrix, ids + 1, out)
 
 
+@pytest.mark.slow
 def test_one_row_as_an_input_fills_every_row_and_stays_in_bounds(compiled):
     (row, _), (out, untouched) = guarded(19), guarded(6, 19)
     compiled.compile(repeat)(row, out)
     assert (out == row).all() and untouched()
 
 
+@pytest.mark.slow
 def test_wrong_shapes_strides_types_and_ids_are_refused(compiled):
     def ones(*shape):
         return np.ones(shape, "f4")

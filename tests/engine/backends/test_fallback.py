@@ -27,7 +27,7 @@ JOBS = {
     "next": lambda model: model.next("Ka"),
     "score": lambda model: model.score("Kemi").nats,
     "adapt": lambda model: model.score("Kemi", adapt=True, label="Finland").nats,
-    "classify": lambda model: model.classify("Kemi"),
+    "classify": lambda model: without_its_bag(model).classify("Kemi"),  # A bag has no kernels.
     "restore": lambda model: model.restore("kemi", case=True),
 }
 
@@ -43,19 +43,28 @@ def model():
     return charrnn.train(**TOWNS, **options)
 
 
+def without_its_bag(model):
+    return charrnn.Model(checkpoint_of(model)._replace(bag=None))
+
+
 def name_of(key):
     """The key of a kernel is a tuple. That of a shared product is the function that links it."""
     return (key[0] if isinstance(key, tuple) else key).__name__
 
 
 def break_kernel(monkeypatch, name):
+    """Returns a list, which gets each kernel that then fails to build."""
+    failed = []
+
     def build(kernel, *arguments, **options):
+        failed.append(kernel)
         raise NotImplementedError(f"Failed in nopython mode\nand more about {kernel}")
 
     built = compiled_backend._built.items()
     others = {key: code for key, code in built if not name_of(key).startswith(name)}
     monkeypatch.setattr(compiled_backend, "_built", others)
     monkeypatch.setattr(kernels, "build", build)
+    return failed
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -64,12 +73,12 @@ def test_no_kernel_of_a_job_can_fail_once_the_job_has_begun(model, monkeypatch, 
     monkeypatch.setattr(hardware, "WORTH_COMPILING", 1e-9)
     JOBS[job](model)
     names = set(map(name_of, compiled_backend._built))
-    results = []
+    after_a_failure = []
     for name in sorted(names):
         with monkeypatch.context() as patch:
-            break_kernel(patch, name)
-            results.append(JOBS[job](model))
-    assert results.count(on_numpy) >= 5
+            failed, result = break_kernel(patch, name), JOBS[job](model)
+        after_a_failure += [result] * bool(failed)
+    assert len(after_a_failure) >= 5 and after_a_failure == [on_numpy] * len(after_a_failure)
 
 
 def test_writing_is_rehearsed_even_after_reading_was(model, monkeypatch, every_job_is_large):

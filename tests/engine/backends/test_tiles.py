@@ -18,10 +18,10 @@ def test_another_processors_tile_gives_the_right_results_here(name):
         "tests/engine/backends/test_agreement.py::test_compiled_equals_numpy[2-gru]",
     ]
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests],
+        [sys.executable, "-m", "pytest", "-q", "-m", "", "-p", "no:cacheprovider", *tests],
         cwd=ROOT,
         env=os.environ | {"CHARRNN_TILE": name},
         capture_output=True,
         text=True,
     )
-    assert result.returncode == 0, result.stdout
+    assert result.returncode == 0 and "deselected" not in result.stdout, result.stdout

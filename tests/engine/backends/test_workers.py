@@ -68,6 +68,7 @@ def test_threads_respect_affinity():
         os.sched_setaffinity(0, cores)
 
 
+@pytest.mark.slow
 def test_a_wide_batch_stays_on_numpy_where_one_stream_would_compile():
     model = random_model(hidden=256, layers=1, embed=64, dtype="f4")
     for rows, backend in ((1024, "numpy"), (1, "compiled")):

@@ -1,8 +1,10 @@
+import itertools
+
 import numpy as np
 import pytest
 
 from charrnn.engine.backends.backend import Backend, Scratch
-from charrnn.engine.cells import STANDARD, cell_for
+from charrnn.engine.cells import HAND_WRITTEN, STANDARD, cell_for
 from charrnn.engine.network.loss import cross_entropy
 from charrnn.engine.network.network import Network
 from charrnn.engine.network.parameters import Parameters
@@ -15,6 +17,7 @@ both_inputs = pytest.mark.parametrize("embed", [0, 3], ids=["one-hot", "embeddin
 
 
 EXACT = Backend("f8")
+QUICK_GRADIENTS = [(cell, 3, True) for cell in HAND_WRITTEN]
 
 
 def forward(weights, ids, state, masks=None, U_masks=None):
@@ -43,10 +46,13 @@ def test_forward_matches_the_oracle(cell, embed):
         np.testing.assert_allclose(trace.state[:, :, row], last, atol=1e-12)
 
 
-@every_cell
-@both_inputs
-@pytest.mark.parametrize("dropout", [False, True])
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cell", "embed", "dropout"),
+    [
+        pytest.param(*case, marks=() if case in QUICK_GRADIENTS else pytest.mark.slow)
+        for case in itertools.product(STANDARD, [0, 3], [False, True])
+    ],
+)
 def test_every_gradient_matches_finite_differences(cell, embed, dropout):
     weights, batch = random_weights(cell, hidden=3, embed=embed), random_batch(4, 2, 7)
     state, random = random_state(weights, 2), np.random.default_rng(2)

@@ -76,7 +76,11 @@ def test_logits_match_the_oracle_also_when_the_state_is_carried(cell):
         np.testing.assert_allclose(logits[:, row], oracle.run(weights, ids[:, row])[0][17:])
 
 
-@pytest.mark.parametrize("characters", ["\n abcd", CHINESE[:256]], ids=["small", "large"])
+@pytest.mark.parametrize(
+    "characters",
+    ["\n abcd", pytest.param(CHINESE[:256], marks=pytest.mark.slow)],
+    ids=["small", "large"],
+)
 def test_the_gradient_matches_finite_differences(characters):
     weights = with_lookback(random_model(characters, hidden=3, embed=1), 50).weights
     batch = random_batch(45, 2, 4)
@@ -165,6 +169,7 @@ class TestScoringAndSampling:
             assert p == pytest.approx(np.prod(each), 1e-4)
 
     @pytest.mark.parametrize("way", [{"top_k": 6}, {"match": "(?s).*"}])
+    @pytest.mark.slow
     def test_every_way_of_sampling_tempers_the_votes_alike(self, backend, way, monkeypatch):
         monkeypatch.setattr("charrnn.jobs.write.steering.examples.SEARCH_COST", 0)  # Always search.
         model = as_model(with_lookback(random_model(text=TextOptions("lines"))))

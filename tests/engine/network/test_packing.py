@@ -35,7 +35,7 @@ def test_a_child_forked_while_another_thread_packs_does_not_hang(monkeypatch):
     monkeypatch.setattr(NUMPY, "pack", pack)
     thread = threading.Thread(target=network.packing_tasks)
     thread.start()
-    is_packing.wait(20)
+    assert is_packing.wait(20)
     child = multiprocessing.get_context("fork").Process(target=network.packing_tasks)
     child.start()
     has_forked.set()

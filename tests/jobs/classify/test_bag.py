@@ -79,6 +79,7 @@ def test_the_svm_ends_where_the_gradient_of_its_loss_is_zero(towns):
     np.testing.assert_allclose(W, 2 * 0.7 * X.T @ (targets * shortfalls), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_svm_is_that_of_scikit_learn(towns):
     svm = pytest.importorskip("sklearn.svm")
     examples, X, labels = towns
@@ -100,6 +101,7 @@ def labelled(names, labels):
     return LabelledTexts(np.array(names, object), np.array(labels, np.intp))
 
 
+@pytest.mark.slow
 def test_labels_that_are_noise_get_no_confidence_even_with_copies_of_each_example():
     names, random = town_rows()[0], np.random.default_rng(0)
     train = labelled(names[:200] * 3, [*random.integers(2, size=200)] * 3)

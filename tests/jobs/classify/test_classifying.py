@@ -158,7 +158,7 @@ def test_a_stored_bag_still_classifies_and_resumes(version):
     assert resumed.classify("KEMIJOKI") == model.classify("KEMIJOKI")
 
 
-def test_an_older_model_takes_the_new_options_and_gets_a_bag_when_it_resumes(cli):
+def test_a_model_with_no_bag_chooses_among_labels_and_gets_a_bag_when_it_resumes(cli):
     path = DATA / "format-2-labels.safetensors"
     old = charrnn.load(path)
     every = old.classify("Kemijoki")[0]["probabilities"]

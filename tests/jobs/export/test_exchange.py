@@ -218,6 +218,7 @@ def test_a_feature_that_cannot_be_imported_is_named(options, words):
 
 
 @pytest.mark.parametrize("nonlinearity", ["tanh", "relu"])
+@pytest.mark.slow
 def test_a_plain_rnn_is_imported_only_with_its_nonlinearity(cli, nonlinearity):
     module = stock_module("RNN", 5, 3, 6, num_layers=2, nonlinearity=nonlinearity)
     save_file({name: tensor.numpy() for name, tensor in module.state_dict().items()}, "state")
@@ -240,6 +241,7 @@ def test_a_plain_rnn_is_imported_only_with_its_nonlinearity(cli, nonlinearity):
 
 
 def test_a_gated_cell_refuses_a_nonlinearity():
-    state = stock_module("LSTM", 5, 3, 6).state_dict()
+    saved(cell="lstm")
+    (model := charrnn.load("m")).export("state", "torch")
     with pytest.raises(charrnn.UsageError, match="plain RNN"):
-        charrnn.from_torch(state, [*"abcd "], nonlinearity="tanh")
+        charrnn.from_torch(load_file("state"), model.vocabulary, nonlinearity="tanh")

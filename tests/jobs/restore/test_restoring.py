@@ -117,6 +117,7 @@ def damaged(text):
     return "".join(map(bare, text)).lower().replace(" ", "")
 
 
+@pytest.mark.slow
 def test_a_long_text_comes_back_whole_across_parts_and_batches(spanish, monkeypatch):
     model, text = charrnn.load(spanish[0]), spanish[1] * 3
     monkeypatch.setattr(restorer, "BATCH", 1000)
@@ -158,6 +159,7 @@ def test_no_space_parts_a_letter_from_its_mark_and_no_record_is_cut(monkeypatch)
     assert [text for text, _ in pieces] == ["a\na\n\n", "a"]
 
 
+@pytest.mark.slow
 def test_a_long_input_moves_the_search_to_the_compiled_backend(monkeypatch):
     monkeypatch.setattr(hardware, "STEPS_WORTH_COMPILING", 30)
     used, decode = [], Decoder.decode
@@ -182,6 +184,7 @@ def test_each_example_is_read_under_its_likeliest_label():
     )
 
 
+@pytest.mark.slow
 def test_files_tables_and_json(cli, spanish):
     path, text = spanish
     plain, options = "".join(map(bare, text)), f"--accents -m {path}"

@@ -103,6 +103,7 @@ def test_a_text_with_nothing_to_learn_is_not_called_overfitted(cli):
     assert "almost perfectly" in cli(f"train a.txt {TINY} --steps 200").out
 
 
+@pytest.mark.slow
 def test_a_run_whose_loss_rose_again_is_called_unsteady(cli, monkeypatch):
     monkeypatch.setattr(
         "charrnn.checkpoint.log.RunLog.learning_rate", lambda log, _: 0.02 if log.step < 100 else 1
@@ -111,6 +112,7 @@ def test_a_run_whose_loss_rose_again_is_called_unsteady(cli, monkeypatch):
     assert "Unsteady" in out
 
 
+@pytest.mark.slow
 def test_a_held_out_end_that_is_unlike_the_rest_does_not_choose_the_weights(cli):
     other = (CORPORA / "skazki.txt").read_text("utf-8")[: len(TEXT) // 9]
     Path("book.txt").write_text(TEXT + other, "utf-8")

@@ -20,10 +20,11 @@ def test_growing_the_vocabulary_leaves_the_probabilities_among_old_characters_un
 
 
 def test_a_new_character_does_not_inherit_the_unknown_symbols_bias():
-    old = random_weights(dtype="f4")
-    old["output.b"][0] = -1000
-    new = grown(old, replace(old.config, vocab_size=8), seed=0)
-    assert new["output.b"][7] == pytest.approx(old["output.b"][1:].mean() - 3)
+    old, biases = random_weights(dtype="f4"), []
+    for unknown in (0, -1000):
+        old["output.b"][0] = unknown
+        biases.append(grown(old, replace(old.config, vocab_size=8), seed=0)["output.b"][7])
+    assert biases[0] == biases[1] < old["output.b"][1:].min()
 
 
 def test_init_from_appends_new_characters_and_starts_a_new_file(cli, story):

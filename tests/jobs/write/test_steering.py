@@ -142,7 +142,16 @@ def test_unique_samples_stop_when_there_are_no_more():
     assert sorted(model.samples(99, match="[ab]{2}", unique=True)) == ["aa", "ab", "ba", "bb"]
 
 
-@pytest.mark.parametrize("sampling", [{"temperature": 0}, {"temperature": 0.8}, {"top_k": 1}])
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        {"temperature": 0.8},
+        *(
+            pytest.param(greedy, marks=pytest.mark.slow)
+            for greedy in ({"temperature": 0}, {"top_k": 1})
+        ),
+    ],
+)
 def test_prose_copies_and_repeats_no_long_run(sampling):
     model = as_model(random_model("\n abcdefgh"))
     known = model.sample(length=3000, seed=5, **sampling) + model.sample(length=300, seed=6)
