@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController
 
 import charrnn
 from charrnn.api.model import checkpoint_of
@@ -45,9 +45,11 @@ def test_a_string_a_path_and_the_command_line_train_the_same_model(cli, story):
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpy", "compiled"])
 def test_it_prints_nothing_writes_nothing_and_leaves_the_process_as_found(story, capfd, backend):
+    pools = ThreadpoolController()  # those loaded so far: compiling makes Numba load SciPy's too
+
     def settings():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
-        return handlers, threadpool_info(), np.geterr(), np.float32(1e-30) * np.float32(1e-10) > 0
+        return handlers, pools.info(), np.geterr(), np.float32(1e-30) * np.float32(1e-10) > 0
 
     before, during = settings(), []
     model = charrnn.train(
@@ -75,10 +77,11 @@ def test_one_model_samples_from_several_threads(model, backend):
     def sample(seed):
         return model.sample(length=100, seed=seed, backend=backend)
 
-    before = threadpool_info()
+    pools = ThreadpoolController()
+    before = pools.info()
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(sample, range(24))) == list(map(sample, range(24)))
-    assert threadpool_info() == before
+    assert pools.info() == before
 
 
 def test_progress_reports_each_step_and_can_stop_the_run(story):

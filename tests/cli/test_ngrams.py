@@ -126,7 +126,7 @@ def test_fine_tuning_can_add_tables_to_a_plain_model(story):
 def test_adapting_teaches_a_copy_of_the_rows(trained, monkeypatch):
     model, text = charrnn.load(trained), STORIES.read_text()[30_000:30_300] * 5
     before, both = model.score(text).loss, model.score(text, adapt=True).loss
-    monkeypatch.setattr("charrnn.jobs.score.adapting.ROW_RATE", 0.0)
+    monkeypatch.setattr("charrnn.jobs.score.adapting.NGRAM_RATE", 0.0)
     assert both < model.score(text, adapt=True).loss - 0.01 < before == model.score(text).loss
 
 

@@ -72,7 +72,7 @@ def test_a_limit_for_each_thread_is_set_in_every_worker(monkeypatch):
     library = PerThread()
     monkeypatch.setattr(blas, "_libraries", lambda: ([], [library]))
     with Workers(NUMPY, 2) as workers:
-        for run in (workers.map, workers.complete):
+        for run in (workers.map, workers.map_to_the_end):
             assert run(lambda _: library.num_threads, [0, 1]) == [1, 1]
     assert library.num_threads == 8
 

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
+from charrnn.engine.backends.backend import same
 from charrnn.engine.backends.primitives import each, look_up_add, matmul, matmul_add, sum_by_id
 from charrnn.engine.cells.rnn import squash
-from charrnn.engine.network.linear import same
 
 GUARD = 12345.0
 

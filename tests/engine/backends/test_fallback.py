@@ -84,7 +84,7 @@ def test_no_kernel_of_a_job_can_fail_once_the_job_has_begun(model, monkeypatch, 
 def test_writing_is_rehearsed_even_after_reading_was(model, monkeypatch, every_job_is_large):
     predictor = Predictor(checkpoint_of(model), hardware.Hardware())
     assert predictor.start(1, 1).backend.name == "compiled"
-    break_kernel(monkeypatch, "decode")
+    break_kernel(monkeypatch, "generate")
     assert predictor.start_writing(1, 1).backend.name == "numpy"
 
 

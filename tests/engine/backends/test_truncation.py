@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from charrnn.engine.backends.backend import NUMPY
 from charrnn.engine.backends.loading import compiled_backend
-from charrnn.engine.backends.truncation import Truncation, draw_truncated
+from charrnn.engine.backends.truncation import DrawSettings, draw_truncated
 from tests.support import as_model, random_model, with_lookback
 
 
@@ -30,7 +30,7 @@ def test_only_the_likeliest_can_be_drawn(name, top_k, top_p, left):
     logits = np.log(np.tile([0.1, 0.3, 0.2, 0.4], (4, 1)), dtype="f4")
     noise = 100 * np.eye(4, dtype="f4")  # Each row would draw its own number if it could.
     backend = NUMPY if name == "numpy" else compiled_backend()
-    assert set(drawn(backend, logits, noise, Truncation(1.0, top_k, top_p))) == left
+    assert set(drawn(backend, logits, noise, DrawSettings(1.0, top_k, top_p))) == left
 
 
 @given(st.integers(1, 40), st.integers(0, 45), st.sampled_from([0.0, 0.31, 0.93]), st.booleans())
@@ -38,14 +38,18 @@ def test_only_the_likeliest_can_be_drawn(name, top_k, top_p, left):
 def test_the_backends_draw_the_same(vocab, top_k, top_p, has_ties):
     random = np.random.default_rng([vocab, top_k])
     logits, noise = random.normal(0, 2, (2, 30, vocab)).astype("f4")
-    case = logits.round() if has_ties else logits, noise, Truncation(0.7, top_k, top_p)
+    case = logits.round() if has_ties else logits, noise, DrawSettings(0.7, top_k, top_p)
     assert drawn(compiled_backend(), *case) == drawn(NUMPY, *case)
 
 
 @pytest.mark.slow
 def test_logits_that_are_not_numbers_do_not_stop_the_search_from_ending(compiled):
     logits = np.array([[np.nan] * 3, [np.inf, 0, np.inf], [-np.inf] * 3, [0, np.nan, 1]], "f4")
-    assert set(drawn(compiled, logits, np.zeros_like(logits), Truncation(1.0, 1, 0.5))) <= {0, 1, 2}
+    assert set(drawn(compiled, logits, np.zeros_like(logits), DrawSettings(1.0, 1, 0.5))) <= {
+        0,
+        1,
+        2,
+    }
 
 
 @pytest.mark.slow

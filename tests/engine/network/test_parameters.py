@@ -29,8 +29,8 @@ def test_named_views_cover_the_flat_buffer_once_with_biases_last():
     weights = Parameters(ModelConfig("lstm", 5, 4, 2, 3))
     for name, view in weights.named.items():
         view += 2 if name.endswith(".b") else 1
-    assert set(weights.flat[: weights.matrices]) == {1}
-    assert set(weights.flat[weights.matrices :]) == {2}
+    assert set(weights.flat[: weights.first_bias]) == {1}
+    assert set(weights.flat[weights.first_bias :]) == {2}
 
 
 @pytest.mark.parametrize(("cell", "biases"), [("gru", [3, 0, 0]), ("lstm", [0, 3, 0, 0])])

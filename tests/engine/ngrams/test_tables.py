@@ -83,7 +83,7 @@ def after_a_step(backend, threads):
     batch = random_batch(9, 4, 7)
     batch.real[5:, 0] = False
     with Workers(backend, threads) as workers:
-        trainer = trainer_for(weights, workers, row_rate=50, row_decay=100)
+        trainer = trainer_for(weights, workers, ngram_rate=50, ngram_decay=100)
         stepped(trainer, batch, rate=0.01)
     return weights.ngram_tables, trainer.adagrad.sums, batch
 

@@ -31,7 +31,7 @@ def names_of(features):
 
 
 def dense(features, some):
-    return features.vectors(some).times(np.eye(len(features.importance), dtype=np.float32))
+    return features.vectors(some).product(np.eye(len(features.importance), dtype=np.float32))
 
 
 def importance_of(names, train, labels):
@@ -106,7 +106,7 @@ def test_labels_that_are_noise_get_no_confidence_even_with_copies_of_each_exampl
     names, random = town_rows()[0], np.random.default_rng(0)
     train = labelled(names[:200] * 3, [*random.integers(2, size=200)] * 3)
     bag = fit_bag(train, labelled([], []), np.ones(2), 4, learns_held_out=True)
-    assert len(bag.fits) == 600  # Each had its turn to be left out.
+    assert len(bag.familiarity) == 600  # Each had its turn to be left out.
     logits = bag_output(Features(*bag[:3]), bag.W, names[200:]).logits
     assert np.median(np.ptp(logits, axis=1)) < 0.5
 
@@ -116,7 +116,7 @@ def test_held_out_examples_are_learned_in_the_end_unless_they_are_a_file_of_thei
     train = labelled(["aa", "aaa", "bb", "bbb"], [0, 0, 1, 1])
     bag = fit_bag(train, labelled(["qq", "qqq"], [1, 1]), np.ones(2), 10, learns)
     assert ("QQ" in names_of(bag)) == learns
-    assert bag.fits[:2].max() < 0.2  # They were scored as strangers, either way.
+    assert bag.familiarity[:2].max() < 0.2  # They were scored as strangers, either way.
 
 
 def test_more_labels_leave_fewer_ngrams(monkeypatch):
@@ -132,7 +132,7 @@ def test_the_held_out_examples_that_are_scored_come_from_all_of_a_sorted_file(mo
     monkeypatch.setattr(fitting, "MOST_HELD_OUT", 10)
     held_out = labelled(["aa"] * 450 + ["bb"] * 450, [0] * 450 + [1] * 450)
     held_out.texts[450:] = "zz"  # These fit no label.
-    fits = fit_bag(labelled(["aaa", "bbb"], [0, 1]), held_out, np.ones(2), 4, True).fits
+    fits = fit_bag(labelled(["aaa", "bbb"], [0, 1]), held_out, np.ones(2), 4, True).familiarity
     assert len(fits) == fitting.MOST_HELD_OUT and np.mean(fits > fits.mean()) == 0.5
 
 
@@ -140,4 +140,4 @@ def test_fitting_again_gives_the_same_bag():
     names = town_rows()[0][::20]
     train, held_out = labelled(names, np.arange(36) % 3), labelled(["Turku"], [1])
     first, again = (fit_bag(train, held_out, np.ones(3), 2, True) for _ in "12")
-    assert np.array_equal(first.W, again.W) and np.array_equal(first.fits, again.fits)
+    assert np.array_equal(first.W, again.W) and np.array_equal(first.familiarity, again.familiarity)

@@ -178,8 +178,8 @@ def test_a_model_with_no_bag_chooses_among_labels_and_gets_a_bag_when_it_resumes
         lambda bag: bag._replace(W=bag.W[1:]),
         lambda bag: bag._replace(W=bag.W[:, 1:]),
         lambda bag: bag._replace(W=bag.W[0]),
-        lambda bag: bag._replace(fits=bag.fits * np.inf),
-        lambda bag: bag._replace(fits=bag.fits[None]),
+        lambda bag: bag._replace(familiarity=bag.familiarity * np.inf),
+        lambda bag: bag._replace(familiarity=bag.familiarity[None]),
     ],
 )
 def test_an_impossible_bag_is_refused(model, damage):

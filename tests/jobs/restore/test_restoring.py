@@ -162,14 +162,14 @@ def test_no_space_parts_a_letter_from_its_mark_and_no_record_is_cut(monkeypatch)
 @pytest.mark.slow
 def test_a_long_input_moves_the_search_to_the_compiled_backend(monkeypatch):
     monkeypatch.setattr(hardware, "STEPS_WORTH_COMPILING", 30)
-    used, decode = [], Decoder.decode
+    used, generate = [], Decoder.generate
 
     def spy(self, state, *arguments):
         if state.slabs.shape[-1] > 1:  # A rehearsal has one unit.
             used.append(self._network.backend.name)
-        decode(self, state, *arguments)
+        generate(self, state, *arguments)
 
-    monkeypatch.setattr(Decoder, "decode", spy)
+    monkeypatch.setattr(Decoder, "generate", spy)
     predictor = Predictor(Checkpoint(*random_model(LETTERS, dtype="f4")), Hardware())
     assert len([*restorer_for(predictor, Damage(accents=True), None).restore(["la al\n"] * 5)]) == 5
     assert (used[0], used[-1]) == ("numpy", "compiled")
