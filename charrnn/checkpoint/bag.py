@@ -23,14 +23,14 @@ class Bag(NamedTuple):
     importance: Array  # (n-gram,)
     W: Array  # (n-gram, label): a text's vector times this gives its logits
     counts: Array  # (label,): the examples of each. After fine-tuning, the network's differ.
-    fits: Array  # (examples,): how well some that it had not learned fitted their best label
+    familiarity: Array  # (examples,): that of some which it had not learned, for --unsure
 
     def to_tensors(self) -> Tensors:
         named = {
             "importance": self.importance,
             "W": self.W,
             "counts": self.counts,
-            "fits": self.fits,
+            "familiarity": self.familiarity,
         }
         named["keys"] = self.ngrams.to_tensor()
         return {BAG + name: values for name, values in named.items()}
@@ -38,16 +38,20 @@ class Bag(NamedTuple):
     @classmethod
     def from_tensors(cls, tensors: Tensors, characters: str, labels: int) -> Self:
         """Raises a ValueError, unless `to_tensors` gave these."""
-        arrays = [tensors[BAG + name] for name in ("keys", "importance", "W", "counts", "fits")]
-        keys, importance, W, counts, fits = arrays
+        arrays = [
+            tensors[BAG + name] for name in ("keys", "importance", "W", "counts", "familiarity")
+        ]
+        keys, importance, W, counts, familiarity = arrays
         rows = len(keys)
         if not (
             [x.shape for x in arrays]
-            == [(rows, 3), (rows,), (rows, labels), (labels,), (fits.size,)]
+            == [(rows, 3), (rows,), (rows, labels), (labels,), (familiarity.size,)]
             and counts.min() >= 1
             and all(map(is_sound, arrays))
             and START in characters
         ):
             raise ValueError("its bag of n-grams holds an impossible value")
         alphabet = Vocabulary(characters)
-        return cls(alphabet, Ngrams.from_tensor(keys, len(alphabet)), importance, W, counts, fits)
+        return cls(
+            alphabet, Ngrams.from_tensor(keys, len(alphabet)), importance, W, counts, familiarity
+        )

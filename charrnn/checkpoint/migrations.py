@@ -30,7 +30,7 @@ def migrated(metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors]:
             metadata["calibration"] = dict(metadata["calibration"])
             metadata["calibration"].pop("close_calls", None)
         if "bag" in metadata:  # The other rows were for the same purpose.
-            tensors[BAG + "fits"] = tensors.pop(BAG + "held_out")[0]
+            tensors[BAG + "familiarity"] = tensors.pop(BAG + "held_out")[0]
     return metadata, tensors
 
 

@@ -1,4 +1,7 @@
-"""The engine is given batches of ids. An id is the number of a character in a vocabulary."""
+"""The engine is given batches of ids. An id is the number of a character in a vocabulary.
+
+A *row* is one of the sequences that a batch holds side by side.
+"""
 
 import math
 from collections.abc import Callable

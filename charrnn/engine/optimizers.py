@@ -82,8 +82,8 @@ class Optimizer:
 
     def update(self, part: slice, gradient: Array, scale: float, rate: float, step: int) -> None:
         """Only matrices decay, not biases. `step` counts from 0."""
-        matrices = slice(part.start, min(part.stop, self._weights.matrices))
-        biases = slice(max(part.start, self._weights.matrices), part.stop)
+        matrices = slice(part.start, min(part.stop, self._weights.first_bias))
+        biases = slice(max(part.start, self._weights.first_bias), part.stop)
         for own, decay in ((matrices, self._weight_decay), (biases, 0.0)):
             w, g, moments = self._weights.flat[own], gradient[own], self.moments[:, own]
             self._kernel(w, g, moments, scale, rate, decay, step + 1)

@@ -51,11 +51,11 @@ class Parallel:
 
     def run_all(self, tasks: Sequence[Callable[[], None]]) -> None:
         parts = divide(len(tasks), len(self._slices))
-        self._workers.complete(lambda part: [task() for task in tasks[part]], parts)
+        self._workers.map_to_the_end(lambda part: [task() for task in tasks[part]], parts)
 
     def by_slice(self, work: Callable[..., Any], *arguments: object) -> list[Any]:
         """work(part, *arguments) for slices that together cover a flat buffer."""
-        return self._workers.complete(lambda part: work(part, *arguments), self._slices)
+        return self._workers.map_to_the_end(lambda part: work(part, *arguments), self._slices)
 
     def shards(self, batch: Batch, carry: State) -> list[Shard]:
         """This rank's rows of the batch, divided among its threads."""

@@ -36,8 +36,8 @@ class Trainer:
     weight_decay: float = 0.0
     clip: float = 0.0  # the largest norm of the gradient; 0 is no limit
     dropout: Dropout = Dropout()  # noqa: RUF009
-    row_rate: float = 0.0  # These two are for n-gram tables, as multiples of the net's rate.
-    row_decay: float = 0.0
+    ngram_rate: float = 0.0  # These two are for n-gram tables, as multiples of the net's rate.
+    ngram_decay: float = 0.0
     ranks: Ranks = ALONE
     device = "cpu"
     seconds_compiling = 0.0  # in the last step. This trainer's kernels are compiled beforehand.
@@ -48,7 +48,7 @@ class Trainer:
         self.parallel = Parallel(weights.config, workers, self.ranks)
         self.optimizer = Optimizer(self.optimizer_name, weights, workers.backend, self.weight_decay)
         self.adagrad = weights.ngram_tables and Adagrad(
-            weights.ngram_tables, workers, self.row_rate, self.row_decay
+            weights.ngram_tables, workers, self.ngram_rate, self.ngram_decay
         )
 
     def backpropagate(self, step: int, shard: Shard) -> ShardResult:
@@ -61,7 +61,8 @@ class Trainer:
         nats, d_logits = cross_entropy(network.backend, forward.logits, batch)  # 2. loss
         network.backward(forward, d_logits, gradients, scratch)  # 3. backward
 
-        if used := gradients.used_rows:  # Adagrad takes the summed loss, and skips the padding.
+        used = gradients.used_rows  # of any n-gram tables
+        if used:  # Adagrad takes the summed loss, and skips the padding.
             values = used.values * used.values.dtype.type(batch.divisor)
             used = RowGradient(np.where(batch.real.ravel(), used.contexts, 0), values)
         return ShardResult(rows, nats, forward.state, used)
@@ -79,7 +80,7 @@ class Trainer:
 
         shards, workers = parallel.shards(batch, carry), self.workers
         work = batch.inputs.size * len(self.weights.flat) + len(batch.inputs) * TIME_STEP_WORK
-        on_threads = workers.complete if shards and work < BRIEF_WORK else workers.map
+        on_threads = workers.map_to_the_end if shards and work < BRIEF_WORK else workers.map
         results = on_threads(functools.partial(self.backpropagate, step), shards)
         results, norm = parallel.add_gradients(results)
 

@@ -45,6 +45,7 @@ class TextOptions:
 
     @property
     def boundary(self) -> str | None:
+        """The character that ends each *example*: a line or a record. Running text has none."""
         return BOUNDARIES[self.mode]
 
     @property

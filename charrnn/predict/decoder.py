@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.engine.backends.backend import Scratch
+from charrnn.engine.backends.backend import Scratch, same
 from charrnn.engine.backends.primitives import argmax_rows, each
-from charrnn.engine.backends.truncation import Truncation, draw_truncated
+from charrnn.engine.backends.truncation import DrawSettings, draw_truncated
 from charrnn.engine.batch import UNKNOWN
 from charrnn.engine.cells.cell import Cell
 from charrnn.engine.network.head import HeadWeights, add_logits
 from charrnn.engine.network.inputs.labels import LabelProjections, add_labels
 from charrnn.engine.network.inputs.ngram_rows import add_rows
 from charrnn.engine.network.inputs.symbols import look_up_symbols
-from charrnn.engine.network.linear import project, same
+from charrnn.engine.network.linear import project
 from charrnn.engine.network.loss import require_finite
 from charrnn.engine.network.network import Network
 from charrnn.engine.network.state import State
@@ -27,7 +27,7 @@ from charrnn.engine.ngrams.tables import NgramTables
 from charrnn.predict.tempering import DecoderLookback, Tempering, add_voted_logits
 from charrnn.system.arrays import Array
 
-WHOLE = Truncation()
+PLAIN_DRAW = DrawSettings()
 
 
 class DecoderWeights(NamedTuple):
@@ -39,17 +39,19 @@ class DecoderWeights(NamedTuple):
 
 
 class Drawing(NamedTuple):
-    truncation: Truncation
-    logits: Array  # (rows, vocab) These two are buffers.
-    buffer: Array  # (vocab,)
+    truncation: DrawSettings
+    # Only top-k and top-p use these two buffers.
+    logits: Array  # (rows, vocab)
+    probabilities: Array  # (vocab,)
 
 
 @functools.cache
 def decoding_loop(cell: Cell) -> Callable[..., None]:
-    step, forward, h = cell.step_of, cell.forward, cell.slabs["h"]
+    """Returns this cell's kernel. A plain model gives it None for labels, tables and looking."""
+    step_of, forward, h = cell.step_of, cell.forward, cell.slabs["h"]
     biases, candidate = cell.biases, cell.candidate_W
 
-    def decode(
+    def generate(
         weights: DecoderWeights,
         labels: LabelProjections | None,
         ngram_tables: NgramTables | None,
@@ -76,7 +78,7 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
                 tape, b = tapes[layer], weights.b[layer]
                 if layer:
                     project(slabs[layer - 1, h], weights.W[layer - 1], b[:biases], slabs[layer])
-                forward(weights.U[layer], step(tape, now, b), step(tape, before, b))
+                forward(weights.U[layer], step_of(tape, now, b), step_of(tape, before, b))
 
             # The logits go straight onto the noise, unless top-k or top-p must see them apart.
             logits = drawing.logits if truncates else scores[t]
@@ -88,11 +90,11 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
                 add_voted_logits(weights.head, slabs[-1, h], looking, ids[t], t, logits)
             if truncates:
                 logits[:, UNKNOWN] = -np.inf
-                draw_truncated(logits, truncation, drawing.buffer, scores[t], ids[t + 1])
+                draw_truncated(logits, truncation, drawing.probabilities, scores[t], ids[t + 1])
             else:
                 argmax_rows(logits, ids[t + 1])
 
-    return decode
+    return generate
 
 
 class Decoder:
@@ -100,24 +102,25 @@ class Decoder:
         """Project every symbol ahead. `temperature` matters only to a network that looks back."""
         self._tempering = Tempering.at(temperature)
         self._network, backend, layers = network, network.backend, network.layers
-        self._decode = backend.compile(decoding_loop(layers.cell))
+        self._kernel = backend.compile(decoding_loop(layers.cell))
         symbols = network.symbols.projections(
             np.arange(network.config.vocab_size), Scratch(backend)
         )
         head = HeadWeights(network.head.W.forward[0, 0], network.head.b)
         self._weights = DecoderWeights(symbols, layers.W.forward, layers.U.forward, layers.b, head)
 
-    def decode(
+    def generate(
         self,
         state: State,
         ids: Array,
         scores: Array,
         scratch: Scratch,
         written: int = 0,
-        truncation: Truncation = WHOLE,
+        truncation: DrawSettings = PLAIN_DRAW,
     ) -> None:
         """Add the logits to `scores` (time, rows, vocab), and take the best as the next input.
 
+        `scores` arrives holding the sampler's noise, so the best is a random draw.
         ids: (1 + time, rows), of which the first are given. `state` moves on in place.
         `written` counts the characters after the prefix, up to and including those first ids.
         """
@@ -132,7 +135,7 @@ class Decoder:
         buffer = scratch.array("probabilities", scores.shape[2], dtype=np.float64)
         drawing = Drawing(truncation, scratch.array("drawn_from", *scores.shape[1:]), buffer)
         ngram_tables = network.weights.ngram_tables
-        self._decode(
+        self._kernel(
             self._weights,
             labels,
             ngram_tables,

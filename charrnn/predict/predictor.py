@@ -1,4 +1,4 @@
-"""A trained network at work. Sampling, completing, scoring and classifying all go through it."""
+"""A trained network at work. Sampling, completing, scoring and restoring all go through it."""
 
 import contextlib
 import functools
@@ -10,14 +10,14 @@ import numpy as np
 
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.engine.backends.backend import Backend, Scratch
-from charrnn.engine.backends.truncation import Truncation
+from charrnn.engine.backends.truncation import DrawSettings
 from charrnn.engine.backends.workers import Workers, divide, single_threaded
 from charrnn.engine.network.loss import require_finite, surprise
 from charrnn.engine.network.network import Network
 from charrnn.engine.network.parameters import Parameters, in_miniature
 from charrnn.engine.network.state import State
 from charrnn.predict.bayes import bayes
-from charrnn.predict.decoder import WHOLE, Decoder
+from charrnn.predict.decoder import PLAIN_DRAW, Decoder
 from charrnn.settings.hardware import Hardware
 from charrnn.system.arrays import Array
 from charrnn.system.errors import DivergenceError, Note, UsageError, ignore
@@ -45,7 +45,7 @@ def rehearse_writing(weights: Parameters, backend: Backend) -> None:
     rehearse_reading(weights, backend)
     network, ids = Network(weights, backend), np.ones((2, 1), np.intp)
     with contextlib.suppress(DivergenceError):  # With zero weights, a cell may divide by zero.
-        Decoder(network).decode(
+        Decoder(network).generate(
             network.zero_state(1), ids, backend.zeros(1, 1, 2), Scratch(backend)
         )
 
@@ -133,33 +133,33 @@ class Predictor:
         require_finite(logits)
         return logits
 
-    def decode(
+    def generate_on_threads(
         self,
         state: State,
         ids: Array,
         scores: Array,
         written: int,
         rows_for_a_thread: int,
-        truncation: Truncation = WHOLE,
+        truncation: DrawSettings = PLAIN_DRAW,
     ) -> None:
-        """Divide the rows among the threads, and run `Decoder.decode` on each one's."""
+        """Divide the rows among the threads, and run `Decoder.generate` on each one's."""
 
         def run(share: tuple[slice, Scratch]) -> None:
             mine, scratch = share
             count = mine.stop - mine.start
             for rows in divide(count, math.ceil(count / DECODED_ROWS), first=mine.start):
-                self.decoder.decode(
+                self.decoder.generate(
                     state.rows(rows), ids[:, rows], scores[:, rows], scratch, written, truncation
                 )
 
         shares = divide(ids.shape[1], min(self.workers.count, ids.shape[1] // rows_for_a_thread))
-        self.workers.complete(run, zip(shares, self.scratch, strict=False))
+        self.workers.map_to_the_end(run, zip(shares, self.scratch, strict=False))
 
     def step(self, state: State, ids: Array, written: int) -> Array:
         """Returns the logits (rows, vocab) after one more character in each row."""
         logits = np.zeros((1, len(ids), len(self.tokenizer.vocabulary)), self.network.backend.dtype)
         if len(ids):
-            self.decode(
+            self.generate_on_threads(
                 state, np.stack([ids, ids]).astype(np.intp), logits, written, rows_for_a_thread=128
             )
         return logits[0]

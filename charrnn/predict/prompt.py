@@ -40,7 +40,7 @@ class Prompt:
         self.longest_stop = max(map(len, self.stops), default=1)
         self.prefix = prefix.replace(RECORD_MARK, options.between_records)  # as a sample shows it
         # A prefix may hold whole examples. Only the one that a sample finishes is its own.
-        self.opening = prefix.rpartition(boundary)[2] if boundary else prefix
+        self.own_prefix = prefix.rpartition(boundary)[2] if boundary else prefix
         self.label_names: list[str | None] = [*tokenizer.labels] or [None]
         self._label = tokenizer.label_id(label)
         # The multiply-adds that take as long as writing one character does.
@@ -50,7 +50,7 @@ class Prompt:
     @functools.cached_property
     def start(self) -> PrefixState:
         """The state after the prefix. That is read at first use, once the predictor has started."""
-        return self.predictor.read(self.opening, self._label, self.length + self.longest_stop)
+        return self.predictor.read(self.own_prefix, self._label, self.length + self.longest_stop)
 
     def first_stop(self, text: str) -> int | None:
         """The place of the stop that is completed first."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from charrnn.engine.backends.truncation import Truncation, kept
+from charrnn.engine.backends.truncation import DrawSettings, kept
 from charrnn.engine.batch import UNKNOWN
 from charrnn.system.arrays import Array
 
@@ -20,7 +20,9 @@ class Sampler:
         top_p: float | None = None,
         seed: int = 0,
     ) -> None:
-        self.truncation = Truncation(float(temperature), min(top_k or 0, 2**31), float(top_p or 0))
+        self.truncation = DrawSettings(
+            float(temperature), min(top_k or 0, 2**31), float(top_p or 0)
+        )
         self.is_greedy = temperature == 0 or top_k == 1
         self.random = np.random.default_rng(seed)
 
@@ -32,9 +34,10 @@ class Sampler:
         return self.random.choice(len(log_posterior), rows, p=np.exp(log_posterior))
 
     def noise(self, shape: tuple[int, ...]) -> Array:
-        """Gumbel noise (..., vocab). The highest of logits + noise is a draw from their softmax.
+        """Returns Gumbel noise (..., vocab), times the temperature T.
 
-        So the noise can be drawn ahead, and the decoder needs only an addition and an argmax.
+        The highest of logits + noise is a draw from softmax(logits / T). So the noise can be drawn
+        ahead, and the decoder needs only an addition and an argmax.
         """
         noise: Array = self.random.random(shape, np.float32)
         with np.errstate(divide="ignore", under="ignore"):
@@ -49,7 +52,7 @@ class Sampler:
         scores = logits.astype(np.float64) / min(max(temperature, COLDEST), HOTTEST)
         scores[:, UNKNOWN] = -np.inf
         if top_k or top_p:
-            scores -= np.where(kept(scores, Truncation(1, top_k, top_p)), 0, truncation_cost)
+            scores -= np.where(kept(scores, DrawSettings(1, top_k, top_p)), 0, truncation_cost)
         return scores - log_sum(scores, axis=1)[:, None]
 
 

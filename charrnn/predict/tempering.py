@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from charrnn.engine.backends.backend import same
 from charrnn.engine.backends.primitives import each, look_up_add
 from charrnn.engine.backends.votes import LENGTHS, MARGIN, add_at
 from charrnn.engine.network.head import HeadWeights, add_logits
-from charrnn.engine.network.linear import same
 from charrnn.engine.network.lookback import Voting, count_votes, sum_by_candidate
 from charrnn.system.arrays import Array
 

@@ -63,9 +63,9 @@ def complete(
         raise UsageError(f"{flag(given[0])} goes with --ngrams. Add that, or leave it out.")
     tuning = FINE_TUNING if "init_from" in chosen else 1
 
-    # 1. The text, and its batches. With imitation it counts as a longer one, which n stands for.
+    # 1. The text, and its batches.
     characters, real = len(corpus.train) - 1, 1 - chosen.get("imitation", 0)
-    n = min(characters / max(real, LEAST_REAL) ** 3, max(characters, SMALL_TEXT))
+    n = _effective_length(characters, real)
     chosen |= _batch_shape(asked, corpus, n, note)
     batches = make_batches(corpus, chosen)
 
@@ -137,6 +137,13 @@ def _with_preset(asked: Settings, corpus: Corpus) -> Settings:
     work = TYPICAL_SPEED * asked["time"] if asked.get("time") else DEFAULT_WORK
     own = {key: value for key, value in asked.items() if key != "preset"}
     return overridden(best_parts(corpus, work, is_timed="time" in asked), own)
+
+
+def _effective_length(characters: int, real: float) -> float:
+    """A text that is mixed with imitation counts as a longer one, but no longer than SMALL_TEXT."""
+    if characters >= SMALL_TEXT:
+        return characters
+    return min(characters / max(real, LEAST_REAL) ** 3, SMALL_TEXT)
 
 
 def _rounded(value: float, unit: int) -> int:

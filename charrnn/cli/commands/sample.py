@@ -26,6 +26,7 @@ STEERING = {  # Each steers, unless it has this value.
 }
 
 
+# Each parameter of `Model.stream`, such as `prefix`, becomes a flag, and arrives in `options`.
 @with_flags(*keywords(Model.stream), *READING)
 def command(
     *, model: str | None = None, count: int = 1, json: bool = False, **options: Any

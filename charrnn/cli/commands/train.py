@@ -1,9 +1,9 @@
 """charrnn train"""
 
 import contextlib
-import functools
 import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -39,21 +39,12 @@ def command(
     """
     from charrnn.cli.monitor import terminal_monitor  # Rich is slow to import.
 
-    # The baselines start after the last step, and use the core that the last save leaves.
-    start_baselines = functools.cache(
-        lambda run: ThreadPoolExecutor(1).submit(baselines, run.corpus)
-    )
-
-    def watch(run: Run) -> None:
-        monitor.progress(run)
-        if run.autosave and fraction_spent(run) == 1:
-            start_baselines(run)
-
-    with (
-        terminal_monitor(one_run=True) as monitor,
-        request_for(files or [], options, replace(monitor, progress=watch), mpi) as request,
-    ):
-        run = train(request, always_save=True)
+    with terminal_monitor(one_run=True) as monitor:
+        watching = Baselines(monitor.progress)
+        with request_for(
+            files or [], options, replace(monitor, progress=watching.watch), mpi
+        ) as request:
+            run = train(request, always_save=True)
     path = run.figures()["checkpoint"]
     if not path:  # Under MPI, only one process has a path.
         return
@@ -61,7 +52,7 @@ def command(
         _report_stop(run, path, json)
     else:
         try:
-            losses = start_baselines(run).result()
+            losses = watching.start(run).result()
             document = run.figures() | {"baselines": losses}
             terminal.write(terminal.to_json(document) if json else runs.summary(run, losses))
         except KeyboardInterrupt:
@@ -69,6 +60,26 @@ def command(
             raise
     if monitor.signals:
         raise typer.Exit(128 + monitor.signals[0])
+
+
+class Baselines:
+    """The losses of simple counting models, which the summary sets beside the network's.
+
+    They are computed after the last step, on the core that the last save leaves free.
+    """
+
+    def __init__(self, show_progress: Callable[[Run], None]) -> None:
+        self._show_progress = show_progress
+        self._future: Future[dict[str, float]] | None = None
+
+    def watch(self, run: Run) -> None:
+        self._show_progress(run)
+        if run.autosave and fraction_spent(run) == 1:
+            self.start(run)
+
+    def start(self, run: Run) -> Future[dict[str, float]]:
+        self._future = self._future or ThreadPoolExecutor(1).submit(baselines, run.corpus)
+        return self._future
 
 
 def _report_stop(run: Run, path: str, json: bool) -> None:

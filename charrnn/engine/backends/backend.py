@@ -18,6 +18,11 @@ Kernel = TypeVar("Kernel", bound=Callable[..., None])
 LEVELS = 1 << 16  # A dropout mask takes 16 random bits for each value.
 
 
+def same(x: Array) -> Array:
+    """With this rule, `each(same, (x,), (out,))` copies an array or a number into `out`."""
+    return x
+
+
 class Backend:
     """It runs kernels as plain Python, in float32 or float64. Other backends extend it."""
 

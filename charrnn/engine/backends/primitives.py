@@ -1,4 +1,7 @@
-"""These are the operations that a kernel may use. Cells, time loops and optimisers are kernels.
+"""These are the operations that a kernel may use.
+
+A *kernel* is a Python function made of loops and these operations, which writes its results into
+its arguments. So Numba can compile it. Cells, time loops and optimisers are kernels.
 
 As written here, these are the `numpy` backend. `compiled/` gives each a second body for Numba.
 Those for looking back are in `votes.py`, and that for top-k and top-p is in `truncation.py`.

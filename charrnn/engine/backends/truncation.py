@@ -7,7 +7,7 @@ import numpy as np
 from charrnn.system.arrays import Array
 
 
-class Truncation(NamedTuple):
+class DrawSettings(NamedTuple):
     """Temperature comes first, then top-k, then top-p of what is left. A limit of 0 is none."""
 
     temperature: float = 1.0
@@ -15,7 +15,7 @@ class Truncation(NamedTuple):
     top_p: float = 0.0
 
 
-def kept(logits: Array, truncation: Truncation) -> Array:
+def kept(logits: Array, truncation: DrawSettings) -> Array:
     """Returns whether each id is left, as (rows, vocab). Of equal logits, the first is likelier."""
     temperature, top_k, top_p = truncation
     likeliest = np.argsort(-logits, axis=1, kind="stable")[:, : top_k or None]
@@ -30,7 +30,7 @@ def kept(logits: Array, truncation: Truncation) -> Array:
 
 
 def draw_truncated(
-    logits: Array, truncation: Truncation, buffer: Array, scores: Array, out: Array
+    logits: Array, truncation: DrawSettings, buffer: Array, scores: Array, out: Array
 ) -> None:
     """Add the logits to `scores`. Then out[i] = the kept id with the highest score in row i.
 

@@ -110,7 +110,7 @@ class Workers:
         However long the work takes, it may be abandoned, so it must change nothing lasting.
         """
         if IN_BROWSER:
-            return self.complete(work, items)
+            return self.map_to_the_end(work, items)
         futures = [self._pool.submit(self._run, work, item) for item in items]
         results: list[Answer] = []
         while len(results) < len(futures):
@@ -120,8 +120,8 @@ class Workers:
                 raise Stopped
         return results
 
-    def complete(self, work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-        """This is `map` for brief work that must not be left half done. This thread joins in."""
+    def map_to_the_end(self, work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+        """Run brief work that must not be left half done on every item. This thread joins in."""
         if IN_BROWSER:
             return [self._run(work, item) for item in items]
         first, *others = items

@@ -47,7 +47,7 @@ class Cell:
     carried: tuple[str, ...]
     """The slabs that make up the state."""
     recurrent: str = "h"
-    """It is h, unless the next step reads only another part of the state."""
+    """The part of the state that the next step reads, which is usually h."""
     gates: Mapping[str, str]
     """The slabs that have been through σ, each with its usual name."""
     candidate: str | None
@@ -62,7 +62,7 @@ class Cell:
     U: Sequence[str]
     b: Sequence[str]
     biases: int
-    """How many rows of b the engine adds to Wx: all, or none if the cell uses b as it likes."""
+    """The number of biases that the engine adds to Wx. It is 0 if the cell adds its own."""
     products: tuple[Product, ...]
     """Every use of a U, from which the engine computes its gradient."""
     candidate_W: int
@@ -96,16 +96,17 @@ class Cell:
         return 1 - gate if self.is_keep_inverted else gate
 
 
-def hand_written(slabs: tuple[str, ...], recurrent: Mapping[str, str], **fields: Any) -> Cell:
-    """Describe a cell whose first slabs each start as Wx + Uv + b. `recurrent` names the v of each.
+def hand_written(slabs: tuple[str, ...], multiplied_by_U: Mapping[str, str], **fields: Any) -> Cell:
+    """Describe a cell whose first slabs each start as Wx + Uv + b.
 
-    That is the last step's value for a carried slab, and this step's for any other.
+    `multiplied_by_U` names the v of each. That is the last step's value for a carried slab,
+    and this step's for any other.
     """
-    sums, keep = list(recurrent), fields["keep"]
+    sums, keep = list(multiplied_by_U), fields["keep"]
     candidate = next(place for place, name in enumerate(sums) if name not in fields["gates"])
     products = (
         Product(place, slabs.index(source), source in fields["carried"], place)
-        for place, source in enumerate(recurrent.values())
+        for place, source in enumerate(multiplied_by_U.values())
     )
     W, U, b = ([letter + name for name in sums] for letter in "WUb")
     return Cell(

@@ -41,6 +41,7 @@ def blend(z: Array, n: Array, h_prev: Array) -> tuple[Array, Array, Array]:
 
 
 def forward(U: Array, now: Slabs, before: Slabs) -> None:
+    """On entry z, r and n hold Wx + b. Each gets its product with U, and then its σ or tanh."""
     Uz, Ur, Un = U
     z, r, n, rh, h = now
     matmul_add(before.h, Uz, z)
@@ -62,18 +63,19 @@ def reset_back(drh: Array, r: Array, h_prev: Array, dh_prev: Array) -> tuple[Arr
 
 
 def backward(Ut: Array, now: Slabs, before: Slabs, d_now: Slabs, d_before: Slabs) -> None:
-    Uz, Ur, Un = Ut
+    """dz, dr and dn are the gradients of the sums inside σ and tanh. `Ut` is U transposed."""
+    Uzt, Urt, Unt = Ut
     dz, dr, dn, drh, dh = d_now
     each(blend_back, (dh, now.z, now.n, before.h, d_before.h), (dz, dn, d_before.h))
-    matmul(dn, Un, drh)
+    matmul(dn, Unt, drh)
     each(reset_back, (drh, now.r, before.h, d_before.h), (dr, d_before.h))
-    matmul_add(dz, Uz, d_before.h)
-    matmul_add(dr, Ur, d_before.h)
+    matmul_add(dz, Uzt, d_before.h)
+    matmul_add(dr, Urt, d_before.h)
 
 
 CELL = hand_written(
     Slabs._fields,
-    recurrent={"z": "h", "r": "h", "n": "rh"},
+    multiplied_by_U={"z": "h", "r": "h", "n": "rh"},
     carried=("h",),
     gates={"z": "update", "r": "reset"},
     candidate="n",

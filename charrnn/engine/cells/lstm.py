@@ -71,7 +71,7 @@ def backward(Ut: Array, now: Slabs, before: Slabs, d_now: Slabs, d_before: Slabs
 
 CELL = hand_written(
     Slabs._fields,
-    recurrent={"i": "h", "f": "h", "g": "h", "o": "h"},
+    multiplied_by_U={"i": "h", "f": "h", "g": "h", "o": "h"},
     carried=("h", "c"),
     gates={"i": "input", "f": "forget", "o": "output"},
     candidate="g",

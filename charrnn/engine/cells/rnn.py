@@ -42,7 +42,7 @@ def backward(Ut: Array, now: Slabs, before: Slabs, d_now: Slabs, d_before: Slabs
 
 CELL = hand_written(
     Slabs._fields,
-    recurrent={"a": "h"},
+    multiplied_by_U={"a": "h"},
     carried=("h",),
     gates={},
     candidate="h",

@@ -1,1 +1,1 @@
-"""A network of any cell: its shape, parameters, forward and backward passes, loss and file."""
+"""A network of any cell: its shape, parameters, forward and backward passes and loss."""

@@ -59,6 +59,7 @@ class ModelConfig:
 
     @property
     def definition(self) -> Cell:
+        """The `Cell` that `cell` names. For "gru", it is that of `cells/gru.py`."""
         return cell_for(self.cell, self.equations)
 
     def input_size(self, layer: int) -> int:

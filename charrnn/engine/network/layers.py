@@ -21,22 +21,22 @@ from charrnn.system.arrays import Array
 @functools.cache
 def time_loops(cell: Cell) -> tuple[Callable[..., None], Callable[..., None]]:
     """Returns the two kernels that run a cell along a tape."""
-    step, forward, backward = cell.step_of, cell.forward, cell.backward
+    step_of, forward, backward = cell.step_of, cell.forward, cell.backward
 
     def forward_through_time(U: Array, b: Array, tape: Array) -> None:
         for t in range(1, tape.shape[1]):
-            forward(U, step(tape, t, b), step(tape, t - 1, b))
+            forward(U, step_of(tape, t, b), step_of(tape, t - 1, b))
 
     def backward_through_time(Ut: Array, b: Array, tape: Array, d_tape: Array, db: Array) -> None:
         for t in range(tape.shape[1] - 1, 0, -1):
-            now, before = step(tape, t, b), step(tape, t - 1, b)
-            backward(Ut, now, before, step(d_tape, t, db), step(d_tape, t - 1, db))
+            now, before = step_of(tape, t, b), step_of(tape, t - 1, b)
+            backward(Ut, now, before, step_of(d_tape, t, db), step_of(d_tape, t - 1, db))
 
     return forward_through_time, backward_through_time
 
 
 def by_position(tape: Array, back: int = 0) -> Array:
-    """Returns a view (..., slab, time × rows, hidden) of every step, or of the step before each."""
+    """Returns a view (..., slab, time × rows, hidden) of times 1 to T, or `back` 1, 0 to T − 1."""
     *stack, time, _, hidden = tape.shape
     return tape[..., 1 - back : time - back, :, :].reshape(*stack, -1, hidden)
 
@@ -91,29 +91,31 @@ class Layers:
         On entry, `d_tape` has the gradient of the top layer's output in its slab h. On exit, its
         first slabs have the gradient of the first layer's Wx + b.
         """
-        d_sums = by_position(d_tape)
-        dh = d_sums[self.h]
+        d_slabs = by_position(d_tape)
+        dh = d_slabs[self.h]
         d_state = scratch.array("d_state", len(tapes), len(self.carried), *d_tape.shape[2:])
         for layer, tape in reversed(list(enumerate(tapes))):
             dW, dU, db = gradients.layer(layer)
             if masks is not None:
                 dh *= masks[layer]
             for slab in self.carried:
-                # No gradient arrives from beyond the last step: that is what "truncated" means.
-                d_tape[slab, 0 if slab == self.h else -1] = 0
-            self.through_time_backward(layer, tape, d_tape, db)
+                if slab == self.h:  # Each step adds to the dh before it, and time 0 has none yet.
+                    d_tape[slab, 0] = 0
+                else:  # No gradient arrives from beyond the last step. That is the truncation.
+                    d_tape[slab, -1] = 0
+            self.backward_one_layer(layer, tape, d_tape, db)
             d_state[layer] = d_tape[self.carried, 0]
-            self._recurrent_gradient(tape, d_sums, dU)
+            self._recurrent_gradient(tape, d_slabs, dU)
             if self.U.masks is not None:
                 dU *= self.U.masks[layer]
             if layer:  # The gradient of its x is that of the output of the layer below.
                 Wt = self.W.transposed[layer - 1]
-                input_gradients(self._backend, outputs[layer - 1], Wt, d_sums, dW, dx=dh)
+                input_gradients(self._backend, outputs[layer - 1], Wt, d_slabs, dW, dx=dh)
                 for slab in range(self.cell.biases):
-                    self._backend.sum_rows(d_sums[slab], db[slab])
+                    self._backend.sum_rows(d_slabs[slab], db[slab])
         return d_state
 
-    def through_time_backward(self, layer: int, tape: Array, d_tape: Array, db: Array) -> None:
+    def backward_one_layer(self, layer: int, tape: Array, d_tape: Array, db: Array) -> None:
         """Given the gradient of h at each step, from the layer above, fill in the rest of `d_tape`.
 
         The rest of the state needs its gradient at the last step. `db` gets the gradient of the
@@ -122,13 +124,13 @@ class Layers:
         db[...] = 0
         self._backward_loop(self.U.transposed[layer], self.b[layer], tape, d_tape, db)
 
-    def _recurrent_gradient(self, tape: Array, d_sums: Array, dU: Array) -> None:
+    def _recurrent_gradient(self, tape: Array, d_slabs: Array, dU: Array) -> None:
         """A matrix's gradient is what it multiplied, times the gradient of the sum it went into."""
         unset = set(range(len(dU)))
         for matrix, source, is_previous, total in self.cell.products:
             out = dU[matrix] if matrix in unset else self._backend.zeros(*dU.shape[1:])
             self._backend.matmul(
-                by_position(tape, back=1 if is_previous else 0)[source].T, d_sums[total], out
+                by_position(tape, back=1 if is_previous else 0)[source].T, d_slabs[total], out
             )
             if matrix not in unset:  # The equations use it more than once.
                 dU[matrix] += out

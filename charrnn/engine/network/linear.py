@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from charrnn.engine.backends.backend import Backend
+from charrnn.engine.backends.backend import Backend, same
 from charrnn.engine.backends.primitives import each, matmul, matmul_add
 from charrnn.system.arrays import Array
 
@@ -51,10 +51,6 @@ class Packed:
         if self.masks is not None:
             stack = stack * self.masks[layer]
         self._backend.pack(stack.transpose(axes), copies[layer])
-
-
-def same(x: Array) -> Array:
-    return x
 
 
 def project(x: Array, W: Array, b: Array, sums: Array) -> None:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.engine.backends.backend import Backend, Scratch
+from charrnn.engine.backends.backend import Backend, Scratch, same
 from charrnn.engine.backends.primitives import each
 from charrnn.engine.backends.votes import (
     CLASSES,
@@ -29,7 +29,6 @@ from charrnn.engine.backends.votes import (
     take,
 )
 from charrnn.engine.network.config import ModelConfig
-from charrnn.engine.network.linear import same
 from charrnn.engine.network.state import State
 from charrnn.system.arrays import Array
 

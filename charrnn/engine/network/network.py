@@ -8,6 +8,7 @@
 The backward pass visits the same three parts in the opposite order. Each part is in a file of its
 own, with its forward and its backward.
 
+A *slab* is one value of the cell's equations, such as z or h, as an array (rows, hidden).
 A *position* is one row of a batch at one time. In an array of positions, time is the slower index.
 """
 
@@ -85,7 +86,8 @@ class Network:
     ) -> Array:
         """Set all of `gradients`, given the gradient of the logits.
 
-        Returns the gradient of the slabs that the pass began with. Truncated BPTT stops there.
+        Returns the gradient of the slabs that the pass began with. Truncated BPTT stops there, so
+        only the tests read it.
         """
         tapes, outputs = forward.tapes, forward.outputs
         d_tape = scratch.array("d_tape", *tapes[0].shape)  # It serves one layer after another.

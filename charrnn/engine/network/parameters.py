@@ -23,7 +23,7 @@ FIRST_GATES = (0.0, 4.0), (-2.0, 4.0)  # lookback.py's a and b, from the first c
 
 
 class Parameters:
-    """They start as zeros. `flat[:matrices]` holds the matrices, and the rest of it the biases.
+    """They start as zeros. `flat[:first_bias]` holds the matrices, and the rest the biases.
 
     N-gram tables stand apart, since a step touches few of their rows. Weights have
     `ngram_tables`, and gradients have `used_rows`.
@@ -37,7 +37,9 @@ class Parameters:
         self.config, self.ngram_tables = config, ngram_tables
         self.flat = backend.zeros(config.count())
         self.named = self.views_of(self.flat)
-        self.matrices = sum(values.size for name, values in self.named.items() if not is_bias(name))
+        self.first_bias = sum(
+            values.size for name, values in self.named.items() if not is_bias(name)
+        )
 
     def views_of(self, flat: Array) -> dict[str, Array]:
         """Returns each parameter's part of a buffer that is laid out as `self.flat` is."""
@@ -63,13 +65,13 @@ class Parameters:
 
     def layer_biases(self) -> Array:
         """Returns a view (layer, slab, hidden) of every b. They lie side by side in `flat`."""
-        biases = self.flat[self.matrices :][: self.config.layers * self["layers.0.b"].size]
+        biases = self.flat[self.first_bias :][: self.config.layers * self["layers.0.b"].size]
         return biases.reshape(self.config.layers, *self["layers.0.b"].shape)
 
     def head(self) -> tuple[Array, Array]:
         """Returns the head's W and b: those of "output", and after them any of "lookback"."""
-        b = self.flat[self.matrices + self.layer_biases().size :]
-        W = self.flat[self.matrices - len(b) * self.config.hidden : self.matrices]
+        b = self.flat[self.first_bias + self.layer_biases().size :]
+        W = self.flat[self.first_bias - len(b) * self.config.hidden : self.first_bias]
         return W.reshape(len(b), -1), b
 
     def copy(self, backend: Backend = NUMPY) -> "Parameters":

@@ -71,4 +71,4 @@ class Adagrad:
         uses = len(gradient.contexts) * self._ngram_tables.ngrams.suffixes.shape[1]
         buffers = self._scratch.array("rows", parts, 2, uses, dtype=np.intp)
         update = partial(self._kernel, gradient, rate * self._rate, rate * self._decay)
-        self._workers.complete(lambda part: update(part, parts, buffers[part]), range(parts))
+        self._workers.map_to_the_end(lambda part: update(part, parts, buffers[part]), range(parts))

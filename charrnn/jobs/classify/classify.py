@@ -1,5 +1,8 @@
 """Giving each text its label.
 
+The recurrent network plays no part. A model with labels also has a *bag of n-grams*: a linear
+classifier of the runs of 1 to 5 characters in a text.
+
     features.py   turns a text into a vector, with a value for each of its n-grams
     logits.py     multiplies that by the bag's weights
     this file     turns the logits into probabilities
@@ -30,7 +33,7 @@ from charrnn.system.limits import core_count
 
 TEXTS_WORTH_A_THREAD = 200
 MOST_TEXTS, MOST_PROBABILITIES = 20_000, 400_000  # in one group, which bounds the memory
-FEWEST_FITS = 20  # --unsure needs so many held-out examples.
+FEWEST_FOR_UNSURE = 20  # --unsure needs so many held-out examples.
 
 
 def classify(labeller: "Labeller", texts: Sequence[str | None]) -> Iterator[Predictions]:
@@ -91,14 +94,14 @@ class Labeller:
                 "This model has no labels to choose among. "
                 "Train one with --label-column or --label-by-file."
             )
-        self._least_fit = -np.inf  # A text that fits its best label worse gets none.
+        self._least_familiarity = -np.inf  # A text with less gets no label.
         if unsure is not None:
-            if not bag or len(bag.fits) < FEWEST_FITS:
+            if not bag or len(bag.familiarity) < FEWEST_FOR_UNSURE:
                 remedy = "Train it on more examples." if bag else "Train it on, with --init-from."
                 raise CheckpointError(
                     f"--unsure needs held-out figures that this model lacks. {remedy}"
                 )
-            self._least_fit = np.percentile(bag.fits, unsure, method="weibull")
+            self._least_familiarity = np.percentile(bag.familiarity, unsure, method="weibull")
         chosen = {tokenizer.label_id(str(label)) or 0 for label in labels}
         self._ids = np.array(sorted(chosen or range(len(tokenizer.labels))))  # to choose among
         self.names = np.array(list(tokenizer.labels), object)[self._ids].tolist()
@@ -108,12 +111,12 @@ class Labeller:
     def predictions(self, texts: Sequence[str | None]) -> Predictions:
         """Classify one group of texts. One that comes several times is computed once."""
         examples = self.predictor.options.examples([text or "" for text in texts])
-        numbers = {"": 0}  # of each distinct example
-        places = [numbers.setdefault(example, len(numbers)) for example in examples]
-        distinct, bag = list(numbers)[1:], self.predictor.saved.bag
+        index_of = {"": 0}  # each distinct example
+        places = [index_of.setdefault(example, len(index_of)) for example in examples]
+        distinct, bag = list(index_of)[1:], self.predictor.saved.bag
 
-        probabilities = np.full((len(numbers), len(self._ids)), np.nan)
-        is_unsure = np.zeros(len(numbers), bool)
+        probabilities = np.full((len(index_of), len(self._ids)), np.nan)
+        is_unsure = np.zeros(len(index_of), bool)
         if distinct and bag:
             probabilities[1:], is_unsure[1:] = self._by_bag(bag, distinct)
         elif distinct:
@@ -133,7 +136,7 @@ class Labeller:
         logits = logits[:, self._ids].astype(float)
         probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
         probabilities /= probabilities.sum(axis=1, keepdims=True)
-        return probabilities, output.fits(self._ids) < self._least_fit
+        return probabilities, output.familiarity(self._ids) < self._least_familiarity
 
     def _by_network(self, texts: list[str]) -> Array:
         """An imported or old model has no bag. It reads each text under every label instead."""

@@ -24,29 +24,31 @@ IMAGINED_TEXTS = 3  # Each n-gram counts as being in so many more, with the usua
 
 
 class Vectors(NamedTuple):
-    """Text i has values[starts[i] : starts[i + 1]], for the n-grams that `numbers` has there.
+    """Text i has values[starts[i] : starts[i + 1]], for the n-grams that `ngram_ids` has there.
 
     Each text has the empty n-gram first, with the value 1. So its weights are the biases.
     """
 
     starts: Array
-    numbers: Array
+    ngram_ids: Array
     values: Array
     known: Array  # (text,): the fraction of its n-grams that have a number
     lengths: Array  # (text,): its characters
 
     def rows(self) -> list[tuple[Array, Array]]:
         pairs = itertools.pairwise(self.starts.tolist())
-        return [(self.numbers[start:stop], self.values[start:stop]) for start, stop in pairs]
+        return [(self.ngram_ids[start:stop], self.values[start:stop]) for start, stop in pairs]
 
-    def times(self, W: Array) -> Array:
-        """The product (text, column) with W (n-gram, column)."""
+    def product(self, W: Array) -> Array:
+        """Returns (text, label): the sum of value × W[n-gram] over each text's n-grams."""
         sizes = np.diff(self.starts)
         product = np.empty((len(sizes), W.shape[1]), W.dtype)
         for size in np.unique(sizes):  # Texts with equally many n-grams form one stack of products.
             texts = np.flatnonzero(sizes == size)
             places = self.starts[texts, None] + np.arange(size)
-            product[texts] = (self.values[places][:, None] @ W.take(self.numbers[places], 0))[:, 0]
+            values = self.values[places][:, None]  # (texts, 1, size)
+            weights = W.take(self.ngram_ids[places], axis=0)  # (texts, size, labels)
+            product[texts] = (values @ weights)[:, 0]
         return product
 
 
@@ -65,24 +67,27 @@ class Features(NamedTuple):
         ngrams = ngrams._replace(counts=np.maximum(ngrams.counts, 1))  # There may be no text.
         having = np.zeros((labels.max(initial=0) + 1, len(ngrams.keys)), np.float32)
         for block in blocks(texts):
-            owners, numbers, _ = _counted(texts[block], alphabet, ngrams)
+            owners, ngram_ids, _ = _counted(texts[block], alphabet, ngrams)
             np.add.at(
-                having.ravel(), labels[block][owners] * len(ngrams.keys) + numbers, np.float32(1)
+                having.ravel(), labels[block][owners] * len(ngrams.keys) + ngram_ids, np.float32(1)
             )
         return cls(alphabet, ngrams, _importance(ngrams, having))
 
     def vectors(self, texts: Sequence[str]) -> Vectors:
-        owners, numbers, times = _counted(texts, self.alphabet, self.ngrams)
-        starts = np.flatnonzero(numbers == 0)
-        values = (1 + np.log(times, dtype=np.float32)) * self.importance[numbers]
+        owners, ngram_ids, counts = _counted(texts, self.alphabet, self.ngrams)
+        starts = np.flatnonzero(ngram_ids == 0)
+        values = (1 + np.log(counts, dtype=np.float32)) * self.importance[ngram_ids]
         values /= np.sqrt(np.add.reduceat(values**2, starts) + 1e-12)[owners]
         values[starts] = 1
         # The empty n-gram comes at each of the n places of a spelled text. Of the others, known or
         # not, it has n of one character, n − 1 of two, and so on.
-        places = times[starts]
-        possible = sum(places - shorter for shorter in range(ORDER))
-        known, lengths = (np.add.reduceat(times, starts) - places) / possible, places - 3
-        return Vectors(np.append(starts, len(values)), numbers.astype("i4"), values, known, lengths)
+        spelled = counts[starts]  # n
+        possible = sum(spelled - shorter for shorter in range(ORDER))
+        known = (np.add.reduceat(counts, starts) - spelled) / possible
+        lengths = spelled - 3  # without START and the two spaces
+        return Vectors(
+            np.append(starts, len(values)), ngram_ids.astype("i4"), values, known, lengths
+        )
 
 
 def _counted(texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams) -> tuple[Array, ...]:
@@ -92,16 +97,16 @@ def _counted(texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams) -> tupl
     following = np.append(ids, np.full(ORDER, UNKNOWN, ids.dtype))
 
     # Every place starts with the empty n-gram, which grows for as long as it stays known.
-    places, numbers = np.arange(len(ids)), np.zeros(len(ids), np.int64)
+    places, ngram_ids = np.arange(len(ids)), np.zeros(len(ids), np.int64)
     found = [owners * MAX_NGRAMS]
     for offset in range(ORDER):
         alike = following[places + offset].argsort(kind="stable")  # In runs, the search is faster.
         places = places[alike]
-        numbers = ngrams.longer(numbers[alike], following[places + offset])
-        places, numbers = places[numbers > 0], numbers[numbers > 0]
-        found.append(owners[places] * MAX_NGRAMS + numbers)
-    pairs, times = np.unique(np.concatenate(found), return_counts=True)
-    return *np.divmod(pairs, MAX_NGRAMS), times
+        ngram_ids = ngrams.longer(ngram_ids[alike], following[places + offset])
+        places, ngram_ids = places[ngram_ids > 0], ngram_ids[ngram_ids > 0]
+        found.append(owners[places] * MAX_NGRAMS + ngram_ids)
+    pairs, counts = np.unique(np.concatenate(found), return_counts=True)
+    return *np.divmod(pairs, MAX_NGRAMS), counts
 
 
 def _importance(ngrams: Ngrams, having: Array) -> Array:

@@ -49,8 +49,8 @@ class LabelledTexts(NamedTuple):
 def epoch_seconds(examples: LabelledTexts, label_count: int) -> float:
     """About how long `fit_bag` takes for each epoch. It is not measured, so that runs repeat."""
     count, characters = len(examples.texts), sum(map(len, examples.texts))
-    fits = 1 + min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / count))
-    return fits * (20 * count + (0.2 + 0.007 * label_count) * characters) / 1e6
+    familiarity = 1 + min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / count))
+    return familiarity * (20 * count + (0.2 + 0.007 * label_count) * characters) / 1e6
 
 
 def fit_bag(
@@ -85,7 +85,7 @@ def fit_bag(
 
     # 2. Weigh the learners.
     scale, share = _mixture(svm, bayes, np.concatenate([unseen.labels for _, unseen in trials]))
-    fits = both._replace(logits=scale * (svm + share * bayes)).fits()
+    familiarity = both._replace(logits=scale * (svm + share * bayes)).familiarity()
 
     # 3. Learn from all the examples.
     features, svm, bayes = _learned(with_held_out(train), label_count, epochs)
@@ -95,7 +95,7 @@ def fit_bag(
         importance=features.importance,
         W=scale * (svm + share * bayes),
         counts=np.maximum(counts, 1).astype(np.float32),
-        fits=fits.astype(np.float32),
+        familiarity=familiarity.astype(np.float32),
     )
 
 

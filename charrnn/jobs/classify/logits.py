@@ -22,8 +22,8 @@ class BagOutput(NamedTuple):
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def fits(self, labels: Array | slice = slice(None)) -> Array:
-        """How well each text fits the best of `labels`. It is low for one about something else.
+    def familiarity(self, labels: Array | slice = slice(None)) -> Array:
+        """How like the best of `labels` each text is. It is low for one about something else.
 
         It is the height of that logit above the mean of all, with two corrections. A text of
         another kind has few known n-grams. And a longer text has higher logits, whatever it says.
@@ -37,5 +37,5 @@ def bag_output(features: Features, W: Array, texts: Sequence[str]) -> BagOutput:
     parts = []
     for block in blocks(texts, min(BLOCK, GATHERED // W.shape[1])):
         vectors = features.vectors(texts[block])
-        parts.append(BagOutput(vectors.times(W), vectors.known, vectors.lengths))
+        parts.append(BagOutput(vectors.product(W), vectors.known, vectors.lengths))
     return BagOutput.joined(parts)

@@ -83,6 +83,6 @@ def _norms(network: Network, tape: Array) -> Array:
         d_tape = network.backend.zeros(slabs, time, len(units), hidden)
         d_tape[h, -1] = units
         # The tape's one row is broadcast to all of d_tape's.
-        layers.through_time_backward(-1, tape, d_tape, db)
+        layers.backward_one_layer(-1, tape, d_tape, db)
         squares += np.einsum("tij,tij->t", d_tape[h], d_tape[h])
     return np.sqrt(squares[::-1] / hidden)

@@ -15,7 +15,7 @@ from charrnn.system.arrays import Array
 
 EVERY = 32  # characters between updates
 RATE = 3e-4
-ROW_RATE = 0.05 / RATE  # for n-gram tables, as a multiple of that
+NGRAM_RATE = 0.05 / RATE  # for n-gram tables, as a multiple of that
 
 
 class AdaptingScorer(Scorer):
@@ -30,7 +30,7 @@ class AdaptingScorer(Scorer):
         backend = predictor.start(6 * characters, 1, rehearse).backend
         workers = Workers(backend, predictor.hardware.threads or 1)
         weights = predictor.saved.weights.copy(backend)
-        self._trainer = Trainer(weights, workers, "rmsprop", row_rate=ROW_RATE)
+        self._trainer = Trainer(weights, workers, "rmsprop", ngram_rate=NGRAM_RATE)
         if self._trainer.adagrad:
             self._trainer.adagrad.assume_trained()
         self._steps = 0

@@ -29,20 +29,20 @@ from charrnn.system.outputs import Output, claim
 class OtherJobs(NamedTuple):
     """The parts of a model that other jobs make. `api/training.py` supplies these."""
 
-    learn_bag: Callable[[Corpus, Settings, Note], Bag | None]
-    calibrate: Callable[[Scorer, Corpus, Recipe], Calibration]
+    learn_bag: Callable[[Corpus, Settings, Note], Bag | None]  # of jobs/classify/
+    calibrate: Callable[[Scorer, Corpus, Recipe], Calibration]  # These two are of jobs/score/.
     characters_to_calibrate: Callable[[Corpus, ModelConfig, float | None], float]
 
 
 @dataclass(frozen=True)
 class Request:
     files: Sequence[str]
-    asked: Settings  # the preset, the config and the options together. "best" stays as a name.
+    asked: Settings  # the preset, config and options. `defaults.py` expands the preset "best".
     configs: list[str]  # the YAML files that were read
     reader: Reader
     monitor: Monitor
     note: Note  # However many runs there are, this gives each note once.
-    ranks: Ranks
+    ranks: Ranks  # the processes of an MPI job. Usually there is only this one.
     locks: contextlib.ExitStack  # It holds the outputs until the request ends.
     others: OtherJobs
     base: Checkpoint | None  # the model to fine-tune, if it is in memory already

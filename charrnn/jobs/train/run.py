@@ -18,8 +18,8 @@ from charrnn.engine.backends.workers import Workers
 from charrnn.engine.network.dropout import Dropout
 from charrnn.engine.network.parameters import Parameters
 from charrnn.jobs.train.autosave import Autosave
-from charrnn.jobs.train.carry import refill_history
 from charrnn.jobs.train.devices import load_backend, trainer_kind
+from charrnn.jobs.train.past_ids import refill_past_ids
 from charrnn.jobs.train.request import Request
 from charrnn.system.arrays import Array
 from charrnn.system.outputs import Output
@@ -58,22 +58,23 @@ class Run:
             weight_decay=recipe.weight_decay,
             clip=recipe.clip,
             dropout=Dropout(recipe.dropout, recipe.weight_dropout, recipe.seed),
-            row_rate=(recipe.ngram_lr or 0) / recipe.lr,
-            row_decay=(recipe.ngram_decay or 0) / recipe.copies / recipe.lr,
+            ngram_rate=(recipe.ngram_lr or 0) / recipe.lr,
+            ngram_decay=(recipe.ngram_decay or 0) / recipe.copies / recipe.lr,
             ranks=self.ranks,
         )
+        # This is the state that each row keeps from one batch to the next.
         self.carry = self.trainer.network.zero_state(recipe.batch * recipe.copies)
         if saved.state:
             with checking(saved.path):
                 self._restore(saved.state)
-            refill_history(self.carry.past_ids, self.batches, log.step)
+            refill_past_ids(self.carry.past_ids, self.batches, log.step)
 
         self.autosave: Autosave | None = None
         self.stop_reason: StopReason | None = None
         self.has_just_validated = False
 
     def _arrays(self) -> dict[str, Array]:
-        """A checkpoint's state. These are the run's own arrays, but for the carry with tables."""
+        """Returns the arrays that resuming needs. Only "carry" may be a copy of the run's own."""
         self.trainer.fetch()
         ngram_tables, adagrad = self.weights.ngram_tables, self.trainer.adagrad
         arrays = {"latest": self.weights.flat, "moments": self.trainer.optimizer.moments}

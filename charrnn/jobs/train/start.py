@@ -46,7 +46,7 @@ def new_run(request: Request, always_save: bool) -> Run:
     output = request.claim_out(request.inputs(request.files, request.asked))
     material = read_material(request)
     plan = plan_run(request, material, request.asked, request.time_used)
-    bag = request.others.learn_bag(material.corpus, request.asked, request.note)
+    bag = request.others.learn_bag(material.corpus, request.asked, request.note)  # if labelled
     run = start_run(request, material, plan, bag)
 
     if not output and always_save and request.ranks.leads:

@@ -1,10 +1,12 @@
 """Training, from start to end.
 
-request.py    checks the options
-material.py   reads the text
-start.py      chooses the defaults, and builds a `Run`; `resume.py` builds a saved one
-loop.py       validates, saves and steps, until the budget is spent
-engine/step.py   is one step
+- `request.py` checks the options.
+- `material.py` reads the text.
+- `start.py` chooses the defaults and builds a `Run`. `resume.py` builds a saved one.
+- `loop.py` validates, saves and steps, until the budget is spent.
+
+One step is in `engine/step.py`. It calls `network/network.py`, whose `layers.py` calls a cell such
+as `cells/gru.py`, and then `optimizers.py`.
 """
 
 import contextlib
@@ -78,8 +80,15 @@ def _take_all_steps(run: Run, monitor: Monitor) -> None:
     steps = training_loop(run)
     on_this_thread = monitor.signals is not None or IN_BROWSER  # A browser has no other.
     with contextlib.closing(steps), ThreadPoolExecutor(1) as pool:
+
+        def advance() -> bool:
+            """Take the next step or validation. Returns False once the run has ended."""
+            if on_this_thread:
+                return next(steps, None) is not None
+            return pool.submit(next, steps, None).result() is not None
+
         try:
-            while next(steps, None) if on_this_thread else pool.submit(next, steps, None).result():
+            while advance():
                 monitor.progress(run)
         except DivergenceError:  # A grid goes on to its next run.
             raise

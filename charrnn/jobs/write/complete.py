@@ -50,7 +50,7 @@ def _search(prompt: Prompt, top: int) -> list[tuple[float, str]]:
     row_bytes = ROW_BYTES * vocab + 2 * sum(part.nbytes for part in beam.state) / labels
     log_p = prompt.start.log_posterior[None]  # (text, label): of the two together
     ends_word = ~np.array([False, *map(is_in_word, prompt.vocabulary.characters)])
-    opening = prompt.opening
+    opening = prompt.own_prefix
     has_begun = opening and (prompt.stops or is_in_word(opening[-1]))
     best = list[tuple[float, str]]()
     while True:

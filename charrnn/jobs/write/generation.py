@@ -65,6 +65,7 @@ def new_samples(prompt: Prompt, sampler: Sampler, novelty: Novelty, count: int) 
 def _batch(prompt: Prompt, sampler: Sampler, rows: int) -> Iterator[Piece]:
     """These samples are written side by side, in blocks of time steps."""
     start, left, boundary = prompt.start, prompt.length, prompt.boundary
+    # Each sample gets a copy of the state after the prefix, under its label if there are any.
     state = start.state.rows(sampler.draw_labels(start.log_posterior, rows))
     ids, drafts = np.full(rows, start.last), [_Draft(prompt, label) for label in state.labels]
     live, shown = drafts, 0
@@ -80,7 +81,9 @@ def _batch(prompt: Prompt, sampler: Sampler, rows: int) -> Iterator[Piece]:
         text = prompt.vocabulary.decode(block[1:].T)
         for row, draft in enumerate(live):
             new = text[row * steps : (row + 1) * steps]
-            draft.extend(new if new[left:] == boundary else new[:left], steps == left + extra)
+            if new[left:] != boundary:  # Only a boundary may stand beyond the length limit.
+                new = new[:left]
+            draft.extend(new, is_last=steps == left + extra)
         left -= steps
         going = np.flatnonzero([not draft.ending for draft in live])
         live, state, ids = [live[row] for row in going], state.rows(going), block[-1, going]
@@ -102,7 +105,7 @@ def _draw(
     block = np.empty((1 + steps, len(ids)), np.intp)
     block[0] = ids
     scores = noise.astype(state.slabs.dtype, copy=False)
-    predictor.decode(
+    predictor.generate_on_threads(
         state, block, scores, written, rows_for_a_thread=16, truncation=sampler.truncation
     )
     return block

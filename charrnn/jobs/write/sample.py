@@ -26,6 +26,7 @@ def sample(
     predictor, length = prompt.predictor, prompt.length
     rows = min(count, DECODED_ROWS)
     characters = count * min(length, TYPICAL_LENGTHS.get(predictor.options.mode, length))
+    # These are generators, so none runs until `on_workers` does.
     if not constraints.steers and not constraints.novelty:
         pieces = plain_pieces(prompt, sampler, count)
     elif not constraints.steers:

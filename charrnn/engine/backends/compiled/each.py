@@ -16,10 +16,6 @@ from charrnn.system.arrays import Array
 
 
 # These rules are shared by the compiled primitives.
-def same(x: Array) -> Array:
-    return x
-
-
 def times(factor: Any, x: Array) -> Array:
     return factor * x
 

@@ -3,7 +3,8 @@
 import math
 
 from charrnn.engine.backends import primitives
-from charrnn.engine.backends.compiled.each import same, total
+from charrnn.engine.backends.backend import same
+from charrnn.engine.backends.compiled.each import total
 from charrnn.engine.backends.compiled.kernels import body_of
 from charrnn.engine.backends.primitives import NORM_EPSILON, each
 from charrnn.system.arrays import Array

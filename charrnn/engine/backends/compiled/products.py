@@ -8,7 +8,7 @@ as wide as a tile.
 from numba import types
 
 from charrnn.engine.backends import primitives
-from charrnn.engine.backends.compiled.each import same
+from charrnn.engine.backends.backend import same
 from charrnn.engine.backends.compiled.host import TILE
 from charrnn.engine.backends.compiled.kernels import body_of
 from charrnn.engine.backends.compiled.linking import shared

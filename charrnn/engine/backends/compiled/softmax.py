@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from charrnn.engine.backends.compiled.each import largest, same, times, total
+from charrnn.engine.backends.backend import same
+from charrnn.engine.backends.compiled.each import largest, times, total
 from charrnn.engine.backends.primitives import each
 from charrnn.system.arrays import Array
 

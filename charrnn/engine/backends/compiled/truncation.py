@@ -8,7 +8,7 @@ import math
 
 from charrnn.engine.backends import truncation
 from charrnn.engine.backends.compiled.kernels import body_of
-from charrnn.engine.backends.truncation import Truncation
+from charrnn.engine.backends.truncation import DrawSettings
 from charrnn.system.arrays import Array
 
 
@@ -37,7 +37,9 @@ def _sum_of_top(logits: Array, p: Array, top_k: int) -> float:
 
 
 @body_of(truncation.draw_truncated)
-def _draw_truncated(logits: Array, limits: Truncation, p: Array, scores: Array, out: Array) -> None:
+def _draw_truncated(
+    logits: Array, limits: DrawSettings, p: Array, scores: Array, out: Array
+) -> None:
     vocab = logits.shape[1]
     if logits.shape != scores.shape or len(out) != len(logits) or len(p) != vocab:
         raise ValueError("draw_truncated was given shapes that do not fit")

@@ -1,7 +1,8 @@
 """These are the compiled primitives that select or copy rows."""
 
 from charrnn.engine.backends import primitives
-from charrnn.engine.backends.compiled.each import plus_times, same
+from charrnn.engine.backends.backend import same
+from charrnn.engine.backends.compiled.each import plus_times
 from charrnn.engine.backends.compiled.kernels import body_of
 from charrnn.engine.backends.compiled.products import clear
 from charrnn.system.arrays import Array

@@ -41,8 +41,8 @@ class Rates(NamedTuple):
     decay: float
     unbias_m: float
     unbias_v: float
-    row_rate: float
-    row_decay: float
+    ngram_rate: float
+    ngram_decay: float
 
 
 def _losses(
@@ -163,8 +163,8 @@ def _adagrad(
     """This is `ngrams/adagrad.py`. The row 0 stands for none, and is left as it is."""
     used = ngram_tables.suffixes[feed.contexts * feed.real]
     gradient = jnp.where(used[..., None] > 0, gradient[:, :, None], 0)
-    shrinking = jnp.exp(-rates.row_decay * ngram_tables.decays[used] * (used > 0))
+    shrinking = jnp.exp(-rates.ngram_decay * ngram_tables.decays[used] * (used > 0))
     sums = ngram_tables.sums.at[used].add((gradient**2).sum(axis=-1))
     rows = ngram_tables.rows.at[used].multiply(shrinking[..., None])
-    rows = rows.at[used].add(-rates.row_rate * gradient / jnp.sqrt(sums[used])[..., None])
+    rows = rows.at[used].add(-rates.ngram_rate * gradient / jnp.sqrt(sums[used])[..., None])
     return ngram_tables._replace(rows=rows, sums=sums)

@@ -79,7 +79,7 @@ class XlaTrainer(Trainer):
             host = self._on_host(carry)
             self.learned, self._mirror = _on_device(host), jax.tree.leaves(host)
         unbias_m, unbias_v = unbiasing(step + 1)
-        row_rate, row_decay = rate * self.row_rate, rate * self.row_decay
+        ngram_rate, ngram_decay = rate * self.ngram_rate, rate * self.ngram_decay
         rates = np.array(
             Rates(
                 batch.divisor,
@@ -88,8 +88,8 @@ class XlaTrainer(Trainer):
                 self.weight_decay,
                 unbias_m,
                 unbias_v,
-                row_rate,
-                row_decay,
+                ngram_rate,
+                ngram_decay,
             ),
             np.float32,
         )

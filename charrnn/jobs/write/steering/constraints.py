@@ -63,7 +63,7 @@ class Constraints:
 
     def loosened(self) -> Iterator[tuple[str, Self]]:
         """Each option that was given, with the constraints that remain without it."""
-        novelty, opening = self.novelty, self.prompt.opening
+        novelty, opening = self.novelty, self.prompt.own_prefix
         if novelty.min_distance > 1:
             yield "--min-distance", replace(self, novelty=Novelty(opening, novelty.known))
         if novelty.known:
@@ -120,7 +120,7 @@ def constraints_for(prompt: Prompt, files: SideFiles, steering: Steering) -> Con
         copies = Copies(max_copy, text, vocabulary)
     return Constraints(
         prompt,
-        Novelty(prompt.opening, known, steering.unique, min_distance or 1),
+        Novelty(prompt.own_prefix, known, steering.unique, min_distance or 1),
         match=automaton,
         min_length=min_length,
         avoid=Avoided(words, vocabulary) if words else None,
