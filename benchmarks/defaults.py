@@ -22,10 +22,7 @@ TRIALS: dict[str, tuple[float, str | Path, int | None, dict[str, Any]]] = {
     "SMALL_TEXT": (0, "quijote.txt", 80_000, {}),
     "FINE_TUNING": (1, "timemachine.txt", 30_000, {"init_from": "tinyshakespeare.txt"}),
     "NARROWEST_WITH_TABLES": (1, "quijote.txt", None, {"ngrams": True, "time": 10}),
-    "TABLES_RISK": (0, "quijote.txt", 250_000, {"ngrams": True, "hidden": 160, "epochs": 8}),
-    "WIDEST_EMBEDDING": (64, "sanguo.txt", None, {"time": 20}),
     "HIGHEST_RATE": (math.inf, BUNDLED / "names.txt", None, {"lines": True}),
-    "WIDER_WHEN_TIMED": (1, "timemachine.txt", None, {"time": 60}),
     "FEWEST_STEPS": (1, "sanguo.txt", None, {"time": 10}),
 }
 

@@ -49,7 +49,7 @@ def files(scratch: Path) -> None:
         row(f"{megabytes:,} MB", *cells, *[""] * (4 - len(cells)))
 
 
-def ngram_tables(scratch: Path) -> None:
+def tables(scratch: Path) -> None:
     heading("table", "MB a second")
     header, _, rows = (STORIES.parent / "towns.csv").read_bytes().partition(b"\n")
     (file := scratch / "large.csv").write_bytes(header + b"\n" + rows * (10**7 // len(rows)))
@@ -61,4 +61,4 @@ def ngram_tables(scratch: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for part in sys.argv[1:] or ("shapes", "files", "tables"):
-            {"shapes": shapes, "files": files, "tables": ngram_tables}[part](Path(folder))
+            {"shapes": shapes, "files": files, "tables": tables}[part](Path(folder))
