@@ -83,10 +83,8 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     # 1. Check the metadata.
     metadata = _metadata(file, path)
     config, tokenizer = _config(metadata["model"], path), Tokenizer.from_json(metadata)
-    if (len(tokenizer.vocabulary), len(tokenizer.labels)) != (
-        config.vocab_size,
-        config.label_count,
-    ):
+    sizes = len(tokenizer.vocabulary), len(tokenizer.labels)
+    if sizes != (config.vocab_size, config.label_count):
         raise ValueError("its vocabulary or labels and its weights disagree in size")
 
     # 2. Check the tensors' shapes, before allocating the memory that they ask for.

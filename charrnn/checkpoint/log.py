@@ -13,11 +13,12 @@ from charrnn.files.reading import Rules
 from charrnn.settings.options import read_settings
 from charrnn.settings.recipe import BUDGETS, Recipe, Settings
 
+BEFORE_COPIES = Rules(separates_copies=False, refuses_stray_quotes=False)
 # A file numbers the rules of its run from 1, in the order in which they came.
 SPLITS = (
-    Rules(False, False, False, False),
-    Rules(True, False, False, False),
-    Rules(True, True, False, False),
+    BEFORE_COPIES._replace(skips_non_text=False, trims_examples=False),
+    BEFORE_COPIES._replace(skips_non_text=False),
+    BEFORE_COPIES,
     Rules(),
 )
 

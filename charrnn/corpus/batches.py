@@ -79,7 +79,7 @@ class FileBatches:
     ring. The rows stand evenly around it, and each moves on by one piece a step.
     """
 
-    # A model must learn to go on from a short prefix, and from a full history. So every other row
+    # A model must learn to go on from a short prefix, and from a full lookback. So every other row
     # restarts after this many characters, and the rest after this many times the lookback.
     SHORT, LONG = 512, 4
 

@@ -70,9 +70,9 @@ def load_corpus(
         corpus = Corpus(tokenizer, train, held_out, labels=split.label_ids(split.train, tokenizer))
     else:
         corpus = Corpus(tokenizer, train, held_out, file_starts=split.starts)
-    return (
-        without_copies(corpus, val_file, reader.note) if reader.rules.separates_copies else corpus
-    )
+    if reader.rules.separates_copies:
+        return without_copies(corpus, val_file, reader.note)
+    return corpus
 
 
 def _read(files: list[str], options: TextOptions, reader: Reader, fraction: float) -> Split:

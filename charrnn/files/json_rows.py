@@ -89,7 +89,7 @@ def json_rows(
             if missing and count < PATIENCE:
                 keys |= cells
             rows.append(Row(number, line, values[0], "".join(values[1:]), cells))
-            count = count + 1
+            count += 1
             if count == PATIENCE and missing:
                 note(f"The first {count:,} rows of {source} have no field {missing[0]}.")
         if not missing or count >= PATIENCE:

@@ -70,7 +70,9 @@ def within_gutenberg(groups: Iterable[Lines], source: str) -> Iterator[Lines]:
                 inside, start = marker[1].upper() == "START", index + 1
                 found, wrapped = found or inside, not line.rstrip().endswith("*")
             elif wrapped:  # A long title carries the marker's closing stars to the next line.
-                start, wrapped = start + line.rstrip().endswith("***"), False
+                wrapped = False
+                if line.rstrip().endswith("***"):
+                    start += 1
         if inside and start < len(lines):
             yield first + start, lines[start:]
     if not found:

@@ -256,9 +256,8 @@ class Reader:
         if self.in_memory:  # Rows are made much faster in groups that fit the processor's cache.
             chunks = (part for chunk in chunks for part in _SMALL_PART.findall(chunk))
         lines = split_lines(chunks, name)
-        if (
-            not self.is_table and self.rules.skips_non_text
-        ):  # Files that were joined each bring their BOM.
+        if not self.is_table and self.rules.skips_non_text:
+            # Files that were joined each bring their BOM.
             lines = ((first, [one.removeprefix(BOM) for one in group]) for first, group in lines)
         return within_gutenberg(lines, name) if self.gutenberg else lines
 

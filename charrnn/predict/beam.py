@@ -50,7 +50,7 @@ class Beam(NamedTuple):
 
     @classmethod
     def start(cls, prompt: Prompt, distribution: Callable[[Array], Array]) -> Self:
-        """The beam starts with the empty text, under each label of the continuation."""
+        """The beam starts with the empty text, under each label that the prompt allows."""
         prefix = prompt.start
         state, rows = prefix.state.copy(), len(prefix.log_posterior)
         logits = prompt.predictor.step(state, np.full(rows, prefix.last), 0)

@@ -39,7 +39,7 @@ class DecoderWeights(NamedTuple):
 
 
 class Drawing(NamedTuple):
-    truncation: DrawSettings
+    draw_settings: DrawSettings
     # Only top-k and top-p use these two buffers.
     logits: Array  # (rows, vocab)
     probabilities: Array  # (vocab,)
@@ -62,8 +62,8 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
         ids: Array,
         scores: Array,
     ) -> None:
-        truncation = drawing.truncation
-        truncates = truncation.temperature > 0 and truncation.top_k + truncation.top_p > 0
+        draw_settings = drawing.draw_settings
+        truncates = draw_settings.temperature > 0 and draw_settings.top_k + draw_settings.top_p > 0
         for t in range(len(scores)):
             before, now = t % 2, 1 - t % 2  # A tape has two steps, which swap their roles.
             slabs = tapes[:, :, now]
@@ -90,7 +90,7 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
                 add_voted_logits(weights.head, slabs[-1, h], looking, ids[t], t, logits)
             if truncates:
                 logits[:, UNKNOWN] = -np.inf
-                draw_truncated(logits, truncation, drawing.probabilities, scores[t], ids[t + 1])
+                draw_truncated(logits, draw_settings, drawing.probabilities, scores[t], ids[t + 1])
             else:
                 argmax_rows(logits, ids[t + 1])
 
@@ -116,7 +116,7 @@ class Decoder:
         scores: Array,
         scratch: Scratch,
         written: int = 0,
-        truncation: DrawSettings = PLAIN_DRAW,
+        draw_settings: DrawSettings = PLAIN_DRAW,
     ) -> None:
         """Add the logits to `scores` (time, rows, vocab), and take the best as the next input.
 
@@ -133,7 +133,7 @@ class Decoder:
             voting = lookback.new_voting(state, len(scores), outputs, scratch)
             looking = DecoderLookback(voting, outputs, rows, written, self._tempering)
         buffer = scratch.array("probabilities", scores.shape[2], dtype=np.float64)
-        drawing = Drawing(truncation, scratch.array("drawn_from", *scores.shape[1:]), buffer)
+        drawing = Drawing(draw_settings, scratch.array("drawn_from", *scores.shape[1:]), buffer)
         ngram_tables = network.weights.ngram_tables
         self._kernel(
             self._weights,

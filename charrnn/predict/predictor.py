@@ -140,7 +140,7 @@ class Predictor:
         scores: Array,
         written: int,
         rows_for_a_thread: int,
-        truncation: DrawSettings = PLAIN_DRAW,
+        draw_settings: DrawSettings = PLAIN_DRAW,
     ) -> None:
         """Divide the rows among the threads, and run `Decoder.generate` on each one's."""
 
@@ -149,7 +149,7 @@ class Predictor:
             count = mine.stop - mine.start
             for rows in divide(count, math.ceil(count / DECODED_ROWS), first=mine.start):
                 self.decoder.generate(
-                    state.rows(rows), ids[:, rows], scores[:, rows], scratch, written, truncation
+                    state.rows(rows), ids[:, rows], scores[:, rows], scratch, written, draw_settings
                 )
 
         shares = divide(ids.shape[1], min(self.workers.count, ids.shape[1] // rows_for_a_thread))

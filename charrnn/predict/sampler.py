@@ -20,7 +20,7 @@ class Sampler:
         top_p: float | None = None,
         seed: int = 0,
     ) -> None:
-        self.truncation = DrawSettings(
+        self.draw_settings = DrawSettings(
             float(temperature), min(top_k or 0, 2**31), float(top_p or 0)
         )
         self.is_greedy = temperature == 0 or top_k == 1
@@ -42,13 +42,13 @@ class Sampler:
         noise: Array = self.random.random(shape, np.float32)
         with np.errstate(divide="ignore", under="ignore"):
             np.log(-np.log(noise), out=noise)
-            noise = np.minimum(noise, 100) * -min(self.truncation.temperature, HOTTEST)
+            noise = np.minimum(noise, 100) * -min(self.draw_settings.temperature, HOTTEST)
         noise[..., UNKNOWN] = -np.inf
         return noise
 
     def log_probabilities(self, logits: Array, truncation_cost: float = np.inf) -> Array:
         """(rows, vocab) in float64. What top-k or top-p rules out loses `truncation_cost` nats."""
-        temperature, top_k, top_p = self.truncation
+        temperature, top_k, top_p = self.draw_settings
         scores = logits.astype(np.float64) / min(max(temperature, COLDEST), HOTTEST)
         scores[:, UNKNOWN] = -np.inf
         if top_k or top_p:

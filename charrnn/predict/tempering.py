@@ -44,7 +44,7 @@ class DecoderLookback(NamedTuple):
     """All that the decoder's kernel needs to look back."""
 
     voting: Voting
-    outputs: Array  # those of the poll, as (rows, vocab + gates)
+    outputs: Array  # those of `voting`, as (rows, vocab + gates)
     rows: Array  # 0, 1, 2, ...
     written: int  # the characters of the sample so far. Those before them are the prefix.
     tempering: Tempering

@@ -1,4 +1,4 @@
-"""This file chooses the backend, the precision and the number of threads for a job."""
+"""Choosing the backend, the precision and the number of threads for a job."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -60,7 +60,8 @@ def _cgroups(controller: str) -> Iterator[Path]:
         for line in MEMBERSHIP.read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                mount, group = CGROUPS / (controllers and controller), Path(path.lstrip("/"))
+                mount = CGROUPS / controller if controllers else CGROUPS
+                group = Path(path.lstrip("/"))
                 yield from (mount / level for level in (group, *group.parents))
 
 

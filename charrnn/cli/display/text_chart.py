@@ -6,7 +6,7 @@ from charrnn.cli.display import terminal
 from charrnn.web.chart import Chart
 
 WIDTH, HEIGHT = 64, 12
-MARKS = ("●○", "▲△", "■□", "◆◇", "★☆", "▼▽", "x+")  # for a solid line, and a dashed one
+MARKS = tuple(zip("●▲■◆★▼x", "○△□◇☆▽+", strict=True))  # for a solid line, and a dashed one
 
 
 def draw(chart: Chart) -> str:
@@ -16,10 +16,11 @@ def draw(chart: Chart) -> str:
     grid = [[" "] * (WIDTH + 1) for _ in range(height + 1)]
     legend: list[str] = []
     for line in reversed(chart.lines):
-        mark = MARKS[line.colour % len(MARKS)][line.dashed]
+        solid, hollow = MARKS[line.colour % len(MARKS)]
+        mark = hollow if line.dashed else solid
         legend.insert(0, f"  {mark} {terminal.escaped(line.name, one_line=True)}")
         columns = (np.asarray(line.x) - left) / (right - left) * WIDTH
-        wanted = np.arange(round(columns[0]), round(columns[-1]) + 1, 1 + line.dashed)
+        wanted = np.arange(round(columns[0]), round(columns[-1]) + 1, 2 if line.dashed else 1)
         rows = (np.interp(wanted, columns, chart.heights(line.y)) - low) / (high - low) * height
         for column, row in zip(wanted, rows.round(), strict=True):
             if 0 <= row <= height:

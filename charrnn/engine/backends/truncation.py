@@ -15,9 +15,9 @@ class DrawSettings(NamedTuple):
     top_p: float = 0.0
 
 
-def kept(logits: Array, truncation: DrawSettings) -> Array:
+def kept(logits: Array, draw_settings: DrawSettings) -> Array:
     """Returns whether each id is left, as (rows, vocab). Of equal logits, the first is likelier."""
-    temperature, top_k, top_p = truncation
+    temperature, top_k, top_p = draw_settings
     likeliest = np.argsort(-logits, axis=1, kind="stable")[:, : top_k or None]
     rows, is_kept = np.arange(len(logits))[:, None], np.zeros(logits.shape, bool)
     is_kept[rows, likeliest] = True
@@ -30,11 +30,11 @@ def kept(logits: Array, truncation: DrawSettings) -> Array:
 
 
 def draw_truncated(
-    logits: Array, truncation: DrawSettings, buffer: Array, scores: Array, out: Array
+    logits: Array, draw_settings: DrawSettings, buffer: Array, scores: Array, out: Array
 ) -> None:
     """Add the logits to `scores`. Then out[i] = the kept id with the highest score in row i.
 
     The compiled body needs `buffer`, which is (vocab,) in float64.
     """
     scores += logits
-    out[...] = np.where(kept(logits, truncation), scores, -np.inf).argmax(axis=1)
+    out[...] = np.where(kept(logits, draw_settings), scores, -np.inf).argmax(axis=1)

@@ -21,7 +21,7 @@ MARGIN = 128  # The compiled search reads up to this far before the oldest id, a
 
 
 class Search(NamedTuple):
-    """Each row of `text` is a margin, then `lookback` ids of history, then the new ids."""
+    """Each row of `text` is a margin, then `lookback` past ids, then the new ids."""
 
     text: Array  # The id 0 is unknown, or from before the start. It never matches or gets a vote.
     firsts: Array  # (rows,): A row has only zeros before this column.

@@ -63,7 +63,7 @@ def gain_of(logit: Array, boost: Array, copy: Array) -> tuple[Array, Array, Arra
 
 
 def count_votes(voting: Voting, first: int, last: int) -> None:
-    """From time `first` up to `last`, fill `poll.by_candidate` with the values of `gain_of`."""
+    """From time `first` up to `last`, fill `voting.by_candidate` with the values of `gain_of`."""
     search, votes, outputs, by_vote, by_candidate = voting
     find_votes(search, first, last, votes)
     n, m = votes.counts
@@ -101,7 +101,7 @@ def strengths_backward(
 
 
 def add_votes_backward(voting: Voting) -> None:
-    """`poll.outputs` has the gradient of the final logits, and gets that of the head's outputs."""
+    """`voting.outputs` has the final logits' gradient, and gets that of the head's outputs."""
     _, votes, d_outputs, by_vote, by_candidate = voting
     n, m = votes.counts
     da, copies, db = by_vote[0, :n], by_vote[1, :n], by_vote[2, :n]
@@ -145,7 +145,7 @@ class Lookback:
     def forward(
         self, ids: Array, state: State, outputs: Array, scratch: Scratch
     ) -> tuple[Array, Voting]:
-        """Returns the logits, which are a view of the head's outputs, and the poll."""
+        """Returns the logits, which are a view of the head's outputs, and the votes."""
         voting = self.new_voting(state, len(ids), outputs, scratch)
         voting.search.text[:, -len(ids) :] = ids.T
         self._backend.compile(add_votes)(voting, len(ids))
@@ -161,7 +161,7 @@ class Lookback:
 
 
 def bytes_to_look_back(config: ModelConfig, positions: int, rows: int) -> int:
-    """The memory for the most votes that there can be, and for the copies of the history."""
+    """The memory for the most votes that there can be, and for the copies of the past ids."""
     if not config.lookback:
         return 0
     votes = recent_votes(config.vocab_size, config.lookback) + NEAREST * CLASSES

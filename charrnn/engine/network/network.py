@@ -58,7 +58,7 @@ class Network:
     def zero_state(
         self, rows: int, labels: Array | None = None, longest: int = MAX_LOOKBACK
     ) -> State:
-        """Returns the state before any text. Its history holds at most `longest` characters."""
+        """Returns the state before any text. It can look back on at most `longest` characters."""
         slabs = self.backend.zeros(*self.config.state_shape(rows))
         return State.start(slabs, labels, min(self.config.lookback, longest))
 

@@ -45,12 +45,10 @@ class Adagrad:
         self, ngram_tables: NgramTables, workers: Workers, rate: float, decay: float
     ) -> None:
         """`rate` and `decay` are multiples of the net's rate."""
-        self._ngram_tables, self._workers, self._rate, self._decay = (
-            ngram_tables,
-            workers,
-            rate,
-            decay,
-        )
+        self._ngram_tables = ngram_tables
+        self._workers = workers
+        self._rate = rate
+        self._decay = decay
         counts = ngram_tables.ngrams.counts
         self.sums = workers.backend.zeros(len(counts)) + FIRST_SUM  # the sums of squared gradients
         self.decays = decays = np.minimum(1, FREQUENT / counts) ** POWER / counts

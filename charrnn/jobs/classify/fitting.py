@@ -49,8 +49,8 @@ class LabelledTexts(NamedTuple):
 def epoch_seconds(examples: LabelledTexts, label_count: int) -> float:
     """About how long `fit_bag` takes for each epoch. It is not measured, so that runs repeat."""
     count, characters = len(examples.texts), sum(map(len, examples.texts))
-    familiarity = 1 + min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / count))
-    return familiarity * (20 * count + (0.2 + 0.007 * label_count) * characters) / 1e6
+    fits = 1 + min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / count))
+    return fits * (20 * count + (0.2 + 0.007 * label_count) * characters) / 1e6
 
 
 def fit_bag(

@@ -9,7 +9,7 @@ from charrnn.system.arrays import Array
 COST = 0.7  # C: what an example's squared shortfall costs, beside half the weights' squares
 SMOOTHING = 0.003  # Naive Bayes adds this to every n-gram's total under every label.
 
-Example = tuple[Array, Array, int]  # the numbers of its n-grams, their values, and its label
+Example = tuple[Array, Array, int]  # the ids of its n-grams, their values, and its label
 
 
 def linear_svm(examples: Sequence[Example], shape: tuple[int, int], epochs: int) -> Array:
@@ -25,23 +25,25 @@ def linear_svm(examples: Sequence[Example], shape: tuple[int, int], epochs: int)
     random = np.random.default_rng(0)
     for _ in range(epochs):
         for index in random.permutation(len(examples)).tolist():
-            numbers, values, label = examples[index]
+            ngram_ids, values, label = examples[index]
             target, old = targets[label], duals[index]
-            new = old + (target - values.dot(W.take(numbers, 0)) - slack * old) / curvatures[index]
+            new = (
+                old + (target - values.dot(W.take(ngram_ids, 0)) - slack * old) / curvatures[index]
+            )
             new[new * target <= 0] = 0  # A dual has the sign of its target, or is 0.
             steps = new - old
             old += steps
             moved = steps.nonzero()[0]
             if len(moved):  # Most labels are far enough away already.
-                W[numbers[:, None], moved] += values[:, None] * steps[moved]
+                W[ngram_ids[:, None], moved] += values[:, None] * steps[moved]
     return W
 
 
 def naive_bayes(examples: Sequence[Example], shape: tuple[int, int]) -> Array:
     """ln P(n-gram | label), less its mean over the labels. There are no biases."""
     totals = np.full(shape[::-1], SMOOTHING, np.float32)
-    for numbers, values, label in examples:
-        totals[label][numbers[1:]] += values[1:]
+    for ngram_ids, values, label in examples:
+        totals[label][ngram_ids[1:]] += values[1:]
     totals /= totals.sum(axis=1, keepdims=True)
     W = np.log(totals.T, order="C")  # Each n-gram's weights must lie side by side, for speed.
     W -= W.mean(axis=1, keepdims=True)

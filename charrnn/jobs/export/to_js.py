@@ -77,10 +77,8 @@ def _module(saved: Checkpoint) -> str:
     tensors = {name: x.swapaxes(1, 2) if x.ndim == 3 else x for name, x in weights.named.items()}
     ngrams = {}  # each set, with the size of its alphabet
     if ngram_tables := weights.ngram_tables:
-        tensors["ngrams.rows"], ngrams["tables"] = (
-            ngram_tables.rows,
-            (ngram_tables.ngrams, config.vocab_size),
-        )
+        tensors["ngrams.rows"] = ngram_tables.rows
+        ngrams["tables"] = (ngram_tables.ngrams, config.vocab_size)
     if bag := saved.bag:
         tensors |= {"bag.W": bag.W, "bag.importance": bag.importance}
         ngrams["bag"] = bag.ngrams, len(bag.alphabet)

@@ -117,7 +117,7 @@ class Lattice:
         )
         parts, ids = rows.parts[parents], self._ids[choices]
         scores = rows.scores[parents] + rows.beam.next[parents, ids]
-        scores -= self._costs[parts] * self._is_change[choices]
+        scores -= np.where(self._is_change[choices], self._costs[parts], 0)
 
         tails = dict[tuple[int, str], int]()  # a number for each
         texts = zip(rows.parts.tolist(), rows.beam.texts, strict=True)
@@ -144,7 +144,7 @@ class Lattice:
         if boundary is None:
             return rows.scores[ended]
         is_last = np.array([self._parts[part].is_last for part in rows.parts[ended]])
-        return rows.scores[ended] + is_last * rows.beam.next[ended, boundary]
+        return rows.scores[ended] + np.where(is_last, rows.beam.next[ended, boundary], 0)
 
 
 def _log_probabilities(logits: Array) -> Array:

@@ -117,10 +117,8 @@ def _first_weights(material: Material, plan: Plan, note: Note) -> Parameters:
     """They are random, or else those of the base, with more for any new characters and labels."""
     corpus, recipe = material.corpus, plan.recipe
     base = material.base.weights if material.base else None
-    config, ngram_tables = (
-        recipe.model_config(corpus.tokenizer, material.equations_for(plan.asked)),
-        None,
-    )
+    config = recipe.model_config(corpus.tokenizer, material.equations_for(plan.asked))
+    ngram_tables = None
     if recipe.ngrams:
         ngram_tables = new_ngram_tables(
             corpus.train,

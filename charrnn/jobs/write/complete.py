@@ -50,8 +50,8 @@ def _search(prompt: Prompt, top: int) -> list[tuple[float, str]]:
     row_bytes = ROW_BYTES * vocab + 2 * sum(part.nbytes for part in beam.state) / labels
     log_p = prompt.start.log_posterior[None]  # (text, label): of the two together
     ends_word = ~np.array([False, *map(is_in_word, prompt.vocabulary.characters)])
-    opening = prompt.own_prefix
-    has_begun = opening and (prompt.stops or is_in_word(opening[-1]))
+    own_prefix = prompt.own_prefix
+    has_begun = own_prefix and (prompt.stops or is_in_word(own_prefix[-1]))
     best = list[tuple[float, str]]()
     while True:
         # 1. Divide each text's probability between ending here and going on.

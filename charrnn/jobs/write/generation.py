@@ -106,7 +106,7 @@ def _draw(
     block[0] = ids
     scores = noise.astype(state.slabs.dtype, copy=False)
     predictor.generate_on_threads(
-        state, block, scores, written, rows_for_a_thread=16, truncation=sampler.truncation
+        state, block, scores, written, rows_for_a_thread=16, draw_settings=sampler.draw_settings
     )
     return block
 

@@ -40,18 +40,18 @@ class RunningText:
 
 
 class Novelty:
-    """It is asked about the new text of samples, all of which follow the same `opening`."""
+    """It is asked about the new text of samples, all of which follow the same `own_prefix`."""
 
     def __init__(
         self,
-        opening: str = "",
+        own_prefix: str = "",
         known: Collection[str] | RunningText = (),
         unique: bool = False,
         min_distance: int = 1,
     ) -> None:
         """`known` is a set of examples, unless the samples are running text."""
         self.known, self.unique, self.min_distance = known, unique, min_distance
-        self._opening, self._are_examples = opening, not isinstance(known, RunningText)
+        self._own_prefix, self._are_examples = own_prefix, not isinstance(known, RunningText)
         self._taken = set[str]()
 
     def __bool__(self) -> bool:
@@ -82,7 +82,7 @@ class Novelty:
         return not is_known
 
     def _whole(self, new_text: str) -> str:
-        text = self._opening + new_text
+        text = self._own_prefix + new_text
         return text.strip() if self._are_examples else text
 
     @functools.cached_property

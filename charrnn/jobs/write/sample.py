@@ -36,7 +36,7 @@ def sample(
     else:
         pieces = prose.steered_prose(sampler, constraints, count)
         rows, characters = prose.WIDTH, characters * prose.WIDTH
-    temperature = 0 if sampler.is_greedy else sampler.truncation.temperature
+    temperature = 0 if sampler.is_greedy else sampler.draw_settings.temperature
     workers = predictor.start_writing(characters, rows, temperature)
 
     def on_workers() -> Generator[Piece, None, None]:

@@ -99,11 +99,8 @@ class SideFiles:
     def _examples(self, path: str) -> Iterator[Examples]:
         """A table that has the model's own column is read by that, unless another is named."""
         reader, options, log = self._reader, self._tokenizer.options, self._log
-        own = (
-            {key: value for key, value in log.recipe.settings().items() if key in TABLE}
-            if log
-            else {}
-        )
+        settings = log.recipe.settings() if log else {}
+        own = {key: value for key, value in settings.items() if key in TABLE}
         if not (log and own) or reader.is_table:
             return reader.examples(path, options)
 

@@ -1,4 +1,4 @@
-"""This is the compiled search for votes. It goes back through a row's history 64 ids at a time.
+"""This is the compiled search for votes. It goes back through a row's past, 64 ids at a time.
 
 Once a class has its NEAREST matches, only longer ones can still vote. So the search soon asks for
 three ids to agree, which few places do, and looks closely at those alone. It compares their low

@@ -1,4 +1,4 @@
-"""These two programs train and score. They follow `network/network.py` and `training/step.py`."""
+"""These two programs train and score. They follow `network/network.py` and `engine/step.py`."""
 
 from functools import partial
 from typing import Any, NamedTuple

@@ -63,9 +63,9 @@ class Constraints:
 
     def loosened(self) -> Iterator[tuple[str, Self]]:
         """Each option that was given, with the constraints that remain without it."""
-        novelty, opening = self.novelty, self.prompt.own_prefix
+        novelty, own_prefix = self.novelty, self.prompt.own_prefix
         if novelty.min_distance > 1:
-            yield "--min-distance", replace(self, novelty=Novelty(opening, novelty.known))
+            yield "--min-distance", replace(self, novelty=Novelty(own_prefix, novelty.known))
         if novelty.known:
             yield "--novel-against", replace(self, novelty=Novelty())
         for key in ("avoid", "max_copy", "max_repeat", "min_length", "match"):
@@ -89,11 +89,9 @@ class Steering(NamedTuple):
 def constraints_for(prompt: Prompt, files: SideFiles, steering: Steering) -> Constraints:
     """Check the options, and then read their files. So a mistake need not wait for a large one."""
     is_prose, vocabulary = not prompt.boundary, prompt.vocabulary
-    min_length, min_distance, max_copy = (
-        steering.min_length,
-        steering.min_distance,
-        steering.max_copy,
-    )
+    min_length = steering.min_length
+    min_distance = steering.min_distance
+    max_copy = steering.max_copy
     for option, value in (("--min-distance", min_distance), ("--max-copy", max_copy)):
         if value is not None and not files.known:
             raise UsageError(f"{option} needs --novel-against, the text to compare with.")

@@ -147,7 +147,7 @@ def _none_found(sampler: Sampler, constraints: Constraints, typical: float) -> U
     prompt, others = constraints.prompt, list(constraints.loosened())
     options = [option for option, _ in reversed(others)]
     trials = [(option, sampler, rest) for option, rest in others if option != options[0]]
-    _, top_k, top_p = sampler.truncation
+    _, top_k, top_p = sampler.draw_settings
     cuts = [option for option, value in (("--top-k", top_k), ("--top-p", top_p)) if value]
     if cuts:
         trials.insert(0, (" with ".join(cuts), Sampler(), constraints))
