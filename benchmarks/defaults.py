@@ -22,6 +22,7 @@ TRIALS: dict[str, tuple[float, str | Path, int | None, dict[str, Any]]] = {
     "SMALL_TEXT": (0, "quijote.txt", 80_000, {}),
     "FINE_TUNING": (1, "timemachine.txt", 30_000, {"init_from": "tinyshakespeare.txt"}),
     "NARROWEST_WITH_TABLES": (1, "quijote.txt", None, {"ngrams": True, "time": 10}),
+    "WIDEST_EMBEDDING": (64, "sanguo.txt", None, {}),
     "HIGHEST_RATE": (math.inf, BUNDLED / "names.txt", None, {"lines": True}),
     "FEWEST_STEPS": (1, "sanguo.txt", None, {"time": 10}),
 }

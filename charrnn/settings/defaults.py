@@ -4,6 +4,7 @@ The base rule takes the length n of the text, and the work that the run may do:
 
     characters to see   460 n^⅔, or as many as the work allows
     hidden size         4.5 ∛n, or 0.2 work^¼ if that is less
+    embedding           4 √symbols
     characters a step   2.5 √n
     rate                0.2 / √hidden
     dropout             grows with the risk of memorising the text
@@ -37,7 +38,7 @@ LEAST_REAL = 0.4  # until only this fraction is real.
 FINE_TUNING = 0.25  # A trained model takes this fraction of each rate, decay and weight dropout.
 NARROWEST_WITH_TABLES = 0.4  # of the usual width. N-gram tables do much of a narrow net's work.
 LONGEST_LOOKING_BACK = 1_000_000  # With --lookback too, a longer text narrows it no further.
-EMBED = 64
+NARROWEST_EMBEDDING, WIDEST_EMBEDDING = 64, 128
 HIGHEST_RATE = 0.015
 FEWEST_STEPS = 800  # A timed run that would take fewer gets fewer rows in a batch.
 
@@ -76,7 +77,7 @@ def complete(
             vocab_size=len(tokenizer.vocabulary),
             hidden=asked.get("hidden") or _width(chosen, n, work, characters),
             layers=asked.get("layers", 1),
-            embed=asked.get("embed", EMBED),
+            embed=asked.get("embed", _embedding(len(tokenizer.vocabulary))),
             label_count=len(tokenizer.labels),
             equations=equations,
             lookback=chosen.get("lookback", 0),
@@ -193,6 +194,10 @@ def _width(chosen: Settings, n: float, work: float, characters: int) -> int:
         width = min(width, max(NARROWEST_WITH_TABLES * width, (work / characters) ** 0.5 / 9))
     width = min(width, 4.5 * n ** (1 / 3))
     return max(_rounded(width, 32), chosen.get("ngram_width", 0))
+
+
+def _embedding(symbols: int) -> int:
+    return min(WIDEST_EMBEDDING, max(NARROWEST_EMBEDDING, _rounded(4 * symbols**0.5, 32)))
 
 
 def _cost(config: ModelConfig) -> int:

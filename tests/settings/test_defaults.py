@@ -40,6 +40,10 @@ def test_the_defaults_follow_from_the_length_of_the_text(characters, imitation, 
     assert (recipe.imitation, *(getattr(recipe, key) for key in KEYS)) == (imitation, *expected)
 
 
+def test_a_large_alphabet_gets_a_wider_embedding():
+    assert [chosen(200_000, symbols).embed for symbols in (27, 300, 600, 4000)] == [64, 64, 96, 128]
+
+
 def assert_smooth(recipes):
     for before, after in itertools.pairwise(recipes):
         assert abs(after.hidden - before.hidden) <= 32 and abs(after.embed - before.embed) <= 32
