@@ -14,9 +14,10 @@ from charrnn.system.arrays import Array
 
 LEAST_OCCURRENCES = 5  # The row of a rarer n-gram would only memorise.
 CHARACTERS_A_ROW = 9  # By default, a table has at most one row for this many characters of text.
-# So many characters are counted for each row. In a longer text, they are evenly spaced blocks.
-COUNTED_FOR_A_ROW = 10
-LEAST_COUNTED, BLOCKS = 500_000, 1024
+# So many characters are counted for each row, or for each second of a timed run if that is more.
+# In a longer text, they are evenly spaced blocks.
+COUNTED_FOR_A_ROW, COUNTED_FOR_A_SECOND = 10, 20_000
+LEAST_COUNTED, MOST_COUNTED_FOR_TIME, BLOCKS = 500_000, 20_000_000, 1024
 
 
 class NgramTables(NamedTuple):
@@ -37,10 +38,17 @@ class RowGradient(NamedTuple):
 
 
 def new_ngram_tables(
-    text: Array, most: int, order: int, width: int, boundary: int | None, base: NgramTables | None
+    text: Array,
+    most: int,
+    order: int,
+    width: int,
+    boundary: int | None,
+    base: NgramTables | None,
+    seconds: float = 0,
 ) -> NgramTables:
     """Make rows of zeros for the `most` commonest n-grams of a text. Keep any of `base`."""
-    ids = evenly_cut(text, max(LEAST_COUNTED, COUNTED_FOR_A_ROW * most), BLOCKS)
+    for_time = min(int(COUNTED_FOR_A_SECOND * seconds), MOST_COUNTED_FOR_TIME)
+    ids = evenly_cut(text, max(LEAST_COUNTED, COUNTED_FOR_A_ROW * most, for_time), BLOCKS)
     ngrams = count_ngrams(ids, most, order, LEAST_OCCURRENCES, boundary)
     ngrams = ngrams._replace(counts=ngrams.counts * np.float32(len(text) / len(ids)))
     if base:

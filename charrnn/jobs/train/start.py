@@ -127,6 +127,7 @@ def _first_weights(material: Material, plan: Plan, note: Note) -> Parameters:
             width=config.ngram_width,
             boundary=corpus.tokenizer.boundary_id,
             base=base.ngram_tables if base else None,
+            seconds=recipe.time or 0,
         )
         config = replace(config, ngram_rows=len(ngram_tables.rows))
         if len(ngram_tables.rows) == 1:
