@@ -8,13 +8,14 @@ import signal
 import pytest
 from hypothesis import settings
 
+from charrnn import ready
 from charrnn.cli.main import run
 from charrnn.engine.backends.backend import Backend
 from charrnn.engine.backends.loading import compiled_backend
 from charrnn.engine.backends.workers import Workers
 from charrnn.jobs.classify import from_corpus
 from charrnn.system.limits import core_count
-from tests.support import CORPORA
+from tests.support import CORPORA, ROOT
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -61,6 +62,17 @@ class Outcome:
 def own_records(tmp_path_factory):
     """The records of the tests' runs stay out of the user's folders."""
     keep_records_in(tmp_path_factory.mktemp("records"), os.environ.__setitem__)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_ready_models(tmp_path_factory):
+    """Setting them beside every run would take minutes. `ready_models` brings them back."""
+    ready.FOLDER = tmp_path_factory.mktemp("ready")
+
+
+@pytest.fixture
+def ready_models(monkeypatch):
+    monkeypatch.setattr(ready, "FOLDER", ROOT / "charrnn" / "ready")
 
 
 @pytest.fixture

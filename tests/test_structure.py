@@ -21,6 +21,7 @@ FOLDERS = [
     "files",
     "corpus",
     "settings",
+    "ready",
     "checkpoint",
     "predict",
     "web",
@@ -161,7 +162,7 @@ def test_there_is_no_circle_of_imports():
     """An import inside a function, or one for type checkers alone, counts too."""
     modules, needs = {module_of(path) for path, _ in nodes("*/**/*.py")}, defaultdict(set)
     for path, module, name in imports("*/**/*.py"):
-        if module == "charrnn" and name != "__version__":
+        if module == "charrnn" and name not in ("__version__", "ready"):
             module = getattr(charrnn, name).__module__ if name else "charrnn.api.comparing"
         needs[module_of(path)].add(f"{module}.{name}" if f"{module}.{name}" in modules else module)
     order = list(graphlib.TopologicalSorter(needs).static_order())  # It raises at a circle.

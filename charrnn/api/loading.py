@@ -1,7 +1,6 @@
 """Making a `Model` from a checkpoint, or from PyTorch's weights."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from charrnn.api.model import Model
@@ -15,8 +14,11 @@ Vocab = PathLike | Sequence[str | None] | Mapping[str, int]
 
 
 def load(path: PathLike, *, on_note: Note | None = None) -> Model:
-    """Open a checkpoint. `on_note` is called with each warning that a command would print."""
-    path, note = Path(path_of(path)), on_note or ignore
+    """Open a checkpoint, or a ready model such as "english".
+
+    `on_note` is called with each warning that a command would print.
+    """
+    path, note = path_of(path), on_note or ignore
     try:
         return Model(load_checkpoint(path, with_state=True), note)
     except StateDamaged as error:

@@ -18,6 +18,7 @@ CHECKED = {
 
 Metadata = dict[str, Any]
 Tensors = dict[str, Array]
+Layout = dict[str, tuple[str, tuple[int, ...]]]  # each tensor's type, such as "F32", and shape
 
 
 def checksum_of(part: str, metadata: Metadata, tensors: Tensors) -> int:

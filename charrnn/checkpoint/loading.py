@@ -3,11 +3,13 @@
 import contextlib
 import json
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from charrnn.checkpoint import records
+from charrnn import ready
+from charrnn.checkpoint import eight_bits, records
 from charrnn.checkpoint.bag import BAG, Bag
 from charrnn.checkpoint.calibration import Calibration
 from charrnn.checkpoint.checkpoint import Checkpoint
@@ -17,6 +19,7 @@ from charrnn.checkpoint.layout import (
     STATE,
     SUFFIX,
     WEIGHTS,
+    Layout,
     Metadata,
     Tensors,
     checksum_of,
@@ -40,13 +43,15 @@ class StateDamaged(CheckpointError):
     """The weights are whole, and only resuming is impossible."""
 
 
-def load_checkpoint(path: Path, with_state: bool = False) -> Checkpoint:
-    with checking(path), opened(path, "a checkpoint") as file:
-        return _read(file, path, with_state)
+def load_checkpoint(name: str | Path, with_state: bool = False) -> Checkpoint:
+    """`name` is a path, or the name of a ready model, which then stays its `path`."""
+    path = ready.file_meant_by(os.fspath(name))
+    with checking(path), opened(path, "a checkpoint", ready.in_words()) as file:
+        return _read(file, path, with_state)._replace(path=Path(name))
 
 
 @contextlib.contextmanager
-def opened(path: Path, kind: str) -> Iterator[Any]:
+def opened(path: Path, kind: str, other_choices: str = "") -> Iterator[Any]:
     """Open a safetensors file, and check its header. Messages call it `kind`."""
     require_package("safetensors", f"Opening {kind}")
     from safetensors import SafetensorError, safe_open
@@ -54,7 +59,9 @@ def opened(path: Path, kind: str) -> Iterator[Any]:
     try:
         if not path.is_file():
             problem = "is not a file" if path.exists() else "does not exist"
-            raise CheckpointError(f"{path} {problem}. Name {kind}, which is a {SUFFIX} file.")
+            raise CheckpointError(
+                f"{path} {problem}. Name {kind}, which is a {SUFFIX} file.{other_choices}"
+            )
         path.open("rb").close()  # safetensors reports every failure to open as "not found".
         with safe_open(path, framework="numpy") as file:
             yield file
@@ -88,22 +95,23 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
         raise ValueError("its vocabulary or labels and its weights disagree in size")
 
     # 2. Check the tensors' shapes, before allocating the memory that they ask for.
-    numbers = _require_shapes(file, config, has_bag="bag" in metadata)
-    size = path.stat().st_size if with_state else 4 * numbers
+    numbers = _require_layout(file, config, metadata)
+    size = max(4 * numbers, path.stat().st_size if with_state else 0)
     require_memory(3 * size, f"Opening {path}", "Close other programs, or use a larger machine.")
 
     # 3. Read the tensors, and compare their checksums.
     names = file.keys()
     wanted = [name for name in names if with_state or not name.startswith(STATE)]
     tensors = {name: file.get_tensor(name) for name in wanted}
-    weights = _weights(tensors, config)
+    is_packed = "eight_bits" in metadata
+    weights = _weights(eight_bits.unpacked(tensors) if is_packed else tensors, config)
     if not _matches_checksum(WEIGHTS, metadata, tensors):
         raise ValueError("its weights or vocabulary do not match their checksum")
     state_is_whole = not with_state or _matches_checksum(STATE, metadata, tensors)
 
     # 4. Bring the other parts up to date, and read them. A model works without its log.
     metadata, tensors = migrated(metadata, tensors)
-    saved = Checkpoint(weights, tokenizer, path=path)
+    saved = Checkpoint(weights, tokenizer)
     if "bag" in metadata:
         bag = Bag.from_tensors(tensors, metadata["bag"]["characters"], config.label_count)
         saved = saved._replace(bag=bag)
@@ -158,24 +166,26 @@ def _config(model: Metadata, path: Path) -> ModelConfig:
     return config
 
 
-def _require_shapes(file: Any, config: ModelConfig, has_bag: bool) -> int:
+def _require_layout(file: Any, config: ModelConfig, metadata: Metadata) -> int:
     """Check the network's tensors. Returns how many numbers they and the bag's have."""
-    slices = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
-    if any(one.get_dtype() != "F32" for one in slices.values()):
-        raise ValueError("a tensor is not float32")
-    shapes = {
-        name: tuple(one.get_shape()) for name, one in slices.items() if not name.startswith(STATE)
-    }
-    expected = config.shapes()
+    shapes = config.shapes()
     if config.ngram_rows:
-        expected["ngrams.keys"] = config.ngram_rows, 3
-        expected["ngrams.rows"] = config.ngram_rows, config.ngram_width
-    found = {
-        name: shape for name, shape in shapes.items() if not (has_bag and name.startswith(BAG))
-    }
-    if found != {WEIGHTS + name: shape for name, shape in expected.items()}:
+        shapes["ngrams.keys"] = config.ngram_rows, 3
+        shapes["ngrams.rows"] = config.ngram_rows, config.ngram_width
+    expected: Layout = {WEIGHTS + name: ("F32", shape) for name, shape in shapes.items()}
+    if "eight_bits" in metadata:
+        expected = eight_bits.packed_layout(expected)
+
+    slices = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
+    found = {name: (one.get_dtype(), tuple(one.get_shape())) for name, one in slices.items()}
+    for name, (dtype, _) in found.items():
+        wanted = expected[name][0] if name in expected else "F32"
+        if dtype != wanted:
+            raise ValueError(f"a tensor is {dtype}, and should be {wanted}")
+    others = (STATE, BAG) if "bag" in metadata else STATE
+    if {name: one for name, one in found.items() if not name.startswith(others)} != expected:
         raise ValueError("the shapes of its weights disagree with its metadata")
-    return sum(map(math.prod, shapes.values()))
+    return sum(math.prod(shape) for name, (_, shape) in found.items() if not name.startswith(STATE))
 
 
 def _weights(tensors: Tensors, config: ModelConfig) -> Parameters:

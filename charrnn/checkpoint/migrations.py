@@ -5,7 +5,8 @@
     3        n-gram tables, cells from equations, and mixed precision
     4        looking back
     5        the bag of n-grams
-    6        a private record, in place of the paths and of the text to look back on
+    6        a private record, in place of the paths and of the text to look back on;
+             weights of eight bits
 
 What a format merely lacks needs no step here.
 """

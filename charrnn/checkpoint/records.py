@@ -9,6 +9,7 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+from charrnn import ready
 from charrnn.checkpoint.log import RunLog, are_paths
 from charrnn.corpus.fingerprints import Fingerprint
 from charrnn.files.sources import INLINE, STDIN
@@ -58,7 +59,7 @@ def without_record(log: RunLog) -> RunLog:
     if log.folder is None:
         return log
     recipe, settings = log.recipe, Settings()
-    if recipe.init_from:  # A model may be named after a folder.
+    if recipe.init_from not in (None, *ready.names()):  # A model may be named after a folder.
         settings["init_from"] = A_MODEL
     if recipe.val_file:
         settings["val_file"] = _file_name(recipe.val_file, log.folder)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from charrnn import __version__
-from charrnn.checkpoint import newest, records
+from charrnn.checkpoint import eight_bits, newest, records
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.layout import (
     CHECKED,
@@ -29,11 +29,14 @@ def save_checkpoint(checkpoint: Checkpoint, output: Output) -> bool:
     return newest.remember(output.path) and has_record
 
 
-def serialize(checkpoint: Checkpoint) -> bytes:
+def serialize(checkpoint: Checkpoint, in_eight_bits: bool = False) -> bytes:
     tensors, metadata = _contents(checkpoint)
     import safetensors.numpy
 
     tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
+    if in_eight_bits:
+        tensors |= eight_bits.packed(_weight_tensors(checkpoint.weights))
+        metadata["eight_bits"] = True
     metadata["checksums"] = {part: checksum_of(part, metadata, tensors) for part in CHECKED}
     return safetensors.numpy.save(tensors, {KEY: json.dumps(metadata, allow_nan=False)})
 

@@ -3,9 +3,9 @@
 import itertools
 import string
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+from charrnn import ready
 from charrnn.api.model import Model
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.description import shared_name
@@ -33,7 +33,7 @@ SHAPE = ("cell", "hidden", "layers", "embed", "keep_bias", "init_std")  # of an 
 def find_checkpoint(path: str | None) -> Checkpoint | None:
     """This checkpoint, or else the newest whole one if there is any, without its training state."""
     if path is not None:
-        return load_checkpoint(Path(path))
+        return load_checkpoint(path)
     for newest in newest_first():
         try:
             saved = load_checkpoint(newest)
@@ -49,7 +49,7 @@ def open_checkpoint(path: str | None) -> Checkpoint:
         return saved
     raise CheckpointError(
         f"There is no checkpoint in {FOLDER}/. "
-        "Run `charrnn train corpus.txt` first, or name one with --model."
+        f"Run `charrnn train corpus.txt` first, or name one with --model.{ready.in_words()}"
     )
 
 

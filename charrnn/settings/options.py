@@ -24,7 +24,11 @@ VARIABLE = ("ngrams",)  # The other switches change the text, which the runs of 
 
 # These are in the order of --help. The settings of a training run are in recipe.py.
 OPTIONS: dict[str, Option] = {
-    "model": Option("PATH", str, "The checkpoint. Otherwise the newest saved from here."),
+    "model": Option(
+        "PATH",
+        str,
+        "The checkpoint, or a ready model such as english. Otherwise the newest saved from here.",
+    ),
     "prefix": Option("TEXT", str, "Text to continue."),
     "prefix_file": Option("FILE", str, "Continue this file, exactly as it stands; - is stdin."),
     "label": Option(

@@ -229,7 +229,7 @@ class Recipe:
     val_every: int = option("N", whole(1), "Steps between validations.")
     save_every: float = option("TIME", duration, "Time between saves.", 30.0)
     init_from: str | None = option(
-        "MODEL", name, "Start a new run from this model's weights, to fine-tune it.", None
+        "MODEL", name, "Fine-tune this checkpoint, or a ready model such as english.", None
     )
 
     def model_config(self, tokenizer: Tokenizer, equations: str | None) -> ModelConfig:

@@ -56,7 +56,8 @@ def add_wheels(out: Path, scratch: Path) -> list[str]:
     """Returns their paths inside `out`."""
     # It is built from a copy, since setuptools leaves files in the source, and reuses them.
     source = scratch / "source"
-    shutil.copytree(ROOT / "charrnn", source / "charrnn")
+    ready_models = shutil.ignore_patterns("*.safetensors")  # The page has no use for them.
+    shutil.copytree(ROOT / "charrnn", source / "charrnn", ignore=ready_models)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     pip = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"

@@ -78,7 +78,7 @@ def test_every_released_format_still_samples_scores_and_resumes(cli, version, ba
         (lambda m, t: t["weights/embedding"].fill(3e38), "large"),
         (
             lambda m, t: t.update({"weights/output.b": t["weights/output.b"].astype("f2")}),
-            "float32",
+            "should be F32",
         ),
     ],
 )
