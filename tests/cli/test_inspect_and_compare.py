@@ -143,7 +143,7 @@ def test_compare_gives_each_run_what_train_would_and_saves_no_model(cli, story):
     assert grid == [(c, h, s) for c in ("rnn", "gru") for h in (8, 12) for s in (5, 6)]
     alone = cli(f"train {shared} --cell gru --hidden 12 --seed 6 --json").json
     assert result["runs"][-1]["val_loss"] == alone["val_loss"]
-    assert result["baselines"] == alone.pop("baselines")
+    assert result["baselines"] | {"ready": None} == alone.pop("baselines")
     assert result["runs"][-1].keys() >= alone.keys() | {"sample"}
 
 

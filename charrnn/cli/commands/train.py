@@ -14,6 +14,7 @@ from charrnn.cli.display import runs, terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.jobs.train.baselines import baselines
 from charrnn.jobs.train.loop import fraction_spent
+from charrnn.jobs.train.ready_baseline import ReadyBaseline, better_ready_model
 from charrnn.jobs.train.run import Run
 from charrnn.jobs.train.train import train
 from charrnn.settings.recipe import SETTINGS
@@ -52,9 +53,8 @@ def command(
         _report_stop(run, path, json)
     else:
         try:
-            losses = watching.start(run).result()
-            document = run.figures() | {"baselines": losses}
-            terminal.write(terminal.to_json(document) if json else runs.summary(run, losses))
+            ready = better_ready_model(run)
+            _report_end(run, watching.start(run).result(), ready, json)
         except KeyboardInterrupt:
             terminal.note(f"Stopped after training. The model is saved in {path}")
             raise
@@ -82,6 +82,16 @@ class Baselines:
         return self._future
 
 
+def _report_end(
+    run: Run, losses: dict[str, float], ready: ReadyBaseline | None, json: bool
+) -> None:
+    if not json:
+        terminal.write(runs.summary(run, losses, ready))
+        return
+    named = {"name": ready.name, "loss": ready.loss} if ready else None
+    terminal.write(terminal.to_json(run.figures() | {"baselines": losses | {"ready": named}}))
+
+
 def _report_stop(run: Run, path: str, json: bool) -> None:
     if not run.log.step:
         terminal.note("Stopped before the first step, so there is nothing to save.")
@@ -93,4 +103,4 @@ def _report_stop(run: Run, path: str, json: bool) -> None:
     terminal.note(f"Stopped after step {run.log.step:,} and saved. To go on:\n  {resume}")
     if json:
         with contextlib.suppress(typer.Exit, ResourceError):
-            terminal.write(terminal.to_json(run.figures() | {"baselines": {}}))
+            terminal.write(terminal.to_json(run.figures() | {"baselines": {"ready": None}}))

@@ -3,9 +3,12 @@
 from charrnn.checkpoint.description import title
 from charrnn.checkpoint.log import RunLog
 from charrnn.cli.display import terminal
+from charrnn.jobs.train.ready_baseline import ReadyBaseline
 from charrnn.jobs.train.run import Run
 from charrnn.jobs.train.verdict import verdict
-from charrnn.system.words import BASELINES, clock, counted, loss_in_words
+from charrnn.settings.arguments import several
+from charrnn.settings.recipe import LABELLING, MODES, READING
+from charrnn.system.words import BASELINES, clock, counted, flag, loss_in_words
 
 
 def plan(run: Run) -> str:
@@ -43,7 +46,7 @@ def method(log: RunLog, steps: int | None) -> list[str]:
     ]
 
 
-def summary(run: Run, baselines: dict[str, float]) -> str:
+def summary(run: Run, baselines: dict[str, float], ready: ReadyBaseline | None) -> str:
     log, figures = run.log, run.figures()
     took = f"{counted(log.step, 'step')} in {clock(log.seconds)}"
     took += f", {figures['chars_per_second'] or 0:,.0f} characters a second"
@@ -55,8 +58,22 @@ def summary(run: Run, baselines: dict[str, float]) -> str:
         if when:
             rows.append(("At the end", loss_in_words(figures["last_val_loss"])))
         losses = ", ".join(f"{BASELINES[key]} {loss:.4f}" for key, loss in baselines.items())
-        rows += [("Baselines", losses), ("Verdict", verdict(log, run.corpus, baselines))]
+        rows += [("Baselines", losses), ("Verdict", verdict(log, run.corpus, baselines, ready))]
     counts = {"text": [], "lines": ["--count", 10], "records": ["--count", 3]}
     path, mode = figures["checkpoint"], run.corpus.tokenizer.options.mode
-    command = terminal.command("sample", "-m", path, *counts[mode])
-    return terminal.labelled(rows, [("Saved", path), ("Try", command)])
+    commands = [("Try", terminal.command("sample", "-m", path, *counts[mode]))]
+    if ready:
+        commands.append(("Better", _command_to_fine_tune(log, ready.name)))
+    return terminal.labelled(rows, [("Saved", path), *commands])
+
+
+def _command_to_fine_tune(log: RunLog, name: str) -> str:
+    """It reads the same text in the same way, and leaves all else to the defaults."""
+    words = []
+    for key in (*MODES, *READING, *LABELLING, "val_file", "val_fraction"):
+        value = log.asked.get(key)
+        if value is True:
+            words.append(flag(key))
+        elif value:
+            words += [f"{flag(key)}={one}" for one in several(value)]
+    return terminal.command("train", *log.files, *words, "--init-from", name)

@@ -1,11 +1,13 @@
 """`--init-from`: what a new run takes from the model that it starts from, which is its *base*."""
 
-from pathlib import Path
-
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.loading import load_checkpoint
 from charrnn.checkpoint.records import A_MODEL
 from charrnn.corpus.corpus import Corpus
+from charrnn.corpus.tokenizer import Tokenizer
+from charrnn.engine.batch import UNKNOWN
+from charrnn.engine.network.config import ModelConfig
+from charrnn.engine.network.parameters import Parameters, symbol_inputs
 from charrnn.jobs.train.request import Request
 from charrnn.settings.cell_files import require_same_cell
 from charrnn.settings.recipe import MODES, Settings
@@ -19,7 +21,7 @@ def base_of(request: Request) -> Checkpoint | None:
         return request.base
     if path == A_MODEL:
         raise UsageError("These settings began from an unsaved or unnamed model. Give --init-from.")
-    return load_checkpoint(Path(path))
+    return load_checkpoint(path)
 
 
 def inherited_settings(base: Checkpoint | None, asked: Settings) -> Settings:
@@ -48,6 +50,14 @@ def inherited_settings(base: Checkpoint | None, asked: Settings) -> Settings:
                 f"Leave {flag(key)} out, or train from nothing."
             )
     return fixed | {"cell": config.cell}
+
+
+def start_boundary_as_line_break(weights: Parameters, base: ModelConfig, new: Tokenizer) -> None:
+    """A model of prose has no symbol for the end of a record, but knows where a paragraph ends."""
+    [line_break], boundary = new.vocabulary.encode("\n"), new.boundary_id
+    if boundary and UNKNOWN < line_break < base.vocab_size <= boundary:
+        for by_symbol in symbol_inputs(weights), weights["output.W"], weights["output.b"]:
+            by_symbol[boundary] = by_symbol[line_break]
 
 
 def scarce_labels(corpus: Corpus, settings: Settings, base: Checkpoint) -> list[str]:

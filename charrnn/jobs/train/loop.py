@@ -37,7 +37,8 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
                 is_best = False
                 if validation_is_due(run, finished) and not run.stop_reason:
                     is_best, run.has_just_validated = _validate(run), True
-                    yield run
+                    if log.step:
+                        yield run
                     run.has_just_validated = False
                     clock.tick(waits_for_device)
 
@@ -85,7 +86,10 @@ def _take_step(run: Run, rate: float) -> None:
 
 def validation_is_due(run: Run, finished: bool) -> bool:
     log = run.log
-    last = log.history.validations[-1].step if log.history.validations else 0
+    # The weights that fine-tuning starts from are validated too, so it cannot end with worse.
+    last = -1 if log.recipe.init_from else 0
+    if log.history.validations:
+        last = log.history.validations[-1].step
     on_time = finished or log.step % log.recipe.val_every == 0
     return on_time and log.step > last and len(run.corpus.held_out) > 0
 

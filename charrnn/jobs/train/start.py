@@ -21,7 +21,7 @@ from charrnn.engine.network.parameters import Parameters, grown, initial_paramet
 from charrnn.engine.ngrams.tables import new_ngram_tables
 from charrnn.files.sources import STDIN
 from charrnn.jobs.train.devices import load_backend, require_memory_to_train, trainer_kind
-from charrnn.jobs.train.fine_tuning import inherited_settings
+from charrnn.jobs.train.fine_tuning import inherited_settings, start_boundary_as_line_break
 from charrnn.jobs.train.material import Material, read_material
 from charrnn.jobs.train.provenance import note_what_is_learned
 from charrnn.jobs.train.request import Request
@@ -134,6 +134,7 @@ def _first_weights(material: Material, plan: Plan, note: Note) -> Parameters:
             note("The n-gram tables are empty. Use more text, or more --ngram-rows.")
     if base:
         weights = grown(base, config, recipe.seed)
+        start_boundary_as_line_break(weights, base.config, corpus.tokenizer)
     else:
         weights = initial_parameters(config, recipe.seed, recipe.init_std, recipe.keep_bias)
     weights.ngram_tables = ngram_tables

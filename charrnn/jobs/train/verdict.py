@@ -2,6 +2,7 @@
 
 from charrnn.checkpoint.log import RunLog
 from charrnn.corpus.corpus import Corpus
+from charrnn.jobs.train.ready_baseline import ReadyBaseline
 from charrnn.system.errors import Note
 from charrnn.system.words import flag
 
@@ -27,12 +28,18 @@ SMALL = 100_000  # characters
 ADVICE = "If it is a licence or an index, cut that out. Or use a --val-file or --val-fraction 0."
 
 
-def verdict(log: RunLog, corpus: Corpus, baselines: dict[str, float]) -> str:
+def verdict(
+    log: RunLog, corpus: Corpus, baselines: dict[str, float], ready: ReadyBaseline | None = None
+) -> str:
     assert log.history.best
     if log.history.best.loss < NEAR_ZERO:
         return "The text is predicted almost perfectly, so there is nothing more to learn."
     if corpus.held_out_is_unlike:
         return "None, since the held-out text is unlike the rest. " + ADVICE
+    if ready:
+        return _ready_is_better(ready, corpus)
+    if log.history.best.step == 0:
+        return "The model was as good before this run, so it is kept as it was. Try more text."
     if log.history.best.loss > HARDLY_BETTER * baselines["unigram"]:
         return "No better than character frequencies. " + _why_nothing_was_learnt(log, baselines)
     words = _trend(log, baselines["ngram"])
@@ -41,6 +48,16 @@ def verdict(log: RunLog, corpus: Corpus, baselines: dict[str, float]) -> str:
     elif _preset_would_help(log, corpus):
         words += " --preset best should give a lower loss in the same time."
     return words
+
+
+def _ready_is_better(ready: ReadyBaseline, corpus: Corpus) -> str:
+    text = "the held-out text"
+    if ready.characters < corpus.held_out_characters:
+        text = f"{ready.characters:,} characters of the held-out text"
+    return (
+        f"The ready model {ready.name} does better with no training: {ready.loss:.2f} against this "
+        f"run's {ready.own_loss:.2f}, on {text}. Start from it, with the last command below."
+    )
 
 
 def _preset_would_help(log: RunLog, corpus: Corpus) -> bool:

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import charrnn
 from charrnn.engine.network.parameters import grown
 from tests import oracle
 from tests.support import CORPORA, TINY, random_weights
@@ -43,6 +44,22 @@ def test_init_from_refuses_another_shape_and_never_overwrites_its_model(cli, sto
     cli(f"train story.txt {TINY} --steps 2 --out base")
     assert cli("train story.txt --init-from base --hidden 32").refused(2, "--hidden", "16")
     assert cli("train story.txt --init-from base --out base --force").refused(2, "input")
+
+
+@pytest.mark.parametrize("kind", ["", "--lines"])
+def test_fine_tuning_never_ends_worse_than_it_began(cli, story, kind):
+    cli(f"train story.txt {TINY} {kind} --steps 60 --out base")
+    result = cli("train story.txt --init-from base --lr 5 --steps 3 --out tuned")
+    base, tuned = charrnn.load("base"), charrnn.load("tuned")
+    assert "kept as it was" in " ".join(result.out.split())
+    assert tuned.history["val_step"][0] == 0
+    assert tuned.training["val_loss"] < tuned.training["last_val_loss"]
+    assert tuned.next("the") == base.next("the")
+
+    assert cli("train --resume tuned --steps 4 --json").json["steps"] == 4
+    assert charrnn.load("tuned").next("the") == base.next("the")
+    cli("inspect training -m tuned --csv curves.csv")
+    assert Path("curves.csv").read_text().splitlines()[1].startswith("0,")
 
 
 @pytest.mark.slow
