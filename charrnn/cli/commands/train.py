@@ -100,6 +100,8 @@ def _report_stop(run: Run, path: str, json: bool) -> None:
     if run.ranks.size > 1:
         launcher = "srun" if "SLURM_STEP_NUM_TASKS" in os.environ else "mpiexec"
         resume = f"{launcher} -n {run.ranks.size} {resume} --mpi"
+    if run.log.history.best and run.log.history.best.step == 0:
+        terminal.note("No later weights have beaten the first yet, so samples will use the first.")
     terminal.note(f"Stopped after step {run.log.step:,} and saved. To go on:\n  {resume}")
     if json:
         with contextlib.suppress(typer.Exit, ResourceError):

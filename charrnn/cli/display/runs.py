@@ -1,5 +1,7 @@
 """A run in words: its plan before it starts, and its summary when it has ended."""
 
+import os
+
 from charrnn.checkpoint.description import title
 from charrnn.checkpoint.log import RunLog
 from charrnn.cli.display import terminal
@@ -7,7 +9,7 @@ from charrnn.jobs.train.ready_baseline import ReadyBaseline
 from charrnn.jobs.train.run import Run
 from charrnn.jobs.train.verdict import verdict
 from charrnn.settings.arguments import several
-from charrnn.settings.recipe import LABELLING, MODES, READING
+from charrnn.settings.recipe import DEFAULTS, LABELLING, MODES, READING
 from charrnn.system.words import BASELINES, clock, counted, flag, loss_in_words
 
 
@@ -69,11 +71,11 @@ def summary(run: Run, baselines: dict[str, float], ready: ReadyBaseline | None) 
 
 def _command_to_fine_tune(log: RunLog, name: str) -> str:
     """It reads the same text in the same way, and leaves all else to the defaults."""
-    words = []
+    words = [path if os.path.isfile(path) or os.path.isdir(path) else "FILE" for path in log.files]
     for key in (*MODES, *READING, *LABELLING, "val_file", "val_fraction"):
-        value = log.asked.get(key)
+        value = getattr(log.recipe, key)
         if value is True:
             words.append(flag(key))
-        elif value:
+        elif value and value != DEFAULTS.get(key):
             words += [f"{flag(key)}={one}" for one in several(value)]
-    return terminal.command("train", *log.files, *words, "--init-from", name)
+    return terminal.command("train", *words, "--init-from", name)

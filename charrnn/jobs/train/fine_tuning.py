@@ -55,7 +55,8 @@ def inherited_settings(base: Checkpoint | None, asked: Settings) -> Settings:
 def start_boundary_as_line_break(weights: Parameters, base: ModelConfig, new: Tokenizer) -> None:
     """A model of prose has no symbol for the end of a record, but knows where a paragraph ends."""
     [line_break], boundary = new.vocabulary.encode("\n"), new.boundary_id
-    if boundary and UNKNOWN < line_break < base.vocab_size <= boundary:
+    knows_line_breaks = line_break != UNKNOWN and line_break < base.vocab_size
+    if knows_line_breaks and boundary and boundary >= base.vocab_size:
         for by_symbol in symbol_inputs(weights), weights["output.W"], weights["output.b"]:
             by_symbol[boundary] = by_symbol[line_break]
 

@@ -29,6 +29,8 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
     waits_for_device = run.trainer.device != "cpu"
     try:
         with run.workers, run.ranks.together():
+            if run.first_weights_may_be_best:
+                _validate(run)
             while True:
                 clock.tick(waits_for_device)
                 fraction = run.ranks.agreed(fraction_spent(run))
@@ -37,8 +39,7 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
                 is_best = False
                 if validation_is_due(run, finished) and not run.stop_reason:
                     is_best, run.has_just_validated = _validate(run), True
-                    if log.step:
-                        yield run
+                    yield run
                     run.has_just_validated = False
                     clock.tick(waits_for_device)
 
@@ -86,10 +87,7 @@ def _take_step(run: Run, rate: float) -> None:
 
 def validation_is_due(run: Run, finished: bool) -> bool:
     log = run.log
-    # The weights that fine-tuning starts from are validated too, so it cannot end with worse.
-    last = -1 if log.recipe.init_from else 0
-    if log.history.validations:
-        last = log.history.validations[-1].step
+    last = log.history.validations[-1].step if log.history.validations else 0
     on_time = finished or log.step % log.recipe.val_every == 0
     return on_time and log.step > last and len(run.corpus.held_out) > 0
 

@@ -11,8 +11,11 @@ from charrnn.system.errors import Note, ignore
 MOST_FINGERPRINTS = 8  # A chain of fine-tunings keeps those of its last texts.
 
 
-def note_what_is_learned(log: RunLog, corpus: Corpus, base: Checkpoint | None, note: Note) -> None:
-    """Fill in the log's file marks and fingerprints. Warn if the held-out text is not new."""
+def note_what_is_learned(log: RunLog, corpus: Corpus, base: Checkpoint | None, note: Note) -> bool:
+    """Fill in the log's file marks and fingerprints.
+
+    Returns whether the held-out text is new to the model, and warns if it is not.
+    """
     recipe, own = log.recipe, Fingerprint.of(corpus)
     val_files = expand([recipe.val_file] if recipe.val_file else [], recipe.include or ())
     files = [path for path in log.files if path != INLINE]
@@ -28,7 +31,7 @@ def note_what_is_learned(log: RunLog, corpus: Corpus, base: Checkpoint | None, n
         log.fingerprints.append(Fingerprint.of_bag(corpus, learns_held_out=not recipe.val_file))
 
     if corpus.window:  # The textbook's windows overlap by design.
-        return
+        return False
     # A run's own rules leave no copies, unless they are old. The base's may have left any.
     suspects = old_fingerprints if log.rules.separates_copies else [own]
     learned = LearnedText(suspects, old_marks, corpus.tokenizer.vocabulary, val_files)
@@ -38,3 +41,4 @@ def note_what_is_learned(log: RunLog, corpus: Corpus, base: Checkpoint | None, n
             f"Warning: the model has been trained on {what}, so the validation loss is too low. "
             "For a true one, start a run with a new --val-file."
         )
+    return not what

@@ -1,5 +1,6 @@
 """The loss of any model on a few thousand characters of a corpus, with nothing to compile."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +13,12 @@ from charrnn.predict.predictor import Predictor
 from charrnn.predict.scorer import SEGMENT_ROWS, Score, Scorer
 from charrnn.settings.hardware import Hardware
 
+SHORTEST_CUT = 400  # characters
+
 
 def quick_score(saved: Checkpoint, corpus: Corpus, spans: Spans, characters: int) -> Score:
-    """Score the first `characters` of these spans, as a validation would."""
-    part = _first_part(spans, characters)
+    """Score about this many characters of these spans, as a validation would."""
+    part = _part_of(spans, characters)
     if saved.tokenizer != corpus.tokenizer:
         part = _in_vocabulary_of(saved, corpus, part)
     predictor = Predictor(saved, Hardware("numpy"))
@@ -23,12 +26,13 @@ def quick_score(saved: Checkpoint, corpus: Corpus, spans: Spans, characters: int
         return Scorer(predictor).held_out(replace(corpus, held_out=part))
 
 
-def _first_part(spans: Spans, characters: int) -> Spans:
-    before = spans.lengths.cumsum() - spans.lengths
-    is_needed = before < characters
-    lengths = np.minimum(spans.lengths, characters - before)[is_needed]
-    needed = replace(spans[is_needed], lengths=lengths)
-    return Spans.of(needed.pieces(), needed.labels)
+def _part_of(spans: Spans, characters: int) -> Spans:
+    """Long spans are cut short, and then evenly spaced ones are taken."""
+    if spans.lengths.sum() > characters:
+        longest = max(SHORTEST_CUT, characters // len(spans))
+        spans = replace(spans, lengths=np.minimum(spans.lengths, longest))
+        spans = spans[:: math.ceil(spans.lengths.sum() / characters)]
+    return Spans.of(spans.pieces(), spans.labels)
 
 
 def _in_vocabulary_of(saved: Checkpoint, corpus: Corpus, spans: Spans) -> Spans:

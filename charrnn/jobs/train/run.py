@@ -72,6 +72,7 @@ class Run:
         self.autosave: Autosave | None = None
         self.stop_reason: StopReason | None = None
         self.has_just_validated = False
+        self.first_weights_may_be_best = False  # They may, if they are a trained model's.
 
     def _arrays(self) -> dict[str, Array]:
         """Returns the arrays that resuming needs. Only "carry" may be a copy of the run's own."""

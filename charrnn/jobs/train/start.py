@@ -102,7 +102,7 @@ def start_run(request: Request, material: Material, plan: Plan, bag: Bag | None)
         steps_per_epoch=plan.batches.steps_per_epoch,
         folder=working_folder(),
     )
-    note_what_is_learned(log, corpus, base, request.note)
+    held_out_is_new = note_what_is_learned(log, corpus, base, request.note)
     if not (recipe.val_file or recipe.patience):  # Either asks for validation to choose.
         log.history.last_is_best = corpus.held_out_is_unlike
 
@@ -110,6 +110,9 @@ def start_run(request: Request, material: Material, plan: Plan, bag: Bag | None)
     run = Run(request, corpus, plan.batches, Checkpoint(weights, corpus.tokenizer, log, bag=bag))
     if base and base.weights.ngram_tables and run.trainer.adagrad:
         run.trainer.adagrad.assume_trained()
+    # The base is kept unless the run beats it, if it has every label and can be judged fairly.
+    if base and base.config.label_count == run.config.label_count and len(corpus.held_out):
+        run.first_weights_may_be_best = held_out_is_new and not log.history.last_is_best
     return run
 
 

@@ -31,18 +31,28 @@ ADVICE = "If it is a licence or an index, cut that out. Or use a --val-file or -
 def verdict(
     log: RunLog, corpus: Corpus, baselines: dict[str, float], ready: ReadyBaseline | None = None
 ) -> str:
-    assert log.history.best
-    if log.history.best.loss < NEAR_ZERO:
+    """What the run's own figures show, and then any ready model that does better."""
+    words = _diagnosis(log, corpus, baselines, suggests_other_models=not ready)
+    return f"{words} {_ready_is_better(ready, corpus)}" if ready else words
+
+
+def _diagnosis(
+    log: RunLog, corpus: Corpus, baselines: dict[str, float], suggests_other_models: bool
+) -> str:
+    best = log.history.best
+    assert best
+    if best.loss < NEAR_ZERO:
         return "The text is predicted almost perfectly, so there is nothing more to learn."
     if corpus.held_out_is_unlike:
         return "None, since the held-out text is unlike the rest. " + ADVICE
-    if ready:
-        return _ready_is_better(ready, corpus)
-    if log.history.best.step == 0:
-        return "The model was as good before this run, so it is kept as it was. Try more text."
-    if log.history.best.loss > HARDLY_BETTER * baselines["unigram"]:
+    if best.loss > HARDLY_BETTER * baselines["unigram"]:
         return "No better than character frequencies. " + _why_nothing_was_learnt(log, baselines)
-    words = _trend(log, baselines["ngram"])
+    if best.step == 0:
+        words = "The first weights were the best, so they are kept. Try more text, or a lower --lr."
+    else:
+        words = _trend(log, baselines["ngram"])
+    if not suggests_other_models:
+        return words
     if log.train_characters < SMALL and not log.recipe.init_from:
         words += " With so little text, it helps to start from a larger text's model: --init-from."
     elif _preset_would_help(log, corpus):

@@ -51,7 +51,7 @@ def test_fine_tuning_never_ends_worse_than_it_began(cli, story, kind):
     cli(f"train story.txt {TINY} {kind} --steps 60 --out base")
     result = cli("train story.txt --init-from base --lr 5 --steps 3 --out tuned")
     base, tuned = charrnn.load("base"), charrnn.load("tuned")
-    assert "kept as it was" in " ".join(result.out.split())
+    assert "first weights were the best" in " ".join(result.out.split())
     assert tuned.history["val_step"][0] == 0
     assert tuned.training["val_loss"] < tuned.training["last_val_loss"]
     assert tuned.next("the") == base.next("the")
@@ -60,6 +60,14 @@ def test_fine_tuning_never_ends_worse_than_it_began(cli, story, kind):
     assert charrnn.load("tuned").next("the") == base.next("the")
     cli("inspect training -m tuned --csv curves.csv")
     assert Path("curves.csv").read_text().splitlines()[1].startswith("0,")
+
+
+def test_the_base_is_no_candidate_if_it_learned_the_held_out_text_or_lacks_labels(story):
+    base = charrnn.train("story.txt", val_fraction=0, hidden=8, steps=2)
+    assert charrnn.train("story.txt", init_from=base, steps=2).history["val_step"] == [2]
+    table = {"column": "town", "label_column": "country"}
+    tuned = charrnn.train(CORPORA / "towns.csv", init_from=base, steps=2, **table)
+    assert tuned.history["val_step"] == [2]
 
 
 @pytest.mark.slow
