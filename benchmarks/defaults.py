@@ -20,7 +20,6 @@ BUNDLED = Path(__file__).parent.parent / "corpora"
 # For each constant: the value that switches it off, a text, how much of it, and options.
 TRIALS: dict[str, tuple[float, str | Path, int | None, dict[str, Any]]] = {
     "SMALL_TEXT": (0, "quijote.txt", 80_000, {}),
-    "FINE_TUNING": (1, "timemachine.txt", 30_000, {"init_from": "tinyshakespeare.txt"}),
     "NARROWEST_WITH_TABLES": (1, "quijote.txt", None, {"ngrams": True, "time": 10}),
     "WIDEST_EMBEDDING": (64, "sanguo.txt", None, {}),
     "HIGHEST_RATE": (math.inf, BUNDLED / "names.txt", None, {"lines": True}),
@@ -45,8 +44,6 @@ def main() -> None:
     for name in arguments.names:
         off, file, size, options = TRIALS[name]
         text = (arguments.folder / file).read_text("utf-8-sig")[:size]
-        if base := options.get("init_from"):
-            options = options | {"init_from": charrnn.train(arguments.folder / base, seed=1)}
         with_it = losses(text, options, arguments.seeds)
         with patch.object(defaults, name, off):
             row(name, Path(file).name, with_it, losses(text, options, arguments.seeds))

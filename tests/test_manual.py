@@ -82,7 +82,7 @@ def make_the_files_that_the_examples_name():
     model = charrnn.train("corpora/stories.txt", cell="lstm", steps=2, **SMALL)
     model.export("state.safetensors", "torch")
     Path("vocab.json").write_text(json.dumps(model.vocabulary))
-    model.save("checkpoints/stories-gru.safetensors")  # as if the README's command had made it
+    model.save("checkpoints/stories-gru.safetensors")  # for a page that needs some newest model
 
 
 def without_what_needs_the_network(script):

@@ -29,13 +29,14 @@ from charrnn.system.words import flag
 
 DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
 LABELLED_WORK = DEFAULT_WORK / 4  # With its bag of n-grams, such a run takes under a minute.
+FINE_TUNING_WORK = 1.7e7  # for each character. A large base would soon learn the text by heart.
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
 STEPPING_FRACTION = 0.9  # of a timed run
 WIDTH_WORTH_MIXING = 32  # In a narrower layer, the products are a small part of a step.
 
 SMALL_TEXT = 150_000  # The shorter running text is than this, the more of it is imitation,
 LEAST_REAL = 0.4  # until only this fraction is real.
-FINE_TUNING = 0.25  # A trained model takes this fraction of each rate, decay and weight dropout.
+STRONGEST_FINE_TUNING = 0.25
 NARROWEST_WITH_TABLES = 0.4  # of the usual width. N-gram tables do much of a narrow net's work.
 LONGEST_LOOKING_BACK = 1_000_000  # With --lookback too, a longer text narrows it no further.
 NARROWEST_EMBEDDING, WIDEST_EMBEDDING = 64, 128
@@ -47,11 +48,17 @@ MeasureSpeed = Callable[[ModelConfig, Batches, Settings], float]
 
 
 def complete(
-    asked: Settings, corpus: Corpus, note: Note, measure: MeasureSpeed, equations: str | None = None
+    asked: Settings,
+    corpus: Corpus,
+    note: Note,
+    measure: MeasureSpeed,
+    equations: str | None = None,
+    strength: float = 1,
 ) -> tuple[Recipe, Batches]:
     """Choose every setting that `asked` lacks. It must hold a seed.
 
-    `measure` is called only if the budget is a time.
+    `measure` is called only if the budget is a time. A `strength` below 1 is for fine-tuning, and
+    scales down the length of the run, its rate, its decays and its dropouts.
     """
     asked = _with_preset(asked, corpus)
     chosen, tokenizer = DEFAULTS | _imitation(asked, corpus) | asked, corpus.tokenizer
@@ -62,7 +69,6 @@ def complete(
     given = [key for key in NGRAM_OPTIONS if key in asked]
     if given and not chosen.get("ngrams"):
         raise UsageError(f"{flag(given[0])} goes with --ngrams. Add that, or leave it out.")
-    tuning = FINE_TUNING if "init_from" in chosen else 1
 
     # 1. The text, and its batches.
     characters, real = len(corpus.train) - 1, 1 - chosen.get("imitation", 0)
@@ -98,16 +104,18 @@ def complete(
         steps = math.ceil(seen / batches.characters_per_step)
     else:
         work = LABELLED_WORK if tokenizer.labels else DEFAULT_WORK
+        if "init_from" in chosen:
+            work = min(work, FINE_TUNING_WORK * characters)
         config = sized(work)
         if not any(map(chosen.get, BUDGETS)):
-            seen = min(460 * n ** (2 / 3) * tuning**0.5, work / _cost(config))
+            seen = min(460 * n ** (2 / 3) * strength**0.5, work / _cost(config))
             chosen["steps"] = math.ceil(seen / batches.characters_per_step)
         steps = chosen.get("steps") or math.ceil(chosen["epochs"] * batches.steps_per_epoch)
     seen = steps * batches.characters_per_step
 
     # 3. How it learns.
     rule: Settings = {"hidden": config.hidden, "layers": config.layers, "embed": config.embed}
-    rule |= _rates(chosen, config, n, steps, tuning)
+    rule |= _rates(chosen, config, n, steps, strength)
     if chosen.get("ngrams"):
         if asked.get("ngram_width", 0) > config.hidden:
             raise UsageError(f"--ngram-width can be at most --hidden, which is {config.hidden}.")
@@ -115,11 +123,11 @@ def complete(
             "ngram_order": 8,
             "ngram_rows": math.ceil(min(characters / CHARACTERS_A_ROW, seen / 20, 600_000)),
             "ngram_width": min(32, config.hidden),
-            "ngram_lr": 1.0 * tuning,
-            "ngram_decay": round(3.5 * tuning * real, 1),
+            "ngram_lr": 1.0 if strength == 1 else STRONGEST_FINE_TUNING,
+            "ngram_decay": round(3.5 * strength * real, 1),
         }
     epochs = seen / characters * max(real, 0.01)
-    rule |= _dropouts(epochs, config.count(), n, tuning)
+    rule |= _dropouts(epochs, config.count(), n, strength)
     if asked.get("dropout") == 0:  # Whoever asks for no dropout gets neither kind.
         rule["weight_dropout"] = 0.0
 
@@ -211,21 +219,23 @@ def _cost(config: ModelConfig) -> int:
     return 3 * (config.count() - looked_up) + 150 * elementwise + config.search_work
 
 
-def _rates(chosen: Settings, config: ModelConfig, n: float, steps: int, tuning: float) -> Settings:
+def _rates(
+    chosen: Settings, config: ModelConfig, n: float, steps: int, strength: float
+) -> Settings:
     rate, decay = 0.2 / config.hidden**0.5, min(0.5, 0.1 * (1e6 / n) ** 0.25)
     if not (chosen.get("time") and config.lookback):  # There a net is narrow only to be quick.
         rate = min(rate, HIGHEST_RATE)
     if chosen["optimizer"] == "sgd":
         rate, decay = 1.0, 0.0
-    rate, decay = (float(f"{value * tuning:.2g}") for value in (rate, decay))
+    rate, decay = (float(f"{value * strength:.2g}") for value in (rate, decay))
     return {"lr": rate, "weight_decay": decay, "warmup": min(100, steps // 15)}
 
 
-def _dropouts(epochs: float, weights: int, n: float, tuning: float) -> Settings:
+def _dropouts(epochs: float, weights: int, n: float, strength: float) -> Settings:
     """Both grow with the risk of memorising, which takes many epochs and many weights."""
     risk = math.log2(epochs * min(epochs, weights / n))
-    on_outputs = min(0.3, 0.035 * risk)
-    on_weights = min(0.5, 0.1 * (risk - 2.5)) * tuning
+    on_outputs = min(0.3, 0.035 * risk) * min(1, strength / STRONGEST_FINE_TUNING)
+    on_weights = min(0.5, 0.1 * (risk - 2.5)) * strength
     return {
         "dropout": round(max(0.0, on_outputs), 2),
         "weight_dropout": round(max(0.0, on_weights), 2),

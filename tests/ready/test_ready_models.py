@@ -38,7 +38,7 @@ def test_each_is_small_and_holds_no_folder():
 )
 def test_english_reads_text_however_it_is_typed(retyped):
     score = charrnn.load("english").score(retyped(STORIES[:1500]), backend="numpy")
-    assert score.unknown == 0 and score.loss < 1.3
+    assert score.unknown == 0 and score.loss < 1.2
 
 
 def test_english_knows_every_key_of_a_keyboard():
@@ -136,3 +136,20 @@ def test_a_fine_tuned_model_says_where_it_began_on_any_machine(cli, story, other
     cli("train story.txt --init-from english --steps 1 --out tuned")
     other_machine()
     assert charrnn.load("tuned").training["settings"]["init_from"] == "english"
+
+
+def test_fine_tuning_is_gentle_on_prose_and_strong_on_a_list(story):
+    def rate(file, **options):
+        model = charrnn.train(file, init_from="english", steps=1, **options)
+        return model.training["settings"]["lr"]
+
+    assert 10 * rate("story.txt") < rate(CORPORA / "names.txt", lines=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [1000, 12_000])
+def test_fine_tuning_with_no_flag_helps_on_the_text_that_follows(size):
+    following = STORIES[size : size + 8000]
+    tuned = charrnn.train(text=STORIES[:size], init_from="english", seed=1)
+    assert tuned.score(following).loss < charrnn.load("english").score(following).loss + 1e-4
+    assert tuned.training["last_val_loss"] < tuned.history["val_loss"][0] + 0.01

@@ -1,5 +1,7 @@
 """`--init-from`: what a new run takes from the model that it starts from, which is its *base*."""
 
+import numpy as np
+
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.loading import load_checkpoint
 from charrnn.checkpoint.records import A_MODEL
@@ -59,6 +61,13 @@ def start_boundary_as_line_break(weights: Parameters, base: ModelConfig, new: To
     if knows_line_breaks and boundary and boundary >= base.vocab_size:
         for by_symbol in symbol_inputs(weights), weights["output.W"], weights["output.b"]:
             by_symbol[boundary] = by_symbol[line_break]
+
+
+def start_labels_apart(weights: Parameters, base: ModelConfig, seed: int) -> None:
+    """A base's first labels start as large as its symbols. From zero, a short run learns little."""
+    if weights.config.label_count and not base.label_count and base.embed:
+        labels, size = weights["label_embedding"], weights["embedding"].std()
+        labels[...] = np.random.default_rng(seed).normal(0, size, labels.shape)
 
 
 def scarce_labels(corpus: Corpus, settings: Settings, base: Checkpoint) -> list[str]:

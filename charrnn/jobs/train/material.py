@@ -13,6 +13,7 @@ from charrnn.files.reading import Reader
 from charrnn.jobs.train.devices import check_for_jax
 from charrnn.jobs.train.fine_tuning import base_of, inherited_settings, require_old_labels
 from charrnn.jobs.train.request import Request
+from charrnn.jobs.train.strength import strength
 from charrnn.settings.cell_files import equations_of
 from charrnn.settings.options import draw_seed
 from charrnn.settings.recipe import DEFAULTS, LABELLING, MODES, READING, Settings, text_options
@@ -28,6 +29,7 @@ class Material(NamedTuple):
     base: Checkpoint | None  # the model to fine-tune
     equations: dict[str, str | None]  # by the value of --cell. A standard cell has none.
     seed: int
+    strength: float  # 1 for a new model, and less for fine-tuning
 
     def equations_for(self, settings: Settings) -> str | None:
         if self.base:
@@ -50,9 +52,11 @@ def read_material(request: Request, more_cells: Sequence[str] = ()) -> Material:
     settings = asked | inherited_settings(base, asked)
     corpus = read_corpus(request.files, settings, request.reader, base.tokenizer if base else None)
     ranks.require_same("text", corpus.digest)
-    if base:
-        require_old_labels(corpus, asked, base)
-    return Material(corpus, base, equations, seed=ranks.agreed(asked.get("seed", draw_seed())))
+    seed = ranks.agreed(asked.get("seed", draw_seed()))
+    if not base:
+        return Material(corpus, None, equations, seed, strength=1)
+    require_old_labels(corpus, asked, base)
+    return Material(corpus, base, equations, seed, ranks.agreed(strength(base, corpus)))
 
 
 def read_corpus(

@@ -21,7 +21,11 @@ from charrnn.engine.network.parameters import Parameters, grown, initial_paramet
 from charrnn.engine.ngrams.tables import new_ngram_tables
 from charrnn.files.sources import STDIN
 from charrnn.jobs.train.devices import load_backend, require_memory_to_train, trainer_kind
-from charrnn.jobs.train.fine_tuning import inherited_settings, start_boundary_as_line_break
+from charrnn.jobs.train.fine_tuning import (
+    inherited_settings,
+    start_boundary_as_line_break,
+    start_labels_apart,
+)
 from charrnn.jobs.train.material import Material, read_material
 from charrnn.jobs.train.provenance import note_what_is_learned
 from charrnn.jobs.train.request import Request
@@ -75,7 +79,9 @@ def plan_run(
     corpus, equations, note = material.corpus, material.equations_for(asked), request.note
     settings = {"seed": material.seed} | asked | inherited_settings(material.base, asked)
     settings |= {mode: corpus.tokenizer.options.mode == mode for mode in MODES}
-    recipe, batches = defaults.complete(settings, corpus, note, measure, equations)
+    recipe, batches = defaults.complete(
+        settings, corpus, note, measure, equations, material.strength
+    )
 
     config = recipe.model_config(corpus.tokenizer, equations)
     cell = config.definition
@@ -138,6 +144,7 @@ def _first_weights(material: Material, plan: Plan, note: Note) -> Parameters:
     if base:
         weights = grown(base, config, recipe.seed)
         start_boundary_as_line_break(weights, base.config, corpus.tokenizer)
+        start_labels_apart(weights, base.config, recipe.seed)
     else:
         weights = initial_parameters(config, recipe.seed, recipe.init_std, recipe.keep_bias)
     weights.ngram_tables = ngram_tables

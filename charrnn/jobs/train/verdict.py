@@ -102,6 +102,9 @@ def _trend(log: RunLog, ngram: float) -> str:
         return "Close to overfitting. More text would help more than more time."
     if log.history.validations_since_best > 1:
         return "No longer improving. Try more text, or a larger --hidden."
+    first = log.history.validations[0]
+    if first.step == 0:
+        return f"Fine-tuning has lowered the loss from {first.loss:.4f}. More text would help most."
     behind = ", but behind the n-gram model" if best.loss > ngram else ""
     seconds = max(10, 4 * log.seconds)
     time = f"{seconds / 60:.0f}m" if seconds >= 55 else f"{seconds:.0f}s"

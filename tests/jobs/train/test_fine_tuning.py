@@ -68,6 +68,7 @@ def test_the_base_is_no_candidate_if_it_learned_the_held_out_text_or_lacks_label
     table = {"column": "town", "label_column": "country"}
     tuned = charrnn.train(CORPORA / "towns.csv", init_from=base, steps=2, **table)
     assert tuned.history["val_step"] == [2]
+    assert tuned.weights["label_embedding"].std() > base.weights["embedding"].std() / 2
 
 
 @pytest.mark.slow
