@@ -14,7 +14,7 @@ class Clock:
     def __init__(self, log: RunLog, note: Note) -> None:
         self._log, self._note = log, note
         self._last = time.perf_counter(), time.process_time(), log.seconds_stepping
-        self._usual = 0.0  # the time between the last two ticks
+        self._usual = 0.0  # the usual time between two ticks
 
     def leave_out(self, seconds: float) -> None:
         self._last = self._last[0] + seconds, *self._last[1:]
@@ -27,8 +27,9 @@ class Clock:
         log = self._log
         now = time.perf_counter(), time.process_time(), log.seconds_stepping
         gap, running, stepping = (new - old for new, old in zip(now, self._last, strict=True))
-        usual, self._usual = self._usual, gap
-        if not waiting_is_work and gap > MIN_PAUSE + 3 * usual and running < gap / 4:
+        usual, longest = self._usual, MIN_PAUSE + 3 * self._usual
+        self._usual = min(gap, longest)  # It grows slowly, so that one pause cannot hide the next.
+        if not waiting_is_work and gap > longest and running < gap / 4:
             pause = gap - max(usual, running)
             gap -= pause
             log.seconds_stepping -= pause if stepping > pause else 0

@@ -33,20 +33,22 @@ def test_a_constant_rate_needs_no_second_warm_up(cli, story):
 
 
 @pytest.mark.slow
-def test_a_pause_is_announced_and_does_not_spend_the_time(story, monkeypatch):
+@pytest.mark.parametrize("steps", [[5], [5, 6]], ids=["once", "twice running"])
+def test_a_pause_is_announced_and_does_not_spend_the_time(story, monkeypatch, steps):
     skipped, notes, now = [0], [], time.perf_counter
 
     def pause(progress):
-        if progress.step == 5:
-            skipped[0] = 3600
+        if progress.step in steps:
+            skipped[0] += 3600
 
     fake = type("", (), {"perf_counter": lambda: now() + skipped[0]})
     fake.process_time = time.process_time
     monkeypatch.setattr(clock, "time", fake)
-    options = SMALL | {"time": 1, "backend": "numpy", "val_every": 1000}
+    options = SMALL | {"time": 1 + len(steps), "backend": "numpy", "val_every": 10_000}
     model = charrnn.train(text=story, on_progress=pause, on_note=notes.append, **options)
-    assert notes == ["Paused for 3,600 s, which does not count towards --time."]
-    assert model.training["steps"] > 5 and model.training["seconds"] < 60
+    assert notes[0] == "Paused for 3,600 s, which does not count towards --time."
+    assert len(notes) == len(steps)
+    assert model.training["steps"] > 7 and model.training["seconds"] < 60
 
 
 @pytest.mark.parametrize(("moved", "words"), [("story.txt", "train FILE"), ("v.txt", "--val-file")])
