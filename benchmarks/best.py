@@ -1,8 +1,12 @@
 """What --preset best gains and costs, and how stacks of layers learn.
 
-python benchmarks/best.py FOLDER [brief] [timed] [deeper] [equal] [samples] [costs] [stacks]
+python benchmarks/best.py FOLDER [brief] [timed] [long] [deeper] [equal] [samples] [costs] [stacks]
+
+The part `long` needs the novels, in ../novels/NAME beside FOLDER, as ready_models/make.py leaves
+them.
 """
 
+import lzma
 import random
 import statistics
 import sysconfig
@@ -21,7 +25,7 @@ from charrnn.engine.cells import BUILT_IN
 from charrnn.engine.step import Trainer
 from charrnn.system.limits import core_count
 
-PARTS = ["brief", "timed", "deeper", "equal", "samples", "costs", "stacks"]
+PARTS = ["brief", "timed", "long", "deeper", "equal", "samples", "costs", "stacks"]
 KINDS = "--ngrams", "--preset best"
 OTHERS = {
     "tinyshakespeare.txt": "",
@@ -32,6 +36,7 @@ OTHERS = {
     "languages-train.csv": "--column text",
     "pushkin-cp1251.txt": "--encoding cp1251",
 }
+FIRST_NOVELS = {"english": 56, "spanish": 50, "russian": 120}  # where each cut of 5 MB begins
 ENGLISH = "Quillon met Daverel at the mill. Daverel gave Quillon a letter, and Quillon read it to "
 SPANISH = "Halló Quillón a Daverel en el molino. Daverel dio una carta a Quillón, y Quillón dijo a "
 PREFIXES = {
@@ -61,6 +66,14 @@ class Best(Bench):
         books = (self.corpora / "tinyshakespeare.txt", 20), (self.corpora / "quijote.txt", 60)
         times = *books, (self.library(), 60)
         self.runs([(f, f"{kind} --time {n}") for f, n in times for kind in KINDS], "--window 256")
+
+    def long(self) -> None:
+        for language, first in FIRST_NOVELS.items():
+            books = sorted((self.corpora.parent / "novels" / language).glob("*.xz"))[first:]
+            content = b"\n\n".join(lzma.decompress(book.read_bytes()) for book in books)
+            file = self.scratch / f"{language}.txt"
+            file.write_text(content[:5_000_000].decode("utf-8", "ignore"), "utf-8")
+            self.runs([(file, "--preset best --time 5m")])
 
     def deeper(self) -> None:
         file, usual = self.corpora / "kjv.txt", "--preset best --time 2m"

@@ -20,7 +20,7 @@ from charrnn.corpus.batches import Batches, make_batches
 from charrnn.corpus.corpus import Corpus
 from charrnn.engine.network.config import ModelConfig
 from charrnn.engine.ngrams.tables import CHARACTERS_A_ROW
-from charrnn.settings.best import best_parts
+from charrnn.settings.best import SHARE_OF_TWO_LAYERS, best_parts, for_a_long_run, is_long_run
 from charrnn.settings.cell_files import cell_name
 from charrnn.settings.hardware import hardware_in, threads_for
 from charrnn.settings.recipe import BUDGETS, DEFAULTS, NGRAM_OPTIONS, Recipe, Settings, overridden
@@ -60,6 +60,7 @@ def complete(
     `measure` is called only if the budget is a time. A `strength` below 1 is for fine-tuning, and
     scales down the length of the run, its rate, its decays and its dropouts.
     """
+    is_long = is_long_run(asked, corpus)
     asked = _with_preset(asked, corpus)
     chosen, tokenizer = DEFAULTS | _imitation(asked, corpus) | asked, corpus.tokenizer
     if tokenizer.labels:
@@ -81,8 +82,8 @@ def complete(
         return ModelConfig(
             cell=cell_name(chosen["cell"]),
             vocab_size=len(tokenizer.vocabulary),
-            hidden=asked.get("hidden") or _width(chosen, n, work, characters),
-            layers=asked.get("layers", 1),
+            hidden=asked.get("hidden") or _width(chosen, n, work, characters, is_long),
+            layers=asked.get("layers", 2 if is_long else 1),
             embed=asked.get("embed", _embedding(len(tokenizer.vocabulary))),
             label_count=len(tokenizer.labels),
             equations=equations,
@@ -127,6 +128,8 @@ def complete(
             "ngram_decay": round(3.5 * strength * real, 1),
         }
     epochs = seen / characters * max(real, 0.01)
+    if is_long:
+        rule = for_a_long_run(rule, epochs)
     rule |= _dropouts(epochs, config.count(), n, strength)
     if asked.get("dropout") == 0:  # Whoever asks for no dropout gets neither kind.
         rule["weight_dropout"] = 0.0
@@ -195,12 +198,14 @@ def _batch_shape(asked: Settings, corpus: Corpus, n: float, note: Note) -> Setti
     return {"batch": batch, "seq_len": seq_len}
 
 
-def _width(chosen: Settings, n: float, work: float, characters: int) -> int:
+def _width(chosen: Settings, n: float, work: float, characters: int, is_long: bool) -> int:
     width = 0.2 * work**0.25
     if chosen.get("ngrams"):  # It narrows until the work is enough for about nine epochs.
         characters = min(characters, LONGEST_LOOKING_BACK) if chosen.get("lookback") else characters
         width = min(width, max(NARROWEST_WITH_TABLES * width, (work / characters) ** 0.5 / 9))
     width = min(width, 4.5 * n ** (1 / 3))
+    if is_long:
+        width *= SHARE_OF_TWO_LAYERS
     return max(_rounded(width, 32), chosen.get("ngram_width", 0))
 
 

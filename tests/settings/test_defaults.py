@@ -102,7 +102,34 @@ def test_a_flag_of_the_shape_changes_no_other_part_of_it(seconds, preset):
         return {key: getattr(recipe, key) for key in ("hidden", "layers", "embed", "lookback")}
 
     usual = shape()
-    assert usual["layers"] == 1
+    assert usual["layers"] == (2 if preset and seconds > 8 else 1)
     for change in {"hidden": 384}, {"layers": 1}, {"layers": 3}, {"embed": 20}:
         asked = shape(**change)
         assert asked == usual | change
+
+
+def best(characters=4_500_000, time=300, **asked):
+    def speed(config, *_):
+        return 1.5e11 / _cost(config)
+
+    return chosen(characters, speed=speed, preset="best", time=time, **asked)
+
+
+def test_the_preset_spends_a_long_run_on_two_layers_and_on_tables_that_forget():
+    keys = "layers", "hidden", "lr", "ngram_width", "ngram_lr", "ngram_decay"
+    assert [getattr(best(), key) for key in keys] == [2, 288, 0.0072, 64, 1.5, 8.3]
+    assert [best(n).ngram_decay for n in (2_000_000, 30_000_000)] == [9, 3.5]
+
+
+@pytest.mark.parametrize("asked", [{"time": 120}, {"characters": 1_000_000}, {"init_from": "m"}])
+def test_no_other_run_is_long(asked):
+    recipe = best(**asked)
+    assert (recipe.layers, recipe.ngram_width) == (1, 32)
+
+
+def test_flags_win_in_a_long_run():
+    own = {"lr": 0.5, "ngram_width": 8, "ngram_lr": 3, "ngram_decay": 0}
+    recipe = best(**own)
+    assert {key: getattr(recipe, key) for key in own} == own
+    assert best(hidden=32).ngram_width == 32
+    assert best(ngrams=False).ngram_decay is None
