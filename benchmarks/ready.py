@@ -28,10 +28,12 @@ TESTS = {
 }
 STORIES = ROOT / "corpora" / "stories.txt"
 TO_FINE_TUNE = [
-    *(("timemachine.txt", size) for size in (1000, 4000, 30_000, 150_000)),
-    (STORIES, 30_000),
-    ("tinyshakespeare.txt", 30_000),
-    ("tinyshakespeare.txt", 1_000_000),
+    *(("english", "timemachine.txt", size) for size in (1000, 4000, 30_000, 150_000)),
+    ("english", STORIES, 30_000),
+    ("english", "tinyshakespeare.txt", 30_000),
+    ("english", "tinyshakespeare.txt", 1_000_000),
+    ("spanish", "quijote.txt", 30_000),
+    ("russian", "turgenev.txt", 30_000),
 ]
 FOLLOWING = 15_000  # characters after the user's text, on which a model is scored
 RUN = 5  # words. No shorter copy is looked for.
@@ -75,12 +77,12 @@ class Ready(Bench):
             row(name, f"{size / 1e6:.1f}", file.name, f"{loss:.3f}", f"{seconds:.2f}")
 
     def fine_tuning(self) -> None:
-        heading("text", "characters", "english", "fine-tuned", "seconds")
-        for name, size in TO_FINE_TUNE:
+        heading("text", "characters", "ready model", "fine-tuned", "seconds")
+        for base, name, size in TO_FINE_TUNE:
             text, following = (self.corpora / name).read_text("utf-8"), self.scratch / "next.txt"
             following.write_text(text[size : size + FOLLOWING], "utf-8")
-            run = self.train(self.cut(name, size), "--init-from english")
-            losses = (f"{self.score(model, following):.3f}" for model in ("english", self.model))
+            run = self.train(self.cut(name, size), f"--init-from {base}")
+            losses = (f"{self.score(model, following):.3f}" for model in (base, self.model))
             row(Path(name).name, f"{size:,}", *losses, f"{run.seconds:.1f}")
 
     def names(self) -> None:

@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import textwrap
 from pathlib import Path
 from random import Random
 
@@ -13,11 +14,15 @@ from charrnn import ready
 from tests.support import CORPORA, ROOT, TINY
 
 pytestmark = pytest.mark.usefixtures("ready_models")
-STORIES = (CORPORA / "stories.txt").read_text()
+TEXTS = {
+    name: (CORPORA / f"{file}.txt").read_text("utf-8")
+    for name, file in {"english": "stories", "russian": "skazki", "spanish": "cuentos"}.items()
+}
+STORIES = TEXTS["english"]
 
 
 def test_each_is_small_and_holds_no_folder():
-    assert "english" in ready.names()
+    assert ready.names() == list(TEXTS)
     for name in ready.names():
         content = ready.file_of(name).read_bytes()
         header = content[8 : 8 + int.from_bytes(content[:8], "little")]
@@ -41,8 +46,48 @@ def test_english_reads_text_however_it_is_typed(retyped):
     assert score.unknown == 0 and score.loss < 1.2
 
 
-def test_english_knows_every_key_of_a_keyboard():
-    assert set(map(chr, range(32, 127))) <= set(charrnn.load("english").vocabulary)
+@pytest.mark.parametrize(
+    "retyped",
+    [
+        lambda text: text,
+        lambda text: text.replace("—", "-").replace("«", '"').replace("»", '"'),
+        lambda text: text.replace(" —", "\xa0–").replace("— ", "–\xa0").replace("—", "–"),
+        lambda text: "\n\n".join(map(textwrap.fill, text.split("\n\n"))),
+    ],
+    ids=["as it is", "typewriter", "no-break spaces", "wrapped"],
+)
+@pytest.mark.parametrize(("name", "most"), [("spanish", 1.25), ("russian", 1.55)])
+def test_so_do_the_others(name, most, retyped):
+    score = charrnn.load(name).score(retyped(TEXTS[name][:1500]), backend="numpy")
+    assert score.unknown == 0 and score.loss < most
+
+
+@pytest.mark.parametrize(
+    ("name", "letters"), [("english", "é£"), ("spanish", "áéíóúüñÑ¿¡"), ("russian", "ёЁъЭЮЯ№")]
+)
+def test_each_knows_every_key_of_a_keyboard(name, letters):
+    assert {*map(chr, range(32, 127)), *letters} <= set(charrnn.load(name).vocabulary)
+
+
+def test_spanish_restores_todays_accents():
+    typed = "Fue a casa y vio que el nino no sabia que camino tomar."
+    restored = charrnn.load("spanish").restore(typed, accents=True)
+    assert restored == "Fue a casa y vio que el niño no sabía qué camino tomar."
+
+
+def test_together_they_tell_the_language_of_a_line(cli):
+    Path("mixed.txt").write_text(
+        "The door was open.\nДверь была открыта.\nAbrió la puerta.\n", "utf-8"
+    )
+    lines = cli("score -m english -m spanish -m russian --per-line mixed.txt").out.splitlines()
+    assert [name for line in lines for name in TEXTS if name in line] == list(TEXTS)
+
+
+@pytest.mark.parametrize("name", ["russian", "spanish"])
+def test_the_verdict_names_the_model_of_the_texts_language(cli, name):
+    Path("text.txt").write_text(TEXTS[name][:3000], "utf-8")
+    result = cli(f"train text.txt {TINY} --steps 2 --json").json
+    assert result["baselines"]["ready"]["name"] == name
 
 
 @pytest.mark.parametrize(
@@ -84,7 +129,7 @@ def test_a_file_of_that_name_wins_and_a_folder_does_not():
     ["sample", "sample -m English", "info -m ./english", "train story.txt --init-from en"],
 )
 def test_an_error_for_a_missing_model_names_them(cli, story, command):
-    assert cli(command).refused(1, "ready model: english")
+    assert cli(command).refused(1, "ready model: english, russian, spanish.")
 
 
 def test_a_damaged_one_is_refused_and_spoils_no_run(cli, story, monkeypatch, tmp_path):
