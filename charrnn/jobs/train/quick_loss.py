@@ -29,7 +29,7 @@ def quick_score(saved: Checkpoint, corpus: Corpus, spans: Spans, characters: int
 def _part_of(spans: Spans, characters: int) -> Spans:
     """Long spans are cut short, and then evenly spaced ones are taken."""
     if spans.lengths.sum() > characters:
-        longest = max(SHORTEST_CUT, characters // len(spans))
+        longest = max(min(SHORTEST_CUT, characters), characters // len(spans))
         spans = replace(spans, lengths=np.minimum(spans.lengths, longest))
         spans = spans[:: math.ceil(spans.lengths.sum() / characters)]
     return Spans.of(spans.pieces(), spans.labels)

@@ -12,8 +12,8 @@ from charrnn.predict.scorer import Score
 from charrnn.system.errors import CheckpointError, ResourceError
 
 # To stay within a second, each ready model gets a glance, and only a promising one reads on.
-GLANCE, MOST_CHARACTERS = 400, 4000
-PROMISING = 1.1  # This and the next are times the run's own loss.
+GLANCE, MOST_CHARACTERS = 200, 2000
+PROMISING = 1.2  # This and the next are times the run's own loss.
 CLEARLY_BETTER = 0.95
 
 
