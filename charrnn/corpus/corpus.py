@@ -25,9 +25,14 @@ class Corpus:
     familiar: Spans | None = None  # examples of a validation file that are trained on instead
 
     @property
+    def is_running(self) -> bool:
+        """Whether it is running text, and not examples or windows."""
+        return not (self.tokenizer.options.boundary or self.window)
+
+    @property
     def first_is_given(self) -> bool:
         """Whether a held-out span's first character is only read. If not, it is predicted too."""
-        return bool(self.tokenizer.options.boundary or self.window)
+        return not self.is_running
 
     @functools.cached_property
     def held_out_characters(self) -> int:

@@ -41,10 +41,9 @@ def best_parts(corpus: Corpus, work: float, is_timed: bool) -> Settings:
 
 def is_long_run(asked: Settings, corpus: Corpus) -> bool:
     """Whether the preset has minutes for a new model of megabytes of running text."""
-    if "preset" not in asked or "init_from" in asked:
+    if "preset" not in asked or "init_from" in asked or not corpus.is_running:
         return False
-    is_running = not (corpus.tokenizer.options.boundary or corpus.window)
-    return is_running and asked.get("time", 0) >= LONG_SECONDS and len(corpus.train) >= LONG_TEXT
+    return asked.get("time", 0) >= LONG_SECONDS and len(corpus.train) >= LONG_TEXT
 
 
 def for_a_long_run(rule: Settings, epochs: float) -> Settings:

@@ -164,12 +164,11 @@ def _rounded(value: float, unit: int) -> int:
 
 def _imitation(asked: Settings, corpus: Corpus) -> Settings:
     """A budget in epochs or steps is spent on the real text alone."""
-    is_running = not (corpus.tokenizer.options.boundary or corpus.window)
-    if asked.get("imitation") and not is_running:
+    if asked.get("imitation") and not corpus.is_running:
         other = "--train-windows" if corpus.window else corpus.tokenizer.options.mode
         raise UsageError(f"--imitation is for running text, not {other}. Leave --imitation out.")
     own = {"epochs", "steps", "init_from"}
-    if own & asked.keys() or not is_running or len(corpus.train) >= SMALL_TEXT:
+    if own & asked.keys() or not corpus.is_running or len(corpus.train) >= SMALL_TEXT:
         return {}
     text = corpus.tokenizer.vocabulary.decode(corpus.train)
     share = 1 - max(LEAST_REAL, (len(text) / SMALL_TEXT) ** 0.25)

@@ -33,8 +33,10 @@ def test_a_constant_rate_needs_no_second_warm_up(cli, story):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("steps", [[5], [5, 6]], ids=["once", "twice running"])
-def test_a_pause_is_announced_and_does_not_spend_the_time(story, monkeypatch, steps):
+@pytest.mark.parametrize(
+    ("steps", "seconds"), [([5], 1), ([5, 6], 3)], ids=["once", "twice running"]
+)
+def test_a_pause_is_announced_and_does_not_spend_the_time(story, monkeypatch, steps, seconds):
     skipped, notes, now = [0], [], time.perf_counter
 
     def pause(progress):
@@ -44,7 +46,7 @@ def test_a_pause_is_announced_and_does_not_spend_the_time(story, monkeypatch, st
     fake = type("", (), {"perf_counter": lambda: now() + skipped[0]})
     fake.process_time = time.process_time
     monkeypatch.setattr(clock, "time", fake)
-    options = SMALL | {"time": 1 + len(steps), "backend": "numpy", "val_every": 10_000}
+    options = SMALL | {"time": seconds, "backend": "numpy", "val_every": 10_000}
     model = charrnn.train(text=story, on_progress=pause, on_note=notes.append, **options)
     assert notes[0] == "Paused for 3,600 s, which does not count towards --time."
     assert len(notes) == len(steps)
