@@ -1,6 +1,6 @@
 """What --preset best gains and costs, and how stacks of layers learn.
 
-python benchmarks/best.py FOLDER [brief] [timed] [long] [deeper] [equal] [samples] [costs] [stacks]
+python benchmarks/best.py FOLDER [brief] [timed] [long] [deeper] [equal] [costs] [stacks]
 
 The part `long` needs the novels, in ../novels/NAME beside FOLDER, as ready_models/make.py leaves
 them.
@@ -25,7 +25,7 @@ from charrnn.engine.cells import BUILT_IN
 from charrnn.engine.step import Trainer
 from charrnn.system.limits import core_count
 
-PARTS = ["brief", "timed", "long", "deeper", "equal", "samples", "costs", "stacks"]
+PARTS = ["brief", "timed", "long", "deeper", "equal", "costs", "stacks"]
 KINDS = "--ngrams", "--preset best"
 OTHERS = {
     "tinyshakespeare.txt": "",
@@ -39,10 +39,6 @@ OTHERS = {
 FIRST_NOVELS = {"english": 56, "spanish": 50, "russian": 120}  # where each cut of 5 MB begins
 ENGLISH = "Quillon met Daverel at the mill. Daverel gave Quillon a letter, and Quillon read it to "
 SPANISH = "Halló Quillón a Daverel en el molino. Daverel dio una carta a Quillón, y Quillón dijo a "
-PREFIXES = {
-    "tinyshakespeare.txt": (ENGLISH + "Daverel. ", "Quillon", "Daverel"),
-    "quijote.txt": (SPANISH + "Daverel: ", "Quillón", "Daverel"),
-}
 
 
 class Best(Bench):
@@ -90,19 +86,6 @@ class Best(Bench):
             ]
             row(file.name, seconds, *map(summary, zip(*losses, strict=True)))
 
-    def samples(self) -> None:
-        heading("text", "options", "temperature", "use a name", "repeated runs", "at worst")
-        for name, (prefix, *names) in PREFIXES.items():
-            self.train(self.corpora / name, "--preset best --time 20")
-            model = charrnn.load(self.model)
-            for temperature in (1, 0.8, 0.5):
-                options = {"temperature": temperature, "seed": 1}
-                short = model.samples(400, prefix, length=300, **options)
-                named = [any(one in text[len(prefix) :] for one in names) for text in short]
-                runs = list(map(repeated, model.samples(40, length=2000, **options)))
-                shares = statistics.fmean(named), statistics.fmean(runs), max(runs)
-                row(name, "--preset best", temperature, *(f"{share:.1%}" for share in shares))
-
     def costs(self) -> None:
         """A GRU of 96 units, beside the same with no lookback. They take short turns."""
         heading("--lookback", "time of a step")
@@ -140,12 +123,6 @@ def step_seconds(models: list[charrnn.Model], text: str, steps: int) -> list[lis
                     trainer.step(batches.at(step), state, 0.001, step)
                 own.append(time.perf_counter() - start)
     return seconds
-
-
-def repeated(text: str, size: int = 20) -> float:
-    """The share of its runs of this size that have come before."""
-    runs = [text[start : start + size] for start in range(len(text) - size + 1)]
-    return 1 - len(set(runs)) / len(runs) if runs else 0
 
 
 if __name__ == "__main__":

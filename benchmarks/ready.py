@@ -109,7 +109,7 @@ class Ready(Bench):
             books = [words_of(" ".join(language.mend(book.paragraphs))) for book in novels]
             if not books:
                 raise SystemExit(f"There are no novels for {name}.")
-            for temperature in 0.8, 1:
+            for temperature in 0.6, 1:
                 text = "\n".join(
                     load(name).samples(500, length=2000, temperature=temperature, seed=1)
                 )

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from charrnn.api.monitor import Progress
     from charrnn.api.training import Interrupted, train
     from charrnn.jobs.inspect.gates import Gates
-    from charrnn.jobs.write.generation import Piece
+    from charrnn.jobs.write.drafts import Piece
     from charrnn.predict.scorer import Score
 else:
 

@@ -13,7 +13,13 @@ from charrnn.checkpoint.records import without_record
 from charrnn.checkpoint.saving import save_checkpoint
 from charrnn.files.decoding import clean
 from charrnn.jobs.classify.accuracy import evaluate
-from charrnn.jobs.classify.classify import Labeller, classify, classify_files, likeliest_labels
+from charrnn.jobs.classify.classify import (
+    Labeller,
+    classify,
+    classify_files,
+    likeliest_labels,
+    probabilities_of,
+)
 from charrnn.jobs.inspect.gates import Gates, read_gates
 from charrnn.jobs.inspect.gradient_flow import READ, GradientFlow, gradient_flow
 from charrnn.jobs.inspect.states import last_outputs
@@ -22,10 +28,11 @@ from charrnn.jobs.restore.restore import Restorer
 from charrnn.jobs.score.rows import LineScorer, score_rows
 from charrnn.jobs.score.score import score
 from charrnn.jobs.write.complete import completions, next_characters
-from charrnn.jobs.write.generation import Piece, whole_samples
+from charrnn.jobs.write.drafts import Piece, whole_samples
+from charrnn.jobs.write.guidance import guidance_for
 from charrnn.jobs.write.sample import sample
 from charrnn.jobs.write.side_files import SideFiles
-from charrnn.jobs.write.steering.constraints import Steering
+from charrnn.jobs.write.steering.constraints import Steering, constraints_for
 from charrnn.predict.predictor import Predictor
 from charrnn.predict.prompt import Prompt
 from charrnn.predict.sampler import Sampler
@@ -41,7 +48,7 @@ from charrnn.settings.arguments import (
     texts_of,
 )
 from charrnn.settings.hardware import Hardware
-from charrnn.settings.options import SPAN, TEMPERATURE, checked, draw_seed, read_option
+from charrnn.settings.options import LENGTHS, SPAN, TEMPERATURES, checked, draw_seed, read_option
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note, UsageError, ignore
 from charrnn.system.outputs import claim
@@ -130,7 +137,7 @@ class Model:
 
     def sample(self, prefix: str = "", **options: Any) -> str:
         """One sample, prefix included. The options are those of `stream`."""
-        if "count" in options:
+        if "count" in options or options.get("each_label"):
             raise UsageError("sample() makes one. For several, use samples(count).")
         return "".join(self.stream(prefix, **options))
 
@@ -145,10 +152,12 @@ class Model:
         *,
         prefix_file: PathLike | None = None,
         label: str | None = None,
+        each_label: bool = False,
+        guidance: float | None = None,
         count: int = 1,
         length: int | None = None,
         stop: str | Sequence[str] = (),
-        temperature: float = TEMPERATURE,
+        temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
         match: str | None = None,
@@ -156,6 +165,7 @@ class Model:
         max_repeat: int | None = None,
         avoid: Texts = (),
         avoid_file: Paths = (),
+        words_from: Paths = (),
         unique: bool = False,
         novel_against: Paths | None = None,
         min_distance: int | None = None,
@@ -169,11 +179,23 @@ class Model:
     ) -> Generator[Piece, None, None]:
         """The text of `count` samples as it is made, one sample after another."""
         predictor = self._predictor(backend, threads, precision)
-        files = SideFiles(predictor, prefix_file, avoid_file, novel_against, encoding, **reading)
-        prompt = Prompt(predictor, files.prefix(prefix), length, stop, label)
+        if each_label and label is not None:
+            raise UsageError("--label and --each-label cannot go together. Choose one.")
+        files = SideFiles(
+            predictor, prefix_file, avoid_file, novel_against, words_from, encoding, **reading
+        )
+        is_passage = self.mode == "text" and length is None and match is None
+        is_passage &= min_length <= LENGTHS["text"]
+        prompt = Prompt(predictor, files.prefix(prefix), length, stop, label, is_passage)
+        temperature = TEMPERATURES[self.mode] if temperature is None else temperature
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
+        # With no bag, classifying runs the network too. So it has a predictor of its own.
+        classifier = functools.partial(probabilities_of, self._predictor(backend, threads))
+        has_label = each_label or label is not None
+        guide = guidance_for(guidance, prompt, has_label, sampler, classifier)
         steering = Steering(match, min_length, avoid, unique, min_distance, max_copy, max_repeat)
-        return sample(prompt, sampler, count, steering, files)
+        constraints = constraints_for(prompt, files, steering)
+        return sample(constraints, sampler, count, each_label, guide, classifier)
 
     @checked
     def complete(
@@ -374,7 +396,15 @@ def memory_of(
     label, length = tokenizer.one_label(label, note), reach + 200
     if text is None:
         count, most = (length, 4 * length) if options.boundary else (1, length)
-        own = Model(saved).samples(count, length=length, label=label, seed=seed, backend="numpy")
+        own = Model(saved).samples(
+            count,
+            length=length,
+            label=label,
+            temperature=0.8,
+            guidance=0,
+            seed=seed,
+            backend="numpy",
+        )
         text = options.between_records.join(own)[:most]
     else:
         text = clean(text, "The text")[: READ + reach]

@@ -16,7 +16,7 @@ from charrnn.system.outputs import Outputs
 from charrnn.system.words import flag
 
 Command = Callable[..., None]
-PATHS = ("files", "model", "avoid_file", "novel_against")
+PATHS = ("files", "model", "avoid_file", "words_from", "novel_against")
 # One might expect several of these to add up. The last one wins, as always, but with a warning.
 ONE_ONLY = ("model", "column", "field", "label_column", "label", "match", "val_file")
 ESCAPED, ESCAPES = ("stop", "avoid"), {"n": "\n", "t": "\t", "\\": "\\"}

@@ -12,6 +12,9 @@ from charrnn.predict.sampler import log_sum
 from charrnn.system.arrays import Array
 
 Ban = Callable[[Sequence[str]], list[str]]  # For each text, the characters that may not come next.
+Distribution = Callable[
+    [Array, Sequence[str]], Array
+]  # the log-probabilities, from logits and texts
 
 
 class Words:
@@ -43,18 +46,18 @@ class Beam(NamedTuple):
     """Each row is one text under one label. Except in restoring, the texts are equally long."""
 
     prompt: Prompt
-    distribution: Callable[[Array], Array]  # from logits to log-probabilities
+    distribution: Distribution
     texts: list[str]  # the new characters
     state: State  # after the text
     next: Array  # (rows, vocab): the log-probability of each character that may follow
 
     @classmethod
-    def start(cls, prompt: Prompt, distribution: Callable[[Array], Array]) -> Self:
+    def start(cls, prompt: Prompt, distribution: Distribution) -> Self:
         """The beam starts with the empty text, under each label that the prompt allows."""
         prefix = prompt.start
         state, rows = prefix.state.copy(), len(prefix.log_posterior)
-        logits = prompt.predictor.step(state, np.full(rows, prefix.last), 0)
-        return cls(prompt, distribution, [""] * rows, state, distribution(logits))
+        logits = prompt.predictor.step(state, np.full(rows, prefix.last))
+        return cls(prompt, distribution, [""] * rows, state, distribution(logits, [""] * rows))
 
     @property
     def step(self) -> int:
@@ -64,8 +67,8 @@ class Beam(NamedTuple):
         """Add one character to each of these rows. They may come in any order, and may repeat."""
         pairs = zip(rows.tolist(), self.prompt.vocabulary.decode(ids), strict=True)
         texts, state = [self.texts[row] + new for row, new in pairs], self.state.rows(rows)
-        logits = self.prompt.predictor.step(state, ids, len(texts[0]) if texts else 0)
-        return self._replace(texts=texts, state=state, next=self.distribution(logits))
+        logits = self.prompt.predictor.step(state, ids)
+        return self._replace(texts=texts, state=state, next=self.distribution(logits, texts))
 
     def chosen(self, rows: Array) -> Self:
         texts = [self.texts[row] for row in rows.tolist()]

@@ -13,7 +13,6 @@ import numpy as np
 from charrnn.engine.backends.backend import Scratch, same
 from charrnn.engine.backends.primitives import argmax_rows, each
 from charrnn.engine.backends.truncation import DrawSettings, draw_truncated
-from charrnn.engine.batch import UNKNOWN
 from charrnn.engine.cells.cell import Cell
 from charrnn.engine.network.head import HeadWeights, add_logits
 from charrnn.engine.network.inputs.labels import LabelProjections, add_labels
@@ -28,6 +27,7 @@ from charrnn.predict.tempering import DecoderLookback, Tempering, add_voted_logi
 from charrnn.system.arrays import Array
 
 PLAIN_DRAW = DrawSettings()
+LOUDEST_NOISE = 1e33
 
 
 class DecoderWeights(NamedTuple):
@@ -43,6 +43,21 @@ class Drawing(NamedTuple):
     # Only top-k and top-p use these two buffers.
     logits: Array  # (rows, vocab)
     probabilities: Array  # (vocab,)
+
+
+class Trail(NamedTuple):
+    """The state after each step, for a caller that may want to take some steps back."""
+
+    slabs: Array  # (layer, carried slab, time, rows, hidden)
+    contexts: Array  # (time, rows)
+
+    def part(self, time: slice, rows: slice) -> "Trail":
+        return Trail(self.slabs[:, :, time, rows], self.contexts[time, rows])
+
+
+def without_banned(logit: Array, noise: Array) -> Array:
+    """A noise of −∞ bans a symbol. It must not take up one of the places of top-k."""
+    return logit - np.maximum(-noise - LOUDEST_NOISE, 0)
 
 
 @functools.cache
@@ -65,14 +80,17 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
         draw_settings = drawing.draw_settings
         truncates = draw_settings.temperature > 0 and draw_settings.top_k + draw_settings.top_p > 0
         for t in range(len(scores)):
-            before, now = t % 2, 1 - t % 2  # A tape has two steps, which swap their roles.
+            before, now = t % len(contexts), (t + 1) % len(contexts)  # The tape is a ring.
             slabs = tapes[:, :, now]
 
             look_up_symbols(weights.symbols, ids[t], slabs[0])
             if labels is not None:
                 add_labels(labels, slabs[0])
             if ngram_tables is not None:
-                add_rows(ngram_tables, ids[t : t + 1], contexts, contexts, slabs[0, candidate])
+                context, sums = contexts[now], slabs[0, candidate]
+                for row in range(len(context)):
+                    context[row] = contexts[before, row]
+                add_rows(ngram_tables, ids[t : t + 1], context, context, sums)
 
             for layer in range(len(tapes)):
                 tape, b = tapes[layer], weights.b[layer]
@@ -89,7 +107,7 @@ def decoding_loop(cell: Cell) -> Callable[..., None]:
             else:
                 add_voted_logits(weights.head, slabs[-1, h], looking, ids[t], t, logits)
             if truncates:
-                logits[:, UNKNOWN] = -np.inf
+                each(without_banned, (logits, scores[t]), (logits,))
                 draw_truncated(logits, draw_settings, drawing.probabilities, scores[t], ids[t + 1])
             else:
                 argmax_rows(logits, ids[t + 1])
@@ -115,23 +133,24 @@ class Decoder:
         ids: Array,
         scores: Array,
         scratch: Scratch,
-        written: int = 0,
         draw_settings: DrawSettings = PLAIN_DRAW,
+        trail: Trail | None = None,
     ) -> None:
         """Add the logits to `scores` (time, rows, vocab), and take the best as the next input.
 
         `scores` arrives holding the sampler's noise, so the best is a random draw.
         ids: (1 + time, rows), of which the first are given. `state` moves on in place.
-        `written` counts the characters after the prefix, up to and including those first ids.
         """
-        network, tapes = self._network, self._network.layers.tapes(state, 1, scratch)
+        network, ring = self._network, 1 + len(scores) if trail else 2
+        tapes = network.layers.tapes(state, ring - 1, scratch)
+        contexts = np.tile(state.contexts, (ring, 1))
         labels = network.labels and network.labels.projections(state.labels, 1, scratch)
         lookback, looking = network.lookback, None
         if lookback:
             rows = np.arange(ids.shape[1])
             outputs = scratch.array("logits", len(rows), len(network.head.b))
             voting = lookback.new_voting(state, len(scores), outputs, scratch)
-            looking = DecoderLookback(voting, outputs, rows, written, self._tempering)
+            looking = DecoderLookback(voting, outputs, rows, self._tempering)
         buffer = scratch.array("probabilities", scores.shape[2], dtype=np.float64)
         drawing = Drawing(draw_settings, scratch.array("drawn_from", *scores.shape[1:]), buffer)
         ngram_tables = network.weights.ngram_tables
@@ -139,7 +158,7 @@ class Decoder:
             self._weights,
             labels,
             ngram_tables,
-            state.contexts,
+            contexts,
             looking,
             drawing,
             tapes,
@@ -148,5 +167,9 @@ class Decoder:
         )
         if lookback and looking:
             lookback.remember(looking.voting, state)
-        require_finite(scores[:, :, -1])
-        state.slabs[...] = tapes[:, network.layers.carried, len(scores) % 2]
+        require_finite(np.maximum(scores[:, :, -1], 0))  # The noise may be −∞.
+        state.slabs[...] = tapes[:, network.layers.carried, len(scores) % ring]
+        state.contexts[...] = contexts[len(scores) % ring]
+        if trail:
+            trail.slabs[...] = tapes[:, network.layers.carried, 1:]
+            trail.contexts[...] = contexts[1:]

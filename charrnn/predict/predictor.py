@@ -17,7 +17,7 @@ from charrnn.engine.network.network import Network
 from charrnn.engine.network.parameters import Parameters, in_miniature
 from charrnn.engine.network.state import State
 from charrnn.predict.bayes import bayes
-from charrnn.predict.decoder import PLAIN_DRAW, Decoder
+from charrnn.predict.decoder import PLAIN_DRAW, Decoder, Trail
 from charrnn.settings.hardware import Hardware
 from charrnn.system.arrays import Array
 from charrnn.system.errors import DivergenceError, Note, UsageError, ignore
@@ -138,9 +138,9 @@ class Predictor:
         state: State,
         ids: Array,
         scores: Array,
-        written: int,
         rows_for_a_thread: int,
         draw_settings: DrawSettings = PLAIN_DRAW,
+        trail: Trail | None = None,
     ) -> None:
         """Divide the rows among the threads, and run `Decoder.generate` on each one's."""
 
@@ -148,18 +148,19 @@ class Predictor:
             mine, scratch = share
             count = mine.stop - mine.start
             for rows in divide(count, math.ceil(count / DECODED_ROWS), first=mine.start):
+                own = trail.part(slice(None), rows) if trail else None
                 self.decoder.generate(
-                    state.rows(rows), ids[:, rows], scores[:, rows], scratch, written, draw_settings
+                    state.rows(rows), ids[:, rows], scores[:, rows], scratch, draw_settings, own
                 )
 
         shares = divide(ids.shape[1], min(self.workers.count, ids.shape[1] // rows_for_a_thread))
         self.workers.map_to_the_end(run, zip(shares, self.scratch, strict=False))
 
-    def step(self, state: State, ids: Array, written: int) -> Array:
+    def step(self, state: State, ids: Array) -> Array:
         """Returns the logits (rows, vocab) after one more character in each row."""
         logits = np.zeros((1, len(ids), len(self.tokenizer.vocabulary)), self.network.backend.dtype)
         if len(ids):
             self.generate_on_threads(
-                state, np.stack([ids, ids]).astype(np.intp), logits, written, rows_for_a_thread=128
+                state, np.stack([ids, ids]).astype(np.intp), logits, rows_for_a_thread=128
             )
         return logits[0]

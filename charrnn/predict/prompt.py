@@ -1,10 +1,13 @@
 """A prefix, and the rules for where a text that continues it ends."""
 
+import copy
 import dataclasses
 import functools
+from typing import Self
 
 from charrnn.files.decoding import clean
 from charrnn.files.text_options import RECORD_MARK
+from charrnn.predict import passages
 from charrnn.predict.predictor import Predictor, PrefixState
 from charrnn.settings.arguments import Texts, several
 from charrnn.settings.options import LENGTHS
@@ -24,6 +27,7 @@ class Prompt:
         length: int | None,
         stop: Texts = (),
         label: str | None = None,
+        is_passage: bool = False,
     ) -> None:
         tokenizer, options = predictor.tokenizer, predictor.options
         stops = [clean(text, "--stop") for text in several(stop)]
@@ -35,7 +39,9 @@ class Prompt:
 
         self.predictor, self.vocabulary = predictor, tokenizer.vocabulary
         self.boundary = boundary = options.boundary
-        self.length = LENGTHS[options.mode] if length is None else length
+        self.is_passage = is_passage  # Then it starts and ends as `passages.py` says.
+        usual_length = passages.LONGEST if is_passage else LENGTHS[options.mode]
+        self.length = usual_length if length is None else length
         self.stops = tuple(dict.fromkeys([*map(options.apply, stops), *(boundary or "")]))
         self.longest_stop = max(map(len, self.stops), default=1)
         self.prefix = prefix.replace(RECORD_MARK, options.between_records)  # as a sample shows it
@@ -50,7 +56,20 @@ class Prompt:
     @functools.cached_property
     def start(self) -> PrefixState:
         """The state after the prefix. That is read at first use, once the predictor has started."""
-        return self.predictor.read(self.own_prefix, self._label, self.length + self.longest_stop)
+        text = self.own_prefix or (passages.opening(self.predictor) if self.is_passage else "")
+        return self.predictor.read(text, self._label, self.length + self.longest_stop)
+
+    def under(self, label: str) -> Self:
+        """A copy with this label. Make it before the prefix has been read."""
+        prompt = copy.copy(self)
+        prompt._label = self.predictor.tokenizer.label_id(label)
+        return prompt
+
+    def passage_end(self, text: str, before: int) -> int | None:
+        """Where the passage ends, if it does in `text`, which has `before` characters ahead."""
+        if not self.is_passage:
+            return None
+        return passages.passage_end(text, before, self.vocabulary.characters)
 
     def first_stop(self, text: str) -> int | None:
         """The place of the stop that is completed first."""

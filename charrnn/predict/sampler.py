@@ -24,6 +24,7 @@ class Sampler:
             float(temperature), min(top_k or 0, 2**31), float(top_p or 0)
         )
         self.is_greedy = temperature == 0 or top_k == 1
+        self.temperature = 0.0 if self.is_greedy else float(temperature)
         self.random = np.random.default_rng(seed)
 
     @np.errstate(under="ignore")

@@ -16,8 +16,10 @@ from charrnn.system.words import flag
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
-TEMPERATURE = 0.8
+TEMPERATURES = {"text": 0.6, "lines": 0.8, "records": 0.8}
 LENGTHS = {"text": 500, "lines": 1_000, "records": 10_000}
+GUIDANCE, CANDIDATES = 1.0, 8  # Guidance chooses each sample from among so many.
+TRIAL_LENGTH = 100  # of the samples that show which labels go with a prefix
 MAX_RUN = 10_000
 SPAN, MAX_SPAN = 40, 2000
 VARIABLE = ("ngrams",)  # The other switches change the text, which the runs of a grid must share.
@@ -34,17 +36,24 @@ OPTIONS: dict[str, Option] = {
     "label": Option(
         "NAME", str, "One of the model's labels. Otherwise all, by how likely each is."
     ),
+    "each_label": Option("", switch, "Write --count samples for every label."),
+    "guidance": Option(
+        "X",
+        number(0, math.inf, ends="[)"),
+        "How far to favour samples that are true to their label; 0 not at all.",
+        f"{GUIDANCE:g} with --label or --each-label, unless the temperature is 0 or 1",
+    ),
     "length": Option(
         "N",
         whole(0),
         "Most new characters in a sample.",
-        "{text}; {lines} a line, {records} a record".format(**LENGTHS),
+        "{text} and on to a sentence's end; {lines} a line, {records} a record".format(**LENGTHS),
     ),
     "temperature": Option(
         "X",
         number(0, math.inf, ends="[)"),
         "Higher is more varied; 0 always takes the likeliest.",
-        TEMPERATURE,
+        "{text}; {lines} for lines and records".format(**TEMPERATURES),
     ),
     "top_k": Option("N", whole(1), "Choose among the N likeliest only."),
     "top_p": Option(
@@ -56,12 +65,15 @@ OPTIONS: dict[str, Option] = {
     "min_length": Option("N", whole(0), "Fewest new characters in a sample."),
     "avoid": Option("TEXT", str, r"Never write this, in any letter case. Knows \n \t \\."),
     "avoid_file": Option("FILE", str, "Avoid each line of this file."),
+    "words_from": Option("FILE", str, "Write only the words of this text or list."),
     "max_repeat": Option(
         "N", whole(0, MAX_RUN), "No run of more than N characters comes twice in a sample."
     ),
     "unique": Option("", switch, "Print no sample twice."),
     "novel_against": Option("FILE", str, "Print no sample that is in this file."),
-    "min_distance": Option("N", whole(1), "At least N edits from every example in that file."),
+    "min_distance": Option(
+        "N", whole(1), "At least N edits from that file's examples and, with --unique, each other."
+    ),
     "max_copy": Option(
         "N", whole(0, MAX_RUN), "No run of more than N new characters is in that file."
     ),
@@ -134,7 +146,8 @@ OPTIONS: dict[str, Option] = {
 LISTABLE = [
     key for key in SETTINGS if OPTIONS[key].read not in (name, switch) and key not in READING
 ]
-REPEATABLE = ("include", "stop", "avoid", "avoid_file", "novel_against")  # Their value is a list.
+# Their value is a list.
+REPEATABLE = ("include", "stop", "avoid", "avoid_file", "words_from", "novel_against")
 
 
 def draw_seed() -> int:

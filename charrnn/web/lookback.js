@@ -24,28 +24,29 @@ function findVotes(ids) {
 function countVotes(ids, logits, gates) {
   const { lengths, fading, largestPower } = LOOKBACK, candidates = new Map();
   for (const { id, distance, group } of findVotes(ids)) {
-    if (!candidates.has(id)) candidates.set(id, { id, boost: 0, copies: [], isRepeat: false });
+    if (!candidates.has(id)) candidates.set(id, { id, boost: 0, copy: 0, isRepeat: false });
     const candidate = candidates.get(id), weight = 1 / Math.sqrt(1 + distance / fading);
     candidate.boost += weight * gates[group];
-    candidate.copies.push([distance, weight * Math.exp(Math.min(gates[lengths.length + group], largestPower))]);
+    candidate.copy += weight * Math.exp(Math.min(gates[lengths.length + group], largestPower));
     candidate.isRepeat ||= group === lengths.length - 1;
   }
-  return [...candidates.values()].map(({ id, boost, copies, isRepeat }) => {
+  return [...candidates.values()].map(({ id, boost, copy, isRepeat }) => {
     const inverse = Math.exp(-Math.max(logits[id] + boost, -largestPower));
-    const beyond = near => inverse * copies.reduce((sum, [distance, copy]) => sum + (distance > near) * copy, 0);
-    const factor = 1 + beyond(0);
-    return { id, gain: boost + Math.log(factor), copiedBeyond: near => beyond(near) / factor, isRepeat };
+    return { id, gain: boost + Math.log(1 + copy * inverse), isRepeat };
   });
 }
 
-/** Below a temperature of 1, votes from the prefix count for more, and long repeats for less. */
-function tempered(logits, candidates, temperature, written) {
-  if (!(candidates.length && temperature > 0 && temperature < 1)) return logits;
-  const { lift, penalty, fullStrength } = LOOKBACK, changed = logits.slice();
-  const strength = Math.min(1, (1 - temperature) / (1 - fullStrength));
-  for (const { id, gain, copiedBeyond, isRepeat } of candidates) {
-    const kept = temperature * gain + copiedBeyond(written) * ((1 - temperature) * gain + strength * lift * temperature);
-    changed[id] += kept - (isRepeat ? strength * (kept + penalty) : 0) - gain;
+/** From 0 to 1: how far the rules for a temperature below 1 have set in. */
+function strengthAt(temperature) {
+  return LOOKBACK && temperature > 0 && temperature < 1 ? Math.min(1, (1 - temperature) / (1 - LOOKBACK.fullStrength)) : 0;
+}
+
+/** A temperature below 1 does not sharpen the votes, and long repeats count for less. */
+function tempered(logits, candidates, temperature) {
+  const strength = strengthAt(temperature), changed = logits.slice();
+  for (const { id, gain, isRepeat } of strength ? candidates : []) {
+    const kept = temperature * gain;
+    changed[id] += kept - (isRepeat ? strength * (kept + LOOKBACK.penalty) : 0) - gain;
   }
   return changed;
 }

@@ -75,31 +75,94 @@ function truncated(p, topK, topP) {
   return kept;
 }
 
-/** Yields each new character once it is drawn, and returns the whole sample. */
-function* sampling({ prefix = "", length, temperature, topK, topP, stop, label, seed, ...others }) {
+/** The options of `sample`, checked and with their defaults. */
+function samplingOptions({ prefix = "", length, temperature, topK, topP, stop, label, guidance, seed, ...others }) {
   requireOnly(others, "sample");
-  [length, temperature, topK, topP] = [length ?? MODEL.length, temperature ?? MODEL.temperature, topK ?? IDS.size, topP ?? 1];
+  const isPassage = !BOUNDARY && (length ?? null) === null;
+  length ??= isPassage ? PASSAGE.LONGEST : MODEL.length;
+  [temperature, topK, topP, label] = [temperature ?? MODEL.temperature, topK ?? IDS.size, topP ?? 1, label ?? null];
   if (!(Number.isInteger(length) && length >= 0)) throw new RangeError("length must be a whole number, from 0.");
   if (!(Number.isFinite(temperature) && temperature >= 0)) throw new RangeError("temperature must be a number, from 0.");
   if (!(Number.isInteger(topK) && topK >= 1)) throw new RangeError("topK must be a whole number, from 1.");
   if (!(Number.isFinite(topP) && topP > 0 && topP <= 1)) throw new RangeError("topP must be above 0, and at most 1.");
+  if (topK === 1) temperature = 0;
+  guidance ??= label === null || temperature === 0 || temperature === 1 ? 0 : MODEL.guidance.usual;
+  if (!(Number.isFinite(guidance) && guidance >= 0)) throw new RangeError("guidance must be a number, from 0.");
+  if (guidance && !(labels.length && temperature)) throw new RangeError("guidance needs a model with labels, a temperature above 0, and no topK of 1.");
   const stops = [stop ?? []].flat().map(text => applyOptions(clean(text, "stop")));
   if (!stops.every(Boolean)) throw new RangeError("stop needs some text to stop at.");
-  const random = randomFrom(seed), start = asPrefix(prefix), weighed = yield* readUnderEach(start, label);
-  const { reading } = weighed[weighed.length > 1 ? draw(weighed.map(({ share }) => share), random) : 0];
-  const reach = Math.max(0, ...stops.map(text => text.length));
-  let written = "", tail = "";
-  for (let count = 0; count < length; count++) {
-    const p = reading.probabilities(topK === 1 ? 0 : temperature, count);
-    const char = SYMBOLS[1 + draw(topK < IDS.size || topP < 1 ? truncated(p, topK, topP) : p, random)];
+  const start = asPrefix(prefix), own = BOUNDARY ? start.split(BOUNDARY).at(-1) : start;
+  return { start, own, isPassage, length, temperature, topK, topP, stops, label, guidance, random: randomFrom(seed) };
+}
+
+/** Goes on from a reading. It yields each new character once that is sure to stay, and returns them all. */
+function* continuing(reading, { own, isPassage, length, temperature, topK, topP, stops, random }) {
+  const strength = BOUNDARY ? 0 : strengthAt(temperature), names = strength ? yield* namesIn(own) : [];
+  const known = [...MODEL.characters], isUnfit = char => BOUNDARY ? isSpace(char) || stops.includes(char) : isPassage && char === "\n";
+  const unfit = own || known.every(isUnfit) ? [] : known.filter(isUnfit);  // to come first
+  const reach = Math.max(PEOPLE.RISING, ...stops.map(text => text.length)), held = isPassage ? PASSAGE.AHEAD : 0;
+  let chars = [], tail = "", shown = 0;
+  while (chars.length < length) {
+    let p = reading.probabilities(temperature, chars.length ? [] : unfit);
+    if (topK < IDS.size || topP < 1) p = truncated(p, topK, topP);
+    if (names.length) lift(p, names, own.slice(-reach) + tail, strength);
+    const char = SYMBOLS[1 + draw(p, random)];
     if (char === BOUNDARY) break;
-    [written, tail] = [written + char, (tail + char).slice(-reach - 1)];
-    const cut = Math.max(0, ...stops.map(text => tail.endsWith(text) ? text.length : 0));
-    if (cut) return asShown(start) + written.slice(0, -cut);
-    yield char;
+    chars.push(char);
+    tail = (tail + char).slice(-reach - 1);
+    const cut = Math.max(0, ...stops.map(text => tail.endsWith(text) ? [...text].length : 0));
+    if (cut || isPassage && endsPassage(chars, chars.length - held)) {
+      chars = chars.slice(0, -(cut || held));
+      break;
+    }
+    yield chars.length > held ? chars[shown++] : undefined;
     reading.read(char);
   }
-  return asShown(start) + written;
+  yield* chars.slice(shown);
+  return chars.join("");
+}
+
+/** Runs a job, and shows nothing of what it yields. */
+function* unseen(job) {
+  for (;;) {
+    const { done, value } = job.next();
+    if (done) return value;
+    yield;
+  }
+}
+
+/** The probability of each label. */
+function* labelShares(example) {
+  return !example ? MODEL.prior : BAG ? softmax(bagLogits(example)) : yield* bayesProbabilities(example);
+}
+
+const readPrompt = ({ start, isPassage, label }) => readUnderEach(start || (isPassage ? passageOpening() : ""), label);
+
+/** One of the readings of `readPrompt`, by how likely its label is. */
+function* drawReading({ own, temperature, random }, weighed) {
+  if (weighed.length === 1) return weighed[0].reading;
+  const { reading } = weighed[draw(weighed.map(({ share }) => share), random)];
+  if (!(BAG && own && temperature !== 1)) return reading;
+  // The bag knows better than a small network which label goes with the prefix, but it needs a whole example.
+  const trial = { ...samplingOptions({ length: MODEL.guidance.trialLength, temperature: 1 }), own, random };
+  const ending = yield* unseen(continuing(reading.copy(), trial));
+  return weighed[draw(yield* labelShares(asExample(own + ending)), random)].reading;
+}
+
+/** Yields the new characters of a sample, and returns them all. The reading stays as it is. */
+function* sampling(reading, options) {
+  const { own, guidance, random } = options;
+  if (!guidance) return yield* continuing(reading.copy(), options);
+  // A candidate that is taken for another label has less chance.
+  const candidates = [], logWeights = [];
+  while (candidates.length < MODEL.guidance.candidates) {
+    candidates.push(yield* unseen(continuing(reading.copy(), options)));
+    const likelihoods = Array.from(yield* labelShares(asExample(own + candidates.at(-1))), (p, id) => p / MODEL.prior[id]);
+    logWeights.push(Math.min(guidance, 1e30) * Math.log(Math.max(likelihoods[reading.label] / Math.max(...likelihoods), 1e-30)));
+  }
+  const best = Math.max(...logWeights), chosen = candidates[draw(logWeights.map(x => Math.exp(x - best)), random)];
+  yield* chosen;
+  return chosen;
 }
 
 /** [{ reading, share }] for each label, where the share is its probability given the prefix. */
@@ -129,7 +192,7 @@ function* classifying(text) {
   if (!labels.length) throw new TypeError("This model has no labels to choose among.");
   const example = asExample(clean(text, "The text"));
   if (!example) return [];
-  const p = BAG ? softmax(bagLogits(example)) : yield* bayesProbabilities(example);
+  const p = yield* labelShares(example);
   const all = labels.map((label, id) => ({ label, probability: p[id] }));
   return all.sort((a, b) => b.probability - a.probability);
 }
@@ -140,12 +203,13 @@ export const labels = Object.freeze([...MODEL.labels]);
 /**
  * A string, prefix included.
  * @param {{ prefix?: string, length?: number, temperature?: number, topK?: number, topP?: number,
- *   stop?: string | string[], label?: string, seed?: number }} [options]
+ *   stop?: string | string[], label?: string, guidance?: number, seed?: number }} [options]
  * @returns {string}
  */
 export function sample(options = {}) {
   if (typeof options !== "object") throw new TypeError('sample takes its options as an object, such as { prefix: "it has" }.');
-  return finish(sampling(options));
+  const checked = samplingOptions(options), reading = finish(drawReading(checked, finish(readPrompt(checked))));
+  return asShown(checked.start) + finish(sampling(reading, checked));
 }
 
 /**

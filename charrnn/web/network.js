@@ -149,14 +149,21 @@ class Reading {
     return this;
   }
 
+  /** A reading that goes on from here by itself. */
+  copy() {
+    const [now, before] = [this.now, this.before].map(layers => layers.map(slabs => slabs.map(slab => slab.slice())));
+    return Object.assign(new Reading(this.label), this, { now, before, logits: this.logits.slice(), ids: [...this.ids] });
+  }
+
   /** The loss in nats, if this character comes next. */
   surprise(char) {
     return IDS.has(char) ? logSumExp(this.logits) - this.logits[idOf(char)] : MODEL.unknownCost;
   }
 
-  /** For each of MODEL.characters. The last `written` characters read are a sample's own. */
-  probabilities(temperature = 1, written = 0) {
-    const logits = tempered(this.logits, this.candidates, temperature, written).subarray(1);
+  /** For each of MODEL.characters. Those that are `unfit` get 0. */
+  probabilities(temperature = 1, unfit = []) {
+    const logits = tempered(this.logits, this.candidates, temperature).subarray(1);
+    for (const char of unfit) if (IDS.has(char)) logits[idOf(char) - 1] = -Infinity;
     const top = logits.reduce((a, b) => Math.max(a, b));
     const shares = Float64Array.from(logits).map(x => x === top ? 1 : Math.exp((x - top) / temperature));
     const total = shares.reduce((a, b) => a + b);

@@ -100,17 +100,17 @@ function select(sample) {
 
 function* writing(typed) {
   const prefix = BOUNDARY ? asPrefix(typed).split(BOUNDARY).at(-1) : asPrefix(typed);
-  const weighed = yield* readUnderEach(prefix, chosenLabel());  // So samples agree with the suggestions.
-  let due = performance.now(), followed = 0;
+  let due = performance.now(), followed = 0, weighed = null;
   for (let n = 0; n < COUNT; n++) {
-    const label = labels[weighed[draw(weighed.map(({ share }) => share), Math.random)].reading.label] ?? null;
+    const options = samplingOptions({ prefix, label: chosenLabel(), temperature: byId("temperature").valueAsNumber });
+    const reading = yield* drawReading(options, weighed ??= yield* readPrompt(options)), label = labels[reading.label] ?? null;
     const box = add(written, BOUNDARY ? "button" : "div"), sample = { prefix, label, text: "", box };
     add(box, "span", prefix).className = "given";
     const own = add(box, "span");
     if (BOUNDARY) Object.assign(box, { title: label ?? "", onclick: () => select(sample) });
     if (n === 0) current = sample;
     box.classList.add("unfinished");
-    for (const char of sampling({ prefix, label, temperature: byId("temperature").valueAsNumber })) {
+    for (const char of sampling(reading, options)) {
       if (char) {
         const isAtEnd = written.scrollTop >= followed - 2;  // Whoever scrolls up stays there.
         own.textContent = sample.text += char;

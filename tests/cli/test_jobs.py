@@ -7,7 +7,7 @@ import pytest
 
 import charrnn
 from charrnn.api.model import checkpoint_of
-from charrnn.jobs.write import generation
+from charrnn.jobs.write import sample
 from tests.support import CORPORA, SMALL, TINY
 
 NAMES = CORPORA / "names.txt"
@@ -117,8 +117,8 @@ def test_a_second_model_is_not_dropped_without_a_word(cli, namer):
 
 
 def test_greedy_sampling_gives_up_on_unique_after_one_try(cli, namer, monkeypatch):
-    drawn, pieces = [], generation.plain_pieces
-    monkeypatch.setattr(generation, "plain_pieces", lambda *a: drawn.append(a[-1]) or pieces(*a))
+    drawn, pieces = [], sample.plain_pieces
+    monkeypatch.setattr(sample, "plain_pieces", lambda *a: drawn.append(a[-1]) or pieces(*a))
     outcome = cli("sample --count 500 --unique --temperature 0 -m", namer)
     assert (outcome.status, drawn, "all are the same" in outcome.err) == (1, [1], True)
 

@@ -86,7 +86,8 @@ def test_complete_lists_texts_with_their_probabilities(cli):
 def test_likely_mistakes_get_a_note(cli):
     Path("empty.txt").write_text("")
     Path("words.csv").write_text("id,word\n1,a\n")
-    assert "3 of the samples are empty" in cli("sample -m lines --match () --count 3").err
+    assert cli("sample -m lines --match ()").refused(2, "No sample was found")
+    assert "3 of the samples are empty" in cli("sample -m prose --match () --stop a --count 3").err
     for model in ("lines", "prose"):
         assert "no text to compare" in cli("sample --novel-against empty.txt -m", model).err
     assert "a table, and is read as it is" in cli("sample -m lines --avoid-file words.csv").err

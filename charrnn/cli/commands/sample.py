@@ -13,12 +13,13 @@ from charrnn.jobs.write.generation import TRIES_PER_SAMPLE
 from charrnn.settings.options import LENGTHS, draw_seed
 from charrnn.settings.recipe import READING
 from charrnn.system.errors import CharRNNError
-from charrnn.system.words import counted
+from charrnn.system.words import counted, first_few
 
 STEERING = {  # Each steers, unless it has this value.
     "match": None,
     "avoid": None,
     "avoid_file": None,
+    "words_from": None,
     "max_copy": None,
     "max_repeat": None,
     "min_length": 0,
@@ -45,6 +46,7 @@ def command(
         if "novel_against" not in options:  # Then it says only how to print.
             del options["record_separator"]
 
+    tally = Tally()
     if json:
         samples = loaded.samples(count, **options)
         labels = {"labels": [text.label for text in samples]} if loaded.labels else {}
@@ -54,22 +56,61 @@ def command(
             "endings": [s.ending for s in samples],
         }
         terminal.write(terminal.to_json(result | labels))
-        endings = Counter[Any](text.ending for text in samples)
-        endings["empty"] = sum(not text for text in samples)
+        for text in samples:
+            tally.add(text, is_empty=not text)
     else:
         with contextlib.closing(loaded.stream(count=count, **options)) as pieces:
-            endings = _write(pieces, separators[loaded.mode])
+            _write(pieces, separators[loaded.mode], "each_label" in options, tally)
+    _report(tally, loaded, count, options)
 
+
+class Tally:
+    def __init__(self) -> None:
+        self.by_label, self.cut, self.empty = Counter[str | None](), 0, 0
+
+    def add(self, last_piece: Piece, is_empty: bool) -> None:
+        self.by_label[last_piece.label] += 1
+        self.cut += last_piece.ending == "length"
+        self.empty += is_empty
+
+
+def _write(pieces: Iterable[Piece], separator: str, shows_labels: bool, tally: Tally) -> None:
+    lead, is_open = "", False
+    try:
+        for piece in pieces:
+            if shows_labels and not is_open:
+                lead += f"{piece.label}\t"
+            terminal.write(lead + piece + ("\n" if piece.ending else ""))
+            if piece.ending:
+                tally.add(piece, is_empty=not (piece or is_open))
+            is_open = not piece.ending
+            lead = "" if is_open else separator
+    except CharRNNError:
+        if is_open:
+            terminal.write("\n")
+        raise
+
+
+def _report(tally: Tally, model: Model, count: int, options: dict[str, Any]) -> None:
+    """Say if samples were cut off or empty, and fail if there were too few."""
     is_steered = any(options.get(key, plain) != plain for key, plain in STEERING.items())
-    cut, found = endings["length"], endings["length"] + endings["stop"]
-    if cut and (loaded.mode != "text" or "stop" in options):
+    found = tally.by_label.total()
+    if tally.cut and (model.mode != "text" or "stop" in options):
         terminal.note(
-            f"--length {options.get('length', LENGTHS[loaded.mode])} cut off {cut:,} of "
+            f"--length {options.get('length', LENGTHS[model.mode])} cut off {tally.cut:,} of "
             f"{counted(found, 'sample')}. Raise it to let them end."
         )
-    if is_steered and endings["empty"]:
-        terminal.note(f"{endings['empty']:,} of the samples are empty. Add --min-length 1.")
-    if found < count:
+    if is_steered and tally.empty:
+        terminal.note(f"{tally.empty:,} of the samples are empty. Add --min-length 1.")
+
+    shortfall = f"{found:,} of {counted(count, 'new sample')}" if found < count else ""
+    if "each_label" in options:
+        short = [
+            f"{tally.by_label[x]:,} for {x}" for x in model.labels if tally.by_label[x] < count
+        ]
+        wanted = counted(count, "new sample")
+        shortfall = f"{first_few(short, 5)}, of {wanted} each" if short else ""
+    if shortfall:
         why = (
             f" in up to {TRIES_PER_SAMPLE * count:,} tries. Raise --temperature, or ask for fewer."
         )
@@ -77,22 +118,4 @@ def command(
             why = ": a search found no more. Allow more, or ask for fewer."
         elif options.get("temperature") == 0 or options.get("top_k") == 1:
             why = ": all are the same. Use a --temperature above 0, and no --top-k 1."
-        raise CharRNNError(f"Found only {found:,} of {counted(count, 'new sample')}{why}")
-
-
-def _write(pieces: Iterable[Piece], separator: str) -> Counter[Any]:
-    """Returns how many samples had each ending, and how many were "empty"."""
-    endings, lead, is_open = Counter[Any](), "", False
-    try:
-        for piece in pieces:
-            terminal.write(lead + piece + ("\n" if piece.ending else ""))
-            if not piece and not is_open:
-                endings["empty"] += 1
-            is_open = not piece.ending
-            lead = "" if is_open else separator
-            endings[piece.ending] += 1
-    except CharRNNError:
-        if is_open:
-            terminal.write("\n")
-        raise
-    return endings
+        raise CharRNNError(f"Found only {shortfall}{why}")

@@ -1,6 +1,7 @@
 """A model as one ES module, and as a page that is built on it. Neither holds a path or its run."""
 
 import base64
+from types import ModuleType
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from charrnn.engine.network.config import ModelConfig
 from charrnn.engine.ngrams.numbering import SYMBOL, Ngrams
 from charrnn.files.decoding import JOINERS
 from charrnn.jobs.export.js_cell import step_function
-from charrnn.predict import tempering
-from charrnn.settings.options import LENGTHS, TEMPERATURE
+from charrnn.predict import passages, people, tempering
+from charrnn.settings.options import CANDIDATES, GUIDANCE, LENGTHS, TEMPERATURES, TRIAL_LENGTH
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.web import pages
@@ -25,11 +26,12 @@ from charrnn.web import pages
 BLOCK = 64  # weights that share a scale
 MOST_IN_A_MODULE, MOST_IN_A_PAGE = 100_000_000, 20_000_000  # parameters
 MOST_WORK_IN_A_PAGE = 10_000_000  # multiply-adds a character, while a page cannot respond
+SCRIPTS = ("lookback.js", "network.js", "text.js", "bag.js", "prose.js", "model.js")
 HEADER = """\
 // A character language model, exported by charrnn. It needs nothing but this file.
 //
 //   import { sample, next, score, classify, labels } from "./this-file.mjs";
-//   sample({ prefix, length, temperature, topK, topP, stop, label, seed });
+//   sample({ prefix, length, temperature, topK, topP, stop, label, guidance, seed });
 //
 // Those five are described near the end, just before the weights.
 """
@@ -98,7 +100,12 @@ def _module(saved: Checkpoint) -> str:
         "wholeWords": options.whole_words,
         "joiners": JOINERS,
         "length": LENGTHS[options.mode],
-        "temperature": TEMPERATURE,
+        "temperature": TEMPERATURES[options.mode],
+        "guidance": {"usual": GUIDANCE, "candidates": CANDIDATES, "trialLength": TRIAL_LENGTH},
+        "passage": _constants(
+            passages, "SPEECH SENTENCE LINE WORD LONGEST AHEAD LIKELY MARKS WIDE_MARKS CLOSERS"
+        ),
+        "people": _constants(people, "REACH HIGHEST RISING STRANGE"),
         "unknownCost": UNKNOWN_COST,
         "hidden": config.hidden,
         "layers": config.layers,
@@ -124,10 +131,14 @@ def _module(saved: Checkpoint) -> str:
             f"const MODEL = {{\n{lines}}};\n",
             "// One time step of the cell. On entry, the first slabs of `now` hold Wx + b.",
             step_function(cell),
-            *map(pages.source, ("lookback.js", "network.js", "text.js", "bag.js", "model.js")),
+            *map(pages.source, SCRIPTS),
             f'function packed() {{\n  return "{packed}";\n}}\n',
         ]
     )
+
+
+def _constants(module: ModuleType, names: str) -> dict[str, object]:
+    return {name: getattr(module, name) for name in names.split()}
 
 
 def _lookback(config: ModelConfig) -> dict[str, object] | None:
@@ -140,7 +151,6 @@ def _lookback(config: ModelConfig) -> dict[str, object] | None:
         "nearest": votes.NEAREST,
         "fading": lookback.FADING,
         "largestPower": lookback.LARGEST_POWER,
-        "lift": tempering.LIFT,
         "penalty": tempering.PENALTY,
         "fullStrength": tempering.FULL_STRENGTH,
     }

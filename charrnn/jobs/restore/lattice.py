@@ -147,7 +147,7 @@ class Lattice:
         return rows.scores[ended] + np.where(is_last, rows.beam.next[ended, boundary], 0)
 
 
-def _log_probabilities(logits: Array) -> Array:
+def _log_probabilities(logits: Array, _: Sequence[str]) -> Array:
     """A character that the model lacks must still be able to stay."""
     log_p = PLAIN.log_probabilities(logits)
     log_p[:, UNKNOWN] = -UNKNOWN_COST

@@ -44,7 +44,7 @@ def completions(prompt: Prompt, top: int) -> dict[str, float]:
 
 
 def _search(prompt: Prompt, top: int) -> list[tuple[float, str]]:
-    beam = Beam.start(prompt, PLAIN.log_probabilities)
+    beam = Beam.start(prompt, lambda logits, _: PLAIN.log_probabilities(logits))
     labels, vocab = beam.next.shape
     width = max(2 * top, min(WIDTH, MOST_ROWS // labels))
     row_bytes = ROW_BYTES * vocab + 2 * sum(part.nbytes for part in beam.state) / labels

@@ -1,9 +1,10 @@
 """Whether a sample is new: unlike the texts of --novel-against, and unlike earlier samples."""
 
 import codecs
-import functools
+import copy
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -53,6 +54,17 @@ class Novelty:
         self.known, self.unique, self.min_distance = known, unique, min_distance
         self._own_prefix, self._are_examples = own_prefix, not isinstance(known, RunningText)
         self._taken = set[str]()
+        # For --min-distance, in small letters: the known examples by length, and the samples so far
+        self._by_length, self._given = dict[int, list[str]](), list[str]()
+        if min_distance > 1 and not isinstance(known, RunningText):
+            for example in {one.casefold() for one in known}:
+                self._by_length.setdefault(len(example), []).append(example)
+
+    def afresh(self) -> Self:
+        """A copy that has given no sample yet."""
+        fresh = copy.copy(self)
+        fresh._taken, fresh._given = set(), []
+        return fresh
 
     def __bool__(self) -> bool:
         """It is true if anything has to be new."""
@@ -67,7 +79,8 @@ class Novelty:
         if self._are_examples:
             new &= np.array([bool(text) and text not in self.known for text in texts], bool)
         if self.min_distance > 1:
-            new[new] = self._are_far(list(itertools.compress(texts, new)))
+            new[new] = self._are_far(list(itertools.compress(texts, new)), self._by_length)
+            new[new] = self._are_far(list(itertools.compress(texts, new)), {None: self._given})
         return new
 
     def claim(self, new_text: str) -> bool:
@@ -77,6 +90,10 @@ class Novelty:
         """
         text = self._whole(new_text)
         is_known = text in self._taken or (not self._are_examples and text in self.known)
+        if self.unique and self.min_distance > 1 and not is_known:
+            if not self._are_far([text], {None: self._given})[0]:
+                return False
+            self._given.append(text.casefold())
         if is_known or self.unique:
             self._taken.add(text)
         return not is_known
@@ -85,21 +102,18 @@ class Novelty:
         text = self._own_prefix + new_text
         return text.strip() if self._are_examples else text
 
-    @functools.cached_property
-    def _by_length(self) -> list[tuple[int, list[str]]]:
-        assert not isinstance(self.known, RunningText)
-        groups = itertools.groupby(sorted({one.casefold() for one in self.known}, key=len), len)
-        return [(length, list(group)) for length, group in groups]
+    def _are_far(self, texts: Sequence[str], others: Mapping[Any, list[str]]) -> Array:
+        """Whether each is `min_distance` edits or more from all the others, case aside.
 
-    def _are_far(self, texts: Sequence[str]) -> Array:
-        """Whether each is `min_distance` edits or more from every known example, case aside."""
+        Those are in groups, each under the length that its texts have, or else under None.
+        """
         require_package("rapidfuzz", "--min-distance")
         from rapidfuzz import distance, process
 
         most, texts = self.min_distance - 1, [text.casefold() for text in texts]
         lengths, far = np.array(list(map(len, texts))), np.ones(len(texts), bool)
-        for length, group in self._by_length:
-            within_reach = abs(lengths - length) <= most
+        for length, group in others.items():
+            within_reach = length is None or abs(lengths - length) <= most
             for start in range(0, len(group), COMPARED_AT_ONCE):
                 rows = (far & within_reach).nonzero()[0]
                 if not len(rows):

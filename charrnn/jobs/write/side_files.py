@@ -1,4 +1,4 @@
-"""The files that go with sampling: a prefix, lists of words to avoid, and text not to repeat."""
+"""The files that go with sampling: a prefix, lists of words, and text not to repeat."""
 
 import itertools
 import os
@@ -12,6 +12,7 @@ from charrnn.files.reading import Examples, Reader
 from charrnn.files.sources import STDIN, Inline, shown_name
 from charrnn.files.text_options import RECORD_MARK, TextOptions
 from charrnn.jobs.write.novelty import RunningText
+from charrnn.jobs.write.steering.words import words_of
 from charrnn.predict.predictor import Predictor
 from charrnn.settings.arguments import PathLike, Paths, Texts, path_of, reader_for, several, sources
 from charrnn.settings.recipe import LABELLING
@@ -30,14 +31,15 @@ class SideFiles:
         prefix_file: PathLike | None,
         lists: Paths = (),
         known: Paths | None = None,
+        words: Paths = (),
         encoding: str = "utf-8",
         **reading: Any,
     ) -> None:
         self._tokenizer, self._note = predictor.tokenizer, predictor.note
         self._log = predictor.saved.log
         self._prefix_file = [] if prefix_file is None else [path_of(prefix_file)]
-        self._lists, self.known = sources(lists), sources(known)
-        paths = [*self._prefix_file, *self._lists, *self.known]
+        self._lists, self.known, self._words = sources(lists), sources(known), sources(words)
+        paths = [*self._prefix_file, *self._lists, *self.known, *self._words]
         if paths.count(STDIN) > 1:
             raise UsageError("Only one option can read stdin. Give the others a file.")
         if any(map(reading.get, LABELLING)):
@@ -84,6 +86,13 @@ class SideFiles:
             words += listed
         # A model of letters alone writes "half-wit" as "half wit".
         return words + [word for word in map(self._tokenizer.options.apply, words) if word.strip()]
+
+    def listed_words(self) -> set[str] | None:
+        """The words of --words-from, or None if that was not given."""
+        if not self._words:
+            return None
+        reader = self._plain_reader
+        return set[str]().union(*(words_of(reader.chunks(p)) for p in reader.files(self._words)))
 
     def known_text(self) -> set[str] | RunningText:
         """The examples in the files of --novel-against, or their running texts."""

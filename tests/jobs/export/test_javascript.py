@@ -11,6 +11,7 @@ import pytest
 import charrnn
 from charrnn.engine.cells import BUILT_IN
 from charrnn.files.text_options import TextOptions
+from charrnn.predict import passages
 from tests.support import (
     CORPORA,
     ROOT,
@@ -89,6 +90,51 @@ def test_a_temperature_treats_the_votes_as_in_python(prefix, temperature):
             for texts in (drawn, expected)
         ]
         assert shares[0] == pytest.approx(shares[1], abs=0.03)
+
+
+@pytest.mark.parametrize("alphabet", ["\n aA.?”", "\n a", "a。」", "\n\tab.,;:xyz0123456789"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_passage_starts_and_ends_as_in_python(alphabet, seed):
+    model = as_model(random_model(alphabet, seed=seed))
+    greedy, *texts = in_node(
+        model,
+        ["sample", {"temperature": 0}],
+        *(["sample", {"temperature": 3, "seed": seed}] for seed in range(20)),
+        *(
+            ["sample", {"temperature": 3, "seed": n, "length": 1300, "prefix": "a"}]
+            for n in range(20)
+        ),
+        *(["sample", {"temperature": 3, "seed": n, "prefix": "a"}] for n in range(20)),
+    )
+    assert greedy == model.sample(temperature=0)
+    assert all(len(text) >= 500 and text[0] != "\n" for text in texts[:20])
+    for long, passage in zip(texts[20:40], texts[40:], strict=True):
+        end = passages.passage_end(long[1 : 1 + passages.LONGEST], 0, alphabet) or passages.LONGEST
+        assert passage == long[: 1 + end]
+
+
+def test_the_people_of_a_prefix_are_lifted_as_in_python():
+    model = as_model(with_lookback(random_model("\n ,.ABab")))
+    options = {"prefix": "b, Abb a. Baa Bab, Aab. a", "length": 250}
+    drawn = in_node(model, *(["sample", options | {"seed": seed}] for seed in range(300)))
+    expected = model.samples(600, seed=1, **options)
+    for name in "Abb", "Baa", "Bab", "Aab":
+        counts = [np.mean([text.count(name) for text in texts]) for texts in (drawn, expected)]
+        assert counts[0] == pytest.approx(counts[1], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "options", [{"label": "Japan"}, {"label": "Japan", "guidance": 0}, {"prefix": "Ka"}]
+)
+def test_guidance_and_the_label_of_a_prefix_are_as_in_python(options):
+    names, countries = town_rows()
+    model = charrnn.train(text=names, labels=countries, steps=150, **SMALL | {"batch": 32})
+    drawn = in_node(model, *(["sample", options | {"seed": seed}] for seed in range(1500)))
+    shares = [
+        np.mean([answer["label"] == "Japan" for answer in model.classify(texts)])
+        for texts in (drawn, model.samples(3000, seed=1, **options))
+    ]
+    assert all(drawn) and shares[0] == pytest.approx(shares[1], abs=0.05)
 
 
 def test_every_operation_of_an_equation_file():
@@ -173,7 +219,7 @@ def test_samples_follow_the_distribution_and_their_seeds():
     for text in set(drawn):
         assert drawn.count(text) / 3001 == pytest.approx(expected.count(text) / 20_000, abs=0.03)
     whole, cut = in_node(model, *(["sample", {"seed": 1, "stop": s}] for s in (None, ["😀a", "?"])))
-    assert len(whole) == 500 and cut == whole[: whole.index("😀a")]
+    assert 500 <= len(whole) < 700 and cut == whole[: whole.index("😀a")]
 
 
 def test_mistakes_are_refused_by_name():
@@ -195,7 +241,7 @@ def test_it_takes_three_bytes_a_parameter_and_holds_no_path(cli, story):
         assert not any(word in text for word in ("secret", "diary", str(Path.cwd())))
     assert len(text.encode()) < 3 * charrnn.load("secret/m").parameters
     as_model(random_model()).export("least", "js")
-    assert Path("least").stat().st_size < 30_000
+    assert Path("least").stat().st_size < 35_000
 
 
 def test_weights_of_any_size_survive():

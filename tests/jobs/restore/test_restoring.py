@@ -152,7 +152,9 @@ def test_case_follows_the_letters_that_the_model_knows():
 def test_no_space_parts_a_letter_from_its_mark_and_no_record_is_cut(monkeypatch):
     parts = random_model("\r\n a", TextOptions("records"))
     # Every space adds to the score, so one goes wherever it may.
-    monkeypatch.setattr(lattice, "_log_probabilities", lambda logits: 0 * logits + [0, 0, 0, 1, 0])
+    monkeypatch.setattr(
+        lattice, "_log_probabilities", lambda logits, _: 0 * logits + [0, 0, 0, 1, 0]
+    )
     assert as_model(parts).restore("xx\u0301a\u200da", spaces=True) == "x x\u0301 a\u200da"
     spacer = restorer_for(Predictor(Checkpoint(*parts), Hardware()), Damage(spaces=True), None)
     pieces = spacer.restore(["a\n", "a\n", "\na"])

@@ -6,7 +6,9 @@ import pytest
 from charrnn.engine.backends.workers import Workers
 from charrnn.engine.cells import STANDARD
 from charrnn.files.text_options import TextOptions
-from charrnn.jobs.write.generation import plain_pieces, whole_samples
+from charrnn.jobs.write.drafts import whole_samples
+from charrnn.jobs.write.generation import plain_pieces
+from charrnn.jobs.write.writer import Writer
 from charrnn.predict.prompt import Prompt
 from charrnn.predict.sampler import Sampler
 from tests import oracle
@@ -15,7 +17,7 @@ from tests.support import predictor_for, random_model
 
 def pieces(model, workers, count, seed=0, prefix="", length=200, stops=(), sampler=(1, None, None)):
     prompt = Prompt(predictor_for(model, workers), prefix, length, stops)
-    return plain_pieces(prompt, Sampler(*sampler, seed), count)
+    return plain_pieces(Writer(prompt, Sampler(*sampler, seed)), count)
 
 
 def samples(model, workers, count=1, **options):
@@ -61,10 +63,15 @@ def test_samples_follow_the_models_probabilities(exact, options):
 def test_each_row_of_a_batch_goes_on_from_its_own_text(exact):
     model = random_model("\nab", text=TextOptions("lines"))
     counts = Counter(s for s in samples(model, exact, 20_000, length=50))
-    for text in ("", "a", "b", "ab", "ba", "abb", "bab"):
+
+    def chance(text):
         ids = model.vocabulary.encode(f"\n{text}\n")
         rows = oracle.run(model.weights, ids[:-1])[0]
-        p = np.prod([oracle.softmax(row[1:])[i - 1] for row, i in zip(rows, ids[1:], strict=True)])
+        return np.prod([oracle.softmax(x[1:])[i - 1] for x, i in zip(rows, ids[1:], strict=True)])
+
+    assert counts[""] == 0
+    for text in ("a", "b", "ab", "ba", "abb", "bab"):
+        p = chance(text) / (1 - chance(""))
         assert abs(counts[text] - 20_000 * p) < 4.5 * (20_000 * p) ** 0.5
 
 
@@ -108,7 +115,7 @@ def test_a_stop_ends_new_text_only_and_is_left_out(exact, stops):
 @pytest.mark.parametrize("length", [0, 1, 2, 5])
 def test_an_example_as_long_as_the_limit_is_whole_and_a_longer_one_is_cut(exact, length):
     drawn = samples(random_model("\nab", text=TextOptions("lines")), exact, 2000, length=length)
-    assert {len(s) for s in drawn if s.ending == "stop"} == set(range(length + 1))
+    assert {len(s) for s in drawn if s.ending == "stop"} == set(range(1, length + 1))
     assert {len(s) for s in drawn if s.ending == "length"} == {length}
     assert not any("\n" in s for s in drawn)
 

@@ -28,11 +28,13 @@ def searching(monkeypatch):
 def chance(model, prefix, text, temperature=1.0, top_k=None):
     """That `text` follows, by the oracle."""
     ids = model.vocabulary.encode("\n" + prefix + text)
-    total = 1.0
+    total, is_first = 1.0, model.tokenizer.options.boundary and not prefix
     for row, i in zip(
         oracle.run(model.weights, ids[:-1])[0][len(prefix) :], ids[len(prefix) + 1 :], strict=True
     ):
         p = oracle.softmax(row[1:] / temperature)
+        if is_first:  # No example is empty.
+            p[0], is_first = 0, False
         p[np.argsort(-p)[top_k or len(p) :]] = 0
         total *= p[i - 1] / p.sum()
     return total

@@ -8,11 +8,12 @@ from typing import NamedTuple, Self
 
 from charrnn.files.decoding import clean
 from charrnn.files.text_options import RECORD_MARK
-from charrnn.jobs.write.generation import Piece
+from charrnn.jobs.write.drafts import Piece
 from charrnn.jobs.write.novelty import Novelty, RunningText
 from charrnn.jobs.write.side_files import SideFiles
 from charrnn.jobs.write.steering.automaton import START, Automaton
 from charrnn.jobs.write.steering.bans import Avoided, Copies, Repeats
+from charrnn.jobs.write.steering.words import WordList
 from charrnn.predict.beam import Ban
 from charrnn.predict.prompt import Prompt
 from charrnn.settings.arguments import Texts
@@ -31,6 +32,7 @@ class Constraints:
     avoid: Avoided | None = None
     max_copy: Copies | None = None
     max_repeat: int | None = None
+    words_from: WordList | None = None
 
     @property
     def steers(self) -> bool:
@@ -43,7 +45,15 @@ class Constraints:
     def bans(self) -> list[Ban]:
         prefix = self.prompt.prefix
         repeats = None if self.max_repeat is None else Repeats(self.max_repeat, prefix)
-        return [ban for ban in (self.avoid, self.max_copy, repeats) if ban]
+        return [ban for ban in (self.avoid, self.max_copy, repeats, self.words_from) if ban]
+
+    def allows(self, word: str) -> bool:
+        """Whether the bans let a sample have this word."""
+        return _passes(replace(self, words_from=None).bans(), word)
+
+    def unfinished_word(self, new_text: str) -> str:
+        """The part of a word at its end, in which --words-from lets no sample end."""
+        return self.words_from.unfinished(new_text) if self.words_from else ""
 
     def meeting(self, samples: Sequence[Piece]) -> Iterator[Piece]:
         """Yields those of these plain samples that meet every constraint."""
@@ -51,12 +61,11 @@ class Constraints:
 
         def meets(sample: Piece) -> bool:
             text, encode = sample[skip:], self.prompt.vocabulary.encode
-            if len(text) < self.min_length:
+            if len(text) < self.min_length or self.unfinished_word(text):
                 return False
             if self.match and not (sample.ending == "stop" and self.match.accepts(encode(text))):
                 return False
-            starts = [text[:length] for length in range(len(text))] if bans else []
-            return not any(any(map(str.__contains__, ban(starts), text)) for ban in bans)
+            return _passes(bans, text)
 
         kept = list(filter(meets, samples))
         return itertools.compress(kept, self.novelty.may_be_new([one[skip:] for one in kept]))
@@ -68,10 +77,15 @@ class Constraints:
             yield "--min-distance", replace(self, novelty=Novelty(own_prefix, novelty.known))
         if novelty.known:
             yield "--novel-against", replace(self, novelty=Novelty())
-        for key in ("avoid", "max_copy", "max_repeat", "min_length", "match"):
+        for key in ("avoid", "max_copy", "max_repeat", "min_length", "words_from", "match"):
             absent = getattr(Constraints, key)
             if getattr(self, key) != absent:
                 yield flag(key), replace(self, **{key: absent})
+
+
+def _passes(bans: Sequence[Ban], text: str) -> bool:
+    starts = [text[:length] for length in range(len(text))] if bans else []
+    return not any(any(map(str.__contains__, ban(starts), text)) for ban in bans)
 
 
 class Steering(NamedTuple):
@@ -92,9 +106,10 @@ def constraints_for(prompt: Prompt, files: SideFiles, steering: Steering) -> Con
     min_length = steering.min_length
     min_distance = steering.min_distance
     max_copy = steering.max_copy
-    for option, value in (("--min-distance", min_distance), ("--max-copy", max_copy)):
-        if value is not None and not files.known:
-            raise UsageError(f"{option} needs --novel-against, the text to compare with.")
+    if max_copy is not None and not files.known:
+        raise UsageError("--max-copy needs --novel-against, the text to compare with.")
+    if min_distance is not None and not (files.known or steering.unique):
+        raise UsageError("--min-distance needs --novel-against or --unique, to compare with.")
     if is_prose and min_distance:
         raise UsageError("--min-distance is for lines and records. For prose, use --max-copy.")
     if min_length > prompt.length:
@@ -112,7 +127,7 @@ def constraints_for(prompt: Prompt, files: SideFiles, steering: Steering) -> Con
             "--novel-against drops only a sample that is in the file as a whole. It does not check "
             "for copied passages: add --max-copy 30 for that."
         )
-    copies = None
+    listed, copies = files.listed_words(), None
     if max_copy is not None:
         text = known if isinstance(known, RunningText) else RunningText([[RECORD_MARK.join(known)]])
         copies = Copies(max_copy, text, vocabulary)
@@ -124,6 +139,7 @@ def constraints_for(prompt: Prompt, files: SideFiles, steering: Steering) -> Con
         avoid=Avoided(words, vocabulary) if words else None,
         max_copy=copies,
         max_repeat=steering.max_repeat,
+        words_from=None if listed is None else WordList(listed, prompt),
     )
 
 

@@ -18,9 +18,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from charrnn.jobs.write.generation import Piece, plain_pieces, whole_samples
+from charrnn.jobs.write.drafts import Piece, whole_samples
+from charrnn.jobs.write.generation import plain_pieces
 from charrnn.jobs.write.steering.constraints import Constraints
 from charrnn.jobs.write.steering.particles import Ended, Particles
+from charrnn.jobs.write.writer import Writer
 from charrnn.predict.sampler import Sampler, log_sum
 from charrnn.system.errors import UsageError
 
@@ -32,7 +34,7 @@ TOLERANCE = 0.03  # the share of a pool's draws that may be unlike independent o
 UNLIKELY = 12  # nats: two independent samples hardly ever share a start that is this improbable
 
 
-def steered_samples(sampler: Sampler, constraints: Constraints, count: int) -> Iterator[Piece]:
+def steered_samples(writer: Writer, constraints: Constraints, count: int) -> Iterator[Piece]:
     """`count` samples, or fewer if they must be unique and no more can be found."""
     prompt, novelty = constraints.prompt, constraints.novelty
     prefix, fewest = prompt.prefix, constraints.fewest_characters()
@@ -46,20 +48,20 @@ def steered_samples(sampler: Sampler, constraints: Constraints, count: int) -> I
     while wanted:
         if per_try * SEARCH_COST * width >= min(wanted, per_search):
             tries = min(2 * tries, 2 * WIDEST, 16 + int(1.1 * wanted / per_try))
-            drawn = list(whole_samples(plain_pieces(prompt, sampler, tries)))
+            drawn = list(whole_samples(plain_pieces(writer, tries)))
             found = claimed(constraints.meeting(drawn))
             typical = 1 + sum(map(len, drawn)) / tries - len(prefix)
             affordable = SEARCH_WORK / (max(typical, fewest) * prompt.cost)
             width = int(np.clip(affordable, NARROWEST, WIDEST))
             per_try, per_search = (len(found) + 0.2) / tries, min(per_search, width / 4)
-        elif pool := _search(sampler, constraints, width, typical):
-            draws = _draws(pool, sampler.random, novelty.unique, RESOLUTION * width)
+        elif pool := _search(writer, constraints, width, typical):
+            draws = _draws(pool, writer.sampler.random, novelty.unique, RESOLUTION * width)
             found = claimed(Piece(prefix + new, new.ending, new.label) for new in draws)
             per_search = max(1, len(found))
         elif wanted < count:
             return
         else:
-            raise _none_found(sampler, constraints, typical)
+            raise _none_found(writer, constraints, typical)
         wanted -= len(found)
         with prompt.predictor.workers.paused():
             yield from found
@@ -67,14 +69,14 @@ def steered_samples(sampler: Sampler, constraints: Constraints, count: int) -> I
 
 @np.errstate(under="ignore")
 def _search(
-    sampler: Sampler,
+    writer: Writer,
     constraints: Constraints,
     width: int,
     typical: float,
     is_one_enough: bool = False,
 ) -> list[Ended]:
     """A pool of texts that meet the constraints. `typical` is the length of a plain sample."""
-    particles, pool = Particles(sampler, constraints), list[Ended]()
+    particles, pool = Particles(writer, constraints), list[Ended]()
     total = recent = -np.inf  # ln of the weight found: in all, and in the last few steps
     fewest, at_fewest = constraints.fewest_characters(), 0.0
     while True:
@@ -142,17 +144,17 @@ def _draws(
             heapq.heappush(turns, (time + random.exponential() / rates[place], place, False))
 
 
-def _none_found(sampler: Sampler, constraints: Constraints, typical: float) -> UsageError:
+def _none_found(writer: Writer, constraints: Constraints, typical: float) -> UsageError:
     """The error names the first option without which a narrow search finds a sample."""
     prompt, others = constraints.prompt, list(constraints.loosened())
     options = [option for option, _ in reversed(others)]
-    trials = [(option, sampler, rest) for option, rest in others if option != options[0]]
-    _, top_k, top_p = sampler.draw_settings
+    trials = [(option, writer, rest) for option, rest in others if option != options[0]]
+    _, top_k, top_p = writer.sampler.draw_settings
     cuts = [option for option, value in (("--top-k", top_k), ("--top-p", top_p)) if value]
     if cuts:
-        trials.insert(0, (" with ".join(cuts), Sampler(), constraints))
-    for option, loose_sampler, rest in trials:
-        if _search(loose_sampler, rest, NARROWEST // 4, typical, is_one_enough=True):
+        trials.insert(0, (" with ".join(cuts), Writer(prompt, Sampler()), constraints))
+    for option, loose_writer, rest in trials:
+        if _search(loose_writer, rest, NARROWEST // 4, typical, is_one_enough=True):
             remaining = " and ".join(other for other in options if other != option)
             return UsageError(
                 f"{option} rules out every sample that was found for {remaining}. Loosen it."

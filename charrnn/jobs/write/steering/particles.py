@@ -10,15 +10,17 @@ Say that there is space for two, and the extensions weigh 0.6, 0.3 and 0.1. The 
 certain. The second has a chance of 3/4 and the third of 1/4, and either would then weigh 0.4.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.jobs.write.generation import Ending, Piece
+from charrnn.jobs.write.drafts import Ending, Piece
 from charrnn.jobs.write.steering.automaton import START
 from charrnn.jobs.write.steering.constraints import Constraints
+from charrnn.jobs.write.writer import Writer
 from charrnn.predict.beam import Beam
-from charrnn.predict.sampler import Sampler, log_sum
+from charrnn.predict.sampler import log_sum
 from charrnn.system.arrays import Array
 
 
@@ -32,13 +34,11 @@ class Ended(NamedTuple):
 
 class Particles:
     def __init__(
-        self, sampler: Sampler, constraints: Constraints, truncation_cost: float = np.inf
+        self, writer: Writer, constraints: Constraints, truncation_cost: float = np.inf
     ) -> None:
-        self._random, self._constraints, self.bans = sampler.random, constraints, constraints.bans()
-        prompt = constraints.prompt
-        self.beam = Beam.start(
-            prompt, lambda logits: sampler.log_probabilities(logits, truncation_cost)
-        )
+        self._random, self._guidance = writer.sampler.random, writer.guidance
+        self._constraints, self.bans, prompt = constraints, constraints.bans(), constraints.prompt
+        self.beam = Beam.start(prompt, partial(writer.log_probabilities, cost=truncation_cost))
         self.log_weights = self._log_p = prompt.start.log_posterior
         self._states = np.full(len(self._log_p), START)  # of the automaton
 
@@ -62,12 +62,30 @@ class Particles:
             for place in kept.tolist():
                 row = rows[place]
                 label = prompt.label_names[beam.state.labels[row]]
-                sample = Piece(beam.texts[row], ending, label)
-                found.append(Ended(sample, max(weights[place], floor), log_p[place]))
+                text = self._in_whole_words(beam.texts[row], ending)
+                if text is not None:
+                    sample = Piece(text, ending, label)
+                    found.append(Ended(sample, max(weights[place], floor), log_p[place]))
             return found
 
-        stopped = ended_by("stop", beam.stopping(rows))
-        return stopped if match else stopped + ended_by("length", beam.cut_off(rows))
+        ended = ended_by("stop", beam.stopping(rows))
+        if not match:
+            ended += ended_by("length", beam.cut_off(rows))
+        if self._guidance and ended:
+            changes = self._guidance.log_weights(prompt, [one.sample for one in ended])
+            for place, (sample, log_weight, log_p) in enumerate(ended):
+                ended[place] = Ended(sample, log_weight + changes[place], log_p + changes[place])
+        return ended
+
+    def _in_whole_words(self, text: str, ending: Ending) -> str | None:
+        """None if it ends in part of a word. But running text drops one that had no room."""
+        constraints = self._constraints
+        part = constraints.unfinished_word(text)
+        if not part:
+            return text
+        text = text[: max(0, len(text) - len(part))]
+        is_cut_prose = ending == "length" and not constraints.prompt.boundary
+        return text if is_cut_prose and len(text) >= constraints.min_length else None
 
     @np.errstate(under="ignore")
     def advance(self, width: int, floor: float = -np.inf) -> bool:

@@ -9,11 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from charrnn.jobs.write.generation import TRIES_PER_SAMPLE, Piece
+from charrnn.jobs.write.drafts import Piece
+from charrnn.jobs.write.generation import TRIES_PER_SAMPLE
 from charrnn.jobs.write.steering.bans import Repeats
 from charrnn.jobs.write.steering.constraints import Constraints
 from charrnn.jobs.write.steering.particles import Ended, Particles
-from charrnn.predict.sampler import Sampler
+from charrnn.jobs.write.writer import Writer
+from charrnn.predict.passages import BEHIND
 from charrnn.system.errors import UsageError
 
 WIDTH = 16
@@ -24,13 +26,13 @@ STRIDE = 16  # characters settled at once
 TRUNCATION_COST = 1e9
 
 
-def steered_prose(sampler: Sampler, constraints: Constraints, count: int) -> Iterator[Piece]:
+def steered_prose(writer: Writer, constraints: Constraints, count: int) -> Iterator[Piece]:
     """The pieces of `count` samples, or of fewer if they must be new and the tries run out."""
-    tries = 1 if sampler.is_greedy or not constraints.novelty else TRIES_PER_SAMPLE
+    tries = 1 if writer.sampler.is_greedy or not constraints.novelty else TRIES_PER_SAMPLE
     for _ in range(count):
         piece = None
         for _ in range(tries):  # While nothing has been handed over, it can start again.
-            for piece in _sample(sampler, constraints):
+            for piece in _sample(writer, constraints):
                 with constraints.prompt.predictor.workers.paused():
                     yield piece
             if piece is not None:
@@ -42,10 +44,11 @@ def steered_prose(sampler: Sampler, constraints: Constraints, count: int) -> Ite
             raise UsageError(f"{options} left no way to finish the text. Allow more.")
 
 
-def _sample(sampler: Sampler, constraints: Constraints) -> Iterator[Piece]:
+def _sample(writer: Writer, constraints: Constraints) -> Iterator[Piece]:
     """The pieces of one sample. They break off if every version comes to a dead end."""
-    particles = Particles(sampler, constraints, TRUNCATION_COST)
-    ended, prefix, settled = list[Ended](), constraints.prompt.prefix, 0
+    particles = Particles(writer, constraints, TRUNCATION_COST)
+    prompt = constraints.prompt
+    ended, prefix, settled = list[Ended](), prompt.prefix, 0
     while True:
         # 1. Write some way beyond the part that is to be settled.
         ended += particles.ended()
@@ -57,10 +60,18 @@ def _sample(sampler: Sampler, constraints: Constraints) -> Iterator[Piece]:
         weights = [one.log_weight for one in ended]
         if goes_on:
             weights += particles.log_weights.tolist()
-        for chosen in np.argsort(-(weights + sampler.random.gumbel(size=len(weights)))):
-            if chosen >= len(ended):
+        for chosen in np.argsort(-(weights + writer.sampler.random.gumbel(size=len(weights)))):
+            is_going = chosen >= len(ended)
+            sample = (
+                Piece(particles.beam.texts[chosen - len(ended)])
+                if is_going
+                else ended[chosen].sample
+            )
+            first = max(0, settled - BEHIND)
+            if end := prompt.passage_end(sample[first:], first):
+                sample = Piece(sample[: first + end], "length")
+            if not sample.ending:
                 break
-            sample = ended[chosen].sample
             if constraints.novelty.claim(sample):
                 yield Piece(prefix + sample[settled:], sample.ending)
                 return
@@ -68,7 +79,7 @@ def _sample(sampler: Sampler, constraints: Constraints) -> Iterator[Piece]:
             return
 
         # 3. Settle the start of that version, and drop the versions that differ from it.
-        start = particles.beam.texts[chosen - len(ended)][: step - LOOKAHEAD]
+        start = sample[: step - LOOKAHEAD]
         agree = [text.startswith(start) for text in particles.beam.texts]
         particles.log_weights = np.where(agree, particles.log_weights - weights[chosen], -np.inf)
         for ban in particles.bans:
