@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from charrnn.api.restoring import restore_into, restorer_for
 from charrnn.checkpoint import description
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.records import without_record
 from charrnn.checkpoint.saving import save_checkpoint
 from charrnn.files.decoding import clean
+from charrnn.files.sources import Inline
 from charrnn.jobs.classify.accuracy import evaluate
 from charrnn.jobs.classify.classify import (
     Labeller,
@@ -24,7 +26,7 @@ from charrnn.jobs.inspect.gates import Gates, read_gates
 from charrnn.jobs.inspect.gradient_flow import READ, GradientFlow, gradient_flow
 from charrnn.jobs.inspect.states import last_outputs
 from charrnn.jobs.restore.damage import Damage
-from charrnn.jobs.restore.restore import Restorer
+from charrnn.jobs.restore.files import Stretch, apart, restore_files
 from charrnn.jobs.score.rows import LineScorer, score_rows
 from charrnn.jobs.score.score import score
 from charrnn.jobs.write.complete import completions, next_characters
@@ -240,20 +242,45 @@ class Model:
     @checked
     def restore(
         self,
-        text: str,
+        text: str | None = None,
         *,
+        files: Paths = (),
         accents: bool = False,
         case: bool = False,
         spaces: bool = False,
         fill: str | None = None,
+        keep: Texts = (),
+        changes: bool = False,
+        out: PathLike | None = None,
+        force: bool = False,
         label: str | None = None,
         backend: str = "auto",
         threads: int | None = None,
-    ) -> str:
-        """The likeliest text that this one could have come from."""
-        damage = Damage(accents, case, spaces, fill)
-        restorer = restorer_for(self._predictor(backend, threads), damage, label)
-        return "".join(new for _, new in restorer.restore([clean(text, "The text")]))
+        **reading: Any,
+    ) -> Any:
+        """The likeliest text that this one, or that of the files, could have come from.
+
+        With `changes`, it gives a list of the dicts of `--changes --json` instead. With `out`, it
+        saves the text and does not give it.
+        """
+        predictor, damage = self._predictor(backend, threads), Damage(accents, case, spaces, fill)
+        restorer = restorer_for(predictor, damage, label, several(keep))
+        inputs = sources(files) + ([] if text is None else [Inline(text)])
+        if not inputs:
+            raise UsageError("Give restore() a text, or files.")
+        reader, found = reader_for(self._note, reading, has_files=text is None), list[Any]()
+
+        def watch(stretch: Stretch) -> None:
+            found.extend(stretch.changes() if changes else [] if out else [stretch.output])
+
+        if out is None:
+            for stretch in apart(
+                restore_files(restorer, reader, reader.files(inputs), not changes)
+            ):
+                watch(stretch)
+        else:
+            restore_into(path_of(out), force, restorer, reader, inputs, watch)
+        return found if changes else None if out else "".join(found)
 
     def gates(self, text: str, *, label: str | None = None) -> Gates:
         """Every gate, candidate and state as the model reads `text`."""
@@ -380,12 +407,6 @@ class Model:
 def checkpoint_of(model: Model) -> Checkpoint:
     """Returns what a model holds. It is not a method, since those are public."""
     return model._saved
-
-
-def restorer_for(predictor: Predictor, damage: Damage, label: str | None) -> Restorer:
-    """With no `label`, it reads each text under the one that `classify` gives it."""
-    predictor.tokenizer.label_id(label)  # A wrong one is refused before any text is read.
-    return Restorer(predictor, damage, functools.partial(likeliest_labels, predictor, label))
 
 
 def memory_of(

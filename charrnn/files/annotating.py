@@ -11,7 +11,7 @@ from typing import Any
 from charrnn.files.decimals import decimal_mark
 from charrnn.files.decoding import BOM
 from charrnn.files.rows import NO_DELIMITER, Row
-from charrnn.files.spreadsheets import as_cell
+from charrnn.files.spreadsheets import as_cell, never_a_formula
 from charrnn.system.errors import UsageError
 
 DECIMALS = 4
@@ -27,7 +27,7 @@ class Annotator:
         """A table's rows and JSON objects get them at the end, and plain lines at the start."""
         self._mark = self._mark or decimal_mark(rows)
         is_json = self._is_table and not any(row.table for row in rows)
-        as_text = functools.partial(as_cell, one_line=not self._is_table)
+        as_text = never_a_formula if self._is_table else as_cell
         shown = functools.cache(str if is_json else as_text)
         cells = (
             [shown(x) if isinstance(x, str) else self._number(x) for x in column]

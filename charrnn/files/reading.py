@@ -103,13 +103,16 @@ class Reader:
             raise UsageError("--include chooses among the files of a folder. Name a folder.")
         return files
 
-    def chunks(self, path: str) -> Iterator[str]:
-        """Yields a file as clean running text."""
-        if self.gutenberg:
-            raw: Iterable[str] = ("".join(lines) for _, lines in self._lines(path))
-        else:
-            raw = self._decoded(path)
-        return cleaned(raw, shown_name(path))
+    def chunks(self, path: str, on_start: Callable[[int], None] = ignore) -> Iterator[str]:
+        """Yields a file as clean running text. If it skips lines, `on_start` is told the first."""
+
+        def book() -> Iterator[str]:
+            for group, (first, lines) in enumerate(self._lines(path)):
+                if not group:
+                    on_start(first)
+                yield "".join(lines)
+
+        return cleaned(book() if self.gutenberg else self._decoded(path), shown_name(path))
 
     def start(self, path: str, characters: int) -> str:
         """Returns the first characters of a file, without reading the rest."""

@@ -18,10 +18,12 @@ def as_csv(rows: Sequence[Mapping[str, object]]) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")  # Excel needs the BOM.
 
 
-def as_cell(value: object, one_line: bool = True) -> object:
+def as_cell(value: object) -> object:
+    """Text goes on one line, with its control characters escaped."""
+    return never_a_formula(escaped(value, one_line=True)) if isinstance(value, str) else value
+
+
+def never_a_formula(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if not isinstance(value, str):
-        return value
-    text = escaped(value, one_line)
     is_formula = text.lstrip().startswith(tuple("=+-@＝＋－＠"))
     return "'" + text if is_formula and not re.fullmatch(r"[+-]\d+(\.\d+)?", text) else text

@@ -25,6 +25,15 @@ _WORD = re.compile(r"[^\W\d_]+")
 _LAST_LETTERS = re.compile(r"(?<![^\W\d_])[^\W\d_]*\Z")
 
 
+def strangeness(words: Sequence[str], predictor: Predictor) -> list[float]:
+    """What each word and the space after it cost the model, in nats a character."""
+    if not words:
+        return []
+    texts = [" ", *(f" {predictor.options.apply(word)} " for word in words)]
+    first, *losses = Scorer(predictor).examples(texts, [None] * len(texts))[:, NATS]
+    return [(nats - first) / (len(word) + 1) for word, nats in zip(words, losses, strict=True)]
+
+
 def names_in(prefix: str, predictor: Predictor) -> list[str]:
     """The words with a capital, but for titles and for common words that start a sentence."""
     text, sure, unsure = prefix[-REACH:], list[str](), list[str]()
@@ -37,11 +46,8 @@ def names_in(prefix: str, predictor: Predictor) -> list[str]:
         is_inside = before[-1:].islower() or before[-1:] == "," or ends_in_title(before)
         if word.istitle() and len(word) > 2 and not is_title:
             (sure if is_inside else unsure).append(word)
-    if unsure:
-        small = [f" {word.lower()} " for word in unsure]
-        losses = Scorer(predictor).examples([" ", *small], [None] * (1 + len(small)))[:, NATS]
-        pairs = zip(unsure, losses[1:] - losses[0], strict=True)
-        sure += [word for word, nats in pairs if nats > STRANGE * (len(word) + 1)]
+    costs = strangeness([word.lower() for word in unsure], predictor)
+    sure += [word for word, cost in zip(unsure, costs, strict=True) if cost > STRANGE]
     known = set(predictor.tokenizer.vocabulary.characters)
     return [name for name in dict.fromkeys(sure) if known.issuperset(name)]
 

@@ -104,6 +104,8 @@ OPTIONS: dict[str, Option] = {
     "case": Option("", switch, "Put back capitals and small letters."),
     "spaces": Option("", switch, "Put back the spaces between words."),
     "fill": Option("CHAR", str, "Each CHAR is a gap. Fill it with the likeliest character."),
+    "keep": Option("REGEX", str, "Leave text that matches this as it is."),
+    "changes": Option("", switch, "List the changed words, each with its place and probability."),
     "text": Option("TEXT", str, "The text to read."),
     "file": Option("FILE", str, "Read the start of this file."),
     "layer": Option("N", whole(1), "Show only this layer, counting from 1."),
@@ -147,7 +149,7 @@ LISTABLE = [
     key for key in SETTINGS if OPTIONS[key].read not in (name, switch) and key not in READING
 ]
 # Their value is a list.
-REPEATABLE = ("include", "stop", "avoid", "avoid_file", "words_from", "novel_against")
+REPEATABLE = ("include", "stop", "avoid", "avoid_file", "words_from", "novel_against", "keep")
 
 
 def draw_seed() -> int:

@@ -26,8 +26,8 @@ READER_SECONDS = 5.0  # A save waits this long at most for another program to cl
 class Output:
     """A path that this process has claimed."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, shown_as: Path | None = None) -> None:
+        self.path = shown_as or path
         with _explained(path):
             self.target = Path(os.path.realpath(path))  # Write through a link, not over it.
         self._partial = self._hidden("partial")
@@ -35,9 +35,9 @@ class Output:
     def _hidden(self, suffix: str) -> Path:
         return self.target.parent / f".{self.target.name}.{suffix}"
 
-    def write(self, content: bytes) -> None:
+    def write(self, content: bytes | Iterable[bytes]) -> None:
         """Write beside the target, flush to the disk, then rename over it."""
-        with self._staged(content, _flush_to_disk):
+        with self._staged([content] if isinstance(content, bytes) else content, _flush_to_disk):
             deadline = time.monotonic() + READER_SECONDS
             while True:
                 try:
@@ -49,19 +49,20 @@ class Output:
 
     def require_space(self, size: int) -> None:
         """Check that `size` bytes can be written, without changing the target."""
-        with self._staged(bytes(size), ignore):
+        with self._staged([bytes(size)], ignore):
             pass
 
     @contextlib.contextmanager
-    def _staged(self, content: bytes, flush: Callable[[int], None]) -> Iterator[None]:
+    def _staged(self, blocks: Iterable[bytes], flush: Callable[[int], None]) -> Iterator[None]:
         """Writes a hidden file beside the target, and afterwards removes it if it is left."""
         with _explained(self.path):
             try:
+                self.target.parent.mkdir(parents=True, exist_ok=True)
                 self._partial.unlink(missing_ok=True)  # A killed process may have left one.
                 with self._partial.open("xb") as file:
                     with contextlib.suppress(OSError):  # A private file stays private.
                         shutil.copymode(self.target, self._partial)
-                    file.write(content)
+                    file.writelines(blocks)
                     file.flush()
                     flush(file.fileno())
                 yield
@@ -113,20 +114,58 @@ def claim(name: str, force: bool, inputs: Iterable[object] = ()) -> Iterator[Out
     if name.endswith(("/", os.sep)):  # Path() would drop the slash.
         raise UsageError(f"{name} is a folder. Give the output a file name.")
     path = Path(name)
-    with _explained(path):
-        if path.exists():
+    require_free([path], True, inputs)
+    with _locked(path) as output:
+        require_free([path], force, ())
+        yield output
+
+
+@contextlib.contextmanager
+def claim_folder(folder: Path) -> Iterator[Path]:
+    """Yields a hidden folder to fill. If all goes well, its files then move into `folder`."""
+    with _locked(folder) as output:
+        target = output.target
+        # A folder that exists may be on a disk of its own, and files cannot be renamed across disks.
+        staging = (target if target.exists() else target.parent) / f".{target.name}.partial"
+        shutil.rmtree(staging, ignore_errors=True)  # A killed process may have left one.
+        try:
+            yield staging
+            with _explained(folder):
+                if not target.exists():
+                    staging.rename(target)
+                for file in [path for path in staging.rglob("*") if path.is_file()]:
+                    new = target / file.relative_to(staging)
+                    new.parent.mkdir(parents=True, exist_ok=True)
+                    with contextlib.suppress(OSError):  # A private file stays private.
+                        shutil.copymode(new, file)
+                    file.replace(new)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def require_free(paths: Iterable[Path], force: bool, inputs: Iterable[object]) -> None:
+    """Refuses a path that is no ordinary file, that is an input or, without `force`, that exists."""
+    read = {_identity(str(source)) for source in inputs if source}
+    for path in paths:
+        with _explained(path):
+            if not path.exists():
+                continue
             if not path.is_file():
                 raise UsageError(f"{path} is not an ordinary file. Give the output a file name.")
-            if any(_is_read_as(path.stat(), str(source)) for source in inputs if source):
+            if _identity(os.path.abspath(path)) in read:
                 raise UsageError(f"{path} is also an input. Give the output another name.")
+        if not force:
+            raise ResourceError(
+                f"{path} exists. Add --force to replace it, or choose another name."
+            )
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[Output]:
     output = Output(path)
     if not output.acquire():
         raise ResourceError(f"Another run is writing {path}. Wait for it, or choose another name.")
     try:
-        if path.exists() and not force:
-            raise ResourceError(
-                f"{path} exists. Add --force to replace it, or choose another name."
-            )
         yield output
     finally:
         output.release()
@@ -141,16 +180,20 @@ def _flush_to_disk(descriptor: int) -> None:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
-def _is_read_as(status: os.stat_result, name: str) -> bool:
-    source = 0 if name == "-" else name  # Standard input may have been redirected from it.
-    return os.path.exists(source) and os.path.samestat(status, os.stat(source))
+def _identity(name: str) -> tuple[int, int] | None:
+    """What all the names of one file share. Standard input may have been redirected from one."""
+    source = 0 if name == "-" else name
+    if not os.path.exists(source):
+        return None
+    status = os.stat(source)
+    return status.st_dev, status.st_ino
 
 
 def is_stdout(name: str) -> bool:
     """Whether this input is the ordinary file that is being printed to, as after `>> name`."""
     with contextlib.suppress(OSError, ValueError):
         output = os.fstat(sys.stdout.fileno())
-        return stat.S_ISREG(output.st_mode) and _is_read_as(output, name)
+        return stat.S_ISREG(output.st_mode) and _identity(name) == (output.st_dev, output.st_ino)
     return False
 
 

@@ -1,18 +1,25 @@
 """charrnn restore"""
 
-from collections.abc import Iterable, Iterator
+import contextlib
+import sys
 from typing import Annotated, Any
 
-from charrnn.api.model import restorer_for
+from charrnn.api.restoring import restore_into, restorer_for
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
-from charrnn.files.annotating import Annotator
+from charrnn.files.sources import total_bytes
+from charrnn.jobs.restore.changes import changes_in
 from charrnn.jobs.restore.damage import Damage
+from charrnn.jobs.restore.files import Stretch, apart, by_line, restore_files
 from charrnn.settings.recipe import READING
+from charrnn.system.errors import UsageError
 
 KEYS = ("backend", "threads", *(key for key in READING if key != "record_separator"))
-HELPS = {"label": "One of the model's labels. Otherwise the likeliest, for each example."}
+HELPS = {
+    "label": "One of the model's labels. Otherwise the likeliest, for each example.",
+    "out": "The file to write or, for several inputs or a folder, the folder.",
+}
 
 
 @with_flags(*KEYS, helps=HELPS)
@@ -25,52 +32,71 @@ def command(
     case: bool = False,
     spaces: bool = False,
     fill: str | None = None,
+    keep: list[str] | None = None,
+    changes: bool = False,
+    out: str | None = None,
+    force: bool = False,
     json: bool = False,
     **options: Any,
 ) -> None:
     """Put back accents, capitals, spaces or lost characters.
 
-    It prints the likeliest text that its input could have come from. A table or JSON Lines come
-    back with `restored` added.
+    It prints the likeliest text that its input could have come from. Text that is right, addresses
+    and numbers stay as they are. A table or JSON Lines come back with `restored` added.
     """
-    reader = open_reader(files, options)
-    damage = Damage(accents, case, spaces, fill)
-    restorer = restorer_for(open_predictor(model, options), damage, label)
-    if reader.is_table:
-        annotator = Annotator(is_table=True)
-        added = () if json else ["restored"]
-        for _, rows in reader.all_rows(reader.files(files), not json, added=added):
-            restored = restorer.restore_each([row.text or "" for row in rows])
-            if json:
-                _write_json(zip((row.text for row in rows), restored, strict=True))
-            else:
-                terminal.write_rows(annotator.annotated(rows, {"restored": restored}))
-        return
-    last = "\n"  # that was printed
-    for path in reader.files(files):
-        pieces = restorer.restore(reader.chunks(path))
-        if json:
-            for pairs in _by_line(pieces):
-                _write_json(pairs)
+    from charrnn.cli.display.progress import ProgressDisplay  # Rich is slow to import.
+
+    if force and not out:
+        raise UsageError("--force replaces the output of --out. Name one, or leave it out.")
+    if json and out and not changes:
+        raise UsageError("--out saves plain text. Add --changes, or leave out --json or --out.")
+    reader, damage = open_reader(files, options), Damage(accents, case, spaces, fill)
+    restorer = restorer_for(open_predictor(model, options), damage, label, keep or ())
+    paths, display = reader.files(files), ProgressDisplay(log_lines=0)
+    restorer.advance = display.reading(total_bytes(paths), "Restoring", delay=3)
+
+    def make_way() -> None:
+        if sys.stdout.isatty():
+            display.close()
+
+    def write(stretch: Stretch) -> None:
+        make_way()
+        if changes and json:
+            terminal.write("".join(map(terminal.to_json, stretch.changes())))
+        elif changes:
+            terminal.write("".join(map(_as_line, stretch.changes())))
+        elif not out:
+            _write_text(stretch)
+
+    with contextlib.closing(display):
+        if out:
+            restore_into(out, force, restorer, reader, files, write)
+        elif json and not changes:
+            for documents in by_line(restore_files(restorer, reader, paths, is_annotated=False)):
+                make_way()
+                terminal.write("".join(map(terminal.to_json, documents)))
         else:
-            gap = "" if last == "\n" else "\n"  # Two files do not share a line.
-            for _, new in pieces:
-                terminal.write(gap + new)
-                gap, last = "", new[-1]
+            for stretch in apart(restore_files(restorer, reader, paths, not changes)):
+                write(stretch)
+    if out:
+        terminal.note(f"Wrote {out}")
 
 
-def _by_line(pieces: Iterable[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:
-    """Restoring neither adds nor removes a line break, so the lines pair up."""
-    text, restored = "", ""  # a line that has not ended
-    for old, new in pieces:
-        *whole, (text, restored) = zip(
-            (text + old).split("\n"), (restored + new).split("\n"), strict=True
-        )
-        yield whole
-    if text:
-        yield [(text, restored)]
+def _write_text(stretch: Stretch) -> None:
+    if stretch.rows:
+        terminal.write_rows(stretch.output)
+    elif not terminal.has_colour():
+        terminal.write(stretch.output)
+    else:
+        [restored], done = stretch.restored, 0
+        parts = [(stretch.output.removesuffix(str(restored)), False)]
+        for change in changes_in(restored):
+            parts += [(restored.text[done : change.start], False), (change.after, True)]
+            done = change.start + len(change.before)
+        terminal.write_marked([*parts, (restored.text[done:], False)])
 
 
-def _write_json(pairs: Iterable[tuple[str | None, str]]) -> None:
-    documents = ({"text": text, "restored": new} for text, new in pairs if text is not None)
-    terminal.write("".join(map(terminal.to_json, documents)))
+def _as_line(change: dict[str, Any]) -> str:
+    texts = "{file}:{line}:{column}".format(**change), change["before"], change["after"]
+    cells = [terminal.escaped(text, one_line=True) for text in texts]
+    return "\t".join([*cells, f"{change['probability']:.2f}\n"])

@@ -38,18 +38,20 @@ class ProgressDisplay:
                 self._live.stop()
         self._live = None
 
-    def reading(self, total: int | None) -> Callable[[int], None]:
+    def reading(
+        self, total: int | None, verb: str = "Reading", delay: float = 2 * REFRESH_SECONDS
+    ) -> Callable[[float], None]:
         """A function to call with each number of bytes read. A quick read shows nothing."""
-        done, due = 0, time.monotonic() + 2 * REFRESH_SECONDS
+        done, due = 0.0, time.monotonic() + delay
 
-        def advance(size: int) -> None:
+        def advance(size: float) -> None:
             nonlocal done, due
             done += size
             if time.monotonic() >= due:
                 due = time.monotonic() + (REFRESH_SECONDS if self._is_live else 5)
                 scale, unit = (1e3, "kB") if total and total < 1e7 else (1e6, "MB")
                 of = f" of {total / scale:,.0f}" if total and done <= total else ""
-                words = f"Reading: {done / scale:,.0f}{of} {unit}"
+                words = f"{verb}: {done / scale:,.0f}{of} {unit}"
                 if self._is_live:
                     self._show(_bar(done / total if total else None, words))
                 else:

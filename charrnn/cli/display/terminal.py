@@ -35,8 +35,23 @@ def use_utf8() -> None:
 
 def write(text: str) -> None:
     """A file or a pipe gets the text exactly; a terminal gets its control characters escaped."""
+    _write(escaped(text) if sys.stdout.isatty() else text)
+
+
+def has_colour() -> bool:
+    is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return is_wanted and sys.stdout.isatty()
+
+
+def write_marked(parts: Sequence[tuple[str, bool]]) -> None:
+    """Write these texts to a terminal. Each says whether it is to stand out."""
+    texts = ((escaped(text), is_marked) for text, is_marked in parts)
+    _write("".join(typer.style(t, "green", underline=True) if marked else t for t, marked in texts))
+
+
+def _write(text: str) -> None:
     try:
-        sys.stdout.write(escaped(text) if sys.stdout.isatty() else text)
+        sys.stdout.write(text)
         sys.stdout.flush()
     except OSError as error:
         _silence(sys.stdout)

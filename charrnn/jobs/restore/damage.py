@@ -1,24 +1,16 @@
 """What a text has lost, and so what each of its characters may have been."""
 
-import contextlib
-import functools
-import unicodedata
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from charrnn.corpus.tokenizer import Tokenizer
 from charrnn.files.decoding import clean
+from charrnn.jobs.restore.letters import other_cases, typed_forms
 from charrnn.system.errors import UsageError
 
-
-@functools.cache
-def bare(letter: str) -> str:
-    """A letter without its marks. Unicode takes ế apart, but ł is only named L WITH STROKE."""
-    first, *marks = list(unicodedata.normalize("NFD", letter))
-    if not (first.isalpha() and all(map(unicodedata.combining, marks))):
-        return letter
-    with contextlib.suppress(KeyError):
-        return unicodedata.lookup(unicodedata.name(first, "").partition(" WITH ")[0])
-    return first
+# The kinds of thing that may have been lost. A text in capitals has lost its small letters.
+KINDS = ACCENT, CAPITAL, SMALL, SPACE = range(4)
 
 
 @dataclass
@@ -33,9 +25,13 @@ class Damage:
     def __post_init__(self) -> None:
         self.fill = self.fill and clean(self.fill, "--fill")
 
+    @property
+    def kinds(self) -> list[int]:
+        return [kind for kind in KINDS if (self.accents, self.case, self.case, self.spaces)[kind]]
+
     def require_ability(self, tokenizer: Tokenizer) -> None:
         known = tokenizer.vocabulary.characters
-        if not (self.accents or self.case or self.spaces or self.fill is not None):
+        if not (self.kinds or self.fill is not None):
             raise UsageError("Say what the text has lost: --accents, --case, --spaces or --fill.")
         if self.fill is not None and (len(self.fill) != 1 or self.fill.isspace()):
             raise UsageError("--fill takes the one character that marks a gap, such as _ or ?.")
@@ -43,43 +39,65 @@ class Damage:
             raise UsageError("--case needs a model that knows capitals. Train it without --lower.")
         has_both_cases = known not in (known.lower(), known.upper())
         for is_lacking, option, what in (
-            (self.accents and known == "".join(map(bare, known)), "--accents", "accented letters"),
+            (self.accents and not any(map(typed_forms, known)), "--accents", "accented letters"),
             (self.case and not has_both_cases, "--case", "both capitals and small letters"),
             (self.spaces and " " not in known, "--spaces", "spaces"),
         ):
             if is_lacking:
                 raise UsageError(f"{option} needs a model that was trained on a text with {what}.")
 
-    def _may_become(self, letter: str, char: str) -> bool:
-        """Whether the damage can turn `letter` into `char`. Both σ and ς become Σ."""
-        forms = {letter, bare(letter)} if self.accents else {letter}
-        if self.case:  # The small form of İ is an i, and a dot of its own.
-            forms |= {other for form in forms for other in (form.upper(), form.lower()[0])}
-        return char in forms
 
-    def choices(self, char: str, tokenizer: Tokenizer) -> list[tuple[str, str]]:
-        """What `char` may have been: each as the model reads it, and as it is printed."""
-        known, options = tokenizer.vocabulary.characters, tokenizer.options
-        if char == self.fill:
-            origins = [c for c in known if c not in "\r\n"] or [char]
+class Choice(NamedTuple):
+    """One thing that may have stood where the input has one or two characters."""
+
+    read: str  # by the model
+    shown: str  # in the output
+    kinds: frozenset[int] = frozenset()  # of what it puts back
+
+
+class Origins:
+    """It says which of the model's letters the damage could have turned into some characters."""
+
+    def __init__(self, damage: Damage, tokenizer: Tokenizer, dots_count: bool) -> None:
+        """`dots_count` if the input has made İ of i, so that its I can only have been ı."""
+        self._fill, self._options = damage.fill, tokenizer.options
+        self._known = known = tokenizer.vocabulary.characters
+        self._letters = defaultdict[str, dict[str, frozenset[int]]](dict)  # by what they became
+        dots_count = dots_count and "ı" in known and not damage.accents
+        # A model of small letters reads "Á" as "á".
+        for letter in known + known.upper() if self._options.lower else known:
+            forms = dict.fromkeys(typed_forms(letter) if damage.accents else (), (ACCENT,))
+            for form, kinds in [*forms.items(), (letter, ())]:
+                cases = other_cases(form) if damage.case else set()
+                if form == "i":
+                    cases -= {"I"} if dots_count else set() if "ı" in known else {"İ"}
+                for other in cases:
+                    lost = SMALL if other.isupper() else CAPITAL
+                    self._letters[other][letter] = frozenset((*kinds, lost))
+            for form, kinds in forms.items():
+                self._letters[form][letter] = frozenset(kinds)
+        self.pairs = [typed for typed in self._letters if len(typed) == 2]
+
+    def is_gap(self, char: str) -> bool:
+        return char == self._fill
+
+    def as_it_is(self, char: str) -> list[Choice]:
+        """The choices that change nothing."""
+        return self._readings(char, frozenset())
+
+    def of(self, typed: str) -> list[Choice]:
+        """The choices that change this character, or this pair."""
+        if typed == self._fill:
+            letters = {char: frozenset[int]() for char in self._known if char not in "\r\n"}
         else:
-            letters = known + known.upper() if options.lower else known  # It reads "Á" as "á".
-            others = (letter for letter in letters if self._may_become(letter, char))
-            origins = [*dict.fromkeys([char, *others])]
-        pairs = [(options.apply(one)[:1] or one, one) for one in origins]
-        # In running text, a line may have ended at any space.
-        if not options.boundary and " " in known and "\n" in known:
-            pairs += [(" " if one == "\n" else "\n", one) for one in origins if one in " \n"]
-        # To a model of lines, a line break inside a cell is a space.
-        return [(" " if read == options.boundary else read, one) for read, one in pairs]
+            letters = self._letters.get(typed, {})
+        return [one for letter, kinds in letters.items() for one in self._readings(letter, kinds)]
 
-    def signs_of_health(self, text: str) -> int:
-        """How much it still has of what it is said to have lost, by the option that finds least."""
-        counts = []
-        if self.accents:
-            counts.append(sum(bare(char) != char for char in text if not char.isascii()))
-        if self.case:
-            counts.append(min(sum(map(str.isupper, text)), sum(map(str.islower, text))))
-        if self.spaces:
-            counts.append(text.count(" "))
-        return min(counts, default=0)
+    def _readings(self, shown: str, kinds: frozenset[int]) -> list[Choice]:
+        options = self._options
+        reads = [options.apply(shown)[:1] or shown]
+        # In running text, a line may have ended at any space.
+        if shown in " \n" and not options.boundary and {" ", "\n"} <= set(self._known):
+            reads.append(" " if shown == "\n" else "\n")
+        # To a model of lines, a line break inside a cell is a space.
+        return [Choice(" " if read == options.boundary else read, shown, kinds) for read in reads]

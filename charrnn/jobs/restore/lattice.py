@@ -2,18 +2,20 @@
 
 With --accents, the "a" of "esta" may have been "a" or "á". So the beam grows by those two alone,
 and keeps both until the next words show which is likelier. Many parts of text share one beam. Each
-of its rows is one way to read one part so far.
+of its rows is one way to read one part so far. A row that reads "ae" as "ä" is then *ahead*, and
+waits for one step.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.corpus.vocabulary import code_points
 from charrnn.engine.batch import UNKNOWN, UNKNOWN_COST
-from charrnn.files.decoding import JOINERS, is_mark
-from charrnn.jobs.restore.damage import Damage
+from charrnn.jobs.restore.choices import WAIT, Choices, Marked
+from charrnn.jobs.restore.damage import SPACE, Origins
+from charrnn.jobs.restore.odds import FARTHEST, Candidates, Odds, odds_of
 from charrnn.predict.beam import Beam
 from charrnn.predict.prompt import Prompt
 from charrnn.predict.sampler import PLAIN
@@ -21,123 +23,144 @@ from charrnn.system.arrays import Array
 
 WIDTH = 12  # the most rows for one part
 MARGIN = 7.0  # in nats. A row that is further behind the best one of its part is dropped.
+ODD_CASE = 6.0  # nats, for a word such as "goldFish" or "HOng"
 TAIL = 10  # Of rows that end in the same so many characters, only the best is kept.
 
 
 class Part(NamedTuple):
-    text: str
+    start: int  # in the input
+    stop: int
     label: int
     is_last: bool  # of its text, so that an example ends here
-    cost: float = 0.0  # of each change, in nats
+
+
+class Reading(NamedTuple):
+    """The best way to read some characters."""
+
+    shown: Array  # what each becomes, as a string
+    changes: Array  # (character, kind): whether that puts back something of that kind
+    sure: Array
+    gains: Array  # These two are as in `Odds`.
 
 
 class Rows(NamedTuple):
     beam: Beam
     parts: Array  # (rows,): the part that each reads
     scores: Array  # (rows,): the log-probability of its text, less the costs
+    is_ahead: Array
 
     def chosen(self, rows: Array) -> "Rows":
-        return Rows(self.beam.chosen(rows), self.parts[rows], self.scores[rows])
-
-
-class Step(NamedTuple):
-    """How each row came about, from which the best text is read backwards."""
-
-    parents: Array
-    has_space: Array
-    choices: Array
+        return Rows(self.beam.chosen(rows), *(values[rows] for values in self[1:]))
 
 
 class Lattice:
-    """The *choices* of all the input's characters stand in one list, each character's together."""
+    """The parts' characters stand one after another, and a *place* is an index into them."""
 
-    def __init__(self, prompt: Prompt, damage: Damage, parts: Sequence[Part]) -> None:
-        self._prompt, self._damage, self._parts = prompt, damage, parts
-        self._costs = np.array([part.cost for part in parts])
-        self._lengths = np.array([len(part.text) for part in parts])
+    def __init__(
+        self, prompt: Prompt, origins: Origins, marked: Marked, parts: Sequence[Part]
+    ) -> None:
+        self._prompt, self._parts = prompt, parts
+        self._lengths = np.array([part.stop - part.start for part in parts])
         self._starts = self._lengths.cumsum() - self._lengths
-        codes = code_points("".join(part.text for part in parts))
-        distinct, self._kinds = np.unique(codes, return_inverse=True)
-        chars, tokenizer = list(map(chr, distinct)), prompt.predictor.tokenizer
-        by_kind = [damage.choices(char, tokenizer) for char in chars]
-        self._counts = np.array(list(map(len, by_kind)))
-        self._firsts = self._counts.cumsum() - self._counts
-        read, self._shown = zip(*(pair for own in by_kind for pair in own), strict=True)
-        self._ids = tokenizer.vocabulary.encode("".join(read)).astype(np.intp)
-        olds = np.repeat(np.array(chars, object), self._counts)
-        self._is_change = (olds != np.array(self._shown, object)) & (olds != damage.fill)
-        # No space goes beside another, or between a letter and what is joined to it.
-        is_apart = np.array([not (char.isspace() or char in JOINERS) for char in chars])
-        begins_a_word = is_apart & ~np.array(list(map(is_mark, chars)))
-        self._may_follow_space = begins_a_word[self._kinds] & np.roll(is_apart[self._kinds], 1)
-        self._spaces = tokenizer.vocabulary.encode(" " if prompt.boundary else " \n")
+        own = marked.chosen(np.concatenate([np.arange(part.start, part.stop) for part in parts]))
+        self._choices = Choices(own, self._starts, origins, prompt.vocabulary)
+        self._spaces = prompt.vocabulary.encode(" " if prompt.boundary else " \n")
 
-    def likeliest(self) -> list[list[str]]:
-        """For each part, what each of its characters becomes."""
-        beam = Beam.start(self._prompt, _log_probabilities)
-        count = len(self._parts)
-        rows = Rows(
-            beam.chosen(np.array([p.label for p in self._parts])), np.arange(count), np.zeros(count)
-        )
-        steps, winners = list[Step](), np.zeros(count, np.intp)
+    def likeliest(self, advance: Callable[[float], None], size: float) -> Reading:
+        """`advance` is called after each step, with that step's share of `size`."""
+        beam, count = Beam.start(self._prompt, _log_probabilities), len(self._parts)
+        labels = np.array([part.label for part in self._parts])
+        rows = Rows(beam.chosen(labels), np.arange(count), np.zeros(count), np.zeros(count, bool))
+        steps, endings, winners = list[Candidates](), list[Array](), np.zeros(count, np.intp)
         for t in range(self._lengths.max()):
             going = np.flatnonzero(self._lengths[rows.parts] > t)
             rows, step = self._grown(
                 rows if len(going) == len(rows.parts) else rows.chosen(going), t
             )
             steps.append(step._replace(parents=going[step.parents]))
+            endings.append(np.full(len(rows.parts), np.inf))
             ended = np.flatnonzero(self._lengths[rows.parts] == t + 1)
             if len(ended):
-                rising = ended[np.argsort(self._final_scores(rows, ended))]
+                scores = self._final_scores(rows, ended)
+                endings[t][ended] = _tops(rows.parts[ended], scores) - scores
+                rising = ended[np.argsort(scores)]
                 winners[rows.parts[rising]] = rising  # The last of a part is its best.
+            advance(size / self._lengths.max())
 
-        found = np.empty(len(self._kinds), object)
-        shown = np.array([[one, " " + one] for one in self._shown], object)
+        shown = np.empty(self._lengths.sum(), np.intp)
+        changes = np.empty((len(shown), steps[0].kinds.shape[1]), bool)
         for t, step in reversed(list(enumerate(steps))):
             parts = np.flatnonzero(self._lengths > t)
             best = winners[parts]
-            found[self._starts[parts] + t] = shown[step.choices[best], step.has_space[best]]
+            shown[step.places[best]], changes[step.places[best]] = (
+                step.shown[best],
+                step.kinds[best],
+            )
             winners[parts] = step.parents[best]
-        return [own.tolist() for own in np.split(found, self._starts[1:])]
+        odds: Odds = odds_of(steps, endings, shown)
+        return Reading(self._choices.texts[shown], changes, *odds)
 
-    def _grown(self, rows: Rows, t: int) -> tuple[Rows, Step]:
+    def _grown(self, rows: Rows, t: int) -> tuple[Rows, Candidates]:
         """Every row reads character t of its part, in each of the ways that it may have been."""
-        origins, has_space = np.arange(len(rows.parts)), np.zeros(len(rows.parts), np.intp)
-        if self._damage.spaces and t:
+        # 1. A row that may have had a space here gets a twin that has read one.
+        origins, has_space = np.arange(len(rows.parts)), np.zeros(len(rows.parts), bool)
+        if t and self._choices.has_spaces:
             spaced, parents = self._with_space(rows, t)
-            rows = Rows(rows.beam.joined(spaced.beam), *map(np.append, rows[1:], spaced[1:]))
-            origins = np.append(origins, parents)
-            has_space = np.append(has_space, np.ones_like(parents))
+            if len(parents):
+                rows = Rows(rows.beam.joined(spaced.beam), *map(np.append, rows[1:], spaced[1:]))
+                origins = np.append(origins, parents)
+                has_space = np.append(has_space, np.ones(len(parents), bool))
 
-        kinds = self._kinds[self._starts[rows.parts] + t]
-        counts = self._counts[kinds]
-        parents = np.repeat(np.arange(len(kinds)), counts)
-        choices = (
-            np.arange(len(parents)) + (self._firsts[kinds] - counts.cumsum() + counts)[parents]
-        )
-        parts, ids = rows.parts[parents], self._ids[choices]
-        scores = rows.scores[parents] + rows.beam.next[parents, ids]
-        scores -= np.where(self._is_change[choices], self._costs[parts], 0)
+        # 2. Score every choice of every row, and forget those that are far behind.
+        table, places = self._choices, self._starts[rows.parts] + t
+        parents, choices = table.at(places, rows.is_ahead)
+        scores = np.where(choices == WAIT, 0, rows.beam.next[parents, table.ids[choices]])
+        scores += rows.scores[parents] - table.costs(places[parents], choices)
+        if table.has_cases:
+            shapes = np.array([_shape(text[-2:]) for text in rows.beam.texts])
+            scores -= ODD_CASE * (shapes[parents] * table.cases[choices] < 0)
+        deficits = _tops(rows.parts[parents], scores) - scores
+        near = np.flatnonzero(deficits < max(MARGIN, FARTHEST))
+        parents, choices, scores, deficits = (x[near] for x in (parents, choices, scores, deficits))
+        parts = rows.parts[parents]
 
+        # 3. Keep the best. Those that wait come last.
         tails = dict[tuple[int, str], int]()  # a number for each
         texts = zip(rows.parts.tolist(), rows.beam.texts, strict=True)
         endings = np.array(
             [tails.setdefault((part, text[1 - TAIL :]), len(tails)) for part, text in texts]
         )
-        kept = _best(parts, scores, endings[parents] * rows.beam.next.shape[1] + ids)
-        parents = parents[kept]
-        grown = Rows(rows.beam.grown(parents, ids[kept]), parts[kept], scores[kept])
-        return grown, Step(origins[parents], has_space[parents], choices[kept])
+        kept, leaders = _best(parts, deficits, endings[parents] * len(table.ids) + choices)
+        kept = kept[np.argsort(choices[kept] == WAIT, kind="stable")]
+        reading, waiting = np.split(kept, [np.count_nonzero(choices[kept] != WAIT)])
+        beam = rows.beam.grown(parents[reading], table.ids[choices[reading]])
+        if len(waiting):
+            beam = beam.joined(rows.beam.chosen(parents[waiting]))
+        grown = Rows(beam, parts[kept], scores[kept], table.is_pair[choices[kept]])
+
+        # 4. Note what became of each candidate.
+        heirs = np.full(len(parts), -1)
+        heirs[kept] = np.arange(len(kept))
+        order = np.append(kept, np.flatnonzero(heirs < 0))
+        heirs = heirs[leaders]
+        deficits -= np.where(heirs < 0, 0, deficits[leaders])
+        kinds = table.kinds[choices]
+        kinds[:, SPACE] = has_space[parents]
+        shown = 2 * table.shown[choices] + has_space[parents]
+        fields = origins[parents], places[parents], shown, kinds, heirs, deficits
+        return grown, Candidates(*(values[order] for values in fields))
 
     def _with_space(self, rows: Rows, t: int) -> tuple[Rows, Array]:
         """The rows that could have had a space before character t, with it, and where each was."""
-        beam, parts, _ = rows
+        beam, parts, _, is_ahead = rows
         ids = self._spaces[beam.next[:, self._spaces].argmax(axis=1)]
-        scores = rows.scores + beam.next[np.arange(len(ids)), ids] - self._costs[parts]
+        costs = self._choices.space_costs[self._starts[parts] + t]
+        scores = rows.scores + beam.next[np.arange(len(ids)), ids] - costs
         # It is one character ahead of the others, and the next may still cost those much more.
         is_near = scores > _tops(parts, rows.scores) - 2 * MARGIN
-        parents = np.flatnonzero(is_near & self._may_follow_space[self._starts[parts] + t])
-        return Rows(beam.grown(parents, ids[parents]), parts[parents], scores[parents]), parents
+        parents = np.flatnonzero(is_near & ~is_ahead & np.isfinite(costs))
+        beam = beam.grown(parents, ids[parents]) if len(parents) else beam
+        return Rows(beam, parts[parents], scores[parents], is_ahead[parents]), parents
 
     def _final_scores(self, rows: Rows, ended: Array) -> Array:
         boundary = self._prompt.predictor.tokenizer.boundary_id
@@ -154,6 +177,14 @@ def _log_probabilities(logits: Array, _: Sequence[str]) -> Array:
     return log_p
 
 
+@functools.lru_cache(4096)
+def _shape(last_two: str) -> int:
+    """1 if the word can only go on in capitals, −1 if only in small letters, and otherwise 0."""
+    if last_two[-1:].islower():
+        return -1
+    return int(len(last_two) == 2 and all(map(str.isupper, last_two)))
+
+
 def _tops(parts: Array, scores: Array) -> Array:
     """For each row, the best score of its part."""
     tops = np.full(parts.max() + 1, -np.inf)
@@ -161,10 +192,13 @@ def _tops(parts: Array, scores: Array) -> Array:
     return tops[parts]
 
 
-def _best(parts: Array, scores: Array, endings: Array) -> Array:
-    """The places of the rows to keep, by part, and in each part from the best down."""
-    near = np.flatnonzero(scores >= _tops(parts, scores) - MARGIN)
-    near = near[np.lexsort([-scores[near], parts[near]])]
-    near = near[np.sort(np.unique(endings[near], return_index=True)[1])]
-    ranks = np.arange(len(near)) - parts[near].searchsorted(parts[near])
-    return near[ranks < WIDTH]
+def _best(parts: Array, deficits: Array, endings: Array) -> tuple[Array, Array]:
+    """The candidates to keep, and for each candidate the best one that has its ending."""
+    ranked = np.lexsort([deficits, parts])
+    _, firsts, groups = np.unique(endings[ranked], return_index=True, return_inverse=True)
+    leaders = np.empty_like(ranked)
+    leaders[ranked] = ranked[firsts[groups]]
+    best = ranked[np.sort(firsts)]
+    best = best[deficits[best] <= MARGIN]
+    ranks = np.arange(len(best)) - parts[best].searchsorted(parts[best])
+    return best[ranks < WIDTH], leaders

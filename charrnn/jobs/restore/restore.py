@@ -1,99 +1,194 @@
-"""Restoring what a text has lost. A long one is cut into parts, which overlap a little."""
+"""Restoring what a text has lost.
+
+1. `kept.py` marks what is not language.
+2. `lattice.py` searches for the likeliest text, as if everything had been lost.
+3. `caution.py` sees from that how damaged each place really is, and puts a cost on each change.
+4. `names.py` finds the names that the text spells in full elsewhere.
+5. Where the costs or the names may alter the result, the search runs again.
+
+A long text is cut into parts, which overlap a little, and are searched side by side.
+"""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from charrnn.corpus.vocabulary import code_points
 from charrnn.engine.backends.workers import single_threaded
-from charrnn.jobs.restore.damage import Damage
-from charrnn.jobs.restore.lattice import Lattice, Part
+from charrnn.jobs.restore.caution import Caution
+from charrnn.jobs.restore.choices import HINT, Marked
+from charrnn.jobs.restore.damage import KINDS, SPACE, Damage, Origins
+from charrnn.jobs.restore.kept import Kept, not_language, patterns_of, surely_kept
+from charrnn.jobs.restore.lattice import WIDTH, Lattice, Part, Reading
+from charrnn.jobs.restore.names import Hints, Names
 from charrnn.predict.predictor import Predictor
 from charrnn.predict.prompt import Prompt
 from charrnn.system.arrays import Array
+from charrnn.system.errors import ignore
 
 PART, BEFORE, AFTER = 300, 60, 20  # characters: a part's own, and those that it reads around them
-BATCH, MOST_PARTS = 128_000, 512  # characters and parts in one beam
+BATCH = 128_000  # characters that are judged together
+MOST_PARTS, MOST_LOGITS = 512, 1_000_000  # in one beam, which bounds its memory
 USUAL_ROWS = 3  # of a part, for choosing the backend
-LEAST_COST = 3.0  # in nats, of a change in a text that has lost little
+SLIGHT = 0.3  # nats. A smaller cost is not worth a second search.
+
+LabelsOf = Callable[[Sequence[str]], Array]  # the id of the label to read each of some texts under
+
+
+class Restored(NamedTuple):
+    text: str  # as it came
+    shown: Array  # what each of its characters has become
+    sure: Array  # the probability that each of those is right
+
+    def __str__(self) -> str:
+        """A filled gap may have a mark after it, so the text is composed again."""
+        return unicodedata.normalize("NFC", "".join(self.shown))
+
+    def cut(self, start: int, stop: int | None = None) -> "Restored":
+        return Restored(self.text[start:stop], self.shown[start:stop], self.sure[start:stop])
 
 
 class Restorer:
     def __init__(
-        self, predictor: Predictor, damage: Damage, labels_of: Callable[[Sequence[str]], Array]
+        self, predictor: Predictor, damage: Damage, keep: Sequence[str], labels_of: LabelsOf
     ) -> None:
-        """`labels_of` gives the id of the label to read each of some texts under."""
         damage.require_ability(predictor.tokenizer)
         self._predictor, self._damage, self._labels_of = predictor, damage, labels_of
+        self._keep = patterns_of(keep)
+        self.advance: Callable[[float], None] = ignore  # It is told of the bytes that are searched.
+        self.start_file()
 
-    def restore(self, chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """Yields pieces of a whole text, as they came and restored. Most end with a line."""
+    def start_file(self) -> None:
+        """Forget what the text so far has shown."""
+        self._caution = Caution(self._damage)
+        self._names = Names(self._predictor)
+        self._dotted_lead = 0  # Turkish in capitals has more İ than I, if they were made rightly.
+
+    def restore(self, chunks: Iterable[str]) -> Iterator[Restored]:
+        """Yields pieces of a whole text. Most end with a line."""
         options, before = self._predictor.options, ""
         blank = re.escape(options.record_separator or "")
-        between = rf"(?m)(^[^\S\n]*{blank}[^\S\n]*\n)" if options.mode == "records" else r"(\n)"
+        between = rf"(?m)^[^\S\n]*{blank}[^\S\n]*\n" if options.mode == "records" else r"\n"
         for piece in _pieces(chunks, re.compile(between)):
             if options.boundary:
-                texts = re.split(between, piece)  # Every other one stands between two examples.
-                texts[::2] = self.restore_each(texts[::2])
-                yield piece, "".join(texts)
+                edges = [at for found in re.finditer(between, piece) for at in found.span()]
+                yield self._restored(piece, np.reshape([0, *edges, len(piece)], (-1, 2)))
             else:
-                yield piece, _joined(self._restored([before + piece])[0][len(before) :])
-                before = (before + piece)[-BEFORE:]
+                restored = self._restored(piece, None, before)
+                yield restored
+                before = (before + str(restored.cut(-BEFORE)))[-BEFORE:]
 
-    def restore_each(self, texts: Sequence[str]) -> list[str]:
-        """Restore each text by itself. Spaces around an example stay as they are."""
-        distinct = list(dict.fromkeys(filter(None, map(str.strip, texts))))
-        found = dict(zip(distinct, map(_joined, self._restored(distinct)), strict=True))
-        return [text.replace(text.strip(), found.get(text.strip(), ""), 1) for text in texts]
+    def restore_each(self, texts: Sequence[str]) -> Iterator[Restored]:
+        """Restore these rows of a table. The model reads each by itself."""
+        ends = np.cumsum([len(text) + 1 for text in texts], dtype=np.intp)
+        for batch in np.split(np.arange(len(texts)), 1 + np.flatnonzero(np.diff(ends // BATCH))):
+            own = [texts[row] for row in batch]
+            lengths = np.array(list(map(len, own)), np.intp)
+            stops = (lengths + 1).cumsum() - 1
+            spans = np.stack([stops - lengths, stops], axis=1)
+            restored = self._restored("\n".join(own), spans)
+            yield from (restored.cut(start, stop) for start, stop in spans.tolist())
 
-    def _restored(self, texts: Sequence[str]) -> list[list[str]]:
-        """What each character of each text becomes."""
-        labels, parts, places = self._labels_of(texts), [], []
-        for number, text in enumerate(texts):
-            for start in range(0, len(text), PART):
-                first, stop = max(0, start - BEFORE), start + PART + AFTER
-                parts.append(Part(text[first:stop], labels[number], stop >= len(text)))
-                places.append((number, slice(start - first, start - first + PART)))
-        count = min(MOST_PARTS, BATCH // max((len(part.text) for part in parts), default=1))
-        batches = (parts[at : at + count] for at in range(0, len(parts), count))
-        found = (new for batch in batches for new in self._with_caution(batch))
-        results: list[list[str]] = [[] for _ in texts]
-        for (number, own), new in zip(places, found, strict=True):
-            results[number] += new[own]
-        return results
+    def _restored(self, text: str, rows: Array | None, before: str = "") -> Restored:
+        """`rows` are the spans of separate examples. Running text may have some `before` it."""
+        spans = _stripped(text, rows) if rows is not None else np.array([[0, len(text)]])
+        if not text.strip() or not len(spans):
+            return Restored(text, np.array(list(text), object), np.ones(len(text)))
+        damage, kept = self._damage, Kept(len(text))
+        self._dotted_lead += 3 * text.count("İ") - text.count("I")
+        kept.add(surely_kept(text, self._keep))
+        tokens = not_language(text, damage.fill)
+        if not damage.spaces:
+            kept.add(tokens.tolist())
 
-    def _with_caution(self, parts: list[Part]) -> list[list[str]]:
-        """A part that has lost little is searched again, with a cost on every change.
+        free = np.tile(np.where(np.isin(KINDS, damage.kinds), 0, np.inf), (len(text), 1))
+        marked = _marked(text, before, kept, Hints.none(len(text)), free)
+        parts, reading = self._parts(text, spans, len(before)), _unchanged(text)
+        self._search(marked, parts, reading, len(text.encode()))
 
-        If it has kept 9 accents for each one that the first search adds, then at most one in 10 was
-        lost. That adds ln 10 to the cost.
-        """
-        found, again = self._search(parts), {}
-        for number, (part, new) in enumerate(zip(parts, found, strict=True)):
-            if kept := self._damage.signs_of_health(part.text):
-                pairs = zip(part.text, new, strict=True)
-                changes = sum(old not in (one, self._damage.fill) for old, one in pairs)
-                if 0 < changes <= 2 * kept:
-                    again[number] = part._replace(cost=LEAST_COST + np.log1p(kept / changes))
-        for number, new in zip(again, self._search([*again.values()]), strict=True):
-            found[number] = new
-        return found
+        gains, examples = reading.changes * reading.gains, spans[: 0 if rows is None else None]
+        rates, costs = self._caution.judge(text, gains, kept, tokens, examples)
+        hints = self._names.hints(text, rates, reading)
+
+        is_dear = (reading.changes & (costs > SLIGHT)).any(axis=1)
+        may_stay = (reading.changes & np.isfinite(costs)).any(axis=1)
+        may_stay |= code_points(text) == ord(damage.fill or "\r")
+        is_unheeded = hints.joints & reading.changes[:, SPACE] & np.isfinite(costs[:, SPACE])
+        for at in np.flatnonzero(hints.letters).tolist():
+            is_unheeded[at] |= not reading.shown[at].endswith(chr(hints.letters[at]))
+        again = {}
+        for part, own in parts.items():
+            if is_unheeded[own].any() or (is_dear[own].any() and may_stay[own].any()):
+                again[part] = own
+            elif is_dear[own].any():
+                reading.shown[own] = list(text[own])
+        self._search(_marked(text, before, kept, hints, costs), again, reading, 0)
+        return Restored(text, reading.shown, reading.sure)
+
+    def _parts(self, text: str, spans: Array, before: int) -> dict[Part, slice]:
+        """Each part, whose places count the characters `before`, with its own share of the text."""
+        labels, parts = self._labels_of([text[start:end] for start, end in spans.tolist()]), {}
+        for (first, end), label in zip(spans.tolist(), labels.tolist(), strict=True):
+            for start in range(first, end, PART):
+                stop = min(end, start + PART + AFTER)
+                earliest = max(first, start - BEFORE + before)
+                part = Part(earliest, stop + before, label, stop == end)
+                parts[part] = slice(start, min(end, start + PART))
+        return parts
 
     @single_threaded()
-    def _search(self, parts: list[Part]) -> list[list[str]]:
-        if not parts:
-            return []
-        lengths = [len(part.text) for part in parts]
-        predictor = self._predictor
-        longest = 2 * max(lengths) if self._damage.spaces else max(lengths)
-        with predictor.start_writing(USUAL_ROWS * sum(lengths), USUAL_ROWS * len(parts)):
-            return Lattice(Prompt(predictor, "", longest), self._damage, parts).likeliest()
+    def _search(self, marked: Marked, parts: dict[Part, slice], out: Reading, size: int) -> None:
+        """Put the best reading of each part into `out`. They stand for `size` bytes of input."""
+        predictor, before = self._predictor, len(marked.codes) - len(out.shown)
+        twins = dict[tuple[object, ...], list[Part]]()  # A table may have the same row many times.
+        for part in parts:
+            own = marked.chosen(slice(part.start, part.stop))
+            twins.setdefault((*part[2:], *map(np.ndarray.tobytes, own)), []).append(part)
+        origins, groups = (
+            Origins(self._damage, predictor.tokenizer, self._dotted_lead > 0),
+            [*twins.values()],
+        )
+        most = max(1, min(MOST_PARTS, MOST_LOGITS // (WIDTH * len(predictor.tokenizer.vocabulary))))
+        for batch in (groups[at : at + most] for at in range(0, len(groups), most)):
+            lengths = [group[0].stop - group[0].start for group in batch]
+            prompt = Prompt(predictor, "", max(lengths) * (2 if self._damage.spaces else 1))
+            lattice = Lattice(prompt, origins, marked, [group[0] for group in batch])
+            with predictor.start_writing(USUAL_ROWS * sum(lengths), USUAL_ROWS * len(batch)):
+                reading = lattice.likeliest(self.advance, size * len(batch) / len(groups))
+            for group, offset in zip(batch, np.cumsum([0, *lengths]).tolist(), strict=False):
+                for part in group:
+                    own_share, shift = parts[part], offset + before - part.start
+                    for values, found in zip(out, reading, strict=True):
+                        values[own_share] = found[own_share.start + shift : own_share.stop + shift]
 
 
-def _joined(characters: list[str]) -> str:
-    """A filled gap may have a mark after it, so the text is composed again."""
-    return unicodedata.normalize("NFC", "".join(characters))
+def _unchanged(text: str) -> Reading:
+    shape = len(text), len(KINDS)
+    shown = np.array(list(text), object)
+    return Reading(shown, np.zeros(shape, bool), np.ones(len(text)), np.zeros(shape))
+
+
+def _marked(text: str, before: str, kept: Kept, hints: Hints, costs: Array) -> Marked:
+    """The characters `before` have been restored already, so they stay."""
+    costs = np.concatenate([np.full((len(before), len(KINDS)), np.inf), costs]).astype(np.float32)
+    costs[len(before) :, SPACE] += np.where(kept.joints, np.inf, HINT * hints.joints)
+    is_kept = np.append(np.ones(len(before), bool), kept.characters)
+    return Marked(
+        code_points(before + text), is_kept, costs, np.pad(hints.letters, (len(before), 0))
+    )
+
+
+def _stripped(text: str, spans: Array) -> Array:
+    """The spans without the white space at their ends, and without those that have nothing else."""
+    stripped = []
+    for start, end in spans.tolist():
+        own = text[start:end]
+        if own.strip():
+            stripped.append((end - len(own.lstrip()), start + len(own.rstrip())))
+    return np.array(stripped, np.intp).reshape(-1, 2)
 
 
 def _pieces(chunks: Iterable[str], between: re.Pattern[str]) -> Iterator[str]:

@@ -54,7 +54,9 @@ def test_a_model_with_no_bag_is_guided_by_bayes_rule():
     parts = random_model("\nabcdef", LINES, labels={"x": 99, "y": 1})
     parts.weights["label_embedding"][:] *= 0.3
     model = as_model(parts)
-    shares = [true_share(model, model.samples(300, label="y", guidance=x, seed=1)) for x in (0, 100)]
+    shares = [
+        true_share(model, model.samples(300, label="y", guidance=x, seed=1)) for x in (0, 100)
+    ]
     assert shares[0] + 0.05 < shares[1]
 
 

@@ -1,0 +1,50 @@
+"""Where `restore --out` writes. Nothing appears there until every file has been restored."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from charrnn.files.sources import STDIN, Inline, expand, shown_name
+from charrnn.system.errors import ResourceError, UsageError
+from charrnn.system.outputs import Output, claim, claim_folder, require_free
+
+PACKED_SUFFIX = re.compile(r"(?i)(?<=.)\.(gz|bz2|xz)$")  # The output is plain text.
+
+
+@contextlib.contextmanager
+def targets(
+    out: str, inputs: Sequence[str], include: Sequence[str], force: bool
+) -> Iterator[list[tuple[str, Output]]]:
+    """Yields each file of `inputs`, with its output."""
+    files = expand(inputs, include)
+    if len(inputs) == 1 and not os.path.isdir(inputs[0]) and not _is_folder(out):
+        with claim(out, force, files) as output:
+            yield [(files[0], output)]
+        return
+
+    folder, names = Path(out), dict[Path, str]()
+    for given in inputs:
+        if given == STDIN or isinstance(given, Inline):
+            raise UsageError(
+                f"{shown_name(given)} has no name for the folder {out}. Restore it alone."
+            )
+        if os.path.isdir(given) and folder.resolve().is_relative_to(Path(given).resolve()):
+            raise UsageError(f"{out} is inside the input {given}. Give --out another folder.")
+        for file in expand([given], include):
+            name = Path(file).relative_to(given) if os.path.isdir(given) else Path(Path(file).name)
+            name = name.with_name(PACKED_SUFFIX.sub("", name.name))
+            if names.setdefault(name, file) != file:
+                raise UsageError(
+                    f"{names[name]} and {file} would both be {folder / name}. Restore them apart."
+                )
+    if folder.exists() and not folder.is_dir():
+        raise ResourceError(f"{out} is a file. For several inputs or a folder, --out is a folder.")
+    require_free([folder / name for name in names], force, files)
+    with claim_folder(folder) as staging:
+        yield [(file, Output(staging / name, folder / name)) for name, file in names.items()]
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) or path.endswith(("/", os.sep))
