@@ -3,7 +3,8 @@
 python benchmarks/restoring.py FOLDER [ready] [right] [partly] [own] [calibration]
 
 FOLDER has the public texts of corpora/README.md, and ../novels/NAME beside it the novels. The part
-`own` also uses those of OWN that it finds there. docs/measurements.md says what they were.
+`own` also uses those of OWN that it finds there, and `right` any news-*.txt.
+docs/measurements.md says what they were.
 """
 
 import csv
@@ -57,6 +58,7 @@ OWN = {
     "quijote.txt": ["no accents", "small letters", "no spaces", "gaps"],
     "timemachine.txt": ["small letters", "no spaces", "gaps"],
     "alice.txt": ["capitals"],
+    "moby-dick.txt": ["capitals"],
     "tinyshakespeare.txt": ["capitals"],
     "vietnamese.txt": ["no accents"],
     "turkish.txt": ["no accents", "Turkish capitals"],
@@ -165,7 +167,7 @@ class Restoring(Bench):
         return counts, ["\n\n".join(book.paragraphs) for book in held_out if book.paragraphs]
 
     def news(self, label: str) -> str:
-        rows = csv.reader(self.text("languages-test.csv").splitlines())
+        rows = csv.reader(self.text("languages-train.csv").splitlines())
         return "\n".join(text for text, its in rows if its == label)
 
     def ready(self) -> None:
@@ -182,11 +184,10 @@ class Restoring(Bench):
     def right(self) -> None:
         """Every option is on, and the text has lost nothing."""
         heading("text", "words", "changed")
-        banking = [text for text, _ in csv.reader(self.text("banking-test.csv").splitlines())]
         for title, name, text in (
             ("timemachine.txt", "english", self.text("timemachine.txt")[:60_000]),
             ("English news", "english", self.news("en")),
-            ("customers' questions", "english", "\n".join(banking[1::5])),
+            *((path.name, "english", self.text(path.name)) for path in self.corpora.glob("news-*")),
             ("a Spanish novel", "spanish", self.novels("spanish")[1][0][:60_000]),
         ):
             changes = load(name).restore(text, accents=True, case=True, spaces=True, changes=True)

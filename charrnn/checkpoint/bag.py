@@ -1,6 +1,7 @@
 """The bag of n-grams as it is stored. `jobs/classify/` fits it and uses it."""
 
-from typing import NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 from charrnn.checkpoint.layout import WEIGHTS, Tensors
 from charrnn.corpus.vocabulary import Vocabulary
@@ -24,6 +25,10 @@ class Bag(NamedTuple):
     W: Array  # (n-gram, label): a text's vector times this gives its logits
     counts: Array  # (label,): the examples of each. After fine-tuning, the network's differ.
     familiarity: Array  # (examples,): that of some which it had not learned, for --unsure
+    merges_i: bool  # whether it reads İ as I. One that an earlier version stored does not.
+
+    def facts(self) -> dict[str, Any]:
+        return {"characters": self.alphabet.characters, "merges_i": self.merges_i}
 
     def to_tensors(self) -> Tensors:
         named = {
@@ -36,8 +41,9 @@ class Bag(NamedTuple):
         return {BAG + name: values for name, values in named.items()}
 
     @classmethod
-    def from_tensors(cls, tensors: Tensors, characters: str, labels: int) -> Self:
-        """Raises a ValueError, unless `to_tensors` gave these."""
+    def from_tensors(cls, tensors: Tensors, facts: Mapping[str, Any], labels: int) -> Self:
+        """Raises a ValueError, unless `to_tensors` and `facts` gave these."""
+        characters = facts["characters"]
         arrays = [
             tensors[BAG + name] for name in ("keys", "importance", "W", "counts", "familiarity")
         ]
@@ -52,6 +58,5 @@ class Bag(NamedTuple):
         ):
             raise ValueError("its bag of n-grams holds an impossible value")
         alphabet = Vocabulary(characters)
-        return cls(
-            alphabet, Ngrams.from_tensor(keys, len(alphabet)), importance, W, counts, familiarity
-        )
+        ngrams, merges_i = Ngrams.from_tensor(keys, len(alphabet)), bool(facts.get("merges_i"))
+        return cls(alphabet, ngrams, importance, W, counts, familiarity, merges_i)

@@ -113,7 +113,7 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     metadata, tensors = migrated(metadata, tensors)
     saved = Checkpoint(weights, tokenizer)
     if "bag" in metadata:
-        bag = Bag.from_tensors(tensors, metadata["bag"]["characters"], config.label_count)
+        bag = Bag.from_tensors(tensors, metadata["bag"], config.label_count)
         saved = saved._replace(bag=bag)
     if "calibration" in metadata:
         saved = saved._replace(calibration=Calibration.from_json(metadata["calibration"]))

@@ -65,7 +65,7 @@ def _contents(checkpoint: Checkpoint) -> tuple[Tensors, Metadata]:
     if checkpoint.calibration:
         metadata["calibration"] = checkpoint.calibration._asdict()
     if checkpoint.bag:
-        metadata["bag"] = {"characters": checkpoint.bag.alphabet.characters}
+        metadata["bag"] = checkpoint.bag.facts()
         tensors |= checkpoint.bag.to_tensors()
     return tensors, metadata
 

@@ -125,7 +125,7 @@ def claim_folder(folder: Path) -> Iterator[Path]:
     """Yields a hidden folder to fill. If all goes well, its files then move into `folder`."""
     with _locked(folder) as output:
         target = output.target
-        # A folder that exists may be on a disk of its own, and files cannot be renamed across disks.
+        # A folder that exists may be on a disk of its own, and no file can be renamed across two.
         staging = (target if target.exists() else target.parent) / f".{target.name}.partial"
         shutil.rmtree(staging, ignore_errors=True)  # A killed process may have left one.
         try:
@@ -144,7 +144,7 @@ def claim_folder(folder: Path) -> Iterator[Path]:
 
 
 def require_free(paths: Iterable[Path], force: bool, inputs: Iterable[object]) -> None:
-    """Refuses a path that is no ordinary file, that is an input or, without `force`, that exists."""
+    """Refuses a path that is no ordinary file, is an input or, without `force`, exists."""
     read = {_identity(str(source)) for source in inputs if source}
     for path in paths:
         with _explained(path):

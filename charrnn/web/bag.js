@@ -5,7 +5,8 @@ const BAG_IDS = new Map([null, ...BAG?.characters ?? ""].map((char, id) => [char
 
 /** The text's vector times the weights: a logit for each label. */
 function bagLogits(text) {
-  const spelling = `${BAG.start} ${[...text].slice(0, BAG.longestText).join("")} `.toUpperCase();
+  const capitals = `${BAG.start} ${[...text].slice(0, BAG.longestText).join("")} `.toUpperCase();
+  const spelling = BAG.merges_i ? capitals.replace(/İ|I\u0307/g, "I") : capitals;
   const ids = [...spelling].map(char => BAG_IDS.get(char) ?? 0), times = new Map();
   for (let start = 0; start < ids.length; start++) {
     let ngram = 0;

@@ -125,7 +125,7 @@ class Labeller:
 
     def _by_bag(self, bag: Bag, texts: list[str]) -> tuple[Array, Array]:
         """Returns the softmax of the bag's logits, and whether each text is unsure."""
-        features = Features(bag.alphabet, bag.ngrams, bag.importance)
+        features = Features(bag.alphabet, bag.ngrams, bag.importance, bag.merges_i)
         threads = self.predictor.hardware.threads or core_count()
         parts = divide(len(texts), min(threads, len(texts) // TEXTS_WORTH_A_THREAD))
         with Workers(NUMPY, len(parts)) as workers:

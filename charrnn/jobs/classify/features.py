@@ -56,6 +56,7 @@ class Features(NamedTuple):
     alphabet: Vocabulary
     ngrams: Ngrams
     importance: Array  # (n-gram,). That of the empty one is 0.
+    merges_i: bool = True
 
     @classmethod
     def of(cls, texts: Sequence[str], labels: Array, most: int) -> Self:
@@ -74,7 +75,7 @@ class Features(NamedTuple):
         return cls(alphabet, ngrams, _importance(ngrams, having))
 
     def vectors(self, texts: Sequence[str]) -> Vectors:
-        owners, ngram_ids, counts = _counted(texts, self.alphabet, self.ngrams)
+        owners, ngram_ids, counts = _counted(texts, self.alphabet, self.ngrams, self.merges_i)
         starts = np.flatnonzero(ngram_ids == 0)
         values = (1 + np.log(counts, dtype=np.float32)) * self.importance[ngram_ids]
         values /= np.sqrt(np.add.reduceat(values**2, starts) + 1e-12)[owners]
@@ -90,9 +91,11 @@ class Features(NamedTuple):
         )
 
 
-def _counted(texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams) -> tuple[Array, ...]:
+def _counted(
+    texts: Sequence[str], alphabet: Vocabulary, ngrams: Ngrams, merges_i: bool = True
+) -> tuple[Array, ...]:
     """For each known n-gram of each text: the text, the n-gram, and how often it is there."""
-    ids = alphabet.encode(_spelled(texts))
+    ids = alphabet.encode(_spelled(texts, merges_i))
     owners = np.cumsum(ids == alphabet.encode(START), dtype=np.int64) - 1
     following = np.append(ids, np.full(ORDER, UNKNOWN, ids.dtype))
 
@@ -127,13 +130,15 @@ def _importance(ngrams: Ngrams, having: Array) -> Array:
     return np.append(0, idf[1:] * telling[1:] / lengths[1:]).astype(np.float32)
 
 
-def as_read(text: str) -> str:
+def as_read(text: str, merges_i: bool = True) -> str:
     """In capitals, since "ß", "ı" and "ς" do not come back from them as they were."""
-    return text[:LONGEST_TEXT].upper()
+    capitals = text[:LONGEST_TEXT].upper()
+    # Python's small form of İ is an i with a dot of its own.
+    return capitals.replace("İ", "I").replace("I\u0307", "I") if merges_i else capitals
 
 
-def _spelled(texts: Sequence[str]) -> str:
-    return "".join([f"{START} {as_read(text)} " for text in texts])
+def _spelled(texts: Sequence[str], merges_i: bool = True) -> str:
+    return "".join([f"{START} {as_read(text, merges_i)} " for text in texts])
 
 
 def blocks(texts: Sequence[str], characters: int = BLOCK) -> Iterator[slice]:

@@ -96,6 +96,7 @@ def fit_bag(
         W=scale * (svm + share * bayes),
         counts=np.maximum(counts, 1).astype(np.float32),
         familiarity=familiarity.astype(np.float32),
+        merges_i=features.merges_i,
     )
 
 

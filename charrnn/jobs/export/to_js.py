@@ -159,8 +159,7 @@ def _lookback(config: ModelConfig) -> dict[str, object] | None:
 def _bag(saved: Checkpoint) -> dict[str, object] | None:
     if not saved.bag:
         return None
-    characters = saved.bag.alphabet.characters
-    return {"characters": characters, "start": START, "order": ORDER, "longestText": LONGEST_TEXT}
+    return saved.bag.facts() | {"start": START, "order": ORDER, "longestText": LONGEST_TEXT}
 
 
 def _blocks(tensor: Array, size: int) -> bytes:

@@ -21,16 +21,18 @@ from charrnn.jobs.restore.rates import NONE_OR_ALL, SOME_OR_ALL, Evidence, RateF
 from charrnn.system.arrays import Array
 
 # A proposal is evidence of damage for as many nats as it gains, less a doubt, and up to a limit.
-DOUBT = 1.0
+DOUBT = 0.5
 LOUD = 7.0
 QUIET = 0.7  # where the model often errs: in a name, or in taking an unknown word for one
+COMPOUND = 2.0  # for a space between two long words, as in "smart phone"
+SHORT_WORD = 3  # letters
 # A heading or an acronym is right in capitals. It takes about ten words to show a lost passage.
 QUIETEST = 0.1
 # The least rate at which the model may change what it often gets wrong
 RISKY_RATE = 0.25
 SPACELESS = 0.2  # Where more of the spaces are lost, tokens are not judged.
 # These count as so much of a survivor: any token, and a small letter inside a word.
-ANY_TOKEN, INNER_LETTER = 0.006, 0.02
+ANY_TOKEN, INNER_LETTER = 0.006, 0.012
 # The nats that it costs for the rate to change, before a token
 NEW_ROW, NEW_LINE, NEW_SENTENCE, NEW_WORD = 3.0, 5.0, 8.0, 12.0
 
@@ -88,13 +90,15 @@ class Caution:
         rates, costs = np.zeros(gains.shape), np.full(gains.shape, np.inf)
         for kind in sorted(self._kinds, reverse=True):  # The spaces come first.
             survivors, limits = _signs(kind, letters)
-            is_proposed = gains[:, kind] > DOUBT
+            is_proposed, evidence_limits = gains[:, kind] > DOUBT, limits
             if kind == SPACE:
                 _hush(tokens, letters, is_proposed, survivors)
+                is_compound = _parts_long_words(letters, gains[:, SPACE] > 0)
+                evidence_limits = np.where(is_compound, np.minimum(limits, COMPOUND), limits)
             else:
                 survivors[kept.characters], is_proposed[kept.characters] = 0, False
             survivors[starts] += ANY_TOKEN
-            odds = is_proposed * np.expm1(np.minimum(gains[:, kind] - DOUBT, limits))
+            odds = is_proposed * np.expm1(np.minimum(gains[:, kind] - DOUBT, evidence_limits))
             own = rates[:, kind]
             own[:] = self._finders[kind].rates(Evidence(survivors, odds, starts, switch_costs))
             if kind == SPACE:
@@ -146,3 +150,11 @@ def _hush(tokens: Array, letters: Letters, is_proposed: Array, survivors: Array)
     for start, end in tokens.tolist():
         is_proposed[start:end] &= is_inner[start:end]
         survivors[start] += not is_proposed[start:end].any()
+
+
+def _parts_long_words(letters: Letters, has_space: Array) -> Array:
+    """Whether each of these spaces has a long word on both sides."""
+    starts = has_space | letters.is_first | ~letters.is_letter
+    word = starts.cumsum()
+    is_long = np.bincount(word, letters.is_letter)[word] > SHORT_WORD
+    return has_space & is_long & shifted(is_long)

@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 
 def changes_in(restored: Restored) -> Iterator[Change]:
-    """A word is a run of letters and changed characters. With its spaces back, it may be several."""
+    """A word is a run of letters and changed characters. With spaces, it may become several."""
     text, shown, sure = restored
     flags = (
         "c" if new != old else "w" if old.isalpha() or is_mark(old) else " "
@@ -57,7 +57,7 @@ def placed(restored: Restored, place: Place) -> Iterator[tuple[Place, Change]]:
 def placed_in_row(restored: Restored, row: Row, name: str) -> Iterator[tuple[Place, Change]]:
     """Each change in the column or field of this name.
 
-    Quotes and escapes move a word to the right, so it is sought from where it would be without them.
+    Quotes and escapes move a word to the right, so it is sought from its place without them.
     """
     if row.table:
         cells = row.cells[: position(name, row.table.names, "")]

@@ -56,8 +56,11 @@ class Choices:
         self._firsts = 1 + self._counts.cumsum() - self._counts
         self.ids = vocabulary.encode("".join(one.read for one in listed)).astype(np.intp)
         self.kinds = np.array([[kind in one.kinds for kind in KINDS] for one in listed])
-        self.cases = np.array([one.read.isupper() - one.read.islower() for one in listed])
+        self.cases = np.array(
+            [1 if one.read.isupper() else 2 if one.read.islower() else 0 for one in listed]
+        )
         self.has_cases = self.kinds[:, [CAPITAL, SMALL]].any()
+        self._own_costs = np.array([one.cost for one in listed])
         self._codes = code_points("".join(one.shown or " " for one in listed))
         texts = {one.shown: 0 for one in listed}
         numbers = {text: number for number, text in enumerate(texts)}
@@ -83,4 +86,8 @@ class Choices:
     def costs(self, places: Array, choices: Array) -> Array:
         costs = np.where(self.kinds[choices], self._marked.costs[places], 0).sum(axis=1)
         hints = self._marked.hints[places]
-        return costs - HINT * ((hints > 0) & (hints == self._codes[choices]))
+        return (
+            costs
+            + self._own_costs[choices]
+            - HINT * ((hints > 0) & (hints == self._codes[choices]))
+        )

@@ -11,6 +11,8 @@ from charrnn.system.errors import UsageError
 
 # The kinds of thing that may have been lost. A text in capitals has lost its small letters.
 KINDS = ACCENT, CAPITAL, SMALL, SPACE = range(4)
+# The nats for reading a line break as a space, or the reverse. For less, verse loses its capitals.
+REWRAPPING = 4.0
 
 
 @dataclass
@@ -53,6 +55,7 @@ class Choice(NamedTuple):
     read: str  # by the model
     shown: str  # in the output
     kinds: frozenset[int] = frozenset()  # of what it puts back
+    cost: float = 0.0
 
 
 class Origins:
@@ -95,9 +98,10 @@ class Origins:
 
     def _readings(self, shown: str, kinds: frozenset[int]) -> list[Choice]:
         options = self._options
-        reads = [options.apply(shown)[:1] or shown]
+        read = options.apply(shown)[:1] or shown
+        # To a model of lines, a line break inside a cell is a space.
+        choices = [Choice(" " if read == options.boundary else read, shown, kinds)]
         # In running text, a line may have ended at any space.
         if shown in " \n" and not options.boundary and {" ", "\n"} <= set(self._known):
-            reads.append(" " if shown == "\n" else "\n")
-        # To a model of lines, a line break inside a cell is a space.
-        return [Choice(" " if read == options.boundary else read, shown, kinds) for read in reads]
+            choices.append(Choice(" " if shown == "\n" else "\n", shown, kinds, REWRAPPING))
+        return choices

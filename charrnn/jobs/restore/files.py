@@ -11,7 +11,7 @@ from charrnn.jobs.restore.restore import Restored, Restorer
 
 
 class Stretch(NamedTuple):
-    """Some of a file: a piece of running text, or else some rows of a table with a text for each."""
+    """A piece of running text, or else some rows of a table, with a text for each."""
 
     file: str
     place: Place

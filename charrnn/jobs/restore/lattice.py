@@ -24,6 +24,7 @@ from charrnn.system.arrays import Array
 WIDTH = 12  # the most rows for one part
 MARGIN = 7.0  # in nats. A row that is further behind the best one of its part is dropped.
 ODD_CASE = 6.0  # nats, for a word such as "goldFish" or "HOng"
+NAME = 1.0  # nats, for a capital inside a sentence. A model takes any new word for a name.
 TAIL = 10  # Of rows that end in the same so many characters, only the best is kept.
 
 
@@ -117,8 +118,8 @@ class Lattice:
         scores = np.where(choices == WAIT, 0, rows.beam.next[parents, table.ids[choices]])
         scores += rows.scores[parents] - table.costs(places[parents], choices)
         if table.has_cases:
-            shapes = np.array([_shape(text[-2:]) for text in rows.beam.texts])
-            scores -= ODD_CASE * (shapes[parents] * table.cases[choices] < 0)
+            by_case = np.array([_case_costs(text[-2:]) for text in rows.beam.texts])
+            scores -= by_case[parents, table.cases[choices]]
         deficits = _tops(rows.parts[parents], scores) - scores
         near = np.flatnonzero(deficits < max(MARGIN, FARTHEST))
         parents, choices, scores, deficits = (x[near] for x in (parents, choices, scores, deficits))
@@ -178,11 +179,14 @@ def _log_probabilities(logits: Array, _: Sequence[str]) -> Array:
 
 
 @functools.lru_cache(4096)
-def _shape(last_two: str) -> int:
-    """1 if the word can only go on in capitals, −1 if only in small letters, and otherwise 0."""
+def _case_costs(last_two: str) -> tuple[float, float, float]:
+    """The costs of what follows: a character with no case, a capital, and a small letter."""
     if last_two[-1:].islower():
-        return -1
-    return int(len(last_two) == 2 and all(map(str.isupper, last_two)))
+        return 0, ODD_CASE, 0
+    if len(last_two) == 2 and all(map(str.isupper, last_two)):
+        return 0, 0, ODD_CASE
+    is_inside = last_two[1:] == " " and (last_two[0].isalpha() or last_two[0] == ",")
+    return 0, NAME if is_inside else 0, 0
 
 
 def _tops(parts: Array, scores: Array) -> Array:

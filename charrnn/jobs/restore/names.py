@@ -76,8 +76,8 @@ class Names:
         often = [word for word, _ in (+words).most_common(2 * MOST_NAMES)]
         new = [w for w in often if w.lower() not in small and self._names.get(plain(w)) != w]
         with self._predictor.start(sum(map(len, new)), 1 + len(new)):
-            costs = strangeness(new, self._predictor)
-        unknown = [word for word, cost in zip(new, costs, strict=True) if cost > UNKNOWN]
+            by_case = [strangeness(own, self._predictor) for own in (new, [*map(str.lower, new)])]
+        unknown = [word for word, *costs in zip(new, *by_case, strict=True) if min(costs) > UNKNOWN]
         return [*phrases, *reversed(unknown)]
 
     def _recurring(self, text: str, rates: Array, reading: Reading) -> list[str]:

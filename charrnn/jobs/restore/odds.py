@@ -2,7 +2,7 @@
 
 The *regret* of a candidate is how many nats worse than the best text the best one through it is.
 Say that "está" won, and "esta" was 3 behind when both had read the same next ten characters. Then
-"esta" has a regret of 3, and weighs e⁻³ to the power of TRUST. The accent has the rest of the weight.
+"esta" has a regret of 3, and weighs about e⁻³. The accent has the rest of the weight.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,9 @@ import numpy as np
 
 from charrnn.system.arrays import Array
 
-TRUST = 0.7  # The model is surer than it has a right to be.
+# The model is surer than it has a right to be. Regrets are scaled by this in text that is damaged,
+SURENESS = 0.9
+TRUST = 0.7  # and by this in judging whether it is, since the model may not know such text.
 FARTHEST = 14.0  # nats. A candidate that is further behind is not remembered.
 
 
@@ -34,27 +36,25 @@ class Odds(NamedTuple):
 
 @np.errstate(under="ignore")
 def odds_of(steps: Sequence[Candidates], endings: Sequence[Array], winners: Array) -> Odds:
-    """`endings` has, after each step, the regret of every row that ends there, and ∞ for the others.
+    """`endings` has, after each step, the regret of each row that ends there, and else ∞.
 
     `winners` has the number of the text that the best reading gives for each character.
     """
-    weights, regrets = [], endings[-1]
+    by_step, of_rows = [], endings[-1]
     for step, earlier in zip(reversed(steps), reversed([None, *endings[:-1]]), strict=True):
-        own = step.deficits + np.where(step.heirs < 0, 0, regrets[step.heirs])
-        weights.append(np.exp(-TRUST * own))
+        by_step.append(step.deficits + np.where(step.heirs < 0, 0, of_rows[step.heirs]))
         if earlier is not None:
-            regrets = earlier.copy()
-            np.minimum.at(regrets, step.parents, own)
+            of_rows = earlier.copy()
+            np.minimum.at(of_rows, step.parents, by_step[-1])
 
-    weight = np.concatenate(weights[::-1])
-    places, shown, kinds = (
-        np.concatenate([getattr(step, key) for step in steps])
-        for key in ("places", "shown", "kinds")
-    )
+    regrets = np.concatenate(by_step[::-1])
+    places = np.concatenate([step.places for step in steps])
 
-    def total(is_counted: Array) -> Array:
-        return np.bincount(places, weight * is_counted, len(winners)) + np.exp(-TRUST * FARTHEST)
+    def log_odds(is_for: Array, scale: float) -> Array:
+        weights, least = np.exp(-scale * regrets), np.exp(-scale * FARTHEST)
+        totals = [np.bincount(places, weights * side, len(winners)) for side in (is_for, ~is_for)]
+        return np.log((totals[0] + least) / (totals[1] + least))
 
-    agrees = shown == winners[places]
-    gains = [np.log(total(is_change) / total(~is_change)) for is_change in kinds.T]
-    return Odds(1 / (1 + total(~agrees) / total(agrees)), np.stack(gains, axis=1))
+    agrees = np.concatenate([step.shown for step in steps]) == winners[places]
+    gains = [log_odds(is_change, TRUST) for is_change in np.vstack([s.kinds for s in steps]).T]
+    return Odds(1 / (1 + np.exp(-log_odds(agrees, SURENESS))), np.stack(gains, axis=1))

@@ -1,9 +1,9 @@
 """How much of one kind of damage each place of a text has: none, some, or all.
 
-Each accent that is still there says that few were lost around it. Each that the model would add says
-that many were, but only so loudly, since the model also has ideas about names that it has never
-met. The rate tends to stay the same from one token to the next, and to change only between lines.
-That makes a hidden Markov model, in which the forward-backward algorithm finds the rates.
+Each accent that is still there says that few were lost around it. Each that the model would add
+says that many were, but only so loudly, since the model also has ideas about names that it has
+never met. The rate tends to stay the same from one token to the next, and to change only between
+lines. That makes a hidden Markov model, in which the forward-backward algorithm finds the rates.
 """
 
 from typing import NamedTuple

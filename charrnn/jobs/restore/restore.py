@@ -113,8 +113,8 @@ class Restorer:
         rates, costs = self._caution.judge(text, gains, kept, tokens, examples)
         hints = self._names.hints(text, rates, reading)
 
-        is_dear = (reading.changes & (costs > SLIGHT)).any(axis=1)
-        may_stay = (reading.changes & np.isfinite(costs)).any(axis=1)
+        is_dear: Array = (reading.changes & (costs > SLIGHT)).any(axis=1)
+        may_stay: Array = (reading.changes & np.isfinite(costs)).any(axis=1)
         may_stay |= code_points(text) == ord(damage.fill or "\r")
         is_unheeded = hints.joints & reading.changes[:, SPACE] & np.isfinite(costs[:, SPACE])
         for at in np.flatnonzero(hints.letters).tolist():
@@ -154,7 +154,8 @@ class Restorer:
         most = max(1, min(MOST_PARTS, MOST_LOGITS // (WIDTH * len(predictor.tokenizer.vocabulary))))
         for batch in (groups[at : at + most] for at in range(0, len(groups), most)):
             lengths = [group[0].stop - group[0].start for group in batch]
-            prompt = Prompt(predictor, "", max(lengths) * (2 if self._damage.spaces else 1))
+            longest = max(lengths) * (2 if self._damage.spaces else 1)
+            prompt = Prompt(predictor, "", longest, is_passage=not predictor.options.boundary)
             lattice = Lattice(prompt, origins, marked, [group[0] for group in batch])
             with predictor.start_writing(USUAL_ROWS * sum(lengths), USUAL_ROWS * len(batch)):
                 reading = lattice.likeliest(self.advance, size * len(batch) / len(groups))

@@ -198,3 +198,13 @@ def test_an_export_says_if_the_bag_stays_behind(format, cli):
         format == "weights"
     )
     assert format != "weights" or charrnn.load("x").classify(UNSEEN) == model.classify(UNSEEN)
+
+
+def test_a_new_bag_reads_the_turkish_capital_i_as_any_other_and_a_stored_one_as_it_did():
+    model = charrnn.train(text=["İzmir", "Paris"] * 9, labels=["tr", "fr"] * 9, steps=1, **SMALL)
+    model.save("m")
+    answers = charrnn.load("m").classify(["İzmir", "izmir", "IZMIR", "İzmir".lower()])
+    assert len({one["probabilities"]["tr"] for one in answers}) == 1
+    stored = charrnn.load(ROOT / "tests" / "data" / "format-5-labels.safetensors")
+    first, second = stored.classify(["İki", "Iki"])
+    assert first["probabilities"] != second["probabilities"]

@@ -6,17 +6,19 @@ import itertools
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import charrnn
-from charrnn.api.model import restorer_for
+from charrnn.api.restoring import restorer_for
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.files.text_options import TextOptions
-from charrnn.jobs.restore import lattice
+from charrnn.jobs.restore import lattice, names, odds
 from charrnn.jobs.restore import restore as restorer
-from charrnn.jobs.restore.damage import Damage, bare
+from charrnn.jobs.restore.damage import Damage, Origins
+from charrnn.jobs.restore.letters import bare, typed_forms
 from charrnn.predict.decoder import Decoder
 from charrnn.predict.predictor import Predictor
 from charrnn.settings import hardware
@@ -52,6 +54,9 @@ def model_of(mode="lines", characters=LETTERS, labels=(), **options):
 def exact_search(monkeypatch):
     monkeypatch.setattr(lattice, "WIDTH", 10_000)
     monkeypatch.setattr(lattice, "MARGIN", 1000)
+    monkeypatch.setattr(lattice, "_case_costs", lambda _: (0, 0, 0))
+    monkeypatch.setattr(restorer, "SLIGHT", np.inf)  # The first search stands.
+    monkeypatch.setattr(names.Names, "_remember", lambda *_: None)
 
 
 def test_a_bare_letter_has_lost_its_marks_and_its_stroke():
@@ -71,7 +76,7 @@ def test_a_bare_letter_has_lost_its_marks_and_its_stroke():
 def test_it_finds_the_likeliest_example_that_the_input_allows(exact_search, options, label):
     model = model_of(labels={"x": 1, "y": 1} if label else ())
     forms = {old: new for key in options for old, new in FORMS.get(key, {}).items()}
-    lines = ["al_a", "laal", "a", "l_l"]
+    lines = ["al_a", "laal", "a", "l_l"] if "fill" in options else ["al la", "laal", "a", "l l"]
     for line, found in zip(
         lines, model.restore("\n".join(lines), label=label, **options).split("\n"), strict=True
     ):
@@ -144,9 +149,46 @@ def test_a_model_of_small_letters_keeps_the_capitals_of_its_input():
 def test_case_follows_the_letters_that_the_model_knows():
     def origins(char):
         tokenizer = random_model("σςΣΜiIİı", TextOptions("lines")).tokenizer
-        return {shown for _, shown in Damage(case=True).choices(char, tokenizer)}
+        return {one.shown for one in Origins(Damage(case=True), tokenizer, dots_count).of(char)}
 
-    assert [*map(origins, "Σµİi")] == [set("Σσς"), {"µ"}, {"İ"}, set("iIİ")]
+    dots_count = False
+    assert [*map(origins, "ΣµİiI")] == [set("σς"), set(), {"i"}, set("Iİ"), set("iı")]
+    dots_count = True
+    assert origins("I") == {"ı"}
+
+
+def test_letters_as_people_type_them():
+    forms = ["".join(sorted(typed_forms(letter), key=len)) for letter in "ıİßäøæĳa7"]
+    assert forms == ["i", "I", "ss", "aae", "ooe", "ae", "ij", "", ""]
+    assert typed_forms("Ü") == {"U", "UE", "Ue"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "typed", "option"),
+    [
+        ("Die Köchin grüßt Äpfel.", "Die Koechin gruesst Aepfel.", "accents"),
+        ("Die Köchin grüßt Äpfel.", "Die Kochin grusst Apfel.", "accents"),
+        ("Die Köchin grüßt Äpfel.", "DIE KÖCHIN GRÜSST ÄPFEL.", "case"),
+        ("Işıl İzmir kapıyı açtı.", "Isil Izmir kapiyi acti.", "accents"),
+        ("Işıl İzmir kapıyı açtı.", "IŞIL İZMİR KAPIYI AÇTI.", "case"),
+        ("Işıl İzmir kapıyı açtı.", "işıl i\u0307zmir kapıyı açtı.", "case"),
+    ],
+)
+def test_german_and_turkish(text, typed, option):
+    model = charrnn.train(text=f"{text}\n" * 40, steps=100, lr=0.03, val_fraction=0, **SMALL)
+    assert model.restore(typed, **{option: True}) == text
+
+
+def test_the_probability_of_a_change_is_its_share_of_the_readings(exact_search, monkeypatch):
+    monkeypatch.setattr(odds, "SURENESS", 1)
+    parts, texts = random_model(LETTERS, TextOptions("lines")), ["A a A", "A á A"]
+    parts.weights["output.b"][[0, *parts.vocabulary.encode("á")]] = -100, 2
+    model = as_model(parts)
+    shares = np.exp([-score.nats for score in model.score_lines(texts)])
+    shares /= shares.sum()
+    [change] = model.restore(texts[0], accents=True, changes=True)
+    assert 0.55 < shares[1] < 0.99 and change["probability"] == pytest.approx(shares[1], abs=1e-3)
 
 
 def test_no_space_parts_a_letter_from_its_mark_and_no_record_is_cut(monkeypatch):
@@ -158,7 +200,7 @@ def test_no_space_parts_a_letter_from_its_mark_and_no_record_is_cut(monkeypatch)
     assert as_model(parts).restore("xx\u0301a\u200da", spaces=True) == "x x\u0301 a\u200da"
     spacer = restorer_for(Predictor(Checkpoint(*parts), Hardware()), Damage(spaces=True), None)
     pieces = spacer.restore(["a\n", "a\n", "\na"])
-    assert [text for text, _ in pieces] == ["a\na\n\n", "a"]
+    assert [piece.text for piece in pieces] == ["a\na\n\n", "a"]
 
 
 @pytest.mark.slow
@@ -195,7 +237,7 @@ def test_files_tables_and_json(cli, spanish):
     Path("7.txt").write_text("7")
     assert cli(f"restore 7.txt 7.txt {options}").out == "7\n7"
     lines = cli(f"restore a.txt --json {options}").json_lines
-    assert [list(line.values()) for line in lines] == [
+    assert [[line["text"], line["restored"]] for line in lines] == [
         list(pair) for pair in zip(plain.splitlines(), text.splitlines(), strict=True)
     ]
     with open("a.csv", "w", newline="", encoding="utf-8") as file:

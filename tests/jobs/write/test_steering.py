@@ -25,10 +25,10 @@ def searching(monkeypatch):
     monkeypatch.setattr(examples, "WIDEST", 128)
 
 
-def chance(model, prefix, text, temperature=1.0, top_k=None):
+def chance(model, prefix, text, temperature=1.0, top_k=None, may_be_empty=False):
     """That `text` follows, by the oracle."""
     ids = model.vocabulary.encode("\n" + prefix + text)
-    total, is_first = 1.0, model.tokenizer.options.boundary and not prefix
+    total, is_first = 1.0, model.tokenizer.options.boundary and not (prefix or may_be_empty)
     for row, i in zip(
         oracle.run(model.weights, ids[:-1])[0][len(prefix) :], ids[len(prefix) + 1 :], strict=True
     ):
@@ -247,7 +247,9 @@ def test_what_cannot_be_met_is_refused_with_the_cause(options, words):
 @pytest.mark.parametrize("prefix", ["", "b"])
 def test_completions_are_the_likeliest_examples_with_their_probabilities(prefix):
     model = random_model("\nabc", LINES)
-    exact = Counter({prefix + t: chance(model, prefix, t + "\n") for t in texts("abc", 4)})
+    exact = Counter(
+        {prefix + t: chance(model, prefix, t + "\n", may_be_empty=True) for t in texts("abc", 4)}
+    )
     del exact[""]  # Nothing is not an example.
     found = as_model(model).complete(prefix, top=12, length=4)
     assert list(found) == [text for text, _ in exact.most_common(12)]
