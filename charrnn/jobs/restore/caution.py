@@ -20,7 +20,8 @@ from charrnn.jobs.restore.odds import TRUST
 from charrnn.jobs.restore.rates import NONE_OR_ALL, SOME_OR_ALL, Evidence, RateFinder
 from charrnn.system.arrays import Array
 
-# A proposal is evidence of damage for as many nats as it gains, less a doubt, and up to a limit.
+# A proposal is evidence of damage for as many nats as it gains, up to a limit. There is a doubt
+# about all but a capital that starts a sentence.
 DOUBT = 0.5
 LOUD = 7.0
 QUIET = 0.7  # where the model often errs: in a name, or in taking an unknown word for one
@@ -36,6 +37,7 @@ ANY_TOKEN, INNER_LETTER = 0.006, 0.012
 # The nats that it costs for the rate to change, before a token
 NEW_ROW, NEW_LINE, NEW_SENTENCE, NEW_WORD = 3.0, 5.0, 8.0, 12.0
 
+_UNPUNCTUATED_LINE = re.compile(r"(?m)^[^\n.,;!?]+$")
 _SENTENCE_START = re.compile(r"(?:\A|\n\n|(?<!\.\w)[.!?][^\w\s]*\s)[\W_]*(?=\w)")
 
 
@@ -55,6 +57,9 @@ class Letters:
         self.starts_a_sentence = np.zeros(len(text), bool)
         self.starts_a_sentence[[found.end() for found in _SENTENCE_START.finditer(text)]] = True
         self.starts_a_sentence[row_starts] = True
+        self.may_be_a_heading = np.zeros(len(text), bool)
+        for found in _UNPUNCTUATED_LINE.finditer(text):
+            self.may_be_a_heading[found.start() : found.end()] = True
         # A name is a word with one capital, in the middle of a sentence.
         is_title = self.is_first & self.is_capital & np.roll(self.is_small, -1)
         word = np.maximum.accumulate(np.where(self.is_first, np.arange(len(text)), 0))
@@ -98,7 +103,8 @@ class Caution:
             else:
                 survivors[kept.characters], is_proposed[kept.characters] = 0, False
             survivors[starts] += ANY_TOKEN
-            odds = is_proposed * np.expm1(np.minimum(gains[:, kind] - DOUBT, evidence_limits))
+            nats = gains[:, kind] / TRUST if kind == CAPITAL else gains[:, kind] - DOUBT
+            odds = is_proposed * np.expm1(np.minimum(nats, evidence_limits))
             own = rates[:, kind]
             own[:] = self._finders[kind].rates(Evidence(survivors, odds, starts, switch_costs))
             if kind == SPACE:
@@ -127,7 +133,8 @@ def _signs(kind: int, letters: Letters) -> tuple[Array, Array]:
     """For each character, how much of a survivor it is, and the limit of a proposal there."""
     if kind == SMALL:
         survivors = letters.is_small * np.where(letters.is_first, 1, INNER_LETTER)
-        return survivors, np.where(letters.is_first, QUIET, QUIETEST)
+        is_telling = letters.is_first & ~letters.may_be_a_heading
+        return survivors, np.where(is_telling, QUIET, QUIETEST)
     if kind == CAPITAL:
         survivors = letters.is_capital & ~shifted(letters.is_capital)
         is_plain = letters.starts_a_sentence | (letters.is_first & ~np.roll(letters.is_letter, -1))

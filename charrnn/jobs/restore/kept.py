@@ -28,7 +28,7 @@ _UNIT = re.compile(
 )
 _CODE_LINE = re.compile(r"(?m)^(?=.{0,200}$).*(?<!\S)(?:[{}];?|[=!+:-]=|=>|&&|\|\|)(?!\S).*")
 _UNMISTAKABLE = re.compile(
-    r"(?i)(?:(?:https?|s?ftp|file)://|www\.)[^\s,;\"'“”‘’«»<>()]*"
+    r"(?ai)(?:(?:https?|s?ftp|file)://|www\.)[\w./:?#@!$&*+=%~-]*"
     r"|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
     r"|\w\.(?:com|org|net|edu|gov)\b"
     r"|\d+(?:[.,:/-]\d+)*"

@@ -113,8 +113,8 @@ class Restorer:
         rates, costs = self._caution.judge(text, gains, kept, tokens, examples)
         hints = self._names.hints(text, rates, reading)
 
-        is_dear: Array = (reading.changes & (costs > SLIGHT)).any(axis=1)
-        may_stay: Array = (reading.changes & np.isfinite(costs)).any(axis=1)
+        is_dear = np.max(reading.changes & (costs > SLIGHT), axis=1)
+        may_stay = np.max(reading.changes & np.isfinite(costs), axis=1)
         may_stay |= code_points(text) == ord(damage.fill or "\r")
         is_unheeded = hints.joints & reading.changes[:, SPACE] & np.isfinite(costs[:, SPACE])
         for at in np.flatnonzero(hints.letters).tolist():

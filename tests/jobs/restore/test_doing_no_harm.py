@@ -10,7 +10,7 @@ from tests.support import CORPORA, as_model, random_model
 ALL = {"accents": True, "case": True, "spaces": True}
 NEWS = (
     "Nvidia unveiled a smartphone chipset in Taipei on Tuesday, said Jensen Okonkwo of NASA.\n"
-    "MARKETS CLOSE HIGHER\n"
+    "MARKETS CLOSE HIGHER AS THE BANK SAYS THAT IT MAY CUT ITS RATE AGAIN\n"
     "The startup Brightwater sells cybersecurity software, and its webinar had 4,000 signups.\n"
     "See example.com or write to Ann.Other@example.org about the iPhone, which weighs 5 mg.\n"
 )
