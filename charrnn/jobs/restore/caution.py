@@ -51,7 +51,7 @@ class Letters:
             return np.array([bool(test(chr(code))) for code in distinct], bool)[places]
 
         self.is_capital, self.is_small = where(str.isupper), where(str.islower)
-        self.is_accented, self.is_space = where(typed_forms), where(" ".__eq__)
+        self.is_accented, self.is_space = where(typed_forms), where(_is_a_space)
         self.is_letter = where(str.isalpha)
         self.is_first = self.is_letter & ~shifted(self.is_letter)  # of its word
         self.starts_a_sentence = np.zeros(len(text), bool)
@@ -64,6 +64,10 @@ class Letters:
         is_title = self.is_first & self.is_capital & np.roll(self.is_small, -1)
         word = np.maximum.accumulate(np.where(self.is_first, np.arange(len(text)), 0))
         self.is_in_name = (is_title & ~self.starts_a_sentence)[word] & self.is_letter
+
+
+def _is_a_space(char: str) -> bool:
+    return char.isspace() and char != "\n"
 
 
 def shifted(flags: Array) -> Array:
