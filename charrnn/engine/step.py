@@ -1,6 +1,7 @@
 """One training step: forward, loss, backward, clip and update."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +41,7 @@ class Trainer:
     ngram_decay: float = 0.0
     ranks: Ranks = ALONE
     device = "cpu"
-    seconds_compiling = 0.0  # in the last step. This trainer's kernels are compiled beforehand.
+    seconds_compiling = 0.0  # in all. This trainer's kernels are compiled beforehand.
 
     def __post_init__(self) -> None:
         weights, workers = self.weights, self.workers
@@ -92,6 +93,13 @@ class Trainer:
         for result in results:
             carry.set_rows(result.rows, result.state)
         return sum(result.nats for result in results), norm
+
+    def step_on(
+        self, batch_at: Callable[[int], Batch], carry: State, rate: float, step: int
+    ) -> tuple[Batch, float, float]:
+        """Take a step on its batch, and return that too. A device may fetch the next meanwhile."""
+        batch = batch_at(step)
+        return batch, *self.step(batch, carry, rate, step)
 
     def fetch(self) -> None:
         """A trainer on another device brings its arrays here up to date."""

@@ -18,7 +18,7 @@ ROOT = HERE.parents[1]
 
 # NumPy's wheel must be for this Pyodide. Its pyodide-lock.json gives the Python and the ABI.
 PYODIDE, PYTHON, PLATFORM = "314.0.8", "3.14", "pyemscripten_2026_0_wasm32"
-PACKAGES = ["numpy==2.6.0rc1", "webencodings==0.6.1"]
+PACKAGES = ["numpy==2.6.0", "webencodings==0.6.1"]
 RUNTIME = [
     "pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "pyodide-lock.json", "python_stdlib.zip",
 ]  # fmt: skip

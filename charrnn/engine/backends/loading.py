@@ -43,6 +43,7 @@ def compiled_backend(precision: str = "float32", note: Note = ignore) -> Backend
     """A precision of "auto" is the faster one on this kind of processor. Nothing is timed."""
     from charrnn.engine.backends.compiled import backend, host  # Numba is slow to import.
 
+    has_amx = precision != "float32" and backend.uses_amx(note)
     if precision == "auto":
-        precision = "mixed" if host.IS_BFLOAT16_FASTER else "float32"
+        precision = "mixed" if has_amx or host.IS_BFLOAT16_FASTER else "float32"
     return backend.BACKENDS[precision](note)

@@ -25,7 +25,8 @@ REPORT_SECONDS = 0.4  # that the closing baselines and the exit add, on a large 
 
 def training_loop(run: Run) -> Generator[Run, None, None]:
     """Yields after each step and validation, when the run is whole. The caller saves last."""
-    log, recipe, clock = run.log, run.log.recipe, Clock(run.log, run.note)
+    log, recipe = run.log, run.log.recipe
+    clock = Clock(log, run.note, lambda: _seconds_at_work(run))
     waits_for_device = run.trainer.device != "cpu"
     try:
         with run.workers, run.ranks.together():
@@ -54,7 +55,6 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
                     clock.tick(waiting_is_work=True)
 
                 _take_step(run, log.learning_rate(fraction))
-                clock.leave_out(run.trainer.seconds_compiling)
                 yield run
     except Stopped:
         run.stop_reason = "stopped"
@@ -62,9 +62,8 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
 
 def _take_step(run: Run, rate: float) -> None:
     """Learn from the next batch, and write the step's figures in the log."""
-    log, began = run.log, time.perf_counter()
-    batch = run.batches.at(log.step)
-    nats, norm = run.trainer.step(batch, run.carry, rate, log.step)
+    log, began = run.log, _seconds_at_work(run)
+    batch, nats, norm = run.trainer.step_on(run.batches.at, run.carry, rate, log.step)
 
     _require_sound_loss(run, "training loss", nats / batch.characters)
     if not math.isfinite(norm):
@@ -82,7 +81,12 @@ def _take_step(run: Run, rate: float) -> None:
         )
     )
     log.step += 1
-    log.seconds_stepping += time.perf_counter() - began - run.trainer.seconds_compiling
+    log.seconds_stepping += _seconds_at_work(run) - began
+
+
+def _seconds_at_work(run: Run) -> float:
+    """This clock stands still while JAX compiles."""
+    return time.perf_counter() - run.trainer.seconds_compiling
 
 
 def validation_is_due(run: Run, finished: bool) -> bool:

@@ -5,7 +5,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from charrnn.checkpoint.bag import Bag
@@ -49,10 +49,11 @@ class Request:
     out: str | None = None
     force: bool = False
     resume: str | None = None
+    pauses: list[float] = field(default_factory=list)  # in which JAX compiled
 
     def time_used(self) -> float:
         """The share of --time that has gone on starting. A slow start leaves at least half."""
-        seconds = time.perf_counter() - self.monitor.began
+        seconds = time.perf_counter() - self.monitor.began - sum(self.pauses)
         return min(0.5, seconds / self.asked.get("time", math.inf))
 
     def inputs(self, files: Sequence[str], settings: Settings) -> list[str]:

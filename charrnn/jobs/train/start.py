@@ -172,6 +172,7 @@ def _measure_speed(
             if speeds:  # The first step also allocates the tapes, and does not count.
                 spent += seconds
             speeds.append(batch.characters / seconds)
+    request.pauses.append(trainer.seconds_compiling)
     return statistics.median(speeds[1:])
 
 

@@ -9,7 +9,9 @@ from tests.support import ROOT
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, tile in TILES.items() if tile != TILE])
+@pytest.mark.parametrize(
+    "name", [name for name, tile in TILES.items() if tile != TILE and "amx" not in name]
+)
 def test_another_processors_tile_gives_the_right_results_here(name):
     """LLVM lowers vectors of any width to what this processor has."""
     tests = [

@@ -1,5 +1,8 @@
 """--backend jax, on whichever device JAX has. The NumPy engine is the reference."""
 
+import functools
+import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -16,6 +19,7 @@ from charrnn.engine.network.dropout import Dropout
 from charrnn.engine.step import Trainer
 from tests.support import (
     CORPORA,
+    ROOT,
     SMALL,
     TINY,
     finish,
@@ -57,6 +61,8 @@ class TestOnTheDevice:
         for kind in (Trainer, lambda *a: xla.XlaTrainer(*a, longest=8)):
             with Workers(NUMPY, 1) as workers:
                 trainer = kind(start.copy(), workers, "sgd")
+                if isinstance(trainer, xla.XlaTrainer):  # as on a GPU
+                    trainer.plan = trainer.plan._replace(unroll=3 if cell == "lstm" else 1)
                 carry = trainer.network.zero_state(3)
                 carry.slabs[...] = np.random.default_rng(0).normal(0, 0.5, carry.slabs.shape)
                 figures = trainer.step(batch, carry, 1.0, 0)
@@ -69,10 +75,10 @@ class TestOnTheDevice:
     @pytest.mark.parametrize(
         "options",
         [
-            {"cell": "lstm", "layers": 2, "dropout": 0.2, "weight_dropout": 0.2, "clip": 0.1},
+            {"cell": "lstm", "layers": 2, "clip": 0.1},
             {"optimizer": "sgd", "embed": 0, "ngrams": True, "lookback": 100, "weight_decay": 0.01},
             {"cell": "h = tanh(W @ x + relu(U @ h_prev + b) + softplus(U2 @ h_prev + b2))\n"},
-            TOWNS | {"ngrams": True, "lookback": 8, "seq_len": 5, "dropout": 0.1, "batch": 30},
+            TOWNS | {"ngrams": True, "lookback": 8, "seq_len": 5, "batch": 30},
         ],
     )
     def test_ten_steps_and_their_validation_match(self, xla, story, options):
@@ -84,7 +90,7 @@ class TestOnTheDevice:
 
     def test_a_run_resumes_and_moves_between_backends(self, xla, cli, story):
         xla.jax.config.update("jax_disable_most_optimizations", False)
-        options = SMALL | {"steps": 9, "ngrams": True, "dropout": 0.1, "val_every": 3}
+        options = SMALL | {"steps": 9, "ngrams": True, "lookback": 50, "val_every": 3}
 
         def train(out, *backends):
             stop = {"on_progress": lambda p: p.step % 3 or p.stop()}
@@ -102,6 +108,76 @@ class TestOnTheDevice:
         for name in ("same", "there", "back"):
             assert_close("whole", name)
 
+    @pytest.mark.parametrize("dropout", [Dropout(0.25, 0), Dropout(0, 0.25)])
+    def test_masks_are_drawn_on_the_device_from_the_seed_and_the_step(self, xla, dropout):
+        """What was dropped has no gradient, and the rest is scaled up."""
+        start, batch = (
+            random_weights("rnn", hidden=200, layers=1, dtype="f4"),
+            random_batch(1, 1, 7),
+        )
+        name = "output.W" if dropout.outputs else "layers.0.U"
+
+        def moved(seed, step):
+            with Workers(NUMPY, 1) as workers:
+                trainer = xla.XlaTrainer(
+                    start.copy(), workers, "sgd", dropout=dropout._replace(seed=seed)
+                )
+                carry = trainer.network.zero_state(1)
+                carry.slabs[...] = 0.1
+                trainer.step(batch, carry, 1.0, step)
+            trainer.fetch()
+            return trainer.weights[name] != start[name]
+
+        first = moved(1, 0)
+        assert first.mean() == pytest.approx(0.75, abs=0.09)
+        assert [(first == moved(*key)).all() for key in ((1, 0), (1, 1), (2, 0))] == [
+            True,
+            False,
+            False,
+        ]
+        assert xla.programs._dropped(np.ones(99), 0.5, xla.jax.random.key(0)).max() == 2
+
+    def test_a_run_with_dropout_resumes_to_the_same_weights(self, xla, story):
+        options = SMALL | {"steps": 6, "dropout": 0.2, "weight_dropout": 0.2, "backend": "jax"}
+        charrnn.train("story.txt", out="whole", **options)
+        charrnn.train(
+            "story.txt", out="m", on_progress=lambda p: p.step == 3 and p.stop(), **options
+        )
+        charrnn.train(resume="m")
+        assert_close("whole", "m")
+
+    def test_the_next_batch_is_prepared_once_while_the_device_works(self, xla, monkeypatch):
+        events, real = [], xla.programs.train
+
+        def train(*arguments):
+            events.append("step")
+            return real(*arguments)
+
+        train.lower = real.lower
+        monkeypatch.setattr(xla.programs, "train", train)
+        with Workers(NUMPY, 1) as workers:
+            trainer = xla.XlaTrainer(random_weights(dtype="f4"), workers)
+            carry = trainer.network.zero_state(3)
+            for step in range(2):
+                trainer.step_on(
+                    lambda n: events.append(n) or random_batch(5, 3, 7), carry, 0.1, step
+                )
+                events.append("done")
+        assert events == [0, "step", 1, "done", "step", 2, "done"]
+
+    def test_it_uses_the_callers_default_device(self, xla, story):
+        code = """
+import jax, charrnn
+from charrnn.jobs.train.xla import trainer
+made, real = [], trainer.XlaTrainer.fetch
+trainer.XlaTrainer.fetch = lambda self: made.append(self) or real(self)
+with jax.default_device(jax.devices("cpu")[1]):
+    charrnn.train("story.txt", hidden=4, steps=2, backend="jax")
+assert made[-1].learned.slabs.devices() == {jax.devices("cpu")[1]}
+"""
+        env = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "PYTHONPATH": str(ROOT)}
+        subprocess.run([sys.executable, "-c", code], env=env, check=True)
+
     def test_lines_of_many_lengths_need_few_programs(self, xla):
         programs = xla.programs.train, xla.programs.score
         before = [program._cache_size() for program in programs]
@@ -116,9 +192,8 @@ class TestOnTheDevice:
         with Workers(NUMPY, 1) as workers:
             trainer = xla.XlaTrainer(parts.weights, workers, dropout=Dropout(0.1, 0.1))
             carry = trainer.network.zero_state(3)
-            traced = xla.programs.train.trace(
-                *trainer.arguments(random_batch(5, 3, 7), carry, 1, 0)
-            )
+            prepared = trainer.prepare(random_batch(5, 3, 7), carry, 0)
+            traced = xla.programs.train.trace(*trainer.arguments(prepared, carry, 1))
         text = traced.lower(lowering_platforms=("cuda",)).as_text()
         assert "stablehlo.while" in text and "stablehlo.dot_general" in text
         assert not any(word in text for word in ("callback", "custom_call", "infeed", "outfeed"))
@@ -155,17 +230,18 @@ class TestOnTheDevice:
 
     def test_compiling_does_not_use_up_a_timed_run(self, xla, story, monkeypatch):
         hours, now = [], time.perf_counter
-        real = xla.programs.train
-
-        def train(*arguments):
-            return real(*arguments)
-
-        train.lower = lambda *arguments: hours.append(3600) or real.lower(*arguments)
-        monkeypatch.setattr(xla.programs, "train", train)
+        for name in "train", "score":
+            real = getattr(xla.programs, name)
+            slow = functools.partial(real)
+            slow.lower = lambda *arguments, real=real: hours.append(3600) or real.lower(*arguments)
+            monkeypatch.setattr(xla.programs, name, slow)
         monkeypatch.setattr(time, "perf_counter", lambda: now() + sum(hours))
         notes, stop = [], lambda progress: progress.step == 3 and progress.stop()
         options = {"on_note": notes.append, "on_progress": stop, "backend": "jax", "time": 3000}
-        model = charrnn.train("story.txt", layers=1, **SMALL, **options)
+        model = charrnn.train(
+            "story.txt", val_every=1, batch=4, **options
+        )  # It measures its speed.
+        assert model.training["seconds"] < 100 and len(hours) >= 3
         assert model.training["steps"] == 3 and not any("Paused" in note for note in notes)
 
     def test_a_platform_that_is_missing_is_explained(self, xla, story):

@@ -11,7 +11,9 @@
     products.py  `matmul` and `matmul_add`, on packed weights
     mixed.py     the same in 16 bits, with the arithmetic of bfloat16.py
     tile.py      their inner loop: a block of the product held in registers
-    host.py      the size of that block on this processor
+    amx.py       that loop on Intel's matrix unit
+    buffers.py   buffers on the stack, and transposing
+    host.py      the size of a block on this processor
     views.py     the primitives that select or copy rows
     softmax.py   the softmax
     norms.py, ngram_rows.py, truncation.py and votes.py are the other primitives

@@ -11,6 +11,7 @@ import numpy as np
 
 from charrnn.engine.backends.backend import Backend, Kernel
 from charrnn.engine.backends.compiled import (
+    amx,
     denormals,
     kernels,
     mixed,
@@ -23,6 +24,7 @@ from charrnn.engine.backends.compiled import (
     views,  # noqa: F401
     votes,  # noqa: F401
 )
+from charrnn.engine.backends.compiled.host import HAS_AMX
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note
 
@@ -124,6 +126,29 @@ class MixedBackend(CompiledBackend):
         if out.shape not in buffers:
             buffers[out.shape] = [self.packed_zeros(2 * mixed.LARGE_PAIRS, n) for n in out.shape]
         self.compile(mixed.large_product)(a, b, out, *buffers[out.shape])
+
+
+def uses_amx(note: Note) -> bool:
+    """The first call switches it on, if it can. Every mixed product must come after that."""
+    with _building:
+        if amx.Unit not in _built:
+            _built[amx.Unit] = HAS_AMX and _switch_amx_on(note)
+    return bool(_built[amx.Unit])
+
+
+def _switch_amx_on(note: Note) -> bool:
+    """It takes permission, and one product that the vector tile confirms."""
+    if not amx.has_permission():
+        return False
+    a, b = np.random.default_rng(0).standard_normal((2, 41, 75), np.float32)  # with ragged edges
+    backend, results = MixedBackend(note), np.zeros((2, 41, 41), np.float32)
+    try:
+        for is_on, out in enumerate(results):
+            amx.IS_ON[0] = is_on
+            backend.matmul(a, b.T, out)
+    finally:
+        amx.IS_ON[0] = results.any() and np.allclose(results[0], results[1], atol=1e-3)
+    return bool(amx.IS_ON[0])
 
 
 BACKENDS = {kind.precision: kind for kind in (CompiledBackend, MixedBackend)}

@@ -24,7 +24,7 @@ import platformdirs
 from numba import config
 
 from charrnn.engine.backends import primitives
-from charrnn.engine.backends.compiled.host import PROCESSOR, TILE
+from charrnn.engine.backends.compiled.host import PROCESSOR, TILE_NAME
 
 KEEP_SECONDS = 30 * 86400  # since a kernel's last use
 KEEP_KERNELS = 400  # One release has about 30, of some 100 kB each.
@@ -73,7 +73,13 @@ def is_ours(value: Any) -> bool:
 def digest(kernel: Any, signature: Any) -> str:
     """Returns a hash of everything that the kernel's machine code depends on."""
     sources = {*Path(__file__).parent.glob("*.py"), Path(primitives.__file__)}
-    facts: list[Any] = [str(signature), TILE, PROCESSOR, numba.__version__, sys.version_info[:2]]
+    facts: list[Any] = [
+        str(signature),
+        TILE_NAME,
+        PROCESSOR,
+        numba.__version__,
+        sys.version_info[:2],
+    ]
     for value in reached(kernel):
         if isinstance(value, int | float | complex | str | bytes):
             facts.append(value)

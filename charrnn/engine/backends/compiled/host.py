@@ -36,19 +36,27 @@ TILES = {
     "avx2": Tile(lanes=8, rows=6, vectors=2),  # 16 registers
     "neon": Tile(lanes=4, rows=4, vectors=4),  # 32 registers
 }
+# With these two, mixed precision also has the matrix unit of `amx.py`.
+TILES |= {"amx": TILES["avx512"], "amx-emulated": TILES["avx512"]}
 
 
 def tile_name() -> str:
     """CHARRNN_TILE overrides the choice, which lets one machine test every tile."""
     best = "avx512" if "+avx512f" in FEATURES else "avx2" if "+avx" in FEATURES else "neon"
+    if best == "avx512" and {"+amx-tile", "+amx-bf16"} <= set(FEATURES):
+        best = "amx"
     name = os.environ.get("CHARRNN_TILE") or best
+    if name == "amx" and best != "amx":
+        raise UsageError("This processor has no AMX. Use CHARRNN_TILE=amx-emulated to test it.")
     if name not in TILES:
         raise UsageError(f"CHARRNN_TILE must be one of {', '.join(TILES)}, not {name!r}.")
     return name
 
 
-TILE = TILES[tile_name()]
+TILE_NAME = tile_name()
+TILE = TILES[TILE_NAME]
+HAS_AMX, EMULATES_AMX = TILE_NAME.startswith("amx"), TILE_NAME == "amx-emulated"
 HAS_BFLOAT16 = "+avx512bf16" in FEATURES and TILES["avx512"] == TILE
-# On AMD's processors, which alone have SSE4a, bfloat16 doubles the rate of a product. No gain has
-# been measured on Intel's.
+# On AMD's processors, which alone have SSE4a, bfloat16 doubles the rate of a product. On Intel's,
+# it takes the matrix unit to gain.
 IS_BFLOAT16_FASTER = HAS_BFLOAT16 and "+sse4a" in FEATURES

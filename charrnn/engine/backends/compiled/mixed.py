@@ -4,49 +4,45 @@ Both operands are packed as pairs along the depth, value k with value k + half t
 are then those of float32, on half the depth.
 """
 
-from typing import Any
-
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 from charrnn.engine.backends import primitives
+from charrnn.engine.backends.compiled import amx
 from charrnn.engine.backends.compiled.bfloat16 import paired
+from charrnn.engine.backends.compiled.buffers import LINE, on_stack
+from charrnn.engine.backends.compiled.host import HAS_AMX
 from charrnn.engine.backends.compiled.linking import shared
 from charrnn.engine.backends.compiled.products import (
     BLOCK,
-    LINE,
     MATRIX,
     WIDTH,
     clear,
+    require_fit,
     tiled_matmul_add,
+    transpose,
 )
 from charrnn.engine.backends.primitives import each
 from charrnn.system.arrays import Array
 
 PAIRS = 256  # A product with packed weights takes this many pairs of the depth at a time.
 LARGE_PAIRS = 128  # A large product takes fewer, so that a panel of each operand stays in cache.
+FEWEST_FOR_AMX = 4  # rows. It takes as long for one as for sixteen.
+
+_on_stack = on_stack(types.uint32, BLOCK, PAIRS)
 
 
-@intrinsic
-def _on_stack(typing: Any) -> Any:
-    """Returns a buffer (BLOCK, PAIRS) of pairs, on the caller's stack.
-
-    Its rows are one cache line farther apart than they need be, or they would evict each other.
-    """
-    kind = types.uint32[:, :]
-
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = cgutils.alloca_once(builder, cgutils.int32_t, BLOCK * (PAIRS + LINE))
-        data.align = 4 * LINE
-        shape = cgutils.intp_t(BLOCK), cgutils.intp_t(PAIRS)
-        strides = cgutils.intp_t(4 * (PAIRS + LINE)), cgutils.intp_t(4)
-        array = context.make_array(kind)(context, builder)
-        populate_array(array, data, shape, strides, itemsize=4, meminfo=None)
-        return array._getvalue()
-
-    return kind(), write
+def amx_or_tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
+    """`x` is either the corner of a buffer from `_on_stack`, or a transposed panel."""
+    if not amx.is_on() or len(x) < FEWEST_FOR_AMX:
+        tiled_matmul_add(x, weight, out)
+        return
+    require_fit(x, weight, out)
+    if x.strides[1] == 4:
+        amx.amx_matmul_add(x, weight, out)
+    else:  # The unit reads only rows.
+        rows = _on_stack()[: len(x), : x.shape[1]]
+        transpose(x.T, rows)
+        amx.amx_matmul_add(rows, weight, out)
 
 
 def pair_rows(low: Array, high: Array, out: Array) -> None:
@@ -85,9 +81,7 @@ def pack_matrix(matrix: Array, out: Array) -> None:
                 pair_rows(low, high, out[panel, first:last])
                 continue
             pair_rows(low.T, high.T, buffer)  # The matrix is a transposed view.
-            for k in range(last - first):
-                for column in range(low.shape[1]):
-                    out[panel, first + k, column] = buffer[column, k]
+            transpose(buffer[: low.shape[1], : last - first], out[panel, first:last])
 
 
 def pack(weights: Array, out: Array) -> None:
@@ -111,9 +105,10 @@ def large_product(a: Array, b: Array, out: Array, a_buffer: Array, b_buffer: Arr
 
 
 PAIRED, PANELS = types.uint32[:, :], types.uint32[:, :, :]
+PAIRED_PRODUCT = amx_or_tiled_matmul_add if HAS_AMX else tiled_matmul_add
 LINKS = [  # Each may call those before it.
     shared(pair_rows, (MATRIX, MATRIX, PAIRED), pair_rows),
     shared(pack_matrix, (MATRIX, PANELS), pack_matrix),
-    shared(primitives.matmul_add, (PAIRED, PANELS, MATRIX), tiled_matmul_add),
+    shared(primitives.matmul_add, (PAIRED, PANELS, MATRIX), PAIRED_PRODUCT),
     shared(primitives.matmul_add, (MATRIX, PANELS, MATRIX), mixed_matmul_add),
 ]

@@ -9,16 +9,16 @@ from numba import types
 
 from charrnn.engine.backends import primitives
 from charrnn.engine.backends.backend import same
+from charrnn.engine.backends.compiled.buffers import LINE, transpose_block
 from charrnn.engine.backends.compiled.host import TILE
 from charrnn.engine.backends.compiled.kernels import body_of
 from charrnn.engine.backends.compiled.linking import shared
 from charrnn.engine.backends.compiled.tile import add_tile
 from charrnn.engine.backends.primitives import each
-from charrnn.system.arrays import CACHE_LINE, Array
+from charrnn.system.arrays import Array
 
 ROWS, WIDTH = TILE.rows, TILE.width
 BLOCK = 8 * ROWS  # This many rows of x stay in cache while every panel passes over them.
-LINE = CACHE_LINE // 4  # floats in a cache line
 
 
 def pack(weights: Array, out: Array) -> None:
@@ -32,10 +32,21 @@ def pack(weights: Array, out: Array) -> None:
                 if source.strides[1] == 4:
                     for k in range(depth):
                         each(same, (source[k],), (target[k, :columns],))
-                else:  # The source is a transposed view. Finish each cache line before the next.
-                    for column in range(columns):
-                        for k in range(depth):
-                            target[k, column] = source[k, column]
+                else:  # The source is a transposed view.
+                    transpose(source.T, target)
+
+
+def transpose(source: Array, target: Array) -> None:
+    """Copy source.T into the corner of `target`."""
+    rows, columns = source.shape
+    for top in range(0, rows, LINE):
+        for left in range(0, columns, LINE):
+            if top + LINE <= rows and left + LINE <= columns and source.strides[1] == 4:
+                transpose_block(source[top:, left:], target[left:, top:])
+                continue
+            for row in range(top, min(rows, top + LINE)):
+                for column in range(left, min(columns, left + LINE)):
+                    target[column, row] = source[row, column]
 
 
 def clear(out: Array) -> None:
@@ -43,7 +54,7 @@ def clear(out: Array) -> None:
         each(same, (0.0,), (out[row],))
 
 
-def tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
+def require_fit(x: Array, weight: Array, out: Array) -> None:
     rows, depth = x.shape
     if weight.shape != (-(-out.shape[1] // WIDTH), depth, WIDTH) or len(out) != rows:
         raise ValueError("matmul was given shapes that do not fit")
@@ -53,6 +64,11 @@ def tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
         or weight.strides[2] != 4
     ):
         raise ValueError("matmul needs a packed weight, and contiguous rows to write")
+
+
+def tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
+    require_fit(x, weight, out)
+    rows = len(x)
     for top in range(0, rows, BLOCK):
         bottom = min(top + BLOCK, rows)
         for index in range(len(weight)):

@@ -6,6 +6,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from charrnn.engine.backends.compiled import buffers
 from charrnn.engine.backends.compiled.bfloat16 import plus_products
 from charrnn.engine.backends.compiled.host import TILE
 from charrnn.engine.backends.compiled.vector import FLOATS, Vector
@@ -47,10 +48,7 @@ def _write_shape(
     number, is_paired = row.type, x.data.type != out.data.type
 
     def address(array: Any, i: Any, j: Any) -> Any:
-        down, across = cgutils.unpack_tuple(builder, array.strides)
-        offset = builder.add(builder.mul(i, down), builder.mul(j, across))
-        first_byte = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
-        return builder.bitcast(first_byte, array.data.type)
+        return builder.bitcast(buffers.address(builder, array, i, j), array.data.type)
 
     def along(start: Any, floats: int) -> Any:
         return builder.gep(start, [number(floats)])

@@ -2,6 +2,9 @@
 
 XLA compiles a program for each shape of its arrays, so a batch is padded to one of a few. The
 searches for n-grams and for votes need only the text, and are done here, as in any other run.
+
+Padding gets an index past the end of its array, which reads as 0 and drops what is added to it. On
+a GPU, additions to one real place would have to wait for each other.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +19,8 @@ from charrnn.engine.network.network import Network
 from charrnn.engine.network.state import State
 from charrnn.system.arrays import Array
 
+NOWHERE = 2**31 - 1 - 2 * CLASSES
+
 
 class Feed(NamedTuple):
     inputs: Array  # These four are (time, rows).
@@ -26,8 +31,6 @@ class Feed(NamedTuple):
     restart: Array  # These two are (rows,).
     labels: Array
     votes: Any  # each one's distance, and the places of its gate and of its logit
-    output_masks: Array | None = None  # (layer, time, rows, hidden)
-    weight_masks: Array | None = None
 
 
 def padded(x: Array, *shape: int, dtype: Any = None, value: float = 0) -> Array:
@@ -61,10 +64,9 @@ def feed_of(network: Network, batch: Batch, state: State, time: int, scratch: Sc
         places = found.gates[:count], found.logits[found.candidates[:count]]
         # A vote from infinitely far back has no weight.
         distances = padded(found.distances[:count], most, value=np.inf)
-        votes = distances, *(padded(one, most, dtype=np.int32) for one in places)
+        votes = distances, *(padded(one, most, dtype=np.int32, value=NOWHERE) for one in places)
 
-    inputs, targets = (
-        padded(one, time, rows, dtype=np.int32) for one in (batch.inputs, batch.targets)
-    )
+    inputs = padded(batch.inputs, time, rows, dtype=np.int32, value=NOWHERE)
+    targets = padded(batch.targets, time, rows, dtype=np.int32)
     real, labels = padded(batch.real, time, rows), state.labels.astype(np.int32)
     return Feed(inputs, targets, real, contexts, steps, restart, labels, votes)

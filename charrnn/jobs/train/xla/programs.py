@@ -8,10 +8,11 @@ import jax.numpy as jnp
 
 from charrnn.engine.backends.votes import CLASSES
 from charrnn.engine.network.config import ModelConfig
+from charrnn.engine.network.dropout import Dropout
 from charrnn.engine.network.lookback import gain_of, strengths
 from charrnn.engine.network.parameters import is_bias
 from charrnn.engine.optimizers import adamw_rule, sgd_rule
-from charrnn.jobs.train.xla.feeding import Feed
+from charrnn.jobs.train.xla.feeding import NOWHERE, Feed
 from charrnn.jobs.train.xla.tracing import cell_step, traced
 
 Named = dict[str, Any]  # an array for each parameter
@@ -45,10 +46,31 @@ class Rates(NamedTuple):
     ngram_decay: float
 
 
+class Plan(NamedTuple):
+    """Each of these has programs of its own."""
+
+    config: ModelConfig
+    unroll: int  # time steps in one pass of the loop
+    dropout: Dropout = Dropout()
+
+
+def _read(array: Any, places: Any) -> Any:
+    """array[places], where NOWHERE gives 0 and gets no gradient."""
+    return array.at[places].get(mode="fill", fill_value=0)
+
+
+def _dropped(x: Any, rate: float, key: Any) -> Any:
+    return jnp.where(jax.random.bernoulli(key, 1 - rate, x.shape), x / (1 - rate), 0)
+
+
 def _losses(
-    config: ModelConfig, weights: Named, looked_up: Any, slabs: Any, feed: Feed
+    plan: Plan, weights: Named, looked_up: Any, slabs: Any, feed: Feed, key: Any = None
 ) -> tuple[Any, Any]:
-    """Returns the loss at each position (time, rows), and the state after the batch."""
+    """Returns the loss at each position (time, rows), and the state after the batch.
+
+    The masks of any dropout follow from `key`.
+    """
+    config, unroll, dropout = plan
     cell, after, x = config.definition, [], jnp.empty(0)
     slabs = jnp.where(feed.restart[:, None], 0, slabs)
     for layer in range(config.layers):
@@ -62,8 +84,8 @@ def _losses(
         if layer == 0 and config.ngram_rows:
             rest = config.hidden - config.ngram_width
             sums[cell.candidate_W] += jnp.pad(looked_up, [(0, 0), (0, 0), (0, rest)])
-        if feed.weight_masks is not None:
-            U = U * feed.weight_masks[layer]
+        if dropout.weights:
+            U = _dropped(U, dropout.weights, jax.random.fold_in(key, 2 * layer))
 
         def step(state: Any, sums: Any, U: Any = tuple(U), b: Any = tuple(b)) -> Any:
             state, h = cell_step(cell, U, b, state, sums)
@@ -71,10 +93,10 @@ def _losses(
 
         # Going back, it is quicker to compute the gates again than to have stored every value.
         lean_step = jax.checkpoint(step, prevent_cse=False, policy=KEEP_PRODUCTS)
-        _, (states, x) = jax.lax.scan(lean_step, list(slabs[layer]), sums)
+        _, (states, x) = jax.lax.scan(lean_step, list(slabs[layer]), sums, unroll=unroll)
         after.append(jnp.stack([slab[feed.time - 1] for slab in states]))
-        if feed.output_masks is not None:
-            x = x * feed.output_masks[layer]
+        if dropout.outputs:
+            x = _dropped(x, dropout.outputs, jax.random.fold_in(key, 2 * layer + 1))
 
     h = x.reshape(-1, config.hidden)
     logits = h @ weights["output.W"].T + weights["output.b"]
@@ -88,50 +110,59 @@ def _projected(weights: Named, W: Any, ids: Any) -> Any:
     """Returns Wx for each id. It is computed once for each symbol, unless those are more."""
     embedding = weights.get("embedding")
     if embedding is None:
-        return W[ids]
-    return (embedding @ W)[ids] if len(embedding) < ids.size else embedding[ids] @ W
+        return _read(W, ids)
+    return _read(embedding @ W, ids) if len(embedding) < ids.size else _read(embedding, ids) @ W
 
 
 def _voted(logits: Any, gates: Any, feed: Feed) -> Any:
     outputs = jnp.concatenate([logits, gates], axis=1)
     flat, (distances, gate_places, logit_places) = outputs.ravel(), feed.votes
-    by_vote = traced(strengths, flat[gate_places], flat[gate_places + CLASSES], distances)
+    a, b = _read(flat, gate_places), _read(flat, gate_places + CLASSES)
     boost, copy = (
-        jnp.zeros_like(flat).at[logit_places].add(one).reshape(outputs.shape)[:, : -2 * CLASSES]
-        for one in by_vote
+        jnp.zeros_like(flat)
+        .at[logit_places]
+        .add(one, mode="drop")
+        .reshape(outputs.shape)[:, : -2 * CLASSES]
+        for one in traced(strengths, a, b, distances)
     )
     return logits + traced(gain_of, logits, boost, copy)[0]
+
+
+def _used(ngram_tables: DeviceNgramTables, contexts: Any) -> Any:
+    """The rows (time, rows, order) of the tables. The row 0 stands for none."""
+    used = ngram_tables.suffixes[contexts]
+    return jnp.where(used > 0, used, NOWHERE)
 
 
 def _looked_up(ngram_tables: DeviceNgramTables | None, feed: Feed) -> Any:
     if ngram_tables is None:
         return None
-    used = ngram_tables.suffixes[feed.contexts]  # (time, rows, order)
-    return jnp.where(used[..., None] > 0, ngram_tables.rows[used], 0).sum(axis=2)
+    return _read(ngram_tables.rows, _used(ngram_tables, feed.contexts)).sum(axis=2)
 
 
 @partial(jax.jit, static_argnums=0)
 def score(
-    config: ModelConfig,
+    plan: Plan,
     weights: Named,
     ngram_tables: DeviceNgramTables | None,
     slabs: Any,
     feed: Feed,
 ) -> tuple[Any, Any]:
     with jax.default_matmul_precision("highest"):  # A GPU would otherwise keep only 11 bits.
-        return _losses(config, weights, _looked_up(ngram_tables, feed), slabs, feed)
+        return _losses(plan, weights, _looked_up(ngram_tables, feed), slabs, feed)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)
-def train(config: ModelConfig, old: Learned, feed: Feed, numbers: Any) -> tuple[Learned, Any]:
+def train(plan: Plan, old: Learned, feed: Feed, numbers: Any, bits: Any) -> tuple[Learned, Any]:
     """Also returns the batch's summed loss and the norm of its gradient, as one array.
 
     `numbers` are the `Rates`. One array reaches the device sooner than eight numbers would.
+    `bits` are the two words of this step's random key.
     """
-    rates = Rates(*numbers)
+    rates, key = Rates(*numbers), jax.random.wrap_key_data(bits, impl="threefry2x32")
 
     def loss(weights: Named, looked_up: Any) -> Any:
-        losses, slabs = _losses(config, weights, looked_up, old.slabs, feed)
+        losses, slabs = _losses(plan, weights, looked_up, old.slabs, feed, key)
         nats = jnp.where(feed.real, losses, 0).sum()
         return nats / rates.divisor, (nats, slabs)
 
@@ -160,11 +191,11 @@ def train(config: ModelConfig, old: Learned, feed: Feed, numbers: Any) -> tuple[
 def _adagrad(
     ngram_tables: DeviceNgramTables, gradient: Any, feed: Feed, rates: Rates
 ) -> DeviceNgramTables:
-    """This is `ngrams/adagrad.py`. The row 0 stands for none, and is left as it is."""
-    used = ngram_tables.suffixes[feed.contexts * feed.real]
-    gradient = jnp.where(used[..., None] > 0, gradient[:, :, None], 0)
-    shrinking = jnp.exp(-rates.ngram_decay * ngram_tables.decays[used] * (used > 0))
-    sums = ngram_tables.sums.at[used].add((gradient**2).sum(axis=-1))
-    rows = ngram_tables.rows.at[used].multiply(shrinking[..., None])
-    rows = rows.at[used].add(-rates.ngram_rate * gradient / jnp.sqrt(sums[used])[..., None])
-    return ngram_tables._replace(rows=rows, sums=sums)
+    """This is `ngrams/adagrad.py`."""
+    used, gradient = _used(ngram_tables, feed.contexts * feed.real), gradient[:, :, None]
+    shrinking = jnp.exp(-rates.ngram_decay * _read(ngram_tables.decays, used))
+    squares = jnp.broadcast_to((gradient**2).sum(axis=-1), used.shape)
+    sums = ngram_tables.sums.at[used].add(squares, mode="drop")
+    rows = ngram_tables.rows.at[used].multiply(shrinking[..., None], mode="drop")
+    steps = -rates.ngram_rate * gradient / jnp.sqrt(_read(sums, used))[..., None]
+    return ngram_tables._replace(rows=rows.at[used].add(steps, mode="drop"), sums=sums)

@@ -2,9 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,12 +12,13 @@ import numpy as np
 from charrnn.corpus.spans import Spans
 from charrnn.engine.backends.backend import Scratch
 from charrnn.engine.batch import UNKNOWN, UNKNOWN_COST, Batch
+from charrnn.engine.network.dropout import Dropout
 from charrnn.engine.network.state import State
 from charrnn.engine.optimizers import unbiasing
 from charrnn.engine.step import Trainer
 from charrnn.jobs.train.xla import programs
-from charrnn.jobs.train.xla.feeding import Feed, feed_of, padded
-from charrnn.jobs.train.xla.programs import DeviceNgramTables, Learned, Rates
+from charrnn.jobs.train.xla.feeding import Feed, feed_of
+from charrnn.jobs.train.xla.programs import DeviceNgramTables, Learned, Plan, Rates
 from charrnn.predict.passes import first_state
 from charrnn.predict.predictor import Predictor
 from charrnn.predict.scorer import Scorer, tallied
@@ -26,6 +27,7 @@ from charrnn.system.errors import ResourceError, Stopped
 
 SHORTEST = 8  # A batch is padded to a power of two of steps, from this up to the run's longest.
 SCORED_STEPS, SCORED_ROWS = 16, 64
+UNROLL = 8  # A GPU launches kernels for each pass of a loop. A CPU would only compile for longer.
 
 
 @contextlib.contextmanager
@@ -47,6 +49,13 @@ def _on_device(arrays: Any) -> Any:
     return jax.tree.map(jax.numpy.array, arrays)
 
 
+class Prepared(NamedTuple):
+    step: int
+    batch: Batch
+    feed: Feed
+    carry: State  # after the batch, but for its slabs
+
+
 @dataclass
 class XlaTrainer(Trainer):
     """The arrays that it inherits are as `fetch` last left them."""
@@ -56,14 +65,19 @@ class XlaTrainer(Trainer):
     def __post_init__(self) -> None:
         super().__post_init__()
         try:
-            self.device = jax.default_backend()
+            # The steps may run on another thread, which does not share `jax.default_device`.
+            [self._device] = jax.numpy.zeros(()).devices()
         except (AssertionError, RuntimeError) as error:
             raise ResourceError(
                 "JAX finds no device. Check JAX_PLATFORMS and the driver, or use --backend auto."
             ) from error
+        self.device = self._device.platform
+        unroll = 1 if self.device == "cpu" else UNROLL
+        self.plan = Plan(self.weights.config, unroll, self.dropout._replace(seed=0))
         self.learned: Learned | None = None
+        self._next: Prepared | None = None
         self._scratch, self._mirror = Scratch(self.workers.backend), list[Array]()
-        self._is_fetched, self._shapes = True, set[tuple[int, ...]]()
+        self._is_fetched, self._shapes = True, set[object]()
 
     def _on_host(self, carry: State) -> Learned:
         weights, ngram_tables = self.weights, None
@@ -73,8 +87,9 @@ class XlaTrainer(Trainer):
         moments = [weights.views_of(moment) for moment in self.optimizer.moments]
         return Learned(weights.named, moments, ngram_tables, carry.slabs)
 
-    def arguments(self, batch: Batch, carry: State, rate: float, step: int) -> tuple[Any, ...]:
+    def arguments(self, prepared: Prepared, carry: State, rate: float) -> tuple[Any, ...]:
         """Returns those of `programs.train`."""
+        step, batch, feed, _ = prepared
         if not self.learned:
             host = self._on_host(carry)
             self.learned, self._mirror = _on_device(host), jax.tree.leaves(host)
@@ -93,40 +108,60 @@ class XlaTrainer(Trainer):
             ),
             np.float32,
         )
-        return self.weights.config, self.learned, self._feed(batch, carry, step), rates
+        bits = np.random.SeedSequence([self.dropout.seed, step]).generate_state(2)
+        return self.plan, self.learned, feed, rates, bits
 
-    def _feed(self, batch: Batch, carry: State, step: int) -> Feed:
-        network, (steps, rows) = self.network, batch.inputs.shape
+    def prepare(self, batch: Batch, carry: State, step: int) -> Prepared:
+        """`carry` stays as it is, since a step that fails is followed by a save."""
+        steps, moved = len(batch.inputs), carry.copy()._replace(slabs=carry.slabs)
         length = max(steps, min(self.longest, max(SHORTEST, 1 << (steps - 1).bit_length())))
-        self.dropout.drop_weights(network, step)
-        masks = self.dropout.output_masks(network, step, batch, 0, self._scratch)
-        if masks is not None:
-            layers, _, all_rows, hidden = carry.slabs.shape
-            masks = padded(masks.reshape(layers, steps, rows, -1), layers, length, all_rows, hidden)
-        feed = feed_of(network, batch, carry, length, self._scratch)
-        return feed._replace(output_masks=masks, weight_masks=network.layers.U.masks)
+        return Prepared(
+            step, batch, feed_of(self.network, batch, moved, length, self._scratch), moved
+        )
 
     def step(self, batch: Batch, carry: State, rate: float, step: int) -> tuple[float, float]:
+        return self._step(self.prepare(batch, carry, step), carry, rate, lambda: None)
+
+    def step_on(
+        self, batch_at: Callable[[int], Batch], carry: State, rate: float, step: int
+    ) -> tuple[Batch, float, float]:
+        """While the device takes this step, the processor prepares the next."""
+        if not (self._next and self._next.step == step):
+            self._next = self.prepare(batch_at(step), carry, step)
+        prepared = self._next
+
+        def meanwhile() -> None:
+            self._next = self.prepare(batch_at(step + 1), prepared.carry, step + 1)
+
+        return prepared.batch, *self._step(prepared, carry, rate, meanwhile)
+
+    def _step(
+        self, prepared: Prepared, carry: State, rate: float, meanwhile: Callable[[], None]
+    ) -> tuple[float, float]:
         if self.workers.stop.is_set():
             raise Stopped
-        # A step that fails must leave the carry as it was, for the save that follows.
-        moved = carry.copy()._replace(slabs=carry.slabs)
-        with explained(), self.workers.backend.arithmetic():
-            arguments, self._is_fetched = self.arguments(batch, moved, rate, step), False
-            self._compile(arguments)
-            self.learned, figures = programs.train(*arguments)
+        with self.on_its_device():
+            arguments, self._is_fetched = self.arguments(prepared, carry, rate), False
+            self.compile(programs.train, prepared.feed, arguments)
+            self.learned, figures = programs.train(*arguments)  # This does not wait.
+            meanwhile()
             nats, norm = np.asarray(figures).tolist()
-        carry.set_rows(slice(None), moved)
+        carry.set_rows(slice(None), prepared.carry)
         return nats, norm
 
-    def _compile(self, arguments: tuple[Any, ...]) -> None:
-        """The step would do this itself, but a timed run must know how long it took."""
-        began = time.perf_counter()
-        shape = arguments[2].inputs.shape
-        if shape not in self._shapes:
-            self._shapes.add(shape)
-            programs.train.lower(*arguments).compile()
-        self.seconds_compiling = time.perf_counter() - began
+    @contextlib.contextmanager
+    def on_its_device(self) -> Iterator[None]:
+        with explained(), jax.default_device(self._device), self.workers.backend.arithmetic():
+            yield
+
+    def compile(self, program: Any, feed: Feed, arguments: tuple[Any, ...]) -> None:
+        """A call would do this itself, but a timed run must know how long it took."""
+        shapes = program, feed.inputs.shape
+        if shapes not in self._shapes:
+            began = time.perf_counter()
+            self._shapes.add(shapes)
+            program.lower(*arguments).compile()
+            self.seconds_compiling += time.perf_counter() - began
 
     def fetch(self) -> None:
         if not self._is_fetched:
@@ -152,26 +187,28 @@ class XlaScorer(Scorer):
             ngram_tables = weights.ngram_tables and DeviceNgramTables(
                 weights.ngram_tables.rows, weights.ngram_tables.ngrams.suffixes
             )
-            with explained():
+            with trainer.on_its_device():
                 named, ngram_tables = _on_device((weights.named, ngram_tables))
-        self._named, self._ngram_tables = named, ngram_tables
+        self._trainer, self._named, self._ngram_tables = trainer, named, ngram_tables
 
     def spans(self, spans: Spans) -> Array:
         network, tallies = self.predictor.network, np.zeros((len(spans), 3))
+        plan = self._trainer.plan._replace(dropout=Dropout())
         longest_first = np.argsort(-spans.lengths, kind="stable")
         for start in range(0, len(spans), SCORED_ROWS):
             rows = longest_first[start : start + SCORED_ROWS]
             state = first_state(network, spans[np.resize(rows, SCORED_ROWS)])
-            slabs = jax.numpy.asarray(state.slabs)
+            with self._trainer.on_its_device():
+                slabs = jax.numpy.asarray(state.slabs)
             for first in range(0, spans.lengths[rows[0]], SCORED_STEPS):
                 if self.predictor.workers.stop.is_set():
                     raise Stopped
                 batch = spans[rows].batch(first, first + SCORED_STEPS)
-                with explained(), network.backend.arithmetic():
+                with self._trainer.on_its_device():
                     feed = feed_of(network, batch, state, SCORED_STEPS, self.predictor.scratch[0])
-                    losses, slabs = programs.score(
-                        network.config, self._named, self._ngram_tables, slabs, feed
-                    )
+                    arguments = plan, self._named, self._ngram_tables, slabs, feed
+                    self._trainer.compile(programs.score, feed, arguments)
+                    losses, slabs = programs.score(*arguments)
                     nats = np.asarray(losses, float)[:, : len(rows)]
                 nats = np.where(batch.targets == UNKNOWN, UNKNOWN_COST, nats)
                 tallies[rows] += tallied(batch, nats)

@@ -1,0 +1,202 @@
+"""Intel's matrix unit (AMX) multiplies two blocks of 16 × 16 pairs in one instruction.
+
+It has eight registers, of 16 rows of 64 bytes each, and three instructions: load, multiply and add,
+and store. Here four registers hold 32 × 32 sums, two hold rows of x, and two the weights.
+
+Linux kills a process that uses it without asking. So the products take this way only while IS_ON is
+set, and `backend.py` sets that only once it has permission and has checked a product.
+"""
+
+import ctypes
+import sys
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from charrnn.engine.backends.backend import same
+from charrnn.engine.backends.compiled.bfloat16 import plus_products
+from charrnn.engine.backends.compiled.buffers import address, on_stack, widened
+from charrnn.engine.backends.compiled.host import EMULATES_AMX
+from charrnn.engine.backends.compiled.products import clear
+from charrnn.engine.backends.compiled.vector import FLOATS, INT32, VOID, Vector, call
+from charrnn.engine.backends.primitives import each
+from charrnn.system.arrays import Array
+
+SIDE = 16  # the rows of a register, and the floats or pairs in each
+BYTE = ir.IntType(8)
+IS_ON = np.zeros(1, np.int32)
+binding.add_symbol("charrnn_amx_is_on", IS_ON.ctypes.data)
+
+
+def has_permission() -> bool:
+    """Ask for it. It holds for every thread, and for a forked child, but not for a new program."""
+    if EMULATES_AMX or sys.platform != "linux":
+        return EMULATES_AMX
+    arch_prctl, request_permission, tile_data = map(ctypes.c_long, (158, 0x1023, 18))
+    return ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0
+
+
+class Instructions:
+    """Each method writes one. A `place` is an address, and the bytes from one row to the next."""
+
+    def __init__(self, builder: Any) -> None:
+        self._builder = builder
+
+    def configure(self) -> None:
+        """Give each register its whole size. Every thread must, and another library may undo it."""
+        table = [1, *[0] * 15, *[64, 0] * 8, *[0] * 16, *[SIDE] * 8, *[0] * 8]
+        place = cgutils.alloca_once_value(self._builder, ir.ArrayType(BYTE, 64)(table))
+        self._write("ldtilecfg", self._builder.bitcast(place, cgutils.voidptr_t))
+
+    def load(self, register: int, place: tuple[Any, Any]) -> None:
+        self._write("tileloadd64", BYTE(register), *place)
+
+    def multiply_add(self, sums: int, x: int, weights: int) -> None:
+        self._write("tdpbf16ps", BYTE(sums), BYTE(x), BYTE(weights))
+
+    def store(self, register: int, place: tuple[Any, Any]) -> None:
+        self._write("tilestored64", BYTE(register), *place)
+
+    def _write(self, name: str, *arguments: Any) -> None:
+        call(self._builder, f"llvm.x86.{name}", VOID, *arguments)
+
+
+class Emulation:
+    """It does the same with vectors, so that any processor can test the code around it."""
+
+    def __init__(self, builder: Any) -> None:
+        self._builder = builder
+        self._registers = [cgutils.alloca_once(builder, FLOATS, SIDE) for _ in range(8)]
+
+    def configure(self) -> None:
+        pass
+
+    def load(self, register: int, place: tuple[Any, Any]) -> None:
+        with self._rows() as row:
+            self._builder.store(
+                self._in_memory(place, row.index).register, self._row(register, row.index)
+            )
+
+    def multiply_add(self, sums: int, x: int, weights: int) -> None:
+        builder = self._builder
+        with self._rows() as row, self._rows() as k:
+            total, xs, line = (
+                Vector(builder, builder.load(self._row(*where)))
+                for where in ((sums, row.index), (x, row.index), (weights, k.index))
+            )
+            pair = Vector.filled(builder, builder.extract_element(xs.register, k.index))
+            builder.store(plus_products(total, pair, line).register, self._row(sums, row.index))
+
+    def store(self, register: int, place: tuple[Any, Any]) -> None:
+        with self._rows() as row:
+            line = Vector(self._builder, self._builder.load(self._row(register, row.index)))
+            line.store(self._address(place, row.index))
+
+    def _rows(self) -> Any:
+        return cgutils.for_range(self._builder, cgutils.intp_t(SIDE))
+
+    def _row(self, register: int, row: Any) -> Any:
+        return self._builder.gep(self._registers[register], [row])
+
+    def _address(self, place: tuple[Any, Any], row: Any) -> Any:
+        return self._builder.gep(place[0], [self._builder.mul(row, place[1])])
+
+    def _in_memory(self, place: tuple[Any, Any], row: Any) -> Vector:
+        return Vector.load(self._builder, self._address(place, row))
+
+
+Unit: Any = Emulation if EMULATES_AMX else Instructions
+
+
+@intrinsic
+def is_on(typing: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        name, module = "charrnn_amx_is_on", builder.module
+        flag = module.globals.get(name) or ir.GlobalVariable(module, INT32, name)
+        return cgutils.is_not_null(builder, builder.load(flag))
+
+    return types.boolean(), write
+
+
+@intrinsic
+def _configure(typing: Any) -> Any:
+    return types.void(), lambda context, builder, *_: Unit(builder).configure()
+
+
+def _adder(bands: int) -> Any:
+    """Makes a function for out += x @ panel, where `out` is (16 × bands, 32)."""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kinds = zip(signature.args, arguments, strict=True)
+        x, panel, out = (context.make_array(kind)(context, builder, value) for kind, value in kinds)
+        unit, number = Unit(builder), cgutils.intp_t
+
+        def place(array: Any, row: Any, column: Any) -> tuple[Any, Any]:
+            return address(builder, array, row, column), builder.extract_value(array.strides, 0)
+
+        blocks = [(i, j) for i in range(bands) for j in range(2)]
+        for i, j in blocks:
+            unit.load(2 * i + j, place(out, number(SIDE * i), number(SIDE * j)))
+        depth = builder.extract_value(x.shape, 1)
+        with cgutils.for_range_slice(builder, number(0), depth, number(SIDE)) as (k, _):
+            for i, j in blocks:
+                if j == 0:
+                    unit.load(4 + i, place(x, number(SIDE * i), k))
+                if i == 0:
+                    unit.load(6 + j, place(panel, k, number(SIDE * j)))
+                unit.multiply_add(2 * i + j, 4 + i, 6 + j)
+        for i, j in blocks:
+            unit.store(2 * i + j, place(out, number(SIDE * i), number(SIDE * j)))
+
+    return intrinsic(lambda typing, x, panel, out: (types.void(x, panel, out), write))
+
+
+_add_16_rows, _add_32_rows = _adder(1), _adder(2)
+_spare_sums = on_stack(types.float32, 2 * SIDE, 2 * SIDE, gap=0)
+_spare_weights = on_stack(types.uint32, SIDE, 2 * SIDE, gap=0)
+
+
+def _add_block(x: Array, panel: Array, out: Array) -> None:
+    if len(x) > SIDE:
+        _add_32_rows(x, panel, out)
+    else:
+        _add_16_rows(x, panel, out)
+
+
+def _copy(source: Array, target: Array) -> None:
+    for row in range(len(source)):
+        each(same, (source[row],), (target[row, : source.shape[1]],))
+
+
+def amx_matmul_add(x: Array, weight: Array, out: Array) -> None:
+    """out += x @ weight, in blocks of 32 × 32. Ragged edges are padded to whole registers.
+
+    `x` must be the corner of a buffer that has room for that padding.
+    """
+    rows, depth = x.shape
+    whole = depth // SIDE * SIDE
+    padded = widened(x, -(-rows // SIDE) * SIDE, -(-depth // SIDE) * SIDE)
+    spare_sums, last_weights = _spare_sums(), _spare_weights()
+    if whole < depth:
+        clear(padded[:, depth:])
+        clear(last_weights)
+    _configure()
+    for index in range(len(weight)):
+        panel = weight[index]
+        _copy(panel[whole:], last_weights)
+        for top in range(0, rows, 2 * SIDE):
+            band = padded[top : top + 2 * SIDE]
+            own = out[top : top + 2 * SIDE, 2 * SIDE * index : 2 * SIDE * (index + 1)]
+            is_ragged = own.shape != (len(band), 2 * SIDE)
+            sums = spare_sums if is_ragged else own
+            if is_ragged:
+                _copy(own, sums)
+            _add_block(band[:, :whole], panel, sums)
+            if whole < depth:
+                _add_block(band[:, whole:], last_weights, sums)
+            if is_ragged:
+                _copy(sums[: len(own), : own.shape[1]], own)

@@ -1,0 +1,81 @@
+"""Small buffers for packing: making them on the stack, and transposing blocks of them."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from charrnn.engine.backends.compiled.vector import INT32
+from charrnn.system.arrays import CACHE_LINE
+
+LINE = CACHE_LINE // 4  # floats or pairs in a cache line
+
+
+def on_stack(dtype: Any, rows: int, columns: int, gap: int = LINE) -> Any:
+    """Makes a function that returns such an array, on its caller's stack.
+
+    Long rows need a `gap` between them, or they would evict each other from the cache.
+    """
+    kind = dtype[:, :]
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = cgutils.alloca_once(builder, context.get_data_type(dtype), rows * (columns + gap))
+        data.align = CACHE_LINE
+        shape = cgutils.intp_t(rows), cgutils.intp_t(columns)
+        strides = cgutils.intp_t(4 * (columns + gap)), cgutils.intp_t(4)
+        array = context.make_array(kind)(context, builder)
+        populate_array(array, data, shape, strides, itemsize=4, meminfo=None)
+        return array._getvalue()
+
+    return intrinsic(lambda typing: (kind(), write))
+
+
+@intrinsic
+def widened(typing: Any, corner: Any, rows: Any, columns: Any) -> Any:
+    """Returns a larger view of the buffer that `corner` is a part of. Nothing checks the size."""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(corner)(context, builder, arguments[0])
+        strides = cgutils.unpack_tuple(builder, array.strides)
+        populate_array(array, array.data, arguments[1:], strides, itemsize=4, meminfo=None)
+        return array._getvalue()
+
+    return corner(corner, types.intp, types.intp), write
+
+
+def address(builder: Any, array: Any, row: Any, column: Any) -> Any:
+    """That of the first byte of array[row, column]."""
+    down, across = cgutils.unpack_tuple(builder, array.strides)
+    offset = builder.add(builder.mul(row, down), builder.mul(column, across))
+    return builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+
+
+@intrinsic
+def transpose_block(typing: Any, source: Any, target: Any) -> Any:
+    """target[:16, :16] = source[:16, :16].T, by four rounds of interleaving rows i and i + 8."""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector, number = ir.VectorType(INT32, LINE), cgutils.intp_t
+
+        def rows_of(place: int) -> list[Any]:
+            array = context.make_array(signature.args[place])(context, builder, arguments[place])
+            starts = (address(builder, array, number(row), number(0)) for row in range(LINE))
+            return [builder.bitcast(start, vector.as_pointer()) for start in starts]
+
+        rows, half = [builder.load(row, align=4) for row in rows_of(0)], LINE // 2
+        zips = [
+            vector([first + n // 2 + LINE * (n % 2) for n in range(LINE)]) for first in (0, half)
+        ]
+        for _ in range(4):
+            rows = [
+                builder.shuffle_vector(rows[i], rows[i + half], z)
+                for i in range(half)
+                for z in zips
+            ]
+        for row, place in zip(rows, rows_of(1), strict=True):
+            builder.store(row, place, align=4)
+
+    return types.void(source, target), write
