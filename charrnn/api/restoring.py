@@ -36,6 +36,6 @@ def restore_into(
             yield stretch.output.encode()
 
     reader.files(inputs)  # It refuses an --include that has no folder.
-    with targets(out, inputs, reader.include, force) as pairs:
+    with targets(out, inputs, reader.include, force, restorer.predictor.saved.path) as pairs:
         for path, output in pairs:
             output.write(blocks(restore_files(restorer, reader, [path])))

@@ -13,6 +13,7 @@ from charrnn.engine.batch import UNKNOWN, UNKNOWN_COST, Batch
 from charrnn.engine.network.loss import require_finite, surprise
 from charrnn.engine.network.network import Activations
 from charrnn.engine.network.state import State
+from charrnn.predict import segments
 from charrnn.predict.bayes import bayes
 from charrnn.predict.passes import read_spans
 from charrnn.predict.predictor import POSITIONS, Predictor
@@ -59,6 +60,7 @@ class Scorer:
     """A *tally* is the characters, unknown characters and nats of a text, as an array of three."""
 
     time_steps = POSITIONS  # in one pass through running text
+    may_cut = True  # a long text into segments
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self._options = predictor, predictor.options
@@ -69,11 +71,19 @@ class Scorer:
         predictor = self.predictor
         total, state = Score(), predictor.network.zero_state(1)
         ids = self._encode("")  # the last character scored, then those still to score
+        may_cut = self.may_cut and not window
         for chunk in itertools.chain(self._options.running(chunks), [""]):
             ids = np.append(ids, self._encode(chunk))
             if chunk and not total.characters:
                 total = total_of(self.first_characters(ids[:1]))
             # Only the end of the text, "", gets a short pass. So the chunks' sizes do not matter.
+            while may_cut and len(ids) > (segments.LONGEST if chunk else segments.SHORTEST):
+                nats, state = segments.read_in_segments(predictor, ids, state)
+                batch = Spans.of([ids[: len(nats) + 1]]).batch(0, len(nats))
+                may_cut = 2 * len(nats) > min(len(ids), segments.LONGEST)  # It has paid off.
+                total, ids = total + total_of(tallied(batch, nats[:, None])), ids[len(nats) :]
+            if may_cut and chunk:
+                continue
             while len(ids) > (self.time_steps if chunk else 1):
                 count = min(len(ids) - 1, self.time_steps)
                 if window and total.characters % window == 0:

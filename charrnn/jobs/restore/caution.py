@@ -27,6 +27,7 @@ LOUD = 7.0
 QUIET = 0.7  # where the model often errs: in a name, or in taking an unknown word for one
 COMPOUND = 2.0  # for a space between two long words, as in "smart phone"
 SHORT_WORD = 3  # letters
+CLOSE = 40  # characters
 # A heading or an acronym is right in capitals. It takes about ten words to show a lost passage.
 QUIETEST = 0.1
 # The least rate at which the model may change what it often gets wrong
@@ -38,17 +39,17 @@ ANY_TOKEN, INNER_LETTER = 0.006, 0.012
 NEW_ROW, NEW_LINE, NEW_SENTENCE, NEW_WORD = 3.0, 5.0, 8.0, 12.0
 
 _UNPUNCTUATED_LINE = re.compile(r"(?m)^[^\n.,;!?]+$")
-_SENTENCE_START = re.compile(r"(?:\A|\n\n|(?<!\.\w)[.!?][^\w\s]*\s)[\W_]*(?=\w)")
+_SENTENCE_START = re.compile(r"(?:\A|\n\n|(?<!\.\w)[.!?][^\w\s]*\s)[\W_]{0,20}(?=\w)")
 
 
 class Letters:
     """Facts about each character of a text."""
 
     def __init__(self, text: str, row_starts: Array) -> None:
-        distinct, places = np.unique(code_points(text), return_inverse=True)
+        distinct, kinds = np.unique(code_points(text), return_inverse=True)
 
         def where(test: Callable[[str], object]) -> Array:
-            return np.array([bool(test(chr(code))) for code in distinct], bool)[places]
+            return np.array([bool(test(chr(code))) for code in distinct], bool)[kinds]
 
         self.is_capital, self.is_small = where(str.isupper), where(str.islower)
         self.is_accented, self.is_space = where(typed_forms), where(_is_a_space)
@@ -57,12 +58,17 @@ class Letters:
         self.starts_a_sentence = np.zeros(len(text), bool)
         self.starts_a_sentence[[found.end() for found in _SENTENCE_START.finditer(text)]] = True
         self.starts_a_sentence[row_starts] = True
+        # In "It costs approx. ten", the capital close before says that none is lost.
+        places = np.arange(len(text))
+        last_capital = np.maximum.accumulate(np.where(self.is_capital, places, -CLOSE))
+        after_a_dot = shifted(self.is_space) & shifted(shifted(where(".".__eq__)))
+        self.may_follow_an_abbreviation = after_a_dot & (places - last_capital < CLOSE)
         self.may_be_a_heading = np.zeros(len(text), bool)
         for found in _UNPUNCTUATED_LINE.finditer(text):
             self.may_be_a_heading[found.start() : found.end()] = True
         # A name is a word with one capital, in the middle of a sentence.
         is_title = self.is_first & self.is_capital & np.roll(self.is_small, -1)
-        word = np.maximum.accumulate(np.where(self.is_first, np.arange(len(text)), 0))
+        word = np.maximum.accumulate(np.where(self.is_first, places, 0))
         self.is_in_name = (is_title & ~self.starts_a_sentence)[word] & self.is_letter
 
 
@@ -141,7 +147,8 @@ def _signs(kind: int, letters: Letters) -> tuple[Array, Array]:
         return survivors, np.where(is_telling, QUIET, QUIETEST)
     if kind == CAPITAL:
         survivors = letters.is_capital & ~shifted(letters.is_capital)
-        is_plain = letters.starts_a_sentence | (letters.is_first & ~np.roll(letters.is_letter, -1))
+        is_plain = letters.is_first & ~np.roll(letters.is_letter, -1) & ~letters.starts_a_sentence
+        is_plain |= letters.starts_a_sentence & ~letters.may_follow_an_abbreviation
         limits = np.where(is_plain, LOUD, QUIET * letters.is_first)  # "i" is as plain as ". the".
         return survivors.astype(float), limits
     survivors = letters.is_space & ~shifted(letters.is_space)

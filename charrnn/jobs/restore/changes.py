@@ -1,14 +1,19 @@
 """The words that restoring has changed, and where each stands in its file."""
 
+import itertools
+import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.files.decoding import is_mark
-from charrnn.files.rows import Row, position
+from charrnn.files.decoding import BOM, clean, is_mark
+from charrnn.files.rows import Row, Table, folded, position
 from charrnn.jobs.restore.restore import Restored
+
+_STRING = r'"(?:\\.|[^"\\])*"'
+_JSON_CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\u....|\\r\\n|\\u....|\\.|.")
 
 
 class Change(NamedTuple):
@@ -55,19 +60,33 @@ def placed(restored: Restored, place: Place) -> Iterator[tuple[Place, Change]]:
 
 
 def placed_in_row(restored: Restored, row: Row, name: str) -> Iterator[tuple[Place, Change]]:
-    """Each change in the column or field of this name.
+    """Each change in the column or field of this name."""
+    changes = list(changes_in(restored))
+    if changes:
+        raw = clean(row.raw.removeprefix(BOM), "A row")
+        starts = _in_cell(raw, row.table, name) if row.table else _in_field(raw, name)
+        for change in changes:
+            yield Place(row.line).after(raw[: starts[min(change.start, len(starts) - 1)]]), change
 
-    Quotes and escapes move a word to the right, so it is sought from its place without them.
-    """
-    if row.table:
-        cells = row.cells[: position(name, row.table.names, "")]
-        cell_start = sum(len(cell) + 1 for cell in cells)
-    else:
-        key = re.search(rf'"{re.escape(name)}"\s*:', row.raw, re.IGNORECASE)
-        cell_start = key.end() if key else 0
-    raw = re.sub("\r\n?", "\n", row.raw.removeprefix("\ufeff"))
-    for change in changes_in(restored):
-        expected = cell_start + change.start
-        found = max(expected, raw.find(change.before, expected))
-        cell_start += found - expected
-        yield Place(row.line).after(raw[:found]), change
+
+def _in_cell(raw: str, table: Table, name: str) -> list[int]:
+    """Where each character of the cell stands in the row, and then where the cell ends."""
+    delimiter, quoted = (
+        re.escape(table.delimiter),
+        r'"((?:""|[^"])*)"' if table.has_quotes else "(?!)()",
+    )
+    cells = re.finditer(rf"(?:\A|(?<={delimiter})) *(?:{quoted}|([^{delimiter}\n]*))", raw)
+    cell = next(itertools.islice(cells, position(name, table.names, ""), None))
+    start, end = cell.span(cell.lastindex or 0)
+    character = re.compile('""|.' if cell.lastindex == 1 else ".", re.DOTALL)
+    return [found.start() for found in character.finditer(raw, start, end)] + [end]
+
+
+def _in_field(raw: str, name: str) -> list[int]:
+    """Likewise for the value of a key of the outermost object."""
+    depth, start, end = 0, 0, 0
+    for found in re.finditer(rf"({_STRING})\s*:\s*({_STRING})?|{_STRING}|[][{{}}]", raw):
+        depth += (found[0] in ("{", "[")) - (found[0] in ("}", "]"))
+        if depth == 1 and found[2] and folded(json.loads(found[1])) == folded(name):
+            start, end = found.start(2) + 1, found.end(2) - 1
+    return [found.start() for found in _JSON_CHARACTER.finditer(raw, start, end)] + [end]

@@ -2,7 +2,7 @@
 
 A *token* is all that stands between two spaces. It is not language if it has a digit, a capital
 after a small letter, or a sign such as . / or _ between two letters. Nor is a unit after a number,
-or a line of code, which has a token such as == or {. Where the spaces are lost there are no tokens,
+or a short line with a token such as = or {. Where the spaces are lost there are no tokens,
 and only addresses and numbers can be told.
 """
 
@@ -19,17 +19,20 @@ from charrnn.system.errors import UsageError
 _SIGN = r"[/\\_@#$%&*+=<>|~^]"
 _IS_CODE = re.compile(
     rf"\d|[^\W_](?:\.|::?|[.:]?-?{_SIGN}+\.*|[(\[{{])[^\W_]"  # as in a.b, a://b, a->b or f(x)
-    r"|\A\W*[/\\@#$]\w|\w\(\)|\A[\W_]+\Z"  # as in /tmp, @ann, f() or ====
+    r"|\A\W*[/\\@#$<{]\w|\A\.\w|\w\(\)|\A[\W_]+\Z"  # as in /tmp, <b>, .bashrc, f() or ====
 )
 _UNIT = re.compile(
     r"(?i)(?<=\d[ \xa0\u202f])"
     r"(?:[kmgtµμn]?(?:g|m|l|s|w|wh|v|hz|b|bps|j|pa)|[cd][ml]|mah?|db|ph|[kr]pm|mph|k?cal|oz|lbs?|ft)"
     r"(?![\w'’-])"
 )
-_CODE_LINE = re.compile(r"(?m)^(?=.{0,200}$).*(?<!\S)(?:[{}];?|[=!+:-]=|=>|&&|\|\|)(?!\S).*")
+_CODE_LINE = re.compile(r"(?m)^(?=.{0,200}$).*(?<!\S)(?:[{}];?|[=!+:-]?=|=>|&&|\|\|)(?!\S).*")
+_HOST = r"(?:[\w-]{1,63}\.){1,4}?(?:com|org|net|edu|gov|[a-z]{2}\b)(?:\.[a-z]{2}\b)?"
+_PATH = r"[\w./:?#@!$&*+=%~-]*"
 _UNMISTAKABLE = re.compile(
-    r"(?ai)(?:(?:https?|s?ftp|file)://|www\.)[\w./:?#@!$&*+=%~-]*"
-    r"|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
+    rf"(?ai)(?:https?|s?ftp|file)://{_PATH}"
+    rf"|www\.{_HOST}(?:[/:?]{_PATH})?"
+    rf"|[\w.+-]{{1,20}}@{_HOST}"
     r"|\w\.(?:com|org|net|edu|gov)\b"
     r"|\d+(?:[.,:/-]\d+)*"
 )

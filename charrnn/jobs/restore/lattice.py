@@ -114,12 +114,7 @@ class Lattice:
 
         # 2. Score every choice of every row, and forget those that are far behind.
         table, places = self._choices, self._starts[rows.parts] + t
-        parents, choices = table.at(places, rows.is_ahead)
-        scores = np.where(choices == WAIT, 0, rows.beam.next[parents, table.ids[choices]])
-        scores += rows.scores[parents] - table.costs(places[parents], choices)
-        if table.has_cases:
-            by_case = np.array([_case_costs(text[-2:]) for text in rows.beam.texts])
-            scores -= by_case[parents, table.cases[choices]]
+        parents, choices, scores = self._scored(rows, places)
         deficits = _tops(rows.parts[parents], scores) - scores
         near = np.flatnonzero(deficits < max(MARGIN, FARTHEST))
         parents, choices, scores, deficits = (x[near] for x in (parents, choices, scores, deficits))
@@ -151,14 +146,28 @@ class Lattice:
         fields = origins[parents], places[parents], shown, kinds, heirs, deficits
         return grown, Candidates(*(values[order] for values in fields))
 
+    def _scored(self, rows: Rows, places: Array) -> tuple[Array, Array, Array]:
+        """Every choice of every row: the row, the choice, and the score after it."""
+        table = self._choices
+        parents, choices = table.at(places, rows.is_ahead)
+        scores = np.where(choices == WAIT, 0, rows.beam.next[parents, table.ids[choices]])
+        scores += rows.scores[parents] - table.costs(places[parents], choices)
+        if table.has_cases:
+            by_case = np.array([_case_costs(text[-2:]) for text in rows.beam.texts])
+            scores -= by_case[parents, table.cases[choices]]
+        return parents, choices, scores
+
     def _with_space(self, rows: Rows, t: int) -> tuple[Rows, Array]:
         """The rows that could have had a space before character t, with it, and where each was."""
         beam, parts, _, is_ahead = rows
         ids = self._spaces[beam.next[:, self._spaces].argmax(axis=1)]
         costs = self._choices.space_costs[self._starts[parts] + t]
         scores = rows.scores + beam.next[np.arange(len(ids)), ids] - costs
-        # It is one character ahead of the others, and the next may still cost those much more.
-        is_near = scores > _tops(parts, rows.scores) - 2 * MARGIN
+        # Its next character can only lower its score. So set it beside the others after theirs.
+        parents, _, without = self._scored(rows, self._starts[parts] + t)
+        tops = np.full(len(self._parts), -np.inf)
+        np.maximum.at(tops, parts[parents], without)
+        is_near = scores > tops[parts] - MARGIN
         parents = np.flatnonzero(is_near & ~is_ahead & np.isfinite(costs))
         beam = beam.grown(parents, ids[parents]) if len(parents) else beam
         return Rows(beam, parts[parents], scores[parents], is_ahead[parents]), parents

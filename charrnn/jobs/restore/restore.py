@@ -56,7 +56,7 @@ class Restorer:
         self, predictor: Predictor, damage: Damage, keep: Sequence[str], labels_of: LabelsOf
     ) -> None:
         damage.require_ability(predictor.tokenizer)
-        self._predictor, self._damage, self._labels_of = predictor, damage, labels_of
+        self.predictor, self._damage, self._labels_of = predictor, damage, labels_of
         self._keep = patterns_of(keep)
         self.advance: Callable[[float], None] = ignore  # It is told of the bytes that are searched.
         self.start_file()
@@ -64,12 +64,12 @@ class Restorer:
     def start_file(self) -> None:
         """Forget what the text so far has shown."""
         self._caution = Caution(self._damage)
-        self._names = Names(self._predictor)
+        self._names = Names(self.predictor)
         self._dotted_lead = 0  # Turkish in capitals has more İ than I, if they were made rightly.
 
     def restore(self, chunks: Iterable[str]) -> Iterator[Restored]:
         """Yields pieces of a whole text. Most end with a line."""
-        options, before = self._predictor.options, ""
+        options, before = self.predictor.options, ""
         blank = re.escape(options.record_separator or "")
         between = rf"(?m)^[^\S\n]*{blank}[^\S\n]*\n" if options.mode == "records" else r"\n"
         for piece in _pieces(chunks, re.compile(between)):
@@ -142,7 +142,7 @@ class Restorer:
     @single_threaded()
     def _search(self, marked: Marked, parts: dict[Part, slice], out: Reading, size: int) -> None:
         """Put the best reading of each part into `out`. They stand for `size` bytes of input."""
-        predictor, before = self._predictor, len(marked.codes) - len(out.shown)
+        predictor, before = self.predictor, len(marked.codes) - len(out.shown)
         twins = dict[tuple[object, ...], list[Part]]()  # A table may have the same row many times.
         for part in parts:
             own = marked.chosen(slice(part.start, part.stop))

@@ -15,12 +15,14 @@ PACKED_SUFFIX = re.compile(r"(?i)(?<=.)\.(gz|bz2|xz)$")  # The output is plain t
 
 @contextlib.contextmanager
 def targets(
-    out: str, inputs: Sequence[str], include: Sequence[str], force: bool
+    out: str, inputs: Sequence[str], include: Sequence[str], force: bool, model: object
 ) -> Iterator[list[tuple[str, Output]]]:
-    """Yields each file of `inputs`, with its output."""
+    """Yields each file of `inputs`, with its output. The file of `model` is an input too."""
+    if out == STDIN:
+        raise UsageError("--out needs a name. To print the text, leave it out.")
     files = expand(inputs, include)
     if len(inputs) == 1 and not os.path.isdir(inputs[0]) and not _is_folder(out):
-        with claim(out, force, files) as output:
+        with claim(out, force, [*files, model]) as output:
             yield [(files[0], output)]
         return
 
@@ -41,7 +43,7 @@ def targets(
                 )
     if folder.exists() and not folder.is_dir():
         raise ResourceError(f"{out} is a file. For several inputs or a folder, --out is a folder.")
-    require_free([folder / name for name in names], force, files)
+    require_free([folder / name for name in names], force, [*files, model])
     with claim_folder(folder) as staging:
         yield [(file, Output(staging / name, folder / name)) for name, file in names.items()]
 

@@ -21,7 +21,7 @@ NGRAM_RATE = 0.05 / RATE  # for n-gram tables, as a multiple of that
 class AdaptingScorer(Scorer):
     """What it learns from one text, it keeps for the next. So it reads them one at a time."""
 
-    time_steps = EVERY
+    time_steps, may_cut = EVERY, False
 
     def start(self, characters: int) -> Workers:
         """Load a backend, and make the copy of the weights that will learn."""

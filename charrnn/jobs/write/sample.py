@@ -66,8 +66,8 @@ def sample(
                     yield from pieces(
                         replace(constraints, prompt=prompt.under(label), novelty=novelty)
                     )
-                except UsageError as error:
-                    raise UsageError(f"For the label {label}: {error}") from error
+                except UsageError as error:  # Other labels may still have samples.
+                    predictor.note(f"For the label {label}: {error}")
 
     return on_workers()
 

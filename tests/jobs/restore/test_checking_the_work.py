@@ -52,6 +52,8 @@ def test_changes_have_their_place_and_probability(cli, model, monkeypatch):
     [
         ("t.csv", "--column t", 'x,t\n"a ""a"" a",b\n"b\nb","""b"" a\nba"\n'),
         ("t.jsonl", "--field t", '{"x": "a"}\n{"x": "a a", "t": "\\"b\\"\\n a ba"}\n'),
+        ("t.csv", "--column t", 'x,t\n"""""""""ba", b a ba\n'),
+        ("t.jsonl", "--field t", '\n{"x": {"t": "a ba"}, "t": "\\u2014\\ud83d\\ude00\\n aB a ba"}'),
         ("book.txt", "--gutenberg", "a\n*** START OF THE PROJECT GUTENBERG\nb a ba\n"),
     ],
 )
@@ -103,6 +105,8 @@ def test_out_is_never_an_input(cli):
     for given, words in {
         "in/a.txt --out in/a.txt": "also an input",
         "in/a.txt --out in": "also an input",
+        "in/a.txt --out m": "also an input",
+        "in/a.txt --out -": "needs a name",
         "in --out in": "inside the input",
         "in --out in/new": "inside the input",
         "in/a.txt other/a.txt --out new": "would both be",

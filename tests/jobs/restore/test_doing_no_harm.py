@@ -28,7 +28,19 @@ def eager_model():
     "token",
     [
         *("https://a.org/a?a=a", "a@a.org", "a.a", "/a", "a/a", "C:\\a", "a_a", "a2", "aA", "#a"),
-        *("a()", "a(a)", "a::a", "a->a", "5 mA", "5 kPa", "\nif (a == a) a\n"),
+        *(
+            "a()",
+            "a(a)",
+            "a::a",
+            ".a",
+            "<a>",
+            "{a}",
+            "\na = a\n",
+            "a->a",
+            "5 mA",
+            "5 kPa",
+            "\nif (a == a) a\n",
+        ),
     ],
 )
 def test_what_is_not_language_stays_in_damaged_text(token):
@@ -76,6 +88,12 @@ class TestWithReadyModels:
             r"she paid ?1,250\.75 and then saw ?https://example.org/openhours", text
         )
         assert restore("example.com", **ALL) == "example.com"
+        text = restore("itwaslate.hewrotetoann@example.organdthenhewenthome", spaces=True)
+        assert text.endswith("ann@example.org and then he went home")
+
+    def test_an_abbreviation_does_not_end_a_sentence(self):
+        text = "It costs approx. ten pounds. Acme Inc. said no. The cat vs. the dog. See p. iv."
+        assert charrnn.load("english").restore(text, case=True) == text
 
     def test_a_name_that_is_spelt_in_full_once_is_restored_everywhere(self):
         restore, damaged = (

@@ -4,10 +4,10 @@ import pytest
 from charrnn.corpus.corpus import Corpus
 from charrnn.corpus.spans import Spans
 from charrnn.files.text_options import TextOptions
-from charrnn.predict import passes
+from charrnn.predict import passes, segments
 from charrnn.predict.scorer import Scorer
 from tests import oracle
-from tests.support import as_model, predictor_for, random_model
+from tests.support import as_model, predictor_for, random_model, with_lookback, with_tables
 
 TEXT = "".join(np.random.default_rng(0).choice(list("\n abcd?"), 120))
 CHUNKS = [TEXT[:1], TEXT[1:50], TEXT[50:53], TEXT[53:]]
@@ -71,3 +71,25 @@ def test_batched_validation_equals_scoring_each_piece(exact):
     held_out = scorer.held_out(corpus, 0, 2) + scorer.held_out(corpus, 1, 2)
     assert held_out.characters == sum(map(len, pieces))
     assert held_out.nats == pytest.approx(sum(scorer.text([p]).nats for p in pieces), abs=1e-6)
+
+
+@pytest.mark.parametrize("forgets", [True, False])
+def test_a_long_text_in_segments_gets_the_loss_of_one_pass(monkeypatch, forgets):
+    parts = with_lookback(with_tables(random_model(cell="lstm")), 300)
+    if not forgets:  # Its memory only adds up, and too slowly to saturate.
+        parts.weights["layers.0.b"][:2] = [[-5], [30]]
+    model, text = as_model(parts), "".join(np.random.default_rng(0).choice([*" abcd?"], 3000))
+    whole, counts, real = model.score(text), [], segments.read_in_segments
+
+    def counting(*arguments):
+        read = real(*arguments)
+        counts.append(len(read.nats))
+        return read
+
+    sizes = {"STEPS": 16, "UNIT": 128, "SHORTEST": 500, "LONGEST": 1024, "AGREED": 1e-6}
+    for name, value in (sizes | {"read_in_segments": counting}).items():
+        monkeypatch.setattr(segments, name, value)
+    score = model.score(text)
+    assert counts == ([1024, 1024, 896] if forgets else [256])
+    assert (score.characters, score.unknown) == (whole.characters, whole.unknown)
+    assert score.nats == pytest.approx(whole.nats, rel=1e-6)

@@ -81,6 +81,20 @@ def test_no_example_is_empty_even_if_the_model_favours_that(options, backend):
     assert len(samples) == 30 and all(text[0] in "ab" for text in samples)
 
 
+def test_a_stop_leaves_no_example_empty():
+    assert all(as_model(random_model("\nab", LINES)).samples(50, stop=["ab", "b"], seed=1))
+
+
+def test_a_label_with_no_sample_does_not_hold_up_the_others(cli):
+    parts = random_model("\nabcdef", LINES, labels=dict.fromkeys("uvwxyz", 1))
+    parts.weights["label_embedding"][:] *= 9
+    as_model(parts).save("m")
+    firsts = [text[0] for text in as_model(parts).samples(1, each_label=True, temperature=0)]
+    wanted = next(first for first in firsts if first != firsts[0])
+    outcome = cli(f"sample -m m --each-label --top-k 1 --length 1 --avoid {firsts[0]}")
+    assert outcome.status == 1 and "For the label u" in outcome.err and wanted in outcome.out
+
+
 def test_a_list_for_a_game(cli, towns):
     towns.save("m")
     command = "sample -m m --each-label --count 6 --unique --min-distance 4 --seed 1"

@@ -114,6 +114,8 @@ def constraints_for(prompt: Prompt, files: SideFiles, steering: Steering) -> Con
         raise UsageError("--min-distance is for lines and records. For prose, use --max-copy.")
     if min_length > prompt.length:
         raise UsageError(f"--min-length {min_length} is over --length {prompt.length}. Raise that.")
+    if prompt.boundary and not prompt.own_prefix and prompt.longest_stop > 1:
+        min_length = max(min_length, min(1, prompt.length))  # A stop must not leave it empty.
     automaton = None
     if steering.match is not None:
         automaton = _automaton(steering.match, prompt, min_length)
