@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from charrnn.api.restoring import restore_into, restorer_for
+from charrnn.api.restoring import restored, restorer_for
 from charrnn.checkpoint import description
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.records import without_record
@@ -26,7 +26,6 @@ from charrnn.jobs.inspect.gates import Gates, read_gates
 from charrnn.jobs.inspect.gradient_flow import READ, GradientFlow, gradient_flow
 from charrnn.jobs.inspect.states import last_outputs
 from charrnn.jobs.restore.damage import Damage
-from charrnn.jobs.restore.files import Stretch, apart, restore_files
 from charrnn.jobs.score.rows import LineScorer, score_rows
 from charrnn.jobs.score.score import score
 from charrnn.jobs.write.complete import completions, next_characters
@@ -268,19 +267,10 @@ class Model:
         inputs = sources(files) + ([] if text is None else [Inline(text)])
         if not inputs:
             raise UsageError("Give restore() a text, or files.")
-        reader, found = reader_for(self._note, reading, has_files=text is None), list[Any]()
-
-        def watch(stretch: Stretch) -> None:
-            found.extend(stretch.changes() if changes else [] if out else [stretch.output])
-
-        if out is None:
-            for stretch in apart(
-                restore_files(restorer, reader, reader.files(inputs), not changes)
-            ):
-                watch(stretch)
-        else:
-            restore_into(path_of(out), force, restorer, reader, inputs, watch)
-        return found if changes else None if out else "".join(found)
+        reader = reader_for(self._note, reading, has_files=text is None)
+        return restored(
+            restorer, reader, inputs, changes, None if out is None else path_of(out), force
+        )
 
     def gates(self, text: str, *, label: str | None = None) -> Gates:
         """Every gate, candidate and state as the model reads `text`."""

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from typing import Annotated, Any
 
-from charrnn.api.restoring import restore_into, restorer_for
+from charrnn.api.restoring import NOTHING_TO_FORCE, restore_into, restorer_for
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
@@ -47,7 +47,7 @@ def command(
     from charrnn.cli.display.progress import ProgressDisplay  # Rich is slow to import.
 
     if force and not out:
-        raise UsageError("--force replaces the output of --out. Name one, or leave it out.")
+        raise UsageError(NOTHING_TO_FORCE)
     if json and out and not changes:
         raise UsageError("--out saves plain text. Add --changes, or leave out --json or --out.")
     reader, damage = open_reader(files, options), Damage(accents, case, spaces, fill)

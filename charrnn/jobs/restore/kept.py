@@ -64,8 +64,11 @@ def surely_kept(text: str, keep: Sequence[re.Pattern[str]]) -> list[tuple[int, i
 
 def not_language(text: str, gap: str | None) -> Array:
     """(token, 2): where each starts and ends. A gap may have been a space, so it ends a token."""
-    spans = [found.span() for pattern in (_UNIT, _CODE_LINE) for found in pattern.finditer(text)]
-    for found in re.finditer(rf"[^\s{re.escape(gap or '')}]+", text):
+    token_pattern = re.compile(rf"[^\s{re.escape(gap or '')}]+")
+    spans = [found.span() for found in _UNIT.finditer(text)]
+    for line in _CODE_LINE.finditer(text):
+        spans += [found.span() for found in token_pattern.finditer(text, *line.span())]
+    for found in token_pattern.finditer(text):
         token = found[0]
         if not token.islower() or not token.isalpha():
             pairs = itertools.pairwise(token)

@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
     """Each array but the last has a value for every character."""
 
     survivors: Array  # how many signs of this kind are still there
-    odds: Array  # how many times likelier a change makes the text, or 0 if it does not
+    odds: Array  # how many times likelier a change makes the text, less 1
     starts: Array  # (token,): where each starts
     switch_costs: Array  # (token,): in nats, of another rate than that of the token before
 

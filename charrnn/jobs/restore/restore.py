@@ -109,13 +109,21 @@ class Restorer:
         parts, reading = self._parts(text, spans, len(before)), _unchanged(text)
         self._search(marked, parts, reading, len(text.encode()))
 
-        gains, examples = reading.changes * reading.gains, spans[: 0 if rows is None else None]
+        gains, examples = reading.changes * reading.gains, spans[:0] if rows is None else spans
         rates, costs = self._caution.judge(text, gains, kept, tokens, examples)
         hints = self._names.hints(text, rates, reading)
 
+        again = self._settle(text, parts, reading, hints, costs)
+        self._search(_marked(text, before, kept, hints, costs), again, reading, 0)
+        return Restored(text, reading.shown, reading.sure)
+
+    def _settle(
+        self, text: str, parts: dict[Part, slice], reading: Reading, hints: Hints, costs: Array
+    ) -> dict[Part, slice]:
+        """Put back a part in which no proposal is allowed. Returns those to search again."""
         is_dear = np.max(reading.changes & (costs > SLIGHT), axis=1)
         may_stay = np.max(reading.changes & np.isfinite(costs), axis=1)
-        may_stay |= code_points(text) == ord(damage.fill or "\r")
+        may_stay |= code_points(text) == ord(self._damage.fill or "\r")
         is_unheeded = hints.joints & reading.changes[:, SPACE] & np.isfinite(costs[:, SPACE])
         for at in np.flatnonzero(hints.letters).tolist():
             is_unheeded[at] |= not reading.shown[at].endswith(chr(hints.letters[at]))
@@ -125,8 +133,7 @@ class Restorer:
                 again[part] = own
             elif is_dear[own].any():
                 reading.shown[own] = list(text[own])
-        self._search(_marked(text, before, kept, hints, costs), again, reading, 0)
-        return Restored(text, reading.shown, reading.sure)
+        return again
 
     def _parts(self, text: str, spans: Array, before: int) -> dict[Part, slice]:
         """Each part, whose places count the characters `before`, with its own share of the text."""
@@ -147,10 +154,8 @@ class Restorer:
         for part in parts:
             own = marked.chosen(slice(part.start, part.stop))
             twins.setdefault((*part[2:], *map(np.ndarray.tobytes, own)), []).append(part)
-        origins, groups = (
-            Origins(self._damage, predictor.tokenizer, self._dotted_lead > 0),
-            [*twins.values()],
-        )
+        origins = Origins(self._damage, predictor.tokenizer, dots_count=self._dotted_lead > 0)
+        groups = [*twins.values()]
         most = max(1, min(MOST_PARTS, MOST_LOGITS // (WIDTH * len(predictor.tokenizer.vocabulary))))
         for batch in (groups[at : at + most] for at in range(0, len(groups), most)):
             lengths = [group[0].stop - group[0].start for group in batch]

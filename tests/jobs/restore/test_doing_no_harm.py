@@ -57,6 +57,7 @@ def test_keep_takes_patterns_and_holds_for_gaps_too(cli):
     model = eager_model()
     assert model.restore("a <a> ba", accents=True, keep=["<.*?>", r"\bb\w"]) == "á <a> ba"
     assert model.restore("a? www.a.org/?a <?>", fill="?", keep="<.>") == "aá www.a.org/?a <?>"
+    assert model.restore("a = a_", accents=True, fill="_") == "a = aá"
     with pytest.raises(charrnn.UsageError, match="--keep has a mistake"):
         model.restore("a", accents=True, keep="(")
 

@@ -42,6 +42,7 @@ def test_auto_goes_by_the_processor_the_backend_and_the_width(monkeypatch, story
         return charrnn.train(text=story, steps=1, **options).training["precision"]
 
     monkeypatch.setattr("charrnn.engine.backends.compiled.host.IS_BFLOAT16_FASTER", is_faster)
+    monkeypatch.setattr("charrnn.engine.backends.compiled.backend.uses_amx", lambda note: False)
     assert precision("compiled", 32) == ("mixed" if is_faster else "float32")
     assert precision("compiled", 8) == precision("numpy", 32) == "float32"
 
