@@ -49,7 +49,15 @@ from charrnn.settings.arguments import (
     texts_of,
 )
 from charrnn.settings.hardware import Hardware
-from charrnn.settings.options import LENGTHS, SPAN, TEMPERATURES, checked, draw_seed, read_option
+from charrnn.settings.options import (
+    LENGTHS,
+    SPAN,
+    TEMPERATURE,
+    checked,
+    default_temperature,
+    draw_seed,
+    read_option,
+)
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note, UsageError, ignore
 from charrnn.system.outputs import claim
@@ -188,7 +196,8 @@ class Model:
         is_passage = self.mode == "text" and length is None and match is None
         is_passage &= min_length <= LENGTHS["text"]
         prompt = Prompt(predictor, files.prefix(prefix), length, stop, label, is_passage)
-        temperature = TEMPERATURES[self.mode] if temperature is None else temperature
+        if temperature is None:
+            temperature = default_temperature(self.mode, len(prompt.vocabulary))
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
         # With no bag, classifying runs the network too. So it has a predictor of its own.
         classifier = functools.partial(probabilities_of, self._predictor(backend, threads))
@@ -411,7 +420,7 @@ def memory_of(
             count,
             length=length,
             label=label,
-            temperature=0.8,
+            temperature=TEMPERATURE,
             guidance=0,
             seed=seed,
             backend="numpy",

@@ -16,7 +16,8 @@ from charrnn.system.words import flag
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
-TEMPERATURES = {"text": 0.6, "lines": 0.8, "records": 0.8}
+TEMPERATURE, SPELLING_TEMPERATURE = 0.8, 0.6
+LARGEST_ALPHABET = 1000  # symbols. Beyond it, as in Chinese, each is a word or a syllable.
 LENGTHS = {"text": 500, "lines": 1_000, "records": 10_000}
 GUIDANCE, CANDIDATES = 1.0, 8  # Guidance chooses each sample from among so many.
 TRIAL_LENGTH = 100  # of the samples that show which labels go with a prefix
@@ -53,7 +54,7 @@ OPTIONS: dict[str, Option] = {
         "X",
         number(0, math.inf, ends="[)"),
         "Higher is more varied; 0 always takes the likeliest.",
-        "{text}; {lines} for lines and records".format(**TEMPERATURES),
+        f"{SPELLING_TEMPERATURE}; {TEMPERATURE} for lines, records and the likes of Chinese",
     ),
     "top_k": Option("N", whole(1), "Choose among the N likeliest only."),
     "top_p": Option(
@@ -150,6 +151,12 @@ LISTABLE = [
 ]
 # Their value is a list.
 REPEATABLE = ("include", "stop", "avoid", "avoid_file", "words_from", "novel_against", "keep")
+
+
+def default_temperature(mode: str, vocab_size: int) -> float:
+    """Prose needs a low one to spell. With no words to spell, that would only make it repeat."""
+    is_spelt = mode == "text" and vocab_size <= LARGEST_ALPHABET
+    return SPELLING_TEMPERATURE if is_spelt else TEMPERATURE
 
 
 def draw_seed() -> int:

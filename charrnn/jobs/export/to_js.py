@@ -18,7 +18,13 @@ from charrnn.engine.ngrams.numbering import SYMBOL, Ngrams
 from charrnn.files.decoding import JOINERS
 from charrnn.jobs.export.js_cell import step_function
 from charrnn.predict import passages, people, tempering
-from charrnn.settings.options import CANDIDATES, GUIDANCE, LENGTHS, TEMPERATURES, TRIAL_LENGTH
+from charrnn.settings.options import (
+    CANDIDATES,
+    GUIDANCE,
+    LENGTHS,
+    TRIAL_LENGTH,
+    default_temperature,
+)
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.web import pages
@@ -100,7 +106,7 @@ def _module(saved: Checkpoint) -> str:
         "wholeWords": options.whole_words,
         "joiners": JOINERS,
         "length": LENGTHS[options.mode],
-        "temperature": TEMPERATURES[options.mode],
+        "temperature": default_temperature(options.mode, config.vocab_size),
         "guidance": {"usual": GUIDANCE, "candidates": CANDIDATES, "trialLength": TRIAL_LENGTH},
         "passage": _constants(
             passages, "SPEECH SENTENCE LINE WORD LONGEST AHEAD LIKELY MARKS WIDE_MARKS CLOSERS"

@@ -45,6 +45,7 @@ class Letters:
         self.is_accented, self.is_space = where(typed_forms), where(_is_a_space)
         self.is_letter = where(str.isalpha)
         self.is_first = self.is_letter & ~shifted(self.is_letter)  # of its word
+        self.is_alone = self.is_first & np.roll(where(lambda char: char in " \n'’"), -1)
         self.starts_a_sentence = np.zeros(len(text), bool)
         self.starts_a_sentence[[found.end() for found in _SENTENCE_START.finditer(text)]] = True
         self.starts_a_sentence[row_starts] = True
@@ -100,7 +101,7 @@ def _survivors_and_limits(kind: int, letters: Letters) -> tuple[Array, Array]:
         return survivors, np.where(is_telling, QUIET, QUIETEST)
     if kind == CAPITAL:
         survivors = letters.is_capital & ~shifted(letters.is_capital)
-        is_plain = letters.is_first & ~np.roll(letters.is_letter, -1) & ~letters.starts_a_sentence
+        is_plain = letters.is_alone & ~letters.starts_a_sentence
         is_plain |= letters.starts_a_sentence & ~letters.may_follow_an_abbreviation
         limits = np.where(is_plain, LOUD, QUIET * letters.is_first)  # "i" is as plain as ". the".
         return survivors.astype(float), limits

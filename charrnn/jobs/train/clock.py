@@ -12,10 +12,14 @@ MIN_PAUSE = 1.0  # seconds
 class Clock:
     """It keeps a log's seconds, and leaves out pauses, such as Ctrl-Z or a laptop's sleep."""
 
-    def __init__(self, log: RunLog, note: Note, seconds: Callable[[], float]) -> None:
-        self._log, self._note, self._seconds = log, note, seconds
-        self._last = seconds(), time.process_time(), log.seconds_stepping
+    def __init__(self, log: RunLog, note: Note, seconds_compiling: Callable[[], float]) -> None:
+        self._log, self._note, self._seconds_compiling = log, note, seconds_compiling
+        self._last = self.now(), time.process_time(), log.seconds_stepping
         self._usual = 0.0  # the usual time between two ticks
+
+    def now(self) -> float:
+        """In seconds. It stands still while JAX compiles."""
+        return time.perf_counter() - self._seconds_compiling()
 
     def tick(self, waiting_is_work: bool = False) -> None:
         """Bring the log's seconds up to date.
@@ -23,7 +27,7 @@ class Clock:
         A pause is a gap much longer than the last one, in which the process hardly ran.
         """
         log = self._log
-        now = self._seconds(), time.process_time(), log.seconds_stepping
+        now = self.now(), time.process_time(), log.seconds_stepping
         gap, running, stepping = (new - old for new, old in zip(now, self._last, strict=True))
         usual, longest = self._usual, MIN_PAUSE + 3 * self._usual
         self._usual = min(gap, longest)  # It grows slowly, so that one pause cannot hide the next.

@@ -1,7 +1,6 @@
 """The training loop: validate, save and step, until the budget is spent."""
 
 import math
-import time
 from collections.abc import Generator
 
 from charrnn.checkpoint.checkpoint import Checkpoint
@@ -26,7 +25,7 @@ REPORT_SECONDS = 0.4  # that the closing baselines and the exit add, on a large 
 def training_loop(run: Run) -> Generator[Run, None, None]:
     """Yields after each step and validation, when the run is whole. The caller saves last."""
     log, recipe = run.log, run.log.recipe
-    clock = Clock(log, run.note, lambda: _seconds_at_work(run))
+    clock = Clock(log, run.note, lambda: run.trainer.seconds_compiling)
     waits_for_device = run.trainer.device != "cpu"
     try:
         with run.workers, run.ranks.together():
@@ -54,15 +53,15 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
                     run.autosave.try_to_save(run.checkpoint())
                     clock.tick(waiting_is_work=True)
 
-                _take_step(run, log.learning_rate(fraction))
+                _take_step(run, log.learning_rate(fraction), clock)
                 yield run
     except Stopped:
         run.stop_reason = "stopped"
 
 
-def _take_step(run: Run, rate: float) -> None:
+def _take_step(run: Run, rate: float, clock: Clock) -> None:
     """Learn from the next batch, and write the step's figures in the log."""
-    log, began = run.log, _seconds_at_work(run)
+    log, began = run.log, clock.now()
     batch, nats, norm = run.trainer.step_on(run.batches.at, run.carry, rate, log.step)
 
     _require_sound_loss(run, "training loss", nats / batch.characters)
@@ -81,12 +80,7 @@ def _take_step(run: Run, rate: float) -> None:
         )
     )
     log.step += 1
-    log.seconds_stepping += _seconds_at_work(run) - began
-
-
-def _seconds_at_work(run: Run) -> float:
-    """This clock stands still while JAX compiles."""
-    return time.perf_counter() - run.trainer.seconds_compiling
+    log.seconds_stepping += clock.now() - began
 
 
 def validation_is_due(run: Run, finished: bool) -> bool:

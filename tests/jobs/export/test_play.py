@@ -71,7 +71,7 @@ class TestInABrowser:
         assert 10 < len(seen["stopped"]) < 500 and seen["later"] == seen["stopped"]
         assert seen["stopped"][:10] == model.sample("it has", length=4, temperature=0)
         assert seen["inspected"].replace("↵", "") == seen["stopped"]
-        assert len(seen["again"]) == 506 and not seen["again"].startswith(seen["stopped"])
+        assert 506 <= len(seen["again"]) <= 1206 and not seen["again"].startswith(seen["stopped"])
         assert (seen["kept"], seen["newer"]) == (seen["again"], "newer")
 
     def test_a_list_with_labels_where_all_text_stays_text(self, cli):

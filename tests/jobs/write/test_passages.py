@@ -49,8 +49,15 @@ def test_text_with_no_sentences_ends_with_a_word_and_with_no_words_at_the_limit(
 
 
 def test_the_default_temperature_suits_the_kind_of_text():
-    for mode, temperature in {"text": 0.6, "lines": 0.8, "records": 0.8}.items():
-        model = as_model(random_model("\r\n ab", TextOptions(mode)))
+    chinese = "".join(map(chr, range(0x4E00, 0x5200)))
+    kinds = (
+        ("text", "ab", 0.6),
+        ("text", chinese, 0.8),
+        ("lines", "ab", 0.8),
+        ("records", "ab", 0.8),
+    )
+    for mode, letters, temperature in kinds:
+        model = as_model(random_model("\r\n " + letters, TextOptions(mode)))
         options = {"length": 30, "seed": 1}
         assert model.samples(9, **options) == model.samples(9, temperature=temperature, **options)
 
