@@ -163,7 +163,10 @@ class TestOnTheDevice:
                     lambda n: events.append(n) or random_batch(5, 3, 7), carry, 0.1, step
                 )
                 events.append("done")
-        assert events == [0, "step", 1, "done", "step", 2, "done"]
+            assert events == [0, "step", 1, "done", "step", 2, "done"]
+            trainer.step_on(lambda n: 1 / 0, carry, 0.1, 2)  # The fault belongs to the next step.
+            with pytest.raises(ZeroDivisionError):
+                trainer.step_on(lambda n: 1 / 0, carry, 0.1, 3)
 
     def test_it_uses_the_callers_default_device(self, xla, story):
         code = """

@@ -131,7 +131,9 @@ class XlaTrainer(Trainer):
         prepared = self._next
 
         def meanwhile() -> None:
-            self._next = self.prepare(batch_at(step + 1), prepared.carry, step + 1)
+            # This step must end whole. Any fault comes again when the next one begins.
+            with contextlib.suppress(Exception):
+                self._next = self.prepare(batch_at(step + 1), prepared.carry, step + 1)
 
         return prepared.batch, *self._step(prepared, carry, rate, meanwhile)
 

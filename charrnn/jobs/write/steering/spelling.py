@@ -1,4 +1,4 @@
-"""Running text of known words alone, at nearly the speed of a plain sample.
+"""Running text of known words alone, at half the speed of a plain sample or more.
 
 Say that "cat" is a word, and the decoder writes "the caz sat". Then it goes back to "the ", and
 draws another word. So each word is as likely as the model finds it among the known ones. After a
