@@ -12,9 +12,8 @@ from charrnn.predict.sampler import log_sum
 from charrnn.system.arrays import Array
 
 Ban = Callable[[Sequence[str]], list[str]]  # For each text, the characters that may not come next.
-Distribution = Callable[
-    [Array, Sequence[str]], Array
-]  # the log-probabilities, from logits and texts
+# The log-probabilities, from logits and texts.
+Distribution = Callable[[Array, Sequence[str]], Array]
 
 
 class Words:

@@ -21,7 +21,7 @@ REACH = 1000  # The names are those in so many characters, at the end of the pre
 HIGHEST, RISING = 8.0, 300  # The lift rises to so many nats, over so many characters.
 STRANGE = 2.5  # nats a character. In small letters, a common word costs the model less.
 
-_WORD = re.compile(r"[^\W\d_]+")
+WORD = re.compile(r"[^\W\d_]+")
 _LAST_LETTERS = re.compile(r"(?<![^\W\d_])[^\W\d_]*\Z")
 
 
@@ -37,7 +37,7 @@ def strangeness(words: Sequence[str], predictor: Predictor) -> list[float]:
 def names_in(prefix: str, predictor: Predictor) -> list[str]:
     """The words with a capital, but for titles and for common words that start a sentence."""
     text, sure, unsure = prefix[-REACH:], list[str](), list[str]()
-    for found in _WORD.finditer(text):
+    for found in WORD.finditer(text):
         word, following = found[0], text[found.end() : found.end() + 2]
         before = text[: found.start()].rstrip(" ")[-BEHIND:]
         # Of "Captain Vorlane" or "Mr. Grey", only the last word counts.
@@ -57,18 +57,17 @@ class People:
         self, names: Sequence[str], prefix: str, vocabulary: Vocabulary, strength: float
     ) -> None:
         self._names, self._prefix, self._strength = names, prefix[-RISING:], strength
-        self._vocabulary = vocabulary
-        self._longest = max(map(len, names))
+        self._symbols, self._longest = len(vocabulary), max(map(len, names))
         self._next = dict[str, list[int]]()  # For each start of a name, the ids that go on with it.
-        endings = vocabulary.encode(_WORD.sub("", vocabulary.characters)).tolist()
+        endings = vocabulary.encode(WORD.sub("", vocabulary.characters)).tolist()
         for name in names:
             self._next.setdefault(name, []).extend(endings)  # or Ilsabet would become Ilsabetter
-            for length, letter in enumerate(self._vocabulary.encode(name).tolist()):
+            for length, letter in enumerate(vocabulary.encode(name).tolist()):
                 self._next.setdefault(name[:length], []).append(letter)
 
     def lifts(self, texts: Sequence[str]) -> Array:
         """(text, vocab): the nats to add for the character after each of these new texts."""
-        lifts = np.zeros((len(texts), len(self._vocabulary)), np.float32)
+        lifts = np.zeros((len(texts), self._symbols), np.float32)
         for row, new in enumerate(texts):
             text = (self._prefix + new[-RISING:])[-RISING:]
             begun = _LAST_LETTERS.search(text, max(0, len(text) - self._longest))

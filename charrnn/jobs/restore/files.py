@@ -37,7 +37,8 @@ def restore_files(
             yield from _running_text(restorer, reader, path)
         return
     annotator, last = Annotator(is_table=True), None
-    for path, rows in reader.all_rows(paths, is_annotated, added=["restored"] * is_annotated):
+    added = ["restored"] if is_annotated else []
+    for path, rows in reader.all_rows(paths, is_annotated, added=added):
         if path != last:
             restorer.start_file()
         restored, last = list(restorer.restore_each([row.text or "" for row in rows])), path

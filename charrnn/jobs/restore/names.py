@@ -3,7 +3,6 @@
 If it has "with Weena" once, then each "weena" is *hinted* to have a capital, and no space inside.
 """
 
-import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -14,16 +13,14 @@ from charrnn.jobs.restore.caution import RISKY_RATE, SPACELESS
 from charrnn.jobs.restore.damage import ACCENT, CAPITAL, SMALL, SPACE
 from charrnn.jobs.restore.lattice import Reading
 from charrnn.jobs.restore.letters import bare
-from charrnn.jobs.restore.recurring import recurring_names
-from charrnn.predict.people import strangeness
+from charrnn.jobs.restore.recurring import SHORTEST, is_inside_a_sentence, recurring_names
+from charrnn.predict.people import WORD, strangeness
 from charrnn.predict.predictor import Predictor
 from charrnn.system.arrays import Array
 
 MOST_NAMES = 500  # Those that came last are remembered.
 UNKNOWN = 2.0  # nats a character. A word that the model knows costs it less.
-SHORTEST, SHORTEST_INSIDE = 3, 5  # letters in a name, and in one that is sought inside a longer run
-
-_WORD = re.compile(r"[^\W\d_]+")
+SHORTEST_INSIDE = 5  # letters in a name that is sought inside a longer run
 
 
 class Hints(NamedTuple):
@@ -44,8 +41,11 @@ class Names:
     def hints(self, text: str, rates: Array, reading: Reading) -> Hints:
         """Learn the names of this piece, and find those known so far where it is damaged."""
         self._remember([*self._recurring(text, rates, reading), *self._spelt_in_full(text, rates)])
-        hints, plain_text = Hints.none(len(text)), plain(text)
-        for key, name in self._names.items() if rates.any() else ():
+        hints = Hints.none(len(text))
+        if not rates.any():
+            return hints
+        plain_text = plain(text)
+        for key, name in self._names.items():
             signs, start = code_points(name) * (code_points(name) != code_points(key)), -1
             while (start := plain_text.find(key, start + 1)) >= 0:
                 end = start + len(key)
@@ -59,15 +59,14 @@ class Names:
     def _spelt_in_full(self, text: str, rates: Array) -> list[str]:
         """A name has a capital inside a sentence, or an accent. It is never in small letters."""
         words, phrases, small, last = Counter[str](), Counter[str](), set[str](), None
-        for found in _WORD.finditer(text):
+        for found in WORD.finditer(text):
             word, start = found[0], found.start()
             if len(word) < SHORTEST or rates[start, SPACE] or rates[start, SMALL]:
                 continue
             if word.islower() and rates[start, CAPITAL] <= RISKY_RATE:
                 small.add(word)
             elif word.istitle():
-                before = text[max(0, start - 2) : start]
-                is_inside = re.fullmatch(r"[\w,]\s", before) is not None
+                is_inside = is_inside_a_sentence(text, start)
                 words[word] += is_inside or _accents(word) > 0
                 if last and last.end() + 1 == start and is_inside:
                     phrases[f"{last[0]} {word}"] += 1

@@ -10,10 +10,12 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from charrnn.predict.people import WORD
 from charrnn.predict.predictor import Predictor
 from charrnn.predict.scorer import NATS, Scorer
 from charrnn.system.arrays import Array
 
+SHORTEST = 3  # letters in a name
 FEWEST, MOST = 4, 10  # places of a word: that it must have, and that are read
 BEFORE, AFTER = 40, 25  # characters that are read at each
 HOPELESS = -4.5  # A word is not tried if the log-odds of its capital are lower, on average.
@@ -21,8 +23,6 @@ TOGETHER = 0.3  # Two words are tried as one name if they make up this share of 
 MARGIN = 3.0  # nats by which the capitals must win
 # In text that is unlike its own, the model takes any new word for a name.
 FAMILIAR, SAMPLE = 1.25, 4000  # times its validation loss, on so many characters
-
-_WORD = re.compile(r"[^\W\d_]{3,}")
 
 
 def recurring_names(text: str, log_odds: Array, predictor: Predictor) -> list[str]:
@@ -45,6 +45,11 @@ def recurring_names(text: str, log_odds: Array, predictor: Predictor) -> list[st
     return [words.title() for words in pairs + singles]
 
 
+def is_inside_a_sentence(text: str, start: int) -> bool:
+    """Whether the word at `start` follows another, or a comma."""
+    return re.fullmatch(r"[\w,]\s", text[max(0, start - 2) : start]) is not None
+
+
 def _winners(text: str, places: dict[str, list[int]], predictor: Predictor) -> list[str]:
     trials = [_passages(text, words, starts) for words, starts in places.items()]
     nats, winners = iter(_nats([one for passages in trials for one in passages], predictor)), []
@@ -64,10 +69,12 @@ def _nats(texts: list[str], predictor: Predictor) -> list[float]:
 
 def _places(text: str, log_odds: Array) -> dict[str, list[int]]:
     """Where each word, or pair of words, that is worth trying stands inside a sentence."""
-    found = [(word[0].lower(), word.start()) for word in _WORD.finditer(text)]
+    found = [
+        (one[0].lower(), one.start()) for one in WORD.finditer(text) if len(one[0]) >= SHORTEST
+    ]
     counts, places = Counter(word for word, _ in found), defaultdict[str, list[int]](list)
     for (word, start), (following, its_start) in zip(found, [*found[1:], ("", 0)], strict=False):
-        if re.fullmatch(r"[\w,]\s", text[max(0, start - 2) : start]) and log_odds[start] > -np.inf:
+        if is_inside_a_sentence(text, start) and log_odds[start] > -np.inf:
             places[word].append(start)
             if text[start + len(word) : its_start] in (" ", "\n"):
                 places[f"{word} {following}"].append(start)
