@@ -111,7 +111,8 @@ def test_each_label_has_its_own_unique_samples_and_a_shortfall_is_named(cli):
     outcome = cli("sample -m m --each-label --count 3 --unique --match [ab] --json")
     assert outcome.status == 1 and "only 2 for x, 2 for y, of 3 new samples each" in outcome.err
     assert Counter(json.loads(outcome.out)["samples"]) == {"a": 2, "b": 2}
-    outcome = cli("sample -m m --count 3 --unique --min-distance 3 --match [ab]{3}")
+    # Seeded: no other of these is three edits from "aba" or "bab", should one come first.
+    outcome = cli("sample -m m --count 3 --unique --min-distance 3 --match [ab]{3} --seed 1")
     assert (outcome.status, len(outcome.out.split())) == (1, 2)
 
 
