@@ -58,6 +58,7 @@ from charrnn.settings.options import (
     draw_seed,
     read_option,
 )
+from charrnn.settings.recipe import LABELLING
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note, UsageError, ignore
 from charrnn.system.outputs import claim
@@ -326,6 +327,7 @@ class Model:
         *,
         files: Paths = (),
         label: str | None = None,
+        exact_case: bool = False,
         backend: str = "auto",
         precision: str = "auto",
         threads: int | None = None,
@@ -337,8 +339,9 @@ class Model:
             raise UsageError("Give a list of lines, with no line break inside any of them.")
         predictor, paths = self._predictor(backend, threads, precision), sources(files)
         reader = reader_for(self._note, reading, has_files=bool(paths))
-        scores = LineScorer(predictor).scores(texts, [label] * len(texts))
-        groups = score_rows({"this model": predictor}, paths, reader, label) if paths else ()
+        scores = LineScorer(predictor, exact_case).scores(texts, [label] * len(texts))
+        named = {"this model": predictor}
+        groups = score_rows(named, paths, reader, label, exact_case=exact_case) if paths else ()
         return scores + [row.score for group in groups for row in group]
 
     @checked
@@ -357,7 +360,7 @@ class Model:
     ) -> list[dict[str, Any]]:
         """A dict with the keys of `classify --json` for each string, then each row of the files."""
         labeller = Labeller(self._predictor(backend, threads), prior, several(label), unsure)
-        if reading.get("label_column") or reading.get("label_by_file"):
+        if any(map(reading.get, LABELLING)):
             raise UsageError("To measure against true labels, use evaluate().")
         texts, paths, documents = texts_of(text), sources(files), []
         reader = reader_for(self._note, reading, has_files=bool(paths))

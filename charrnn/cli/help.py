@@ -8,14 +8,14 @@ ALL = "--help-all"
 GROUPS = {
     "Steering": "match min_length avoid avoid_file max_repeat unique novel_against min_distance "
     "max_copy",
-    "Tables and labels": "column field label_column label_by_file negatives delimiter no_header "
-    "no_quotes",
+    "Tables and labels": "column field sheet label_column label_by_file label_by_folder "
+    "label_first negatives delimiter no_header no_quotes",
     "Reading files": "record_separator include gutenberg encoding encoding_errors",
     "Text": "lower letters_only val_fraction val_file train_windows val_windows",
     "Model": "hidden layers embed lookback dropout weight_dropout imitation keep_bias init_std",
     "N-gram tables": "ngrams ngram_order ngram_rows ngram_width ngram_lr ngram_decay",
     "Optimiser": "steps patience batch seq_len optimizer lr warmup schedule weight_decay clip",
-    "Settings and saves": "config val_every save_every",
+    "Settings and saves": "config val_every save_every keep_every",
     "Hardware": "backend precision threads mpi",
 }
 ELSEWHERE = ("Steering", "Tables and labels", "Reading files", "Hardware")  # in other commands

@@ -52,12 +52,15 @@ class Reader:
     gutenberg: bool = False
     record_separator: str | None = None
     column: str | None = None
+    sheet: str | None = None
     delimiter: str | None = None
     no_header: bool = False
     no_quotes: bool = False
     field: str | None = None
     label_column: str | None = None
     label_by_file: bool = False
+    label_by_folder: bool = False
+    label_first: bool = False
 
     note: Note = ignore
     advance: Callable[[int], None] = ignore  # called with the number of bytes just read

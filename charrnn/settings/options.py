@@ -90,6 +90,10 @@ OPTIONS: dict[str, Option] = {
         "P", number(0, 100), "Print just the rows that score worse than P% of held-out lines."
     ),
     "below": Option("P", number(0, 100), "Print just the rows whose percentile is below P."),
+    "exact_case": Option(
+        "", switch, "Rank each line as it is typed, and not in the likeliest of its usual cases."
+    ),
+    "explain": Option("N", whole(1), "Add the N pieces of each row that most favour its label."),
     "unsure": Option(
         "P",
         number(0, 100),
@@ -128,6 +132,7 @@ OPTIONS: dict[str, Option] = {
     ),
     "seeds": Option("N", whole(1), "Runs of each, from --seed up.", 1),
     "vary": Option("NAME", OneOf(*VARIABLE), "Run with this switch off and on: ngrams."),
+    "test_file": Option("FILE", name, "Also give each model's loss on this. It chooses nothing."),
     "preset": Option(
         "NAME",
         OneOf("best", "char-rnn", "d2l"),

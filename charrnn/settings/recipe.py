@@ -35,7 +35,7 @@ Settings = dict[str, Any]  # some of a Recipe's fields
 BUDGETS = ("epochs", "steps", "time")
 MODES = ("lines", "records")
 NGRAM_OPTIONS = ("ngram_order", "ngram_rows", "ngram_width", "ngram_lr", "ngram_decay")
-LABELLING = ("label_column", "label_by_file")
+LABELLING = ("label_column", "label_by_file", "label_by_folder", "label_first")
 READING = (  # These apply wherever text is read.
     "encoding",
     "encoding_errors",
@@ -43,6 +43,7 @@ READING = (  # These apply wherever text is read.
     "gutenberg",
     "record_separator",
     "column",
+    "sheet",
     "delimiter",
     "no_header",
     "no_quotes",
@@ -164,6 +165,9 @@ class Recipe:
     column: str | None = option(
         "NAME", name, "Read a table: each cell of this column is an example.", None
     )
+    sheet: str | None = option(
+        "NAME", name, "The sheet of a workbook. Otherwise the first that has the column.", None
+    )
     delimiter: str | None = option(
         "CHAR",
         delimiter,
@@ -184,6 +188,12 @@ class Recipe:
     )
     label_by_file: bool | None = option(
         "", switch, "An example's label is the name of its file, without suffixes.", None
+    )
+    label_by_folder: bool | None = option(
+        "", switch, "Each file is an example, and its label is the name of its folder.", None
+    )
+    label_first: bool | None = option(
+        "", switch, "Each line is a label, white space and an example, as for fastText.", None
     )
     negatives: int | None = option(
         "N",
@@ -228,6 +238,9 @@ class Recipe:
     )
     val_every: int = option("N", whole(1), "Steps between validations.")
     save_every: float = option("TIME", duration, "Time between saves.", 30.0)
+    keep_every: int | None = option(
+        "N", whole(1), "Also keep the weights of every Nth step, beside the checkpoint.", None
+    )
     init_from: str | None = option(
         "MODEL", name, "Fine-tune this checkpoint, or a ready model such as english.", None
     )

@@ -3,9 +3,9 @@
 The recurrent network plays no part. A model with labels also has a *bag of n-grams*: a linear
 classifier of the runs of 1 to 5 characters in a text.
 
-    features.py   turns a text into a vector, with a value for each of its n-grams
-    logits.py     multiplies that by the bag's weights
-    this file     turns the logits into probabilities
+    predict/bag_features.py   turns a text into a vector, with a value for each of its n-grams
+    predict/bag_logits.py     multiplies that by the bag's weights
+    this file                 turns the logits into probabilities
 
 `from_corpus.py`, `fitting.py` and `learners.py` find those weights, when a model is trained.
 """
@@ -20,9 +20,9 @@ from charrnn.engine.backends.backend import NUMPY
 from charrnn.engine.backends.workers import Workers, divide, single_threaded
 from charrnn.files.reading import Reader
 from charrnn.files.rows import Row
-from charrnn.jobs.classify.features import Features
-from charrnn.jobs.classify.logits import BagOutput, bag_output
 from charrnn.jobs.classify.predictions import Predictions
+from charrnn.predict.bag_features import Features
+from charrnn.predict.bag_logits import BagOutput, bag_output
 from charrnn.predict.bayes import bayes
 from charrnn.predict.passes import READ_ROWS
 from charrnn.predict.predictor import Predictor
@@ -125,7 +125,7 @@ class Labeller:
 
     def _by_bag(self, bag: Bag, texts: list[str]) -> tuple[Array, Array]:
         """Returns the softmax of the bag's logits, and whether each text is unsure."""
-        features = Features(bag.alphabet, bag.ngrams, bag.importance, bag.merges_i)
+        features = Features.in_bag(bag)
         threads = self.predictor.hardware.threads or core_count()
         parts = divide(len(texts), min(threads, len(texts) // TEXTS_WORTH_A_THREAD))
         with Workers(NUMPY, len(parts)) as workers:

@@ -15,9 +15,9 @@ import numpy as np
 
 from charrnn.checkpoint.bag import Bag
 from charrnn.engine.backends.backend import NUMPY
-from charrnn.jobs.classify.features import Features, as_read, blocks
 from charrnn.jobs.classify.learners import linear_svm, naive_bayes
-from charrnn.jobs.classify.logits import BagOutput, bag_output
+from charrnn.predict.bag_features import Features, as_read, blocks
+from charrnn.predict.bag_logits import BagOutput, bag_output
 from charrnn.system.arrays import Array
 
 MOST_NGRAMS = 1_000_000

@@ -36,8 +36,8 @@ class ScoredRow(NamedTuple):
 class LineScorer:
     """It scores clean texts, each as if it were a file of its own, with its percentile."""
 
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor = predictor
+    def __init__(self, predictor: Predictor, exact_case: bool = False) -> None:
+        self.predictor, self.exact_case = predictor, exact_case
         calibration = predictor.saved.calibration or Calibration()
         self.percentiles = functools.cache(functools.partial(Percentiles, calibration))  # by label
 
@@ -73,6 +73,7 @@ def score_rows(
     above: float | None = None,
     below: float | None = None,
     added: Sequence[str] | None = None,
+    exact_case: bool = False,
 ) -> Iterator[list[ScoredRow]]:
     """Yield groups of rows as soon as they are read, each with the best of the models' scores.
 
@@ -80,7 +81,7 @@ def score_rows(
     is also kept if the rows will be printed with `added` columns.
     """
     # 1. Check that the models suit the job.
-    scorers = [LineScorer(predictor) for predictor in predictors.values()]
+    scorers = [LineScorer(predictor, exact_case) for predictor in predictors.values()]
     first, is_filter = scorers[0].predictor, above is not None or below is not None
     if len({replace(one.options, record_separator=None) for one in predictors.values()}) > 1:
         raise UsageError(

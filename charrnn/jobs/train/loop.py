@@ -91,7 +91,7 @@ def validation_is_due(run: Run, finished: bool) -> bool:
 
 
 def _scorer(run: Run, weights: Parameters) -> Scorer:
-    predictor = Predictor(Checkpoint(weights, run.corpus.tokenizer), Hardware())
+    predictor = Predictor(Checkpoint(weights, run.corpus.tokenizer, bag=run.bag), Hardware())
     predictor.run_on(Network(weights, run.workers.backend), run.workers)
     return scorer_kind(run.log.recipe.backend)(predictor, run.trainer)
 

@@ -3,14 +3,19 @@
 import contextlib
 import functools
 import math
+import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from charrnn.checkpoint import newest
 from charrnn.checkpoint.bag import Bag
 from charrnn.checkpoint.calibration import Calibration
 from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.checkpoint.layout import SUFFIX
 from charrnn.corpus.corpus import Corpus
 from charrnn.engine.backends.ranks import Ranks
 from charrnn.engine.network.config import ModelConfig
@@ -23,7 +28,7 @@ from charrnn.settings.cell_files import is_file
 from charrnn.settings.recipe import Recipe, Settings
 from charrnn.settings.yaml_files import DESTINATIONS, read_asked
 from charrnn.system.errors import Note, UsageError
-from charrnn.system.outputs import Output, claim
+from charrnn.system.outputs import Output, claim, claim_numbered
 
 
 class OtherJobs(NamedTuple):
@@ -72,11 +77,24 @@ class Request:
             return self.locks.enter_context(claim(self.out, self.force, inputs))
         return None
 
+    def claim_new_name(self, kind: str) -> Output | None:
+        """A new file in checkpoints/, named after the text and this kind of model."""
+        if not self.ranks.leads:
+            return None
+        stem = "stdin" if self.files[0] == STDIN else _stem(self.files[0])
+        path = newest.FOLDER / f"{stem or 'text'}-{_stem(kind)}{SUFFIX}"
+        return self.locks.enter_context(claim_numbered(path))
+
     def note_if_asked_to_save(self) -> None:
         """Say that these options have no effect, since no checkpoint will be saved."""
         if self.force or "save_every" in self.asked:
             option = "--force" if self.force else "--save-every"
             self.note(f"{option} has no effect, since no checkpoint is saved.")
+
+
+def _stem(file: str) -> str:
+    name = re.sub(r"\.(gz|bz2|xz)$", "", os.path.basename(os.path.normpath(file)))
+    return Path(name).stem.lstrip(".-")[:50]
 
 
 @contextlib.contextmanager

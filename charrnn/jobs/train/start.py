@@ -1,25 +1,19 @@
 """Starting a new run. All that can be checked is checked here, before step one."""
 
-import os
-import re
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
-from charrnn.checkpoint import newest
 from charrnn.checkpoint.bag import Bag
 from charrnn.checkpoint.checkpoint import Checkpoint
-from charrnn.checkpoint.layout import SUFFIX
 from charrnn.checkpoint.log import RunLog
 from charrnn.corpus.batches import Batches
 from charrnn.engine.backends.workers import Workers
 from charrnn.engine.network.config import ModelConfig
 from charrnn.engine.network.parameters import Parameters, grown, initial_parameters
 from charrnn.engine.ngrams.tables import new_ngram_tables
-from charrnn.files.sources import STDIN
 from charrnn.jobs.train.devices import load_backend, require_memory_to_train, trainer_kind
 from charrnn.jobs.train.fine_tuning import (
     inherited_settings,
@@ -33,7 +27,6 @@ from charrnn.jobs.train.run import Run
 from charrnn.settings import defaults
 from charrnn.settings.recipe import MODES, Recipe, Settings
 from charrnn.system.errors import Note, working_folder
-from charrnn.system.outputs import claim_numbered
 
 MEASURING_SECONDS = 0.1
 
@@ -53,10 +46,8 @@ def new_run(request: Request, always_save: bool) -> Run:
     bag = request.others.learn_bag(material.corpus, request.asked, request.note)  # if labelled
     run = start_run(request, material, plan, bag)
 
-    if not output and always_save and request.ranks.leads:
-        stem = "stdin" if request.files[0] == STDIN else _stem(request.files[0])
-        path = newest.FOLDER / f"{stem or 'text'}-{_stem(run.config.cell)}{SUFFIX}"
-        output = request.locks.enter_context(claim_numbered(path))
+    if not output and always_save:
+        output = request.claim_new_name(run.config.cell)
     if output:
         run.save_to(output, holds_this_run=False)
     elif request.ranks.leads:
@@ -174,8 +165,3 @@ def _measure_speed(
             speeds.append(batch.characters / seconds)
     request.pauses.append(trainer.seconds_compiling)
     return statistics.median(speeds[1:])
-
-
-def _stem(file: str) -> str:
-    name = re.sub(r"\.(gz|bz2|xz)$", "", os.path.basename(os.path.normpath(file)))
-    return Path(name).stem.lstrip(".-")[:50]

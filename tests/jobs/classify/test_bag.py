@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from charrnn.jobs.classify import fitting
-from charrnn.jobs.classify.features import Features
 from charrnn.jobs.classify.fitting import LabelledTexts, fit_bag
 from charrnn.jobs.classify.learners import linear_svm, naive_bayes
-from charrnn.jobs.classify.logits import bag_output
+from charrnn.predict.bag_features import Features
+from charrnn.predict.bag_logits import bag_output
 from tests.support import town_rows
 
 texts = st.lists(st.text("aAbß 😀", min_size=1, max_size=9), min_size=1, max_size=6)

@@ -12,8 +12,8 @@ import charrnn
 from charrnn.api.model import checkpoint_of
 from charrnn.checkpoint.saving import serialize
 from charrnn.jobs.classify import classify
-from charrnn.jobs.classify.features import Features
-from charrnn.jobs.classify.logits import bag_output
+from charrnn.predict.bag_features import Features
+from charrnn.predict.bag_logits import bag_output
 from tests import oracle
 from tests.support import CORPORA, ROOT, SMALL, town_rows
 

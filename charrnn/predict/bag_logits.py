@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from charrnn.jobs.classify.features import BLOCK, Features, blocks
+from charrnn.predict.bag_features import BLOCK, Features, blocks
 from charrnn.system.arrays import Array
 
 GATHERED = 2_000_000  # A block's characters times the labels. It bounds the copies of W's rows.

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from charrnn.checkpoint.bag import LONGEST_TEXT, ORDER, START
+from charrnn.checkpoint.bag import LONGEST_TEXT, ORDER, START, Bag
 from charrnn.corpus.vocabulary import MAX_CHARACTERS, Vocabulary
 from charrnn.engine.batch import UNKNOWN
 from charrnn.engine.ngrams.counting import count_ngrams
@@ -57,6 +57,10 @@ class Features(NamedTuple):
     ngrams: Ngrams
     importance: Array  # (n-gram,). That of the empty one is 0.
     merges_i: bool = True
+
+    @classmethod
+    def in_bag(cls, bag: Bag) -> Self:
+        return cls(bag.alphabet, bag.ngrams, bag.importance, bag.merges_i)
 
     @classmethod
     def of(cls, texts: Sequence[str], labels: Array, most: int) -> Self:
