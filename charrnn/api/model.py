@@ -81,12 +81,16 @@ class Model:
         return Model, (self._saved._replace(log=log, path=None), note)
 
     def __repr__(self) -> str:
+        if self._saved.bag and not self._saved.network:
+            return f"<charrnn.Model: {description.bag_title(self._saved.bag)}>"
         return f"<charrnn.Model: {self.cell}, {self.parameters:,} parameters>"
 
-    def _repr_html_(self) -> str:
-        """A notebook shows this."""
+    def _repr_html_(self) -> str | None:
+        """A notebook shows this, or else the repr."""
         from charrnn.web.notebook import model_html
 
+        if not self._saved.network:
+            return None
         config = self._saved.config
         return model_html(description.title(config), description.parts(config), self.history)
 
@@ -125,8 +129,8 @@ class Model:
     @property
     def training(self) -> dict[str, Any] | None:
         """The figures of its run, and its `settings`. None for an imported model."""
-        log = self._saved.log
-        return log.summary() | {"settings": log.recipe.settings()} if log else None
+        log, accuracy = self._saved.log, description.accuracy_keys(self._saved)
+        return log.summary() | accuracy | {"settings": log.recipe.settings()} if log else None
 
     @property
     def history(self) -> dict[str, Any] | None:
@@ -354,12 +358,14 @@ class Model:
         label: Texts = (),
         unsure: float | None = None,
         top: int | None = None,
+        explain: int | None = None,
         backend: str = "auto",
         threads: int | None = None,
         **reading: Any,
     ) -> list[dict[str, Any]]:
         """A dict with the keys of `classify --json` for each string, then each row of the files."""
-        labeller = Labeller(self._predictor(backend, threads), prior, several(label), unsure)
+        predictor = self._predictor(backend, threads)
+        labeller = Labeller(predictor, prior, several(label), unsure, explain)
         if any(map(reading.get, LABELLING)):
             raise UsageError("To measure against true labels, use evaluate().")
         texts, paths, documents = texts_of(text), sources(files), []
@@ -382,7 +388,7 @@ class Model:
         threads: int | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
-        """How well `classify` finds the true labels, given `label_column` or `label_by_file`."""
+        """How well `classify` finds the true labels, given `label_column` or the like."""
         labeller = Labeller(self._predictor(backend, threads), prior, several(label), unsure)
         return evaluate(labeller, sources(files), reader_for(self._note, reading))
 

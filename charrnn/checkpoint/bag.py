@@ -18,6 +18,14 @@ LONGEST_TEXT = 100_000  # The rest of a longer one is not read, which bounds the
 START = RECORD_MARK  # It stands before each text. No clean text holds it.
 
 
+class Accuracy(NamedTuple):
+    """It is measured on examples that the bag had not seen."""
+
+    examples: int
+    right: float  # the fraction of them that got their label
+    commonest: float  # the fraction that have the commonest label
+
+
 class Bag(NamedTuple):
     alphabet: Vocabulary
     ngrams: Ngrams
@@ -25,10 +33,18 @@ class Bag(NamedTuple):
     W: Array  # (n-gram, label): a text's vector times this gives its logits
     counts: Array  # (label,): the examples of each. After fine-tuning, the network's differ.
     familiarity: Array  # (examples,): that of some which it had not learned, for --unsure
-    merges_i: bool  # whether it reads İ as I. One that an earlier version stored does not.
+    # A bag that an earlier version stored has none of these three.
+    merges_i: bool  # It reads İ as I.
+    is_even: bool  # Its familiarity does not favour the common labels.
+    accuracy: Accuracy | None
 
     def facts(self) -> dict[str, Any]:
-        return {"characters": self.alphabet.characters, "merges_i": self.merges_i}
+        return {
+            "characters": self.alphabet.characters,
+            "merges_i": self.merges_i,
+            "is_even": self.is_even,
+            "accuracy": self.accuracy,
+        }
 
     def to_tensors(self) -> Tensors:
         named = {
@@ -58,5 +74,11 @@ class Bag(NamedTuple):
         ):
             raise ValueError("its bag of n-grams holds an impossible value")
         alphabet = Vocabulary(characters)
-        ngrams, merges_i = Ngrams.from_tensor(keys, len(alphabet)), bool(facts.get("merges_i"))
-        return cls(alphabet, ngrams, importance, W, counts, familiarity, merges_i)
+        ngrams = Ngrams.from_tensor(keys, len(alphabet))
+        merges_i, is_even = bool(facts.get("merges_i")), bool(facts.get("is_even"))
+        accuracy = Accuracy(*facts["accuracy"]) if facts.get("accuracy") else None
+        if accuracy and not (accuracy.examples > 0 and all(0 <= x <= 1 for x in accuracy[1:])):
+            raise ValueError("its accuracy is impossible")
+        return cls(
+            alphabet, ngrams, importance, W, counts, familiarity, merges_i, is_even, accuracy
+        )

@@ -10,16 +10,27 @@ from charrnn.corpus.tokenizer import Tokenizer
 from charrnn.engine.network.config import ModelConfig
 from charrnn.engine.network.parameters import Parameters
 from charrnn.system.arrays import Array
+from charrnn.system.errors import UsageError
 
 
 class Checkpoint(NamedTuple):
-    weights: Parameters  # the best so far
+    network: Parameters | None  # its best weights so far. With --classify-only, there is none.
     tokenizer: Tokenizer
     log: RunLog | None = None  # An imported model has none.
     state: dict[str, Array] | None = None  # what resuming needs; empty if it was left unread
     calibration: Calibration | None = None  # A run adds it when it ends.
     path: Path | None = None  # the file that it came from or goes to, if any
     bag: Bag | None = None  # A model with labels has one, unless it is imported or old.
+
+    @property
+    def weights(self) -> Parameters:
+        """Every job that needs the network comes here, and so refuses a model that has none."""
+        if self.network is None:
+            raise UsageError(
+                f"{self.path or 'This model'} was trained with --classify-only, so it has no "
+                "network, and can only classify. For anything else, train without that option."
+            )
+        return self.network
 
     @property
     def config(self) -> ModelConfig:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from charrnn.checkpoint.bag import Accuracy, Bag
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.layout import SUFFIX
 from charrnn.checkpoint.records import A_PATH, without_record
@@ -23,10 +24,30 @@ def title(config: ModelConfig) -> str:
     return f"{config.cell}, {sizes(config)}"
 
 
+def bag_title(bag: Bag) -> str:
+    ngrams, labels = bag.W.shape
+    return f"a bag of {ngrams - 1:,} n-grams, {counted(labels, 'label')}: {bag.W.size:,} weights"
+
+
+def accuracy_in_words(accuracy: Accuracy) -> str:
+    return (
+        f"{accuracy.right:.1%} on {counted(accuracy.examples, 'unseen example')}, "
+        f"where the commonest label gets {accuracy.commonest:.1%}"
+    )
+
+
+def accuracy_keys(saved: Checkpoint) -> dict[str, float]:
+    """What a model with labels adds to the figures of its run."""
+    accuracy = saved.bag and saved.bag.accuracy
+    if not accuracy:
+        return {}
+    return {"accuracy": accuracy.right, "commonest_label_accuracy": accuracy.commonest}
+
+
 def shared_name(saved: Checkpoint) -> str:
     """A model's name for a page or a picture. That of a folder's model may be the folder's."""
     if saved.path is None or (saved.log and A_PATH in without_record(saved.log).files):
-        return f"{saved.config.cell} model"
+        return f"{saved.config.cell} model" if saved.network else "classifier"
     return saved.path.name.removesuffix(SUFFIX)
 
 

@@ -89,9 +89,11 @@ def checking(path: Path | None) -> Iterator[None]:
 def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     # 1. Check the metadata.
     metadata = _metadata(file, path)
-    config, tokenizer = _config(metadata["model"], path), Tokenizer.from_json(metadata)
+    is_bag_alone = metadata["model"] is None and "bag" in metadata
+    config = None if is_bag_alone else _config(metadata["model"], path)
+    tokenizer = Tokenizer.from_json(metadata)
     sizes = len(tokenizer.vocabulary), len(tokenizer.labels)
-    if sizes != (config.vocab_size, config.label_count):
+    if config and sizes != (config.vocab_size, config.label_count):
         raise ValueError("its vocabulary or labels and its weights disagree in size")
 
     # 2. Check the tensors' shapes, before allocating the memory that they ask for.
@@ -103,8 +105,8 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     names = file.keys()
     wanted = [name for name in names if with_state or not name.startswith(STATE)]
     tensors = {name: file.get_tensor(name) for name in wanted}
-    is_packed = "eight_bits" in metadata
-    weights = _weights(eight_bits.unpacked(tensors) if is_packed else tensors, config)
+    unpacked = eight_bits.unpacked(tensors) if "eight_bits" in metadata else tensors
+    weights = _weights(unpacked, config) if config else None
     if not _matches_checksum(WEIGHTS, metadata, tensors):
         raise ValueError("its weights or vocabulary do not match their checksum")
     state_is_whole = not with_state or _matches_checksum(STATE, metadata, tensors)
@@ -113,7 +115,7 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
     metadata, tensors = migrated(metadata, tensors)
     saved = Checkpoint(weights, tokenizer)
     if "bag" in metadata:
-        bag = Bag.from_tensors(tensors, metadata["bag"], config.label_count)
+        bag = Bag.from_tensors(tensors, metadata["bag"], len(tokenizer.labels))
         saved = saved._replace(bag=bag)
     if "calibration" in metadata:
         saved = saved._replace(calibration=Calibration.from_json(metadata["calibration"]))
@@ -166,10 +168,10 @@ def _config(model: Metadata, path: Path) -> ModelConfig:
     return config
 
 
-def _require_layout(file: Any, config: ModelConfig, metadata: Metadata) -> int:
+def _require_layout(file: Any, config: ModelConfig | None, metadata: Metadata) -> int:
     """Check the network's tensors. Returns how many numbers they and the bag's have."""
-    shapes = config.shapes()
-    if config.ngram_rows:
+    shapes = config.shapes() if config else {}
+    if config and config.ngram_rows:
         shapes["ngrams.keys"] = config.ngram_rows, 3
         shapes["ngrams.rows"] = config.ngram_rows, config.ngram_width
     expected: Layout = {WEIGHTS + name: ("F32", shape) for name, shape in shapes.items()}

@@ -99,7 +99,7 @@ class RunLog:
         """Raises a ValueError, a TypeError or the like, unless `to_json` could have given this."""
         numbers = [one for one in dataclasses.fields(cls) if one.type in (int, float)]
         log = cls(
-            recipe=Recipe(**read_settings(data["recipe"], "its recipe")),
+            recipe=Recipe.of(read_settings(data["recipe"], "its recipe")),
             asked=read_settings(data["asked"], "its recipe", ["preset"]),
             files=data["files"],
             digest=data["digest"],
@@ -109,19 +109,24 @@ class RunLog:
             history=History.from_json(data["history"]),
             **{one.name: stored_number(one.type, data[one.name]) for one in numbers},
         )
-        if not (
+        takes_steps = (
             log.steps_per_epoch
+            and any(getattr(log.recipe, budget) for budget in BUDGETS)
+            and "auto" not in (log.recipe.backend, log.recipe.precision)
+        )
+        if not (
+            (takes_steps or log.recipe.classify_only)
             and are_paths(log.files)
             and isinstance(log.digest, str)
             and re.fullmatch("[0-9a-f]{32}", log.id)
-            and any(getattr(log.recipe, budget) for budget in BUDGETS)
-            and "auto" not in (log.recipe.backend, log.recipe.precision)
         ):
             raise ValueError("its training log holds an impossible value")
         return log
 
     def summary(self) -> dict[str, Any]:
         """The figures of `train --json`. One that does not exist yet is None."""
+        if self.recipe.classify_only:
+            return {"seconds": self.seconds, "val_loss": None}
         history = self.history
         overall, recent, best = history.overall, history.recent(), history.best
         stepping = self.seconds_stepping

@@ -6,7 +6,7 @@
     4        looking back
     5        the bag of n-grams
     6        a private record, in place of the paths and of the text to look back on;
-             weights of eight bits
+             weights of eight bits; a bag with no network
 
 What a format merely lacks needs no step here.
 """

@@ -53,12 +53,13 @@ def digest(weights: Parameters) -> int:
 
 def _contents(checkpoint: Checkpoint) -> tuple[Tensors, Metadata]:
     require_package("safetensors", "Saving a checkpoint")
-    tensors = _weight_tensors(checkpoint.weights)
+    network = checkpoint.network
+    tensors = _weight_tensors(network) if network else {}
     tensors |= {STATE + name: values for name, values in (checkpoint.state or {}).items()}
     metadata: Metadata = {
         "format": FORMAT,
         "written_by": __version__,
-        "model": checkpoint.config.to_json(),
+        "model": network.config.to_json() if network else None,
         **checkpoint.tokenizer.to_json(),
         "training": records.without_record(checkpoint.log).to_json() if checkpoint.log else None,
     }

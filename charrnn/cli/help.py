@@ -9,7 +9,7 @@ GROUPS = {
     "Steering": "match min_length avoid avoid_file max_repeat unique novel_against min_distance "
     "max_copy",
     "Tables and labels": "column field sheet label_column label_by_file label_by_folder "
-    "label_first negatives delimiter no_header no_quotes",
+    "label_first classify_only negatives delimiter no_header no_quotes",
     "Reading files": "record_separator include gutenberg encoding encoding_errors",
     "Text": "lower letters_only val_fraction val_file train_windows val_windows",
     "Model": "hidden layers embed lookback dropout weight_dropout imitation keep_bias init_std",
@@ -20,7 +20,17 @@ GROUPS = {
 }
 ELSEWHERE = ("Steering", "Tables and labels", "Reading files", "Hardware")  # in other commands
 # --help has the options that are in no group, and these.
-COMMON = {"match", "avoid", "unique", "novel_against", "column", "label_column", "hidden", "clip"}
+COMMON = {
+    "classify_only",
+    "match",
+    "avoid",
+    "unique",
+    "novel_against",
+    "column",
+    "label_column",
+    "hidden",
+    "clip",
+}
 
 
 class GroupedHelp(typer.core.TyperCommand):

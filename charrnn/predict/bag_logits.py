@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from charrnn.predict.bag_features import BLOCK, Features, blocks
+from charrnn.checkpoint.bag import ORDER
+from charrnn.predict.bag_features import BLOCK, Features, Vectors, blocks
 from charrnn.system.arrays import Array
 
 GATHERED = 2_000_000  # A block's characters times the labels. It bounds the copies of W's rows.
@@ -19,8 +20,23 @@ class BagOutput(NamedTuple):
     lengths: Array  # (text,)
 
     @classmethod
+    def of(cls, counts: Vectors, importance: Array, W: Array) -> Self:
+        """An n-gram of no importance is not known."""
+        # The empty n-gram comes at each of the n places of a spelled text. Of the others, known or
+        # not, it has n of one character, n − 1 of two, and so on.
+        n = counts.values[counts.starts].astype(int)
+        possible = sum(n - shorter for shorter in range(ORDER))
+        known = counts.sums(np.where(importance[counts.ngram_ids] > 0, counts.values, 0)) / possible
+        lengths = n - 3  # without START and the two spaces
+        return cls(counts.weighted(importance).product(W), known, lengths)
+
+    @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def evened(self, label_counts: Array) -> Self:
+        """The logits as they would be if all labels were equally common."""
+        return self._replace(logits=self.logits - np.log(label_counts))
 
     def familiarity(self, labels: Array | slice = slice(None)) -> Array:
         """How like the best of `labels` each text is. It is low for one about something else.
@@ -34,8 +50,6 @@ class BagOutput(NamedTuple):
 
 def bag_output(features: Features, W: Array, texts: Sequence[str]) -> BagOutput:
     """Compute it a block at a time. There must be at least one text, and none may be empty."""
-    parts = []
-    for block in blocks(texts, min(BLOCK, GATHERED // W.shape[1])):
-        vectors = features.vectors(texts[block])
-        parts.append(BagOutput(vectors.product(W), vectors.known, vectors.lengths))
-    return BagOutput.joined(parts)
+    parts = blocks(texts, min(BLOCK, GATHERED // W.shape[1]))
+    counts = (features.counts(texts[part]) for part in parts)
+    return BagOutput.joined([BagOutput.of(own, features.importance, W) for own in counts])

@@ -18,6 +18,7 @@ from charrnn.system.words import flag
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 Texts = str | Iterable[str]
+WeightedText = tuple[str, str, float]  # a text, its label, and how much it counts
 LONGEST_PATH = 4096
 
 
@@ -32,13 +33,15 @@ def path_of(path: object) -> str:
 
 def several(values: Any) -> list[Any]:
     """Makes a list from an argument that takes none, one, or several."""
+    if hasattr(values, "__array__") and not isinstance(values, Iterable | np.generic):
+        values = np.asarray(values)
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return [] if values is None else [values]
-    if getattr(values, "ndim", 1) == 2:  # A DataFrame would give the names of its columns.
-        table = np.asarray(values, object)
-        if table.shape[1] != 1:
-            raise UsageError(f"Give one column, as in df['text'], not a table of {table.shape[1]}.")
-        values = table[:, 0]
+    shape: tuple[int, ...] = getattr(values, "shape", ())
+    if len(shape) == 2:  # A DataFrame would give its columns.
+        if shape[1] != 1:
+            raise UsageError(f"Give one column, as in df['text'], not a table of {shape[1]}.")
+        values = np.asarray(values, object).ravel()
     return list(values)
 
 
@@ -54,6 +57,19 @@ def texts_of(values: Any) -> list[str]:
 
 def label_name(value: object) -> str:
     return "" if is_missing(value) else as_label(str(value), "A label")
+
+
+def weighted_texts(
+    text: Texts | None, labels: Iterable[object] | None, sample_weight: Any
+) -> list[WeightedText]:
+    """A row whose weight is 0 is left out."""
+    texts, names = texts_of(text), list(map(label_name, several(labels)))
+    weights = np.asarray(sample_weight, float)
+    if not (weights.shape == (len(texts),) == (len(names),)):
+        raise UsageError("sample_weight needs one number for each text and its label.")
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise UsageError("sample_weight needs finite numbers, none negative and not all zero.")
+    return [row for row in zip(texts, names, weights.tolist(), strict=True) if row[2]]
 
 
 def labelled_sources(

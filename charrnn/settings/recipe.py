@@ -49,6 +49,18 @@ READING = (  # These apply wherever text is read.
     "no_quotes",
     "field",
 )
+# The settings of a run with --classify-only, and all that it accepts.
+OF_THE_BAG = (
+    "classify_only",
+    "lower",
+    "letters_only",
+    "val_fraction",
+    "val_file",
+    *MODES,
+    *READING,
+    *LABELLING,
+)
+WITHOUT_NETWORK = (*OF_THE_BAG, "seed", "threads")
 FRACTION = number(0, 1, ends="[)")
 
 
@@ -195,6 +207,9 @@ class Recipe:
     label_first: bool | None = option(
         "", switch, "Each line is a label, white space and an example, as for fastText.", None
     )
+    classify_only: bool | None = option(
+        "", switch, "Fit a classifier and no network, in seconds. It cannot write or score.", None
+    )
     negatives: int | None = option(
         "N",
         whole(0, 999),
@@ -245,6 +260,14 @@ class Recipe:
         "MODEL", name, "Fine-tune this checkpoint, or a ready model such as english.", None
     )
 
+    @classmethod
+    def of(cls, settings: Settings) -> "Recipe":
+        """With --classify-only there is no network, so the sizes and rates of one are 0."""
+        if not settings.get("classify_only"):
+            return cls(**settings)
+        lacking: Settings = {x.name: 0 for x in dataclasses.fields(cls) if x.default is MISSING}
+        return cls(**lacking | settings)
+
     def model_config(self, tokenizer: Tokenizer, equations: str | None) -> ModelConfig:
         """Returns the model's shape, with the most n-gram rows that it may get."""
         return ModelConfig(
@@ -279,7 +302,10 @@ class Recipe:
 
     def settings(self) -> Settings:
         """Returns the settings that give exactly this recipe."""
-        return {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
+        given = {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
+        if self.classify_only:
+            return {key: value for key, value in given.items() if key in OF_THE_BAG}
+        return given
 
 
 SETTINGS: dict[str, Option] = {

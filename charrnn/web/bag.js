@@ -1,4 +1,4 @@
-// The bag of n-grams, which classifies. MODEL.bag says what it is.
+// Classifying, with the bag of n-grams. MODEL.bag says what it is.
 
 const BAG = MODEL.bag;
 const BAG_IDS = new Map([null, ...BAG?.characters ?? ""].map((char, id) => [char, id]));
@@ -20,4 +20,29 @@ function bagLogits(text) {
   const logits = Float64Array.from(WEIGHTS["bag.W"](0));  // The empty n-gram has the biases.
   for (const [ngram, value] of values) addInto(logits, WEIGHTS["bag.W"](ngram).map(x => x * value / length));
   return logits;
+}
+
+/** The probability of each label. */
+function* labelShares(example) {
+  return !example ? MODEL.prior : BAG ? softmax(bagLogits(example)) : yield* bayesProbabilities(example);
+}
+
+function* classifying(text) {
+  if (!labels.length) throw new TypeError("This model has no labels to choose among.");
+  const example = asExample(clean(text, "The text"));
+  if (!example) return [];
+  const p = yield* labelShares(example);
+  const all = labels.map((label, id) => ({ label, probability: p[id] }));
+  return all.sort((a, b) => b.probability - a.probability);
+}
+
+/** The names of the model's labels. It is empty if there are none. @type {readonly string[]} */
+export const labels = Object.freeze([...MODEL.labels]);
+
+/**
+ * The likeliest comes first. It is empty for an empty text.
+ * @type {(text: string) => { label: string, probability: number }[]}
+ */
+export function classify(text) {
+  return finish(classifying(text));
 }

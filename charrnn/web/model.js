@@ -1,12 +1,4 @@
-// What can be done with the model. Each job is a generator that pauses after every character, so
-// that a page can stay responsive. The exported functions run it to its end.
-
-function finish(job) {
-  for (;;) {
-    const { done, value } = job.next();
-    if (done) return value;
-  }
-}
+// What can be done with the network: sampling, predicting and scoring.
 
 function requireOnly(others, what) {
   const [name] = Object.keys(others);
@@ -131,11 +123,6 @@ function* unseen(job) {
   }
 }
 
-/** The probability of each label. */
-function* labelShares(example) {
-  return !example ? MODEL.prior : BAG ? softmax(bagLogits(example)) : yield* bayesProbabilities(example);
-}
-
 const readPrompt = ({ start, isPassage, label }) => readUnderEach(start || (isPassage ? passageOpening() : ""), label);
 
 /** One of the readings of `readPrompt`, by how likely its label is. */
@@ -188,18 +175,6 @@ function* bayesProbabilities(example) {
   return softmax(nats.map((loss, id) => logPrior(id) / Math.sqrt(softening) - loss / softening));
 }
 
-function* classifying(text) {
-  if (!labels.length) throw new TypeError("This model has no labels to choose among.");
-  const example = asExample(clean(text, "The text"));
-  if (!example) return [];
-  const p = yield* labelShares(example);
-  const all = labels.map((label, id) => ({ label, probability: p[id] }));
-  return all.sort((a, b) => b.probability - a.probability);
-}
-
-/** The names of the model's labels. It is empty if there are none. @type {readonly string[]} */
-export const labels = Object.freeze([...MODEL.labels]);
-
 /**
  * A string, prefix included.
  * @param {{ prefix?: string, length?: number, temperature?: number, topK?: number, topP?: number,
@@ -243,12 +218,4 @@ export function score(text, { label, ...others } = {}) {
     }
   }
   return { characters, unknown, loss: characters ? nats / characters : null };
-}
-
-/**
- * The likeliest comes first. It is empty for an empty text.
- * @type {(text: string) => { label: string, probability: number }[]}
- */
-export function classify(text) {
-  return finish(classifying(text));
 }

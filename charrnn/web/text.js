@@ -1,5 +1,6 @@
 // Text, as the model read it in training.
 
+const BOUNDARY = MODEL.boundary;
 const SPACE = "\\t-\\r\\x1c-\\x1f\\x85\\p{Z}";
 const isSpace = char => new RegExp(`[${SPACE}]`, "u").test(char);
 const trimStart = text => text.replace(new RegExp(`^[${SPACE}]+`, "u"), "");

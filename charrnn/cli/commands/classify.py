@@ -11,7 +11,9 @@ from charrnn.files.annotating import Annotator
 from charrnn.files.reading import Reader
 from charrnn.jobs.classify.accuracy import evaluate
 from charrnn.jobs.classify.classify import Labeller, classify_files
+from charrnn.jobs.classify.predictions import BECAUSE
 from charrnn.settings.recipe import LABELLING, READING
+from charrnn.system.errors import UsageError
 
 SHOWN_LABELS = 30
 HELPS = {
@@ -19,6 +21,8 @@ HELPS = {
     "top": "Give each row its N likeliest labels.  [default: 1]",
     "label_column": "The column or field with the true labels, to measure against.",
     "label_by_file": "The true label is the name of the file, to measure against.",
+    "label_by_folder": "Each file is a row, and its folder is its true label, to measure against.",
+    "label_first": "Each line starts with its true label, to measure against.",
 }
 
 
@@ -30,6 +34,7 @@ def command(
     label: Sequence[str] = (),
     top: int = 1,
     unsure: float | None = None,
+    explain: int | None = None,
     prior: str = "counts",
     json: bool = False,
     **options: Any,
@@ -40,7 +45,9 @@ def command(
     line comes back after its label and probability. Given the true labels, it measures instead.
     """
     reader = open_reader(files, options)
-    labeller = Labeller(open_predictor(model, options), prior, label, unsure)
+    labeller = Labeller(open_predictor(model, options), prior, label, unsure, explain)
+    if explain and reader.is_labelled:
+        raise UsageError("--explain is for rows to label. Leave out it, or the true labels.")
     if top > 1 and (json or reader.is_labelled):
         cause = "only the first label is measured" if reader.is_labelled else "JSON has every label"
         terminal.note(f"--top has no effect, since {cause}.")
@@ -60,12 +67,16 @@ def _write_rows(labeller: Labeller, files: list[str], reader: Reader, top: int) 
     """Print each row again, with its `top` likeliest labels and their probabilities."""
     ends = ["", *(f"_{rank}" for rank in range(2, top + 1))]
     added = [f"predicted_{kind}{end}" for end in ends for kind in ("label", "probability")]
+    added += [BECAUSE] if labeller.explain else []
     annotator = Annotator(reader.is_table)
     for rows, predictions in classify_files(
         labeller, files, reader, added if reader.is_table else ()
     ):
-        columns = zip(added, itertools.chain(*predictions.ranked(top)), strict=True)
-        terminal.write_rows(annotator.annotated(rows, dict(columns)))
+        columns: list[Sequence[Any]] = [*itertools.chain(*predictions.ranked(top))]
+        if predictions.reasons is not None:
+            in_words = [" | ".join(one["text"] for one in own) for own in predictions.reasons]
+            columns.append(predictions.reasons if reader.field else in_words)
+        terminal.write_rows(annotator.annotated(rows, dict(zip(added, columns, strict=True))))
 
 
 def _report(figures: dict[str, Any]) -> str:

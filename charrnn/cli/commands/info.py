@@ -4,7 +4,15 @@ from typing import Any
 
 from charrnn.api.model import Model
 from charrnn.checkpoint.checkpoint import Checkpoint
-from charrnn.checkpoint.description import formula, parts, shape_document, sizes, title
+from charrnn.checkpoint.description import (
+    accuracy_in_words,
+    bag_title,
+    formula,
+    parts,
+    shape_document,
+    sizes,
+    title,
+)
 from charrnn.checkpoint.log import RunLog
 from charrnn.cli.display import terminal
 from charrnn.cli.display.runs import method
@@ -14,7 +22,6 @@ from charrnn.engine.cells import BUILT_IN
 from charrnn.engine.network.config import ModelConfig
 from charrnn.settings.cell_files import config_for
 from charrnn.settings.yaml_files import dump_config
-from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.words import clock, first_few, flag, loss_in_words
 
@@ -56,7 +63,7 @@ def _config(saved: Checkpoint) -> str:
 
 
 def _document(saved: Checkpoint) -> dict[str, Any]:
-    model, document = Model(saved), shape_document(saved.config)
+    model, document = Model(saved), shape_document(saved.config) if saved.network else {}
     document |= {"checkpoint": str(saved.path)} | saved.tokenizer.to_json()
     if saved.bag:
         document["bag"] = {"ngrams": len(saved.bag.W) - 1, "weights": saved.bag.W.size}
@@ -75,7 +82,7 @@ def _side_by_side(configs: list[ModelConfig]) -> str:
 
 
 def _model(saved: Checkpoint) -> str:
-    config, text, log = saved.config, saved.tokenizer.options, saved.log
+    text, log, bag = saved.tokenizer.options, saved.log, saved.bag
     characters = saved.tokenizer.vocabulary.characters
     reads = ["running text" if text.mode == "text" else text.mode]
     if text.lower:
@@ -92,23 +99,26 @@ def _model(saved: Checkpoint) -> str:
     shown = characters[:SHOWN_CHARACTERS] + (" ..." if len(characters) > SHOWN_CHARACTERS else "")
     rows = [
         ("checkpoint", str(saved.path)),
-        ("model", title(config)),
+        ("model", title(saved.config) if saved.network else "no network: it can only classify"),
         ("reads", ", ".join(reads)),
         ("vocabulary", shown),
         *zip(["labels", *[""] * len(labels)], labels, strict=False),
-        *([("classifies with", _bag(saved.bag.W))] if saved.bag else ()),
-        *(_training(log) if log else ()),
     ]
-    return terminal.columns(rows, "<<") + "\n" + terminal.columns(parts(config), "<<>")
-
-
-def _bag(W: Array) -> str:
-    return f"a bag of {len(W) - 1:,} n-grams: {W.size:,} more weights, {W.nbytes / 1e6:.1f} MB"
+    if bag:
+        rows.append(("classifies with", f"{bag_title(bag)}, {bag.W.nbytes / 1e6:.1f} MB"))
+    if bag and bag.accuracy:
+        rows.append(("accuracy", accuracy_in_words(bag.accuracy)))
+    if log:
+        files = first_few(log.files, 3)
+        rows.append(("trained on", f"{log.train_characters:,} characters of {files}"))
+    if not saved.network:
+        return terminal.columns(rows, "<<")
+    rows += _training(log) if log else []
+    return terminal.columns(rows, "<<") + "\n" + terminal.columns(parts(saved.config), "<<>")
 
 
 def _training(log: RunLog) -> list[tuple[str, str]]:
-    rows = [("trained on", f"{log.train_characters:,} characters of {first_few(log.files, 3)}")]
-    rows += zip(("for", "with", "on"), method(log, log.step), strict=True)
+    rows = list(zip(("for", "with", "on"), method(log, log.step), strict=True))
     rows.append(("in", clock(log.seconds)))
     if log.recipe.init_from:
         rows.append(("starting from", log.recipe.init_from))

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from charrnn.api.training import request_for
+from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.checkpoint.description import accuracy_keys
 from charrnn.cli.display import runs, terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.jobs.train.baselines import baselines
@@ -17,6 +19,7 @@ from charrnn.jobs.train.loop import fraction_spent
 from charrnn.jobs.train.ready_baseline import ReadyBaseline, better_ready_model
 from charrnn.jobs.train.run import Run
 from charrnn.jobs.train.train import train
+from charrnn.jobs.train.without_network import train_without_network
 from charrnn.settings.recipe import SETTINGS
 from charrnn.system.errors import ResourceError
 
@@ -45,6 +48,9 @@ def command(
         with request_for(
             files or [], options, replace(monitor, progress=watching.watch), mpi
         ) as request:
+            if request.asked.get("classify_only"):
+                _report_classifier(train_without_network(request, always_save=True), json)
+                return
             run = train(request, always_save=True)
     path = run.figures()["checkpoint"]
     if not path:  # Under MPI, only one process has a path.
@@ -82,6 +88,12 @@ class Baselines:
         return self._future
 
 
+def _report_classifier(saved: Checkpoint, json: bool) -> None:
+    assert saved.log
+    figures = {"checkpoint": str(saved.path)} | saved.log.summary() | accuracy_keys(saved)
+    terminal.write(terminal.to_json(figures) if json else runs.classifier_summary(saved))
+
+
 def _report_end(
     run: Run, losses: dict[str, float], ready: ReadyBaseline | None, json: bool
 ) -> None:
@@ -89,7 +101,8 @@ def _report_end(
         terminal.write(runs.summary(run, losses, ready))
         return
     named = {"name": ready.name, "loss": ready.loss} if ready else None
-    terminal.write(terminal.to_json(run.figures() | {"baselines": losses | {"ready": named}}))
+    figures = run.figures() | accuracy_keys(run.checkpoint())
+    terminal.write(terminal.to_json(figures | {"baselines": losses | {"ready": named}}))
 
 
 def _report_stop(run: Run, path: str, json: bool) -> None:

@@ -2,7 +2,8 @@
 
 import os
 
-from charrnn.checkpoint.description import title
+from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.checkpoint.description import accuracy_in_words, bag_title, title
 from charrnn.checkpoint.log import RunLog
 from charrnn.cli.display import terminal
 from charrnn.jobs.train.ready_baseline import ReadyBaseline
@@ -61,12 +62,24 @@ def summary(run: Run, baselines: dict[str, float], ready: ReadyBaseline | None) 
             rows.append(("At the end", loss_in_words(figures["last_val_loss"])))
         losses = ", ".join(f"{BASELINES[key]} {loss:.4f}" for key, loss in baselines.items())
         rows += [("Baselines", losses), ("Verdict", verdict(log, run.corpus, baselines, ready))]
+    if run.bag and run.bag.accuracy:
+        rows.append(("Accuracy", accuracy_in_words(run.bag.accuracy)))
     counts = {"text": [], "lines": ["--count", 10], "records": ["--count", 3]}
     path, mode = figures["checkpoint"], run.corpus.tokenizer.options.mode
     commands = [("Try", terminal.command("sample", "-m", path, *counts[mode]))]
     if ready:
         commands.append(("Better", _command_to_fine_tune(log, ready.name)))
     return terminal.labelled(rows, [("Saved", path), *commands])
+
+
+def classifier_summary(saved: Checkpoint) -> str:
+    assert saved.log and saved.bag and saved.bag.accuracy
+    rows = [
+        ("Trained", f"{bag_title(saved.bag)}, in {clock(saved.log.seconds)}"),
+        ("Accuracy", accuracy_in_words(saved.bag.accuracy)),
+    ]
+    command = terminal.command("classify", "FILE", "-m", saved.path)
+    return terminal.labelled(rows, [("Saved", str(saved.path)), ("Try", command)])
 
 
 def _command_to_fine_tune(log: RunLog, name: str) -> str:

@@ -20,7 +20,7 @@ CONFUSIONS = 10
 def evaluate(labeller: Labeller, paths: list[str], reader: Reader) -> dict[str, Any]:
     """Classify rows that have their true labels. Returns the keys of `classify --json`."""
     if not reader.is_labelled:
-        raise UsageError("Measuring needs the true labels: --label-column or --label-by-file.")
+        raise UsageError("Measuring needs the true labels: --label-column or the like.")
     pairs = Counter[tuple[str, str | None]]()  # (true, predicted), which is None if unsure
     counts, chosen = Counter[str](), Counter[str | None]()  # the two halves of those
     excess = np.zeros(BINS)  # claimed probability less right answers, by that probability

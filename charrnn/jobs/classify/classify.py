@@ -7,7 +7,7 @@ classifier of the runs of 1 to 5 characters in a text.
     predict/bag_logits.py     multiplies that by the bag's weights
     this file                 turns the logits into probabilities
 
-`from_corpus.py`, `fitting.py` and `learners.py` find those weights, when a model is trained.
+`from_corpus.py`, `fitting.py`, `importance.py` and `learners.py` find those weights in training.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,6 +20,7 @@ from charrnn.engine.backends.backend import NUMPY
 from charrnn.engine.backends.workers import Workers, divide, single_threaded
 from charrnn.files.reading import Reader
 from charrnn.files.rows import Row
+from charrnn.jobs.classify.explaining import reasons
 from charrnn.jobs.classify.predictions import Predictions
 from charrnn.predict.bag_features import Features
 from charrnn.predict.bag_logits import BagOutput, bag_output
@@ -87,12 +88,13 @@ class Labeller:
         prior: str = "counts",
         labels: Sequence[object] = (),
         unsure: float | None = None,
+        explain: int | None = None,
     ) -> None:
         tokenizer, bag = predictor.tokenizer, predictor.saved.bag
         if not tokenizer.labels:
             raise UsageError(
                 "This model has no labels to choose among. "
-                "Train one with --label-column or --label-by-file."
+                "Train one with --label-column or the like."
             )
         self._least_familiarity = -np.inf  # A text with less gets no label.
         if unsure is not None:
@@ -105,7 +107,13 @@ class Labeller:
         chosen = {tokenizer.label_id(str(label)) or 0 for label in labels}
         self._ids = np.array(sorted(chosen or range(len(tokenizer.labels))))  # to choose among
         self.names = np.array(list(tokenizer.labels), object)[self._ids].tolist()
-        self.predictor, self._is_uniform = predictor, prior == "uniform"
+        self.predictor, self._is_uniform, self.explain = predictor, prior == "uniform", explain
+        expected = np.ones(len(self._ids)) if self._is_uniform else predictor.prior[self._ids]
+        self.prior = expected / expected.sum()
+        if explain and not bag:
+            raise CheckpointError("--explain needs a bag of n-grams. Train on, with --init-from.")
+        if explain and len(self._ids) < 2:
+            raise UsageError("--explain sets a label against the next, so it needs two labels.")
 
     @single_threaded()
     def predictions(self, texts: Sequence[str | None]) -> Predictions:
@@ -121,7 +129,17 @@ class Labeller:
             probabilities[1:], is_unsure[1:] = self._by_bag(bag, distinct)
         elif distinct:
             probabilities[1:] = self._by_network(distinct)
-        return Predictions(texts, self.names, probabilities[places], is_unsure[places])
+        found = Predictions(texts, self.names, probabilities[places], is_unsure[places])
+        return self._explained(found, bag, self.explain) if bag and self.explain else found
+
+    def _explained(self, found: Predictions, bag: Bag, count: int) -> Predictions:
+        """A text that has no label gets no reason."""
+        rows = np.flatnonzero(~found.is_unlabelled).tolist()
+        texts, rivals = [found.texts[row] or "" for row in rows], self._ids[found.order(2)[rows]]
+        own = dict(
+            zip(rows, reasons(bag, self.predictor.options, texts, rivals, count), strict=True)
+        )
+        return found._replace(reasons=[own.get(row, []) for row in range(len(found.texts))])
 
     def _by_bag(self, bag: Bag, texts: list[str]) -> tuple[Array, Array]:
         """Returns the softmax of the bag's logits, and whether each text is unsure."""
@@ -132,11 +150,12 @@ class Labeller:
             outputs = workers.map(lambda part: bag_output(features, bag.W, texts[part]), parts)
         output = BagOutput.joined(outputs)
 
-        logits = output.logits - np.log(bag.counts) if self._is_uniform else output.logits
-        logits = logits[:, self._ids].astype(float)
+        evened = output.evened(bag.counts)
+        logits = (evened if self._is_uniform else output).logits[:, self._ids].astype(float)
         probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
         probabilities /= probabilities.sum(axis=1, keepdims=True)
-        return probabilities, output.familiarity(self._ids) < self._least_familiarity
+        familiarity = (evened if bag.is_even else output).familiarity(self._ids)
+        return probabilities, familiarity < self._least_familiarity
 
     def _by_network(self, texts: list[str]) -> Array:
         """An imported or old model has no bag. It reads each text under every label instead."""

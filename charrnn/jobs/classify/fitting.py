@@ -3,6 +3,7 @@
 1. Both learners are fitted without the held-out examples, and score them. If those are few, further
    tenths of the examples take their turn to be left out (cross-validation).
 2. Those scores choose how much each learner counts, so that softmax gives honest probabilities.
+   They also give the accuracy, and the figures for --unsure.
 3. Both are fitted again on all the examples, and their weights are added in that proportion.
 """
 
@@ -13,102 +14,101 @@ from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.checkpoint.bag import Bag
+from charrnn.checkpoint.bag import Accuracy, Bag
 from charrnn.engine.backends.backend import NUMPY
+from charrnn.jobs.classify.importance import commonest_ngrams, importance_of
 from charrnn.jobs.classify.learners import linear_svm, naive_bayes
-from charrnn.predict.bag_features import Features, as_read, blocks
-from charrnn.predict.bag_logits import BagOutput, bag_output
+from charrnn.predict.bag_features import Vectors, as_read, blocks
+from charrnn.predict.bag_logits import BagOutput
 from charrnn.system.arrays import Array
 
 MOST_NGRAMS = 1_000_000
 MAX_WEIGHTS = 32_000_000  # 128 MB. With many labels, this limits the number of n-grams.
 FOLDS = 10
-ENOUGH_HELD_OUT, MOST_HELD_OUT = 800, 3000  # examples
-MOST_EPOCHS = 8  # of the SVM
+ENOUGH_HELD_OUT, MOST_FOR_MIXTURE = 800, 3000  # examples
+EPOCHS = 6  # of the SVM
 
 SCALES = np.geomspace(0.3, 12, 50).tolist()  # of the SVM's scores, to make logits
 SHARES = (0, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.25)  # of naive Bayes, beside 1 of the SVM
 USUAL_SCALE, USUAL_SHARE = 3.0, 0.07  # A few held-out examples cannot move far from these.
 
 
-class LabelledTexts(NamedTuple):
+class Examples(NamedTuple):
+    """They are in a random order."""
+
     texts: Array  # of strings
     labels: Array  # their ids
-
-    def chosen(self, which: Array | slice) -> "LabelledTexts":
-        return LabelledTexts(self.texts[which], self.labels[which])
-
-    def at_most(self, count: int) -> "LabelledTexts":
-        """Returns evenly spaced ones, since a file may be sorted by label."""
-        return self.chosen(slice(None, None, max(1, math.ceil(len(self.texts) / count))))
-
-    def and_then(self, other: "LabelledTexts") -> "LabelledTexts":
-        return LabelledTexts(*map(np.append, self, other))
+    weights: Array  # how much each counts for the learners, usually 1
+    is_held_out: Array
+    is_learned: Array  # in the end. Those of a validation file are not.
 
 
-def epoch_seconds(examples: LabelledTexts, label_count: int) -> float:
+def epoch_seconds(examples: Examples, label_count: int) -> float:
     """About how long `fit_bag` takes for each epoch. It is not measured, so that runs repeat."""
     count, characters = len(examples.texts), sum(map(len, examples.texts))
     fits = 1 + min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / count))
-    return fits * (20 * count + (0.2 + 0.007 * label_count) * characters) / 1e6
+    return fits * (5 * count + (0.15 + 0.004 * label_count) * characters) / 1e6
 
 
-def fit_bag(
-    train: LabelledTexts, held_out: LabelledTexts, counts: Array, epochs: int, learns_held_out: bool
-) -> Bag:
-    """Take the three steps above. `counts` has the number of examples of each label."""
-    label_count = len(counts)
+def fit_bag(examples: Examples, label_counts: Array, epochs: int) -> Bag:
+    """Take the three steps above."""
+    texts, labels, weights, is_held_out, is_learned = examples
+    label_counts = np.maximum(label_counts, 1).astype(np.float32)
+    most = min(MOST_NGRAMS, MAX_WEIGHTS // len(label_counts)) - 1
+    features = commonest_ngrams(texts[is_learned].tolist(), most)
+    parts = [features.counts(texts[block].tolist()) for block in blocks(texts.tolist())]
+    counts = Vectors(*map(np.concatenate, zip(*parts, strict=True)))
+    shape = len(features.importance), len(label_counts)
+    # Texts that the bag cannot tell apart, as in another letter case, have one number.
+    numbers: dict[str, int] = {}
+    kinds = np.array([numbers.setdefault(as_read(text), len(numbers)) for text in texts])
 
-    def with_held_out(examples: LabelledTexts) -> LabelledTexts:
-        return examples.and_then(held_out) if learns_held_out else examples
+    def learned(is_seen: Array) -> tuple[Array, Array, Array]:
+        """The importance of each n-gram, and the weights of the SVM and of naive Bayes."""
+        vectors, own = counts.chosen(is_seen), labels[is_seen]
+        importance = importance_of(features.ngrams, vectors, own)
+        vectors = vectors.weighted(importance)
+        svm = linear_svm(vectors, own, weights[is_seen], shape, epochs)
+        return importance, svm, naive_bayes(vectors, own, weights[is_seen], shape)
 
-    def scored(seen: LabelledTexts, unseen: LabelledTexts) -> BagOutput:
-        """The SVM's scores, and beside them those of naive Bayes.
-
-        They learn no text that the bag could not tell from an unseen one, as in another case.
-        """
-        copies = set(map(as_read, unseen.texts))
-        seen = seen.chosen(np.array([as_read(text) not in copies for text in seen.texts], bool))
-        features, svm, bayes = _learned(seen, label_count, epochs)
-        return bag_output(features, np.hstack([svm, bayes]), unseen.texts.tolist())
+    def scored(is_unseen: Array) -> BagOutput:
+        """The SVM's scores, and beside them those of naive Bayes."""
+        importance, svm, bayes = learned(is_learned & ~np.isin(kinds, kinds[is_unseen]))
+        return BagOutput.of(counts.chosen(is_unseen), importance, np.hstack([svm, bayes]))
 
     # 1. Score examples that the learners have not seen.
-    trials = [(train, held_out)] if len(held_out.texts) else []
-    distinct, which = np.unique(train.texts, return_inverse=True)  # Copies stay together.
-    folds = np.random.default_rng(0).permutation(len(distinct))[which] % FOLDS
-    for fold in np.unique(folds):
-        if sum(len(unseen.texts) for _, unseen in trials) < ENOUGH_HELD_OUT:
-            trials.append((with_held_out(train.chosen(folds != fold)), train.chosen(folds == fold)))
-    trials = [(seen, unseen.at_most(MOST_HELD_OUT)) for seen, unseen in trials]
-    both = BagOutput.joined(list(itertools.starmap(scored, trials)))
+    trials: list[Array] = []
+    for is_unseen in (is_held_out, *(~is_held_out & (kinds % FOLDS == n) for n in range(FOLDS))):
+        if is_unseen.any() and np.sum(trials) < ENOUGH_HELD_OUT:
+            trials.append(is_unseen)
+    both = BagOutput.joined(list(map(scored, trials)))
+    unseen = np.concatenate(list(map(np.flatnonzero, trials)))
     svm, bayes = np.hsplit(both.logits, 2)
 
     # 2. Weigh the learners.
-    scale, share = _mixture(svm, bayes, np.concatenate([unseen.labels for _, unseen in trials]))
-    familiarity = both._replace(logits=scale * (svm + share * bayes)).familiarity()
+    true, some = labels[unseen], slice(MOST_FOR_MIXTURE)
+    scale, share = _mixture(svm[some], bayes[some], true[some])
+    output = both._replace(logits=scale * (svm + share * bayes))
+    is_measured = is_learned[unseen] == is_learned.all()  # A validation file is measured alone.
+    accuracy = Accuracy(
+        examples=int(is_measured.sum()),
+        right=float(np.mean(output.logits.argmax(axis=1) == true, where=is_measured)),
+        commonest=float(np.mean(label_counts.argmax() == true, where=is_measured)),
+    )
 
     # 3. Learn from all the examples.
-    features, svm, bayes = _learned(with_held_out(train), label_count, epochs)
+    importance, svm, bayes = learned(is_learned)
     return Bag(
         alphabet=features.alphabet,
         ngrams=features.ngrams,
-        importance=features.importance,
+        importance=importance,
         W=scale * (svm + share * bayes),
-        counts=np.maximum(counts, 1).astype(np.float32),
-        familiarity=familiarity.astype(np.float32),
+        counts=label_counts,
+        familiarity=output.evened(label_counts).familiarity().astype(np.float32),
         merges_i=features.merges_i,
+        is_even=True,
+        accuracy=accuracy,
     )
-
-
-def _learned(
-    examples: LabelledTexts, label_count: int, epochs: int
-) -> tuple[Features, Array, Array]:
-    texts = examples.texts.tolist()
-    features = Features.of(texts, examples.labels, min(MOST_NGRAMS, MAX_WEIGHTS // label_count) - 1)
-    vectors = [row for block in blocks(texts) for row in features.vectors(texts[block]).rows()]
-    rows = [(*row, label) for row, label in zip(vectors, examples.labels.tolist(), strict=True)]
-    shape = len(features.importance), label_count
-    return features, linear_svm(rows, shape, epochs), naive_bayes(rows, shape)
 
 
 def _mixture(svm: Array, bayes: Array, true: Array) -> tuple[float, float]:

@@ -5,10 +5,11 @@ from types import ModuleType
 
 import numpy as np
 
-from charrnn.checkpoint.bag import LONGEST_TEXT, ORDER, START
+from charrnn.checkpoint.bag import LONGEST_TEXT, ORDER, START, Bag
 from charrnn.checkpoint.calibration import Calibration
 from charrnn.checkpoint.checkpoint import Checkpoint
-from charrnn.checkpoint.description import most_surprise, shared_name, title
+from charrnn.checkpoint.description import bag_title, most_surprise, shared_name, title
+from charrnn.corpus.tokenizer import Tokenizer
 from charrnn.engine.backends import votes
 from charrnn.engine.backends.primitives import NORM_EPSILON, SYMBOL_BITS
 from charrnn.engine.batch import UNKNOWN_COST
@@ -32,19 +33,20 @@ from charrnn.web import pages
 BLOCK = 64  # weights that share a scale
 MOST_IN_A_MODULE, MOST_IN_A_PAGE = 100_000_000, 20_000_000  # parameters
 MOST_WORK_IN_A_PAGE = 10_000_000  # multiply-adds a character, while a page cannot respond
-SCRIPTS = ("lookback.js", "network.js", "text.js", "bag.js", "prose.js", "model.js")
+SCRIPTS = ("weights.js", "text.js", "bag.js")
+NETWORK_SCRIPTS = ("lookback.js", "network.js", "prose.js", "model.js")
 HEADER = """\
 // A character language model, exported by charrnn. It needs nothing but this file.
 //
 //   import { sample, next, score, classify, labels } from "./this-file.mjs";
 //   sample({ prefix, length, temperature, topK, topP, stop, label, guidance, seed });
 //
-// Those five are described near the end, just before the weights.
+// Each of those five is described where it is exported.
 """
 
 
 def to_js(saved: Checkpoint) -> bytes:
-    count = saved.config.parameters
+    count = saved.config.parameters if saved.network else 0
     if count > MOST_IN_A_MODULE:
         raise UsageError(
             f"This model has {count:,} parameters, and a module holds {MOST_IN_A_MODULE:,}. "
@@ -54,6 +56,8 @@ def to_js(saved: Checkpoint) -> bytes:
 
 
 def to_html(saved: Checkpoint) -> bytes:
+    if saved.bag and not saved.network:
+        return _classifier_page(saved, saved.bag)
     config = saved.config
     if config.parameters > MOST_IN_A_PAGE or config.count() > MOST_WORK_IN_A_PAGE:
         raise UsageError(
@@ -78,35 +82,79 @@ def to_html(saved: Checkpoint) -> bytes:
     return pages.page(shared_name(saved), lead, *markup, script, styles=("gates.css", "play.css"))
 
 
+def _classifier_page(saved: Checkpoint, bag: Bag) -> bytes:
+    script = pages.script(_module(saved), *map(pages.source, ("gates.js", "classifier.js")))
+    lead = f'<p class="hint">{pages.text(bag_title(bag))}</p>'
+    markup = pages.source("classifier.html")
+    return pages.page(shared_name(saved), lead, markup, script, styles=("gates.css", "play.css"))
+
+
 def _module(saved: Checkpoint) -> str:
-    weights, tokenizer = saved.weights, saved.tokenizer
-    config, options, cell = weights.config, tokenizer.options, weights.config.definition
-    # A matrix gets a row for each of its outputs.
-    tensors = {name: x.swapaxes(1, 2) if x.ndim == 3 else x for name, x in weights.named.items()}
+    network, bag, facts = saved.network, saved.bag, _text_facts(saved.tokenizer)
+    tensors: dict[str, Array] = {}
     ngrams = {}  # each set, with the size of its alphabet
-    if ngram_tables := weights.ngram_tables:
-        tensors["ngrams.rows"] = ngram_tables.rows
-        ngrams["tables"] = (ngram_tables.ngrams, config.vocab_size)
-    if bag := saved.bag:
+    scripts = list(map(pages.source, NETWORK_SCRIPTS if network else ["no_network.js"]))
+    if network:
+        facts |= _network_facts(saved)
+        comment = "// One time step of the cell. On entry, the first slabs of `now` hold Wx + b."
+        scripts = [comment, step_function(network.config.definition), *scripts]
+        # A matrix gets a row for each of its outputs.
+        tensors |= {
+            name: x.swapaxes(1, 2) if x.ndim == 3 else x for name, x in network.named.items()
+        }
+        if ngram_tables := network.ngram_tables:
+            tensors["ngrams.rows"] = ngram_tables.rows
+            ngrams["tables"] = (ngram_tables.ngrams, network.config.vocab_size)
+    if bag:
+        facts["bag"] = bag.facts() | {"start": START, "order": ORDER, "longestText": LONGEST_TEXT}
         tensors |= {"bag.W": bag.W, "bag.importance": bag.importance}
         ngrams["bag"] = bag.ngrams, len(bag.alphabet)
     # Each output bias has a scale of its own, since an imported one can be −1,000.
     blocks = {name: 1 if name == "output.b" else BLOCK for name in tensors}
-    facts = {
-        "characters": tokenizer.vocabulary.characters,
+    facts |= {
+        "ngrams": {name: len(own.keys) for name, (own, _) in ngrams.items()},
+        "shapes": {name: values.shape for name, values in tensors.items()},
+        "blocks": blocks,
+    }
+    lines = "".join(f"  {key}: {pages.literal(value)},\n" for key, value in facts.items())
+    keys = [_keys(*pair) for pair in ngrams.values()]
+    packed = base64.b64encode(
+        b"".join([*map(_blocks, tensors.values(), blocks.values()), *keys])
+    ).decode()
+    return "\n".join(
+        [
+            HEADER,
+            f"const MODEL = {{\n{lines}}};\n",
+            *map(pages.source, SCRIPTS),
+            *scripts,
+            f'function packed() {{\n  return "{packed}";\n}}\n',
+        ]
+    )
+
+
+def _text_facts(tokenizer: Tokenizer) -> dict[str, object]:
+    options = tokenizer.options
+    return {
         "labels": list(tokenizer.labels),
         "prior": tokenizer.prior.tolist(),
-        "labelTemperature": (saved.calibration or Calibration()).temperature,
         "mode": options.mode,
         "boundary": options.boundary,
-        "opening": tokenizer.opening,
         "separator": options.record_separator,
         "lower": options.lower,
         "lettersOnly": options.letters_only,
         "wholeWords": options.whole_words,
         "joiners": JOINERS,
-        "length": LENGTHS[options.mode],
-        "temperature": default_temperature(options.mode, config.vocab_size),
+    }
+
+
+def _network_facts(saved: Checkpoint) -> dict[str, object]:
+    config, tokenizer, cell = saved.config, saved.tokenizer, saved.config.definition
+    return {
+        "characters": tokenizer.vocabulary.characters,
+        "opening": tokenizer.opening,
+        "labelTemperature": (saved.calibration or Calibration()).temperature,
+        "length": LENGTHS[tokenizer.options.mode],
+        "temperature": default_temperature(tokenizer.options.mode, config.vocab_size),
         "guidance": {"usual": GUIDANCE, "candidates": CANDIDATES, "trialLength": TRIAL_LENGTH},
         "passage": _constants(
             passages, "SPEECH SENTENCE LINE WORD LONGEST AHEAD LIKELY MARKS WIDE_MARKS CLOSERS"
@@ -120,27 +168,8 @@ def _module(saved: Checkpoint) -> str:
         "candidate": cell.candidate_W,
         "output": cell.slabs["h"],
         "lookback": _lookback(config),
-        "bag": _bag(saved),
-        "ngrams": {name: len(own.keys) for name, (own, _) in ngrams.items()},
         "normEpsilon": NORM_EPSILON,
-        "shapes": {name: values.shape for name, values in tensors.items()},
-        "blocks": blocks,
     }
-    lines = "".join(f"  {key}: {pages.literal(value)},\n" for key, value in facts.items())
-    keys = [_keys(*pair) for pair in ngrams.values()]
-    packed = base64.b64encode(
-        b"".join([*map(_blocks, tensors.values(), blocks.values()), *keys])
-    ).decode()
-    return "\n".join(
-        [
-            HEADER,
-            f"const MODEL = {{\n{lines}}};\n",
-            "// One time step of the cell. On entry, the first slabs of `now` hold Wx + b.",
-            step_function(cell),
-            *map(pages.source, SCRIPTS),
-            f'function packed() {{\n  return "{packed}";\n}}\n',
-        ]
-    )
 
 
 def _constants(module: ModuleType, names: str) -> dict[str, object]:
@@ -160,12 +189,6 @@ def _lookback(config: ModelConfig) -> dict[str, object] | None:
         "penalty": tempering.PENALTY,
         "fullStrength": tempering.FULL_STRENGTH,
     }
-
-
-def _bag(saved: Checkpoint) -> dict[str, object] | None:
-    if not saved.bag:
-        return None
-    return saved.bag.facts() | {"start": START, "order": ORDER, "longestText": LONGEST_TEXT}
 
 
 def _blocks(tensor: Array, size: int) -> bytes:

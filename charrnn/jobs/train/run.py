@@ -112,7 +112,7 @@ class Run:
         """The run with its best weights. The checkpoint shares its arrays with the run."""
         path = self.autosave.output.path if self.autosave else None
         return Checkpoint(
-            weights=self.best or self.weights,
+            network=self.best or self.weights,
             tokenizer=self.corpus.tokenizer,
             log=self.log,
             state=self._arrays(),

@@ -4,6 +4,7 @@
 - `material.py` reads the text.
 - `start.py` chooses the defaults and builds a `Run`. `resume.py` builds a saved one.
 - `loop.py` validates, saves and steps, until the budget is spent.
+- `without_network.py` takes the place of all this for --classify-only.
 
 One step is in `engine/step.py`. It calls `network/network.py`, whose `layers.py` calls a cell such
 as `cells/gru.py`, and then `optimizers.py`.

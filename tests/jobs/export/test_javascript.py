@@ -251,3 +251,14 @@ def test_weights_of_any_size_survive():
     [entries] = in_node(as_model(parts), ["next", "ab"])
     found = {entry["char"]: entry["probability"] for entry in entries}
     assert found == pytest.approx(as_model(parts).next("ab"), abs=3e-4)
+
+
+def test_a_model_with_no_network_classifies_and_refuses_the_rest_by_name():
+    names, countries = town_rows()
+    model = charrnn.train(text=names[::4], labels=countries[::4], classify_only=True, lower=True)
+    found, *refusals = in_node(
+        model, ["classify", "KEMIJOKI"], ["sample", {}], ["next", "a"], ["score", "a"]
+    )
+    expected = model.classify("KEMIJOKI")[0]["probabilities"]
+    assert {one["label"]: one["probability"] for one in found} == pytest.approx(expected, abs=3e-4)
+    assert all("--classify-only" in one["error"] for one in refusals)
