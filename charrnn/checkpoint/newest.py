@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 from charrnn.checkpoint.layout import SUFFIX
@@ -11,6 +12,7 @@ from charrnn.system.errors import working_folder
 
 FOLDER = Path("checkpoints")
 MOST_REMEMBERED = 100
+SNAPSHOT_NAME = re.compile(rf"(.*)-step-([1-9][0-9]*){re.escape(SUFFIX)}")  # of --keep-every
 
 
 def remember(path: Path) -> bool:
@@ -20,8 +22,10 @@ def remember(path: Path) -> bool:
 
 
 def newest_first() -> list[Path]:
-    """The files in checkpoints/, and the models that were saved from here to anywhere else."""
-    paths = [*map(Path, _remembered()), *sorted(FOLDER.glob(f"*{SUFFIX}"), reverse=True)]
+    """The models that were saved from here, and the files in checkpoints/, but for snapshots."""
+    in_folder = sorted(FOLDER.glob(f"*{SUFFIX}"), reverse=True)
+    paths = list(map(Path, _remembered()))
+    paths += [path for path in in_folder if not SNAPSHOT_NAME.fullmatch(path.name)]
     files = filter(os.path.isfile, dict.fromkeys(paths))
     return sorted(files, key=lambda path: -path.stat().st_mtime_ns)
 

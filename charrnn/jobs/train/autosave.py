@@ -31,7 +31,7 @@ class Autosave:
         output.require_space(size + HISTORY_BYTES)
         self.seconds = size / TYPICAL_SPEED  # that a save takes
         self.output, self._log, self._note = output, log, note
-        self._saved_step = log.step if holds_this_run else None
+        self.saved_step = log.step if holds_this_run else None
         self._last_try, self._last_warning = time.perf_counter(), ""
         self._has_warned_of_records = False
 
@@ -60,7 +60,7 @@ class Autosave:
                 self.output = Output(folder / self.output.path.name)
                 self._save(checkpoint)
             except (OSError, ResourceError):
-                step = self._saved_step
+                step = self.saved_step
                 earlier = f"\nThe save from step {step:,} is whole." if step else ""
                 raise ResourceError(f"{error}{earlier}") from error
             raise ResourceError(
@@ -69,9 +69,9 @@ class Autosave:
             ) from error
 
     def describe(self) -> str:
-        if self._saved_step is None:
+        if self.saved_step is None:
             return "Nothing was saved."
-        return f"The last good save, from step {self._saved_step:,}, stays in {self.output.path}."
+        return f"The last good save, from step {self.saved_step:,}, stays in {self.output.path}."
 
     def _save(self, checkpoint: Checkpoint) -> None:
         if self._log.step:  # Untrained weights must never replace a model.
@@ -81,4 +81,4 @@ class Autosave:
                 self._note(NO_RECORDS)
             # One slow save, as after Ctrl-Z, should not shorten a timed run.
             self.seconds = min(time.perf_counter() - began, 2 * self.seconds)
-            self._saved_step, self._last_warning = self._log.step, ""
+            self.saved_step, self._last_warning = self._log.step, ""

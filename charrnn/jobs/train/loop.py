@@ -5,6 +5,7 @@ from collections.abc import Generator
 
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.history import Interval, Validation
+from charrnn.engine.backends.workers import Workers
 from charrnn.engine.network.network import Network
 from charrnn.engine.network.parameters import Parameters
 from charrnn.jobs.train.clock import Clock
@@ -42,6 +43,11 @@ def training_loop(run: Run) -> Generator[Run, None, None]:
                     yield run
                     run.has_just_validated = False
                     clock.tick(waits_for_device)
+
+                if run.snapshots and run.snapshots.is_due(log.step):
+                    require_sound(run)
+                    run.snapshots.try_to_keep(run.checkpoint(), run.snapshot())
+                    clock.tick(waiting_is_work=True)
 
                 if finished or log.is_out_of_patience or run.stop_reason:
                     run.stop_reason = run.stop_reason or ("budget" if finished else "patience")
@@ -90,9 +96,9 @@ def validation_is_due(run: Run, finished: bool) -> bool:
     return on_time and log.step > last and len(run.corpus.held_out) > 0
 
 
-def _scorer(run: Run, weights: Parameters) -> Scorer:
+def scorer_for(run: Run, weights: Parameters, workers: Workers) -> Scorer:
     predictor = Predictor(Checkpoint(weights, run.corpus.tokenizer, bag=run.bag), Hardware())
-    predictor.run_on(Network(weights, run.workers.backend), run.workers)
+    predictor.run_on(Network(weights, workers.backend), workers)
     return scorer_kind(run.log.recipe.backend)(predictor, run.trainer)
 
 
@@ -100,7 +106,8 @@ def _validate(run: Run) -> bool:
     """Score the held-out text, and keep the weights if they are the best. Returns whether so."""
     require_sound(run)
     try:
-        ours = _scorer(run, run.weights).held_out(run.corpus, run.ranks.rank, run.ranks.size)
+        scorer = scorer_for(run, run.weights, run.workers)
+        ours = scorer.held_out(run.corpus, run.ranks.rank, run.ranks.size)
     except DivergenceError:  # The state has overflowed. Every rank must learn of that.
         ours = Score(1, 0, math.inf)
     loss = sum(run.ranks.allgather(ours), Score()).loss or 0.0
@@ -114,7 +121,8 @@ def _validate(run: Run) -> bool:
 
 def _calibrate(run: Run) -> None:
     if run.best and not run.calibration:
-        run.calibration = run.others.calibrate(_scorer(run, run.best), run.corpus, run.log.recipe)
+        scorer = scorer_for(run, run.best, run.workers)
+        run.calibration = run.others.calibrate(scorer, run.corpus, run.log.recipe)
 
 
 def fraction_spent(run: Run) -> float:

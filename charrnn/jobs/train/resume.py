@@ -34,6 +34,7 @@ FREE_ON_RESUME = (
     "precision",
     "threads",
     "save_every",
+    "keep_every",
     "val_file",
     *(key for key in (*READING, *LABELLING) if key != "record_separator"),
 )
@@ -54,7 +55,8 @@ def resumed_run(request: Request, path: Path) -> Run:
     require_same_cell("--resume", request.asked, saved.config)
     settings = _continued(log, request.asked, request.note)
     corpus, files, settings = _same_text(request, saved, log, settings)
-    output = output or request.claim_out(request.inputs(files, settings))
+    inputs = [*request.inputs(request.files or files, settings), str(path)]
+    output = output or request.claim_out(inputs)
     if (files, working_folder()) != (log.files, log.folder):
         # A copy of this checkpoint may still need the record as it is.
         log.files, log.folder, log.id = files, working_folder(), new_id()
@@ -87,7 +89,7 @@ def resumed_run(request: Request, path: Path) -> Run:
     run = Run(request, corpus, batches, saved._replace(log=log))
     del saved  # The run has copied its state, and `save_to` makes two more copies.
     if output:
-        run.save_to(output, holds_this_run=in_place)
+        run.save_to(output, holds_this_run=in_place, force=request.force, inputs=inputs)
     return run
 
 

@@ -3,6 +3,7 @@
 There is no generator state or position in the data: both follow from the seed and the step.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -21,6 +22,7 @@ from charrnn.jobs.train.autosave import Autosave
 from charrnn.jobs.train.devices import load_backend, trainer_kind
 from charrnn.jobs.train.past_ids import refill_past_ids
 from charrnn.jobs.train.request import Request
+from charrnn.jobs.train.snapshots import Snapshots
 from charrnn.system.arrays import Array
 from charrnn.system.outputs import Output
 
@@ -70,6 +72,7 @@ class Run:
             refill_past_ids(self.carry.past_ids, self.batches, log.step)
 
         self.autosave: Autosave | None = None
+        self.snapshots: Snapshots | None = None
         self.stop_reason: StopReason | None = None
         self.has_just_validated = False
         self.first_weights_may_be_best = False  # They may, if they are a trained model's.
@@ -105,8 +108,14 @@ class Run:
                 return False
         return all(np.isfinite(x).all() for x in (moments, slabs)) and self.weights.are_sound()
 
-    def save_to(self, output: Output, holds_this_run: bool) -> None:
-        self.autosave = Autosave(self.checkpoint(), self.log, output, self.note, holds_this_run)
+    def save_to(
+        self, output: Output, holds_this_run: bool, force: bool, inputs: Sequence[str]
+    ) -> None:
+        """A snapshot may replace a file only with `force`, and never one of the `inputs`."""
+        first = self.checkpoint()
+        self.autosave = Autosave(first, self.log, output, self.note, holds_this_run)
+        if self.log.recipe.keep_every:
+            self.snapshots = Snapshots(first, self.autosave, force, inputs, self.note)
 
     def checkpoint(self) -> Checkpoint:
         """The run with its best weights. The checkpoint shares its arrays with the run."""

@@ -26,7 +26,7 @@ from charrnn.jobs.train.request import Request
 from charrnn.jobs.train.run import Run
 from charrnn.settings import defaults
 from charrnn.settings.recipe import MODES, Recipe, Settings
-from charrnn.system.errors import Note, working_folder
+from charrnn.system.errors import Note, UsageError, working_folder
 
 MEASURING_SECONDS = 0.1
 
@@ -40,7 +40,10 @@ class Plan(NamedTuple):
 def new_run(request: Request, always_save: bool) -> Run:
     """`always_save` takes a new name in checkpoints/, if the request names no output."""
     # A path that was asked for is tried first, since reading a large corpus takes a while.
-    output = request.claim_out(request.inputs(request.files, request.asked))
+    inputs = request.inputs(request.files, request.asked)
+    output = request.claim_out(inputs)
+    if "keep_every" in request.asked and not (output or always_save):
+        raise UsageError("--keep-every keeps its files beside the checkpoint. Name that with out=.")
     material = read_material(request)
     plan = plan_run(request, material, request.asked, request.time_used)
     bag = request.others.learn_bag(material.corpus, request.asked, request.note)  # if labelled
@@ -49,9 +52,10 @@ def new_run(request: Request, always_save: bool) -> Run:
     if not output and always_save:
         output = request.claim_new_name(run.config.cell)
     if output:
-        run.save_to(output, holds_this_run=False)
-    elif request.ranks.leads:
-        request.note_if_asked_to_save()
+        run.save_to(output, holds_this_run=False, force=request.force, inputs=inputs)
+    elif request.ranks.leads and (request.force or "save_every" in request.asked):
+        option = "--force" if request.force else "--save-every"
+        request.note(f"{option} has no effect, since no checkpoint is saved.")
     run.log.seconds = request.time_used() * (plan.recipe.time or 0)
     return run
 
