@@ -13,7 +13,7 @@ from charrnn.jobs.train.compare import compare as compare_job
 from charrnn.jobs.train.grid import axes_of, first_point
 from charrnn.jobs.train.monitor import Monitor
 from charrnn.jobs.train.train import RunInterrupted
-from charrnn.settings.arguments import PathLike, Paths, Texts, labelled_sources
+from charrnn.settings.arguments import PathLike, Paths, Texts, labelled_sources, path_of
 from charrnn.settings.options import read_option
 from charrnn.system.errors import Note, UsageError, ignore
 from charrnn.system.outputs import Outputs
@@ -26,12 +26,13 @@ class Comparison(Sequence[Any]):
     """The runs in order. Each is a dict with the keys of `compare --json`, and "model"."""
 
     def __init__(self, results: Results, note: Note) -> None:
-        self.baselines, self._trials = results.baselines, results.trials
+        self.baselines, self.test_baselines = results.baselines, results.test_baselines
+        self._trials = results.trials
         self._models = [trial.saved and Model(trial.saved, note) for trial in self._trials]
 
     def __reduce__(self) -> tuple[Any, ...]:
         trials = [trial._replace(saved=None) for trial in self._trials]  # A `Model` pickles itself.
-        results = Results(self.baselines, len(trials), [], trials)
+        results = Results(self.baselines, self.test_baselines, len(trials), [], trials)
         return Comparison, (results, ignore), {"_models": self._models}
 
     def __len__(self) -> int:
@@ -52,7 +53,7 @@ class Comparison(Sequence[Any]):
 
     def _repr_html_(self) -> str:
         """A notebook shows this."""
-        return as_html(self._trials, self.baselines)
+        return as_html(self._trials, self.baselines, self.test_baselines)
 
 
 def compare(
@@ -62,6 +63,9 @@ def compare(
     labels: Iterable[object] | None = None,
     seeds: int = 1,
     prefix: str = "",
+    test_file: PathLike | None = None,
+    out: PathLike | None = None,
+    force: bool = False,
     preset: str | None = None,
     config: PathLike | None = None,
     progress: bool = False,
@@ -71,11 +75,15 @@ def compare(
 ) -> Comparison:
     """Train every combination of the settings that are lists, such as `cell=["rnn", "gru"]`.
 
-    All runs have the same text and seeds. No file is written.
+    All runs have the same text and seeds. No file is written, unless `out` names a folder for the
+    models. With a `test_file`, each run has a "test_loss".
     """
     if "save_every" in settings:
-        raise UsageError("compare saves no model. Leave out --save-every.")
+        raise UsageError("compare saves no unfinished run. Leave out --save-every.")
     options: dict[str, Any] = settings | {"preset": preset, "config": config, "prefix": prefix}
+    options |= {"test_file": test_file, "out": out, "force": force or None}
+    if labels is not None and test_file is not None:
+        raise UsageError("labels= goes with text=, and reads no file. Leave out test_file.")
     texts, options = labelled_sources(files, text, labels, options)
     reported: list[Results] = []
     with python_monitor(progress, on_progress, on_note) as monitor:
@@ -107,10 +115,12 @@ def run_grid(
     """Divide the options between the grid and its runs, and join in the jobs that it needs."""
     options = dict(options)
     prefix, vary = clean(options.pop("prefix", ""), "--prefix"), options.pop("vary", None)
+    test_file = options.pop("test_file", None)
     comparing = Comparing(
         axes=axes_of(options, vary),
         seeds=read_option("seeds", seeds),
         prefix=prefix,
+        test_file=None if test_file is None else read_option("test_file", path_of(test_file)),
         sample=_sample,
         keeps_models=keeps_models,
         outputs=outputs or Outputs(),

@@ -32,26 +32,33 @@ def _groups(grid: list[Trial]) -> list[list[Trial]]:
     return [list(trials) for _, trials in itertools.groupby(grid, lambda t: t.point)]
 
 
-def _perplexity(losses: list[float]) -> str:
-    values = [min(loss_keys(loss)["perplexity"], 1e99) for loss in losses]
+def _perplexity(losses: list[float | None]) -> str:
+    """The mean and the spread of those that exist."""
+    values = [min(loss_keys(loss)["perplexity"], 1e99) for loss in losses if loss is not None]
     spread = f" ± {statistics.stdev(values):.2g}" if len(values) > 1 else ""
-    return f"{statistics.fmean(values):#.4g}{spread}"
+    return f"{statistics.fmean(values):#.4g}{spread}" if values else "-"
 
 
-def table(grid: list[Trial], baselines: dict[str, float]) -> list[tuple[str, ...]]:
+def table(
+    grid: list[Trial], baselines: dict[str, float], test_baselines: dict[str, float]
+) -> list[tuple[str, ...]]:
     key = "val_loss" if baselines else "train_loss"
     measure = "perplexity" if baselines else "training perplexity"
-    rows: list[tuple[str, ...]] = [("model", "parameters", "time", measure, "sample")]
+    rows = [("model", "parameters", "time", measure, "test perplexity", "sample")]
     for trials in _groups(grid):
         runs = [trial.figures for trial in trials]
         finished = [run for run in runs if not run["error"]]
         result = _perplexity([run[key] for run in finished]) if finished else "diverged"
         if 0 < len(finished) < len(runs):
             result += f" ({len(runs) - len(finished)} diverged)"
+        test = _perplexity([run.get("test_loss") for run in finished])
         seconds = statistics.fmean(run["seconds"] for run in finished or runs)
         size, sample = runs[0]["parameters"], finished[0]["sample"] if finished else ""
-        rows.append((trials[0].name, f"{size:,}", clock(seconds), result, sample))
-    return rows + [(BASELINES[k], "", "", _perplexity([x]), "") for k, x in baselines.items()]
+        rows.append((trials[0].name, f"{size:,}", clock(seconds), result, test, sample))
+    for name in baselines | test_baselines:
+        result, test = (_perplexity([losses.get(name)]) for losses in (baselines, test_baselines))
+        rows.append((BASELINES[name], "", "", result, test, ""))
+    return [row if test_baselines else (*row[:-2], row[-1]) for row in rows]
 
 
 def differing_defaults(grid: list[Trial]) -> list[str]:
@@ -75,7 +82,9 @@ def defaults_table(grid: list[Trial]) -> list[tuple[str, ...]]:
     return rows
 
 
-def as_html(grid: list[Trial], baselines: dict[str, float]) -> str:
+def as_html(
+    grid: list[Trial], baselines: dict[str, float], test_baselines: dict[str, float]
+) -> str:
     charts = []
     for title, x, y in (("Validation", "val_step", "val_loss"), ("Training", "step", "train_loss")):
         lines, top = [], 0.0
@@ -95,4 +104,4 @@ def as_html(grid: list[Trial], baselines: dict[str, float]) -> str:
             charts.append(pages.figure(chart))
     defaults = defaults_table(grid)
     notes = [pages.paragraph(DEFAULTS_DIFFER), pages.table(defaults)] if defaults else []
-    return "\n".join([pages.table(table(grid, baselines)), *notes, *charts])
+    return "\n".join([pages.table(table(grid, baselines, test_baselines)), *notes, *charts])

@@ -100,7 +100,7 @@ def test_compare_gives_the_commands_runs_with_their_models(cli, story):
         ({"val_fraction": [0.1, 0.2]}, "held-out"),
         ({"cell": []}, "empty"),
         ({"hidden": [8, "big"]}, "big"),
-        ({"out": "m"}, "--out"),
+        ({"resume": "m"}, "--resume"),
         ({"save_every": 5}, "--save-every"),
         ({"seeds": 0}, "--seeds"),
     ],

@@ -11,11 +11,16 @@ from charrnn.cli.flags import argument, outputs, with_flags
 from charrnn.settings.options import LISTABLE
 from charrnn.settings.recipe import SETTINGS
 
-KEYS = ["prefix", "vary", "preset", "config", "csv", "html", "force"]
-KEYS += [key for key in SETTINGS if key != "save_every"]
+KEYS = ["prefix", "vary", "test_file", "preset", "config", "out", "csv", "html", "force"]
+KEYS += [key for key in SETTINGS if key not in ("save_every", "keep_every")]
+HELPS = {
+    "csv": "Save a row for each run.",
+    "out": "A folder to save each run's model in.",
+    "test_file": "Add each model's loss on this. It chooses nothing.",
+}
 
 
-@with_flags(*KEYS, lists=LISTABLE, helps={"csv": "Save a row for each run."})
+@with_flags(*KEYS, lists=LISTABLE, helps=HELPS)
 def command(
     files: Annotated[list[str], argument("FILE", "Text to learn from.")],
     *,
@@ -26,13 +31,14 @@ def command(
 ) -> None:
     """Train a grid of models on the same text and seeds, and tabulate them.
 
-    Commas make the grid, as in --cell rnn,gru,lstm --hidden 32,64. No model is saved. Ctrl-C
-    prints the rows that have finished.
+    Commas make the grid, as in --cell rnn,gru,lstm --hidden 32,64. Models are saved only with
+    --out. Ctrl-C prints the rows that have finished.
     """
     from charrnn.cli.monitor import terminal_monitor  # Rich is slow to import.
 
     page = functools.partial(comparison.as_page, files=files)
     saved = outputs(options, csv=comparison.as_csv, html=page)
+    options["force"] = saved.force or None  # It is for the models too.
     with terminal_monitor(one_run=False) as monitor:
         result = run_grid(files, options, monitor, seeds, comparison.report, outputs=saved, mpi=mpi)
     terminal.write((comparison.as_json if json else comparison.as_text)(result))

@@ -85,12 +85,6 @@ class Request:
         path = newest.FOLDER / f"{stem or 'text'}-{_stem(kind)}{SUFFIX}"
         return self.locks.enter_context(claim_numbered(path))
 
-    def note_if_asked_to_save(self) -> None:
-        """Say that these options have no effect, since no checkpoint will be saved."""
-        if self.force or "save_every" in self.asked:
-            option = "--force" if self.force else "--save-every"
-            self.note(f"{option} has no effect, since no checkpoint is saved.")
-
 
 def _stem(file: str) -> str:
     name = re.sub(r"\.(gz|bz2|xz)$", "", os.path.basename(os.path.normpath(file)))
