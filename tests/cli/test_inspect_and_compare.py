@@ -10,7 +10,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from charrnn.engine.backends.workers import Workers
 from charrnn.engine.cells import STANDARD, cell_for
+from charrnn.jobs.inspect import gradient_flow
 from tests.support import TINY, finish, spawn, wait_until
 
 HOSTILE = "</script><script>alert(1)</script> $\\frac$ <!-- 三\x1b"
@@ -72,6 +74,22 @@ def test_gates_shows_every_cell(cli, cell):
     assert {len(values) for values in layer["values"].values()} == {3}
     assert len(layer["longest_memory"]) == (5 if cell_for(cell, None).keep else 0)
     assert re.search(r"layer 2 h state size, 0 to 1 +[▁-█]{3}\n", cli(command).out)
+
+
+@pytest.mark.parametrize("command", ["inspect gates --text ab", "next --prefix ab"])
+def test_one_text_is_read_on_one_thread_and_more_get_a_note(cli, story, command):
+    cli(f"train story.txt {TINY} --steps 1")
+    one, two = (cli(f"{command} --threads {count}") for count in (1, 2))
+    assert one.out == two.out
+    assert "--threads" not in one.err and "--threads 2 has no effect" in two.err
+
+
+def test_memory_gives_the_same_on_any_number_of_threads(cli, monkeypatch):
+    counts = []
+    monkeypatch.setattr(gradient_flow, "Workers", lambda b, n: counts.append(n) or Workers(b, n))
+    command = "inspect memory --cell lstm --hidden 8 --span 3 --text abcdefghij --json --threads"
+    assert cli(command, 1).json == cli(command, 3).json
+    assert counts == [1, 3]
 
 
 @pytest.mark.slow
@@ -193,14 +211,15 @@ def test_a_png_that_lacks_a_script_says_so(cli):
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_finished_rows_survive_ctrl_c(story):
-    process = spawn(
-        f"compare story.txt {TINY} --steps 3,100000000 --backend numpy --csv c.csv --json"
-    )
+    Path("test.txt").write_text(story[::-1])
+    options = "--backend numpy --csv c.csv --json --out runs --test-file test.txt"
+    process = spawn(f"compare story.txt {TINY} --steps 3,100000000 {options}")
     wait_until(Path("c.csv").exists)
     process.send_signal(signal.SIGINT)
     status, out, _ = finish(process)
     assert (status, [run["steps"] for run in json.loads(out)["runs"]]) == (130, [3])
     assert len(Path("c.csv").read_bytes().splitlines()) == 2
+    assert os.listdir("runs") == ["gru-steps-3-seed-1.safetensors"]
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ KEYS = ("plot", "html", "force", *SHAPE)
 HELPS = {
     "label": "One of the model's labels. Otherwise the commonest.",
     "seed": "For untrained weights.  [default: 0]",
+    "threads": "Most threads. One text is read on one.",
 }
 
 
@@ -27,6 +28,7 @@ def command(
     layer: int | None = None,
     unit: int | None = None,
     seed: int = 0,
+    threads: int | None = None,
     json: bool = False,
     **options: Any,
 ) -> None:
@@ -43,7 +45,7 @@ def command(
     read_value("--unit", whole(0, config.hidden - 1), unit or 0)
     with files.claimed([saved.path, *several(options.get("cell"))]) as save:
         label = saved.tokenizer.one_label(label, terminal.note)
-        gates = Model(saved, terminal.note).gates(text, label=label)
+        gates = Model(saved, terminal.note).gates(text, label=label, threads=threads)
         layers = {n: slabs for n, slabs in enumerate(gates.layers, 1) if layer in (None, n)}
         cell, [name] = config.definition, shown_names([(name, saved)])
         report = gate_views.GatesReport(name, saved.tokenizer, cell, gates, layers, unit, label)

@@ -42,6 +42,7 @@ def command(
     label: str | None = None,
     encoding: str = "utf-8",
     seed: int = 0,
+    threads: int | None = None,
     json: bool = False,
     **options: Any,
 ) -> None:
@@ -65,7 +66,7 @@ def command(
     ) as save:
         for name, saved in models:
             own = label if saved.tokenizer.labels else None
-            flow = memory_of(saved, text, span, own, seed, terminal.note)
+            flow = memory_of(saved, text, span, own, seed, threads, terminal.note)
             reports.append(MemoryReport(name, saved, flow))
         save(reports)
     if json:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from charrnn.checkpoint.checkpoint import Checkpoint
-from charrnn.engine.backends.workers import single_threaded
+from charrnn.engine.backends.workers import Workers, single_threaded
 from charrnn.engine.network.network import Network
 from charrnn.jobs.inspect.gates import exact_pass
 from charrnn.settings.options import SPAN
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
+from charrnn.system.limits import core_count
 
 WORK = 4e10  # Multiply-adds to spend on Jacobians: a few seconds.
 MAX_POSITIONS = 200
@@ -28,7 +29,11 @@ class GradientFlow(NamedTuple):
 
 @single_threaded()
 def gradient_flow(
-    saved: Checkpoint, text: str, span: int | None = None, label: int | None = None
+    saved: Checkpoint,
+    text: str,
+    span: int | None = None,
+    label: int | None = None,
+    threads: int | None = None,
 ) -> GradientFlow:
     """Without a span, it takes SPAN, or what the text or its longer examples allow."""
     network, _, depths, tapes, _ = exact_pass(saved, text, label)
@@ -56,7 +61,8 @@ def gradient_flow(
     cost = span * hidden * (weights["layers.0.U"].size + 400 * hidden) + span * 500_000
     count = int(np.clip(WORK // cost, 1, min(len(ends), MAX_POSITIONS)))
     chosen = ends[np.linspace(len(ends) - 1, 0, count).round().astype(int)]
-    norms = [_norms(network, tape[:, t - span : t + 1]) for t in chosen]
+    with Workers(network.backend, threads or core_count()) as workers:
+        norms = workers.map(lambda t: _norms(network, tape[:, t - span : t + 1]), chosen)
     gradient = np.mean(norms, axis=0).tolist()
 
     if not cell.candidate:
