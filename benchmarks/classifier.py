@@ -4,7 +4,6 @@ python benchmarks/classifier.py FOLDER [accuracy] [speed] [unsure] [many] [size]
 """
 
 import csv
-import functools
 import pickle
 import random
 import re
@@ -13,6 +12,7 @@ import sys
 import tempfile
 import time
 import timeit
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -39,16 +39,25 @@ csv.writer(sys.stdout).writerows([*row, label] for row, label in zip(rows, label
 """
 
 
-def svm(texts: list[str], labels: list[str], out: Path | None = None) -> Predict:
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.pipeline import make_pipeline
-    from sklearn.svm import LinearSVC
+# And in place of `charrnn train --classify-only`.
+TRAINING_SCRIPT = """
+import csv, pickle, sys
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+header, *rows = csv.reader(open(sys.argv[2], encoding="utf-8", newline=""))
+tf_idf = TfidfVectorizer(analyzer="char", ngram_range=(1, 5), sublinear_tf=True, min_df=2)
+pipeline = make_pipeline(tf_idf, LinearSVC(C=1))
+pipeline.fit([f" {text} " for text, _ in rows], [label for _, label in rows])
+pickle.dump(pipeline, open(sys.argv[1], "wb"))
+"""
 
-    tf_idf = TfidfVectorizer(analyzer="char", ngram_range=(1, 5), sublinear_tf=True, min_df=2)
-    pipeline = make_pipeline(tf_idf, LinearSVC(C=1)).fit([f" {text} " for text in texts], labels)
-    if out:
-        out.write_bytes(pickle.dumps(pipeline))
-    return lambda some: pipeline.predict([f" {text} " for text in some])
+
+def svm(table: Path, out: Path) -> tuple[Predict, float]:
+    """Also returns the seconds that the script took."""
+    seconds = measured([sys.executable, "-c", TRAINING_SCRIPT, out, table]).seconds
+    pipeline = pickle.loads(out.read_bytes())
+    return lambda some: pipeline.predict([f" {text} " for text in some]), seconds
 
 
 def fast_text(texts: list[str], labels: list[str]) -> Predict:
@@ -89,17 +98,11 @@ def rows_a_second(count: int, jobs: Sequence[Callable[[], object]]) -> list[str]
 
 
 def bag_model(pairs: list[tuple[str, str]]) -> charrnn.Model:
-    """Its bag is fitted in full, and its network has had one step."""
     texts, labels = zip(*pairs, strict=True)
-    return charrnn.train(text=texts, labels=labels, steps=1)
+    return charrnn.train(text=texts, labels=labels, classify_only=True)
 
 
 class Classifiers(Bench):
-    @functools.cached_property
-    def seconds(self) -> dict[Path, float]:
-        """How long each model took to train."""
-        return {}
-
     def rows(self, name: str, part: str) -> Rows:
         with (self.corpora / f"{name}-{part}.csv").open(encoding="utf-8", newline="") as file:
             _, *rows = csv.reader(file)
@@ -110,49 +113,45 @@ class Classifiers(Bench):
             csv.writer(file).writerows([("text", "label"), *zip(texts, labels, strict=True)])
         return path
 
-    def trained(self, name: str, seed: int) -> Path:
-        if (path := self.scratch / f"{name}-{seed}") not in self.seconds:
-            table = self.table(*self.rows(name, "train"))
-            self.seconds[path] = command(
-                f"train {COLUMNS} --seed {seed} --out", path, table
-            ).seconds
-        return path
-
     def accuracy(self) -> None:
+        """The seconds of charrnn and the SVM are the least of three turns, from start to exit."""
         heading(
-            "data", "classifier", "seconds", "accuracy", "capitals", "small letters",
-            "macro recall", "calibration error", "uniform: accuracy", "macro recall", "loss", "MB",
+            "data", "classifier", "seconds", "accuracy", "capitals", "small letters", "as reported",
+            "macro recall", "calibration error", "uniform: accuracy", "macro recall", "MB",
         )  # fmt: skip
         for name in CORPORA:
-            texts, labels = self.rows(name, "test")
+            table, turns = self.table(*self.rows(name, "train")), []
+            for _ in range(3):
+                run = self.train(table, f"{COLUMNS} --classify-only")
+                peer, seconds = svm(table, self.scratch / "peer")
+                turns.append((run.seconds, seconds))
+            ours, theirs = map(min, zip(*turns, strict=True))
+
+            model, (texts, labels) = charrnn.load(self.model), self.rows(name, "test")
             forms = texts, list(map(str.upper, texts)), list(map(str.lower, texts))
-            for seed in self.seeds:
-                model = charrnn.load(path := self.trained(name, seed))
-                test = {
-                    "files": self.table(texts, labels),
-                    "column": "text",
-                    "label_column": "label",
-                }
-                usual, uniform = (model.evaluate(**test, prior=p) for p in ("counts", "uniform"))
-                row(
-                    name, f"charrnn, seed {seed}", f"{self.seconds[path]:.0f}",
-                    *(f"{share_right(labels_from(model), form, labels):.2%}" for form in forms),
-                    f"{usual['macro_recall']:.1%}", f"{usual['calibration_error']:.3f}",
-                    f"{uniform['accuracy']:.1%}", f"{uniform['macro_recall']:.1%}",
-                    f"{model.score(**test).loss:.4f}", f"{path.stat().st_size / 1e6:.0f}",
-                )  # fmt: skip
-            for peer in (svm, fast_text):
-                began, predict = time.perf_counter(), peer(*self.rows(name, "train"))
-                seconds = f"{time.perf_counter() - began:.0f}"
-                row(name, peer.__name__, seconds, f"{share_right(predict, texts, labels):.2%}")
+            test = {"files": self.table(texts, labels), "column": "text", "label_column": "label"}
+            usual, uniform = (model.evaluate(**test, prior=p) for p in ("counts", "uniform"))
+            row(
+                name, "charrnn", f"{ours:.1f}",
+                *(f"{share_right(labels_from(model), form, labels):.2%}" for form in forms),
+                f"{run.json['accuracy']:.1%}",
+                f"{usual['macro_recall']:.1%}", f"{usual['calibration_error']:.3f}",
+                f"{uniform['accuracy']:.1%}", f"{uniform['macro_recall']:.1%}",
+                f"{self.model.stat().st_size / 1e6:.0f}",
+            )  # fmt: skip
+            row(name, "SVM", f"{theirs:.1f}", f"{share_right(peer, texts, labels):.2%}")
+            began, peer = time.perf_counter(), fast_text(*self.rows(name, "train"))
+            seconds = time.perf_counter() - began
+            row(name, "fastText", f"{seconds:.1f}", f"{share_right(peer, texts, labels):.2%}")
 
     def speed(self) -> None:
         """Rows a second. The last two columns are whole programs, from start to exit."""
         heading("data", "rows", "Model.classify", "scikit-learn", "fastText", "command", "script")
         for name, count in (("surnames", 200_000), ("banking", 30_000)):
-            model, peer = self.trained(name, self.seeds[0]), self.scratch / "peer"
+            model, peer = self.model, self.scratch / "peer"
             train, (test, _) = self.rows(name, "train"), self.rows(name, "test")
-            calls = charrnn.load(model).classify, svm(*train, peer), fast_text(*train)
+            self.train(table := self.table(*train), f"{COLUMNS} --classify-only")
+            calls = charrnn.load(model).classify, svm(table, peer)[0], fast_text(*train)
             for texts in (list(dict.fromkeys(test)), spliced(test, count)):
                 table = self.table(texts, [""] * len(texts))
                 jobs = [partial(call, texts) for call in calls]
@@ -162,7 +161,13 @@ class Classifiers(Bench):
 
     def unsure(self) -> None:
         """The share of rows that `--unsure 5` leaves without a label."""
-        heading("data", "its test rows", "a novel's sentences", "labels left out of training")
+        heading(
+            "data",
+            "its test rows",
+            "a novel's sentences",
+            "labels left out of training",
+            "by label",
+        )
         for name, novel in zip(CORPORA, ("timemachine", "timemachine", "turgenev"), strict=True):
             prose = " ".join((self.corpora / f"{novel}.txt").read_text("utf-8").split())
             sentences = [one for one in re.split(r"(?<=[.?!]) ", prose) if 15 < len(one) < 150]
@@ -175,8 +180,13 @@ class Classifiers(Bench):
                 (whole, sentences),
                 (lacking, [text for text, label in test if label in absent]),
             ]
-            found = (labels_from(model, unsure=5)(rows) for model, rows in cases)
-            row(name, *(f"{own.count(None) / len(own):.1%}" for own in found))
+            found = [labels_from(model, unsure=5)(rows) for model, rows in cases]
+            dropped = defaultdict(list)
+            for (_, label), answer in zip(test, found[0], strict=True):
+                dropped[label].append(answer is None)
+            shares = [statistics.fmean(own) for own in dropped.values()]
+            by_label = f"mean {statistics.fmean(shares):.1%}, most {max(shares):.0%}"
+            row(name, *(f"{own.count(None) / len(own):.1%}" for own in found), by_label)
 
     def many(self) -> None:
         """Rows a second, with each label cut into parts to make about 150."""
@@ -184,9 +194,10 @@ class Classifiers(Bench):
         for name, parts in (("surnames", 8), ("banking", 2)):
             (texts, labels), draw = self.rows(name, "train"), random.Random(0)
             labels = [f"{label} {draw.randrange(parts)}" for label in labels]
-            model = charrnn.train(text=texts, labels=labels, seed=self.seeds[0])
+            model = bag_model(list(zip(texts, labels, strict=True)))
             test = spliced(self.rows(name, "test")[0], 30_000)
-            calls = model.classify, partial(model.classify, top=1), svm(texts, labels)
+            peer, _ = svm(self.table(texts, labels), self.scratch / "peer")
+            calls = model.classify, partial(model.classify, top=1), peer
             jobs = [partial(call, test) for call in calls]
             row(name, len(set(labels)), *rows_a_second(len(test), jobs))
 
@@ -196,7 +207,7 @@ class Classifiers(Bench):
         texts, labels = self.rows("banking", "train")
         names, draw = sorted(set(labels)), random.Random(0)
         many = [str(min(999, 13 * names.index(label) + draw.randrange(13))) for label in labels]
-        self.train(self.table(texts, many), f"{COLUMNS} --steps 1")
+        self.train(self.table(texts, many), f"{COLUMNS} --classify-only")
         row(len(set(many)), f"{self.model.stat().st_size / 1e6:.0f}")
 
 

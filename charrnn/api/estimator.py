@@ -62,12 +62,12 @@ class Classifier:
         _require_known(self._settings)
         settings = {key: value for key, value in self._settings.items() if value is not None}
         settings.setdefault("classify_only", OF_A_NETWORK.isdisjoint(settings))
-        for key in settings.keys() & PREDICTING:
-            read_option(key, settings.pop(key))
         texts, labels = _rows(X, y)
         names = _names_of(labels)
         named = [names.get(label) for label in labels]
         with _as_value_errors():
+            for key in settings.keys() & PREDICTING:
+                read_option(key, settings.pop(key))
             model = train(text=texts, labels=named, sample_weight=sample_weight, **settings)
 
         given = {name: label for label, name in names.items()}

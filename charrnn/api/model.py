@@ -24,7 +24,7 @@ from charrnn.jobs.classify.classify import (
 )
 from charrnn.jobs.inspect.gates import Gates, read_gates
 from charrnn.jobs.inspect.gradient_flow import READ, GradientFlow, gradient_flow
-from charrnn.jobs.inspect.states import last_outputs
+from charrnn.jobs.inspect.states import pooled_outputs
 from charrnn.jobs.restore.damage import Damage
 from charrnn.jobs.score.rows import LineScorer, score_rows
 from charrnn.jobs.score.score import score
@@ -48,7 +48,7 @@ from charrnn.settings.arguments import (
     sources,
     texts_of,
 )
-from charrnn.settings.hardware import Hardware
+from charrnn.settings.hardware import Hardware, note_unused_threads
 from charrnn.settings.options import (
     LENGTHS,
     SPAN,
@@ -135,6 +135,7 @@ class Model:
     @property
     def history(self) -> dict[str, Any] | None:
         """The curves of its run, as `inspect training --json` has them. None if it was imported."""
+        self._saved.require_network()
         log = self._saved.log
         return log.history.curves() | {"clip": log.recipe.clip or None} if log else None
 
@@ -244,8 +245,10 @@ class Model:
         encoding: str = "utf-8",
         encoding_errors: str | None = None,
         backend: str = "auto",
+        threads: int | None = None,
     ) -> dict[str, float]:
         """The probability of each character coming next, likeliest first."""
+        note_unused_threads(threads, self._note)
         predictor = self._predictor(backend, threads=1)
         files = SideFiles(
             predictor, prefix_file, encoding=encoding, encoding_errors=encoding_errors
@@ -286,8 +289,10 @@ class Model:
             restorer, reader, inputs, changes, None if out is None else path_of(out), force
         )
 
-    def gates(self, text: str, *, label: str | None = None) -> Gates:
+    @checked
+    def gates(self, text: str, *, label: str | None = None, threads: int | None = None) -> Gates:
         """Every gate, candidate and state as the model reads `text`."""
+        note_unused_threads(threads, self._note)
         tokenizer = self._saved.tokenizer
         label_id = tokenizer.label_id(tokenizer.one_label(label, self._note))
         return read_gates(self._saved, tokenizer.prefix(text, self._note), label_id)
@@ -300,9 +305,10 @@ class Model:
         span: int | None = None,
         label: str | None = None,
         seed: int = 0,
+        threads: int | None = None,
     ) -> dict[str, Any]:
         """How far back a gradient reaches, as in `inspect memory --json`."""
-        return memory_of(self._saved, text, span, label, seed, self._note)._asdict()
+        return memory_of(self._saved, text, span, label, seed, threads, self._note)._asdict()
 
     @checked
     def score(
@@ -398,15 +404,17 @@ class Model:
         texts: Texts,
         label: str | None = None,
         *,
+        pool: str = "last",
         backend: str = "auto",
         threads: int | None = None,
     ) -> Array:
         """An array (text, hidden): the top layer's output after each text.
 
+        `pool="mean"` gives the mean of its outputs after each of the text's characters instead.
         With no `label`, a model that has them reads each text under the likeliest.
         """
         predictor, texts = self._predictor(backend, threads), texts_of(texts)
-        return last_outputs(predictor, texts, likeliest_labels(predictor, label, texts))
+        return pooled_outputs(predictor, texts, likeliest_labels(predictor, label, texts), pool)
 
     def _predictor(self, backend: str, threads: int | None, precision: str = "auto") -> Predictor:
         return Predictor(self._saved, Hardware(backend, precision, threads), self._note)
@@ -418,7 +426,13 @@ def checkpoint_of(model: Model) -> Checkpoint:
 
 
 def memory_of(
-    saved: Checkpoint, text: str | None, span: int | None, label: str | None, seed: int, note: Note
+    saved: Checkpoint,
+    text: str | None,
+    span: int | None,
+    label: str | None,
+    seed: int,
+    threads: int | None,
+    note: Note,
 ) -> GradientFlow:
     """With no text, the model reads its own samples, which are the kind of text that it knows."""
     tokenizer, options, reach = saved.tokenizer, saved.tokenizer.options, span or SPAN
@@ -433,8 +447,9 @@ def memory_of(
             guidance=0,
             seed=seed,
             backend="numpy",
+            threads=threads,
         )
         text = options.between_records.join(own)[:most]
     else:
         text = clean(text, "The text")[: READ + reach]
-    return gradient_flow(saved, options.prefix(text), span, tokenizer.label_id(label))
+    return gradient_flow(saved, options.prefix(text), span, tokenizer.label_id(label), threads)

@@ -22,15 +22,18 @@ class Checkpoint(NamedTuple):
     path: Path | None = None  # the file that it came from or goes to, if any
     bag: Bag | None = None  # A model with labels has one, unless it is imported or old.
 
-    @property
-    def weights(self) -> Parameters:
-        """Every job that needs the network comes here, and so refuses a model that has none."""
+    def require_network(self) -> Parameters:
         if self.network is None:
             raise UsageError(
                 f"{self.path or 'This model'} was trained with --classify-only, so it has no "
                 "network, and can only classify. For anything else, train without that option."
             )
         return self.network
+
+    @property
+    def weights(self) -> Parameters:
+        """So every job that uses the network refuses a model that has none."""
+        return self.require_network()
 
     @property
     def config(self) -> ModelConfig:

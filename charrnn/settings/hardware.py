@@ -61,6 +61,12 @@ def hardware_in(options: Mapping[str, Any]) -> Hardware:
     return Hardware(**{key: options[key] for key in Hardware._fields if key in options})
 
 
+def note_unused_threads(threads: int | None, note: Note) -> None:
+    """For a job that reads one text, in which each character must wait for the one before."""
+    if threads and threads > 1:
+        note(f"--threads {threads} has no effect, since one text is read on one thread.")
+
+
 def threads_for(backend: str, parameters: int, rows: int, time_steps: int) -> int:
     """Returns how many cores one pass over (time_steps, rows) characters can keep busy."""
     work = parameters * rows * (1 if backend == "numpy" else time_steps)

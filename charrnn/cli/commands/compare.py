@@ -12,7 +12,7 @@ from charrnn.settings.options import LISTABLE
 from charrnn.settings.recipe import SETTINGS
 
 KEYS = ["prefix", "vary", "test_file", "preset", "config", "out", "csv", "html", "force"]
-KEYS += [key for key in SETTINGS if key not in ("save_every", "keep_every")]
+KEYS += [key for key in SETTINGS if key not in ("save_every", "keep_every", "classify_only")]
 HELPS = {
     "csv": "Save a row for each run.",
     "out": "A folder to save each run's model in.",

@@ -69,6 +69,8 @@ def summary(run: Run, baselines: dict[str, float], ready: ReadyBaseline | None) 
     commands = [("Try", terminal.command("sample", "-m", path, *counts[mode]))]
     if ready:
         commands.append(("Better", _command_to_fine_tune(log, ready.name)))
+    if run.snapshots:
+        rows.append(("Kept", run.snapshots.describe()))
     return terminal.labelled(rows, [("Saved", path), *commands])
 
 

@@ -21,6 +21,7 @@ from charrnn.jobs.train.verdict import warn_if_unlike
 from charrnn.settings.recipe import Settings
 from charrnn.system.errors import DivergenceError, Stopped, UsageError
 from charrnn.system.outputs import Output, Outputs, claim
+from charrnn.system.words import flag
 from charrnn.web.grid_report import Trial
 
 
@@ -100,9 +101,9 @@ def compare(request: Request, options: Comparing) -> Results:
 
 def _check_saving(request: Request, options: Comparing) -> None:
     """A grid saves each model once, when its run has ended."""
-    if request.resume or "keep_every" in request.asked:
-        option = "--resume" if request.resume else "--keep-every"
-        raise UsageError(f"{option} is for `train`, and not for `compare`. Leave it out.")
+    for key in ("resume", "keep_every", "classify_only"):
+        if (request.asked | {"resume": request.resume}).get(key):
+            raise UsageError(f"{flag(key)} is for `train`, and not for `compare`. Leave it out.")
     if "save_every" in request.asked:
         request.note("--save-every has no effect, since compare saves no unfinished run.")
     if request.force and not (request.out or options.outputs.files):

@@ -95,6 +95,7 @@ def resumed_run(request: Request, path: Path) -> Run:
 
 def _log_of(saved: Checkpoint, request: Request) -> RunLog:
     """Refuse a checkpoint that cannot resume."""
+    saved.require_network()
     if not saved.state or not saved.log:
         raise CheckpointError(
             f"{saved.path} holds weights but no training state. Train on from it with --init-from."

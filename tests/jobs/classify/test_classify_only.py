@@ -27,7 +27,7 @@ def test_it_gives_the_answers_and_the_accuracy_of_a_run_with_a_network(cli, clas
     whole = cli(f"train t.csv {COLUMNS} {TINY} --steps 1 --json --out whole").json
     assert cli("classify --json -m whole", DATA / "list.txt").json_lines == alone
     assert whole["accuracy"] == classifier["accuracy"] > 0.7
-    assert whole["commonest_label_accuracy"] == pytest.approx(1 / 3, abs=0.02)
+    assert whole["commonest_label_accuracy"] == pytest.approx(38 / 90)
     words = f"Accuracy    {whole['accuracy']:.1%} on 90 unseen examples"
     assert words in cli("train --resume whole --steps 2").out
 

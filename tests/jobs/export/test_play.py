@@ -23,6 +23,16 @@ def percents(cells):
 class TestInABrowser:
     pytestmark = browser.MARKS
 
+    def test_a_model_with_no_network_classifies(self):
+        names, countries = town_rows()
+        model = charrnn.train(text=names[::4], labels=countries[::4], classify_only=True)
+        model.export("page.html", "html")
+        seen = browser.use(
+            "page.html", 'await set("#prompt", "Kemijoki"); seen.cells = texts("td");'
+        )
+        [expected] = model.classify("Kemijoki")
+        assert seen["cells"][:2] == [expected["label"], f"{expected['probability']:.1%}"]
+
     def test_writing_prose(self, cli, story):
         cli(f"train story.txt {TINY} --cell lstm --layers 2 --preset best --steps 60 --out m")
         cli("export -m m --format html --out page.html")
