@@ -77,9 +77,12 @@ class Request:
             return self.locks.enter_context(claim(self.out, self.force, inputs))
         return None
 
-    def claim_new_name(self, kind: str) -> Output | None:
-        """A new file in checkpoints/, named after the text and this kind of model."""
-        if not self.ranks.leads:
+    def claim_unnamed(self, kind: str, always_save: bool) -> Output | None:
+        """With `always_save`, a new file in checkpoints/, named after the text and this kind."""
+        if not always_save and (self.force or "save_every" in self.asked):
+            option = "--force" if self.force else "--save-every"
+            self.note(f"{option} has no effect, since no checkpoint is saved.")
+        if not (always_save and self.ranks.leads):
             return None
         stem = "stdin" if self.files[0] == STDIN else _stem(self.files[0])
         path = newest.FOLDER / f"{stem or 'text'}-{_stem(kind)}{SUFFIX}"

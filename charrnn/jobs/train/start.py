@@ -49,13 +49,9 @@ def new_run(request: Request, always_save: bool) -> Run:
     bag = request.others.learn_bag(material.corpus, request.asked, request.note)  # if labelled
     run = start_run(request, material, plan, bag)
 
-    if not output and always_save:
-        output = request.claim_new_name(run.config.cell)
+    output = output or request.claim_unnamed(run.config.cell, always_save)
     if output:
         run.save_to(output, holds_this_run=False, force=request.force, inputs=inputs)
-    elif request.ranks.leads and (request.force or "save_every" in request.asked):
-        option = "--force" if request.force else "--save-every"
-        request.note(f"{option} has no effect, since no checkpoint is saved.")
     run.log.seconds = request.time_used() * (plan.recipe.time or 0)
     return run
 

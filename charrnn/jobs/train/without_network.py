@@ -52,11 +52,8 @@ def train_without_network(request: Request, always_save: bool = False) -> Checkp
     log.seconds = time.perf_counter() - request.monitor.began
 
     # 3. Save it.
-    if not output and always_save:
-        output = request.claim_new_name("classifier")
+    output = output or request.claim_unnamed("classifier", always_save)
     saved = Checkpoint(None, corpus.tokenizer, log, path=output.path if output else None, bag=bag)
-    if not output:
-        request.note_if_asked_to_save()
-    elif not save_checkpoint(saved, output):
+    if output and not save_checkpoint(saved, output):
         request.note(NO_RECORDS)
     return saved
