@@ -58,7 +58,7 @@ class Top:
             if table and not found:
                 self._require_title_above(first, at, table, name)
                 found = at, table
-                if not table.names[0]:  # pandas wrote it. No title starts with an empty cell.
+                if not table.names[0].strip(" "):  # pandas wrote it. No title starts so.
                     break
             elif found and table and self._takes_over(at, table, found[1]):
                 found = at, table
@@ -124,7 +124,7 @@ class Top:
 
 
 def is_blank(line: str) -> bool:
-    return not line.strip(DELIMITERS + " \r\n")
+    return not line.strip(DELIMITERS + '" \r\n')
 
 
 def _filled(cells: Sequence[str]) -> int:

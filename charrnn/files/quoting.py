@@ -1,8 +1,13 @@
-"""The lines of a table become its cells. A quoted cell may run over several lines."""
+"""The lines of a table become its cells. A quoted cell may run over several lines.
+
+A space after a delimiter is part of its cell, as RFC 4180 says. That standard has no `a, "b, c"`,
+which people write all the same. There the quote opens a cell, and the space is dropped.
+"""
 
 import contextlib
 import csv
 import functools
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -52,16 +57,19 @@ def _whole_rows(
 ) -> tuple[CellRows, int]:
     """Also returns how many of the lines they took."""
     bare = [line.removeprefix(BOM) for line in lines] if BOM in "".join(lines) else lines
+    skips = _has_spaced_quote(bare, table)
     read = functools.partial(
         csv.reader,
         delimiter=table.delimiter,
         quoting=csv.QUOTE_MINIMAL if table.has_quotes else csv.QUOTE_NONE,
-        skipinitialspace=table.delimiter != " ",
+        skipinitialspace=skips,
         strict=True,
     )
     with contextlib.suppress(csv.Error):  # Most often, each line is a row.
         all_cells = list(read(bare))
         if len(all_cells) == len(lines):
+            if skips:
+                all_cells = list(map(_with_spaces, all_cells, bare))
             return CellRows(numbers, lines, all_cells), len(lines)
 
     # Only a row that is not yet whole makes the reader take the empty line at the end.
@@ -76,11 +84,37 @@ def _whole_rows(
             raise too_long(f"The row at line {numbers[start]:,} of {source}")
         if reader.line_num > len(lines):
             break
+        if cells and skips:
+            cells = _with_spaces(cells, "".join(bare[start : reader.line_num]))
         rows.numbers.append(numbers[start])
         rows.raws.append(raw)
         rows.cells.append(cells)
         start = reader.line_num
     return rows, start
+
+
+def _has_spaced_quote(lines: list[str], table: Table) -> bool:
+    """Whether spaces may stand before the quote that opens a cell."""
+    text = "".join(["\n", *lines])
+    if not table.has_quotes or table.delimiter == " " or ' "' not in text:
+        return False
+    return bool(re.search(f'[\r\n{re.escape(table.delimiter)}] +"', text))
+
+
+def _with_spaces(cells: list[str], raw: str) -> list[str]:
+    """Gives each cell that has no quotes around it the spaces that it starts with in `raw`."""
+    whole, at = [], 0
+    for cell in cells:
+        start = at
+        while raw.startswith(" ", at):
+            at += 1
+        if raw.startswith('"', at):
+            whole.append(cell)
+            at += 2 + cell.count('"')
+        else:
+            whole.append(raw[start:at] + cell)
+        at += len(cell) + 1
+    return whole
 
 
 def unquoted(raw: str, delimiter: str) -> list[str] | None:

@@ -70,4 +70,4 @@ def require_absent(added: Sequence[str], rows: Sequence[Row], source: str) -> No
 
 
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(name[:30] for name in names[:30])
+    return ", ".join(name.strip()[:30] for name in names[:30])

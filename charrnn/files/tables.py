@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     no_header: bool
     no_quotes: bool
     is_strict: bool  # whether to refuse a quoted cell whose lines would be whole rows of TSV
+    is_converted: bool = False  # If so, charrnn wrote this CSV, and every quote is right.
 
 
 @dataclass
@@ -43,6 +44,29 @@ def table_rows(
     lines: Iterable[Lines], source: str, wanted: Sequence[str], layout: Layout, note: Note
 ) -> Iterator[Iterable[Row]]:
     """Yield the rows in groups. `wanted` names the column of the text, then any of the label."""
+    groups = _groups(lines, source, wanted, layout, note)
+    for rows in groups:
+        line = _line_of_na(rows)
+        if line:
+            note(
+                f"NA, as at line {line:,} of {source}, is read as text. If it stands for a missing "
+                'value, as in R, save the table with na = "".'
+            )
+        yield rows
+        if line:
+            break
+    yield from groups
+
+
+def _line_of_na(rows: Iterable[Row]) -> int | None:
+    if isinstance(rows, PlainRows) and "NA" not in rows.texts and "NA" not in rows.labels:
+        return None
+    return next((row.line for row in rows if "NA" in (row.text, row.label)), None)
+
+
+def _groups(
+    lines: Iterable[Lines], source: str, wanted: Sequence[str], layout: Layout, note: Note
+) -> Iterator[Iterable[Row]]:
     # 1. Find the header and the columns.
     groups = (([*range(first, first + len(group))], group) for first, group in lines)
     top, delimiters = Top(groups, source, not layout.no_quotes), layout.delimiter or DELIMITERS
@@ -60,7 +84,7 @@ def table_rows(
         note(f"The header of {source} is at line {top.numbers[above]}. Skipped what is above it.")
 
     # 2. Read the rows.
-    header_is_next, has_warned = not layout.no_header, False
+    header_is_next, has_warned = not layout.no_header, layout.is_converted
     width, text_name = len(table.names), folded(table.names[text_at])
     rest = top.numbers[above:], top.lines[above:]
     for group in split_rows(chain([rest], groups), table, source):

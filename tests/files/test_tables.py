@@ -249,3 +249,33 @@ def test_an_odd_row_far_down_a_table_is_read_as_one_near_its_top(odd):
     assert "".join(row.raw for row in rows).encode() == Path("t").read_bytes()
     assert [(row.text, row.label) for row in rows if row.text and row.label] == far
     assert rows[-1].line == 6001 + odd.count("\n")
+
+
+@pytest.mark.parametrize("chunk", [4, 1 << 20])
+def test_a_space_after_a_delimiter_is_kept_unless_a_quote_follows_it(chunk, monkeypatch):
+    monkeypatch.setattr(sources, "CHUNK_BYTES", chunk)
+    Path("t").write_text('a, b, c\n 1,  x , y\n"2""", "p, q",  z\n3, "r\ns", \n')
+    rows = [row.cells for group in Reader(column="b").rows("t") for row in group]
+    assert rows[1:] == [[" 1", "  x ", " y"], ['2"', "p, q", "  z"], ["3", "r\ns", " "]]
+
+
+@given(st.lists(st.lists(cells, min_size=2, max_size=2), max_size=5), st.sampled_from(",;\t"))
+def test_any_table_has_the_cells_that_were_written(rows, delimiter):
+    content = table([["one", "two"], *rows], delimiter=delimiter, lineterminator="\r\n")
+    with mock.patch.object(sources, "blocks", lambda *_: iter([content.encode()])):
+        read = [row.cells for group in Reader(column="two").rows("t") for row in group]
+    assert read[1:] == rows
+
+
+def test_spaces_after_delimiters_change_no_example_so_an_older_run_resumes():
+    spaced = 'id, Name, kind\n1,  Ann, a\n2, "Lee, Bo", b\n3, , a\n'
+    assert examples(spaced, column="Name", label_column="kind") == [("Ann", "a"), ("Lee, Bo", "b")]
+
+
+@pytest.mark.parametrize("row", ["NA,x", "Ann,NA"])
+@pytest.mark.parametrize("before", [0, 9000])
+def test_the_na_of_r_is_text_and_gets_one_note(row, before):
+    notes, content = [], "a,b\n" + "Bo,y\n" * before + f"{row}\nBo,y\n" * 3000
+    found = examples(content, column="a", label_column="b", note=notes.append, in_memory=True)
+    assert found.count(tuple(row.split(","))) == 3000
+    assert [f"NA, as at line {before + 2:,} of t" in note for note in notes] == [True]

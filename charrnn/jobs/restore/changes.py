@@ -72,8 +72,8 @@ def placed_in_row(restored: Restored, row: Row, name: str) -> Iterator[tuple[Pla
 def _in_cell(raw: str, table: Table, name: str) -> list[int]:
     """Where each character of the cell stands in the row, and then where the cell ends."""
     delimiter = re.escape(table.delimiter)
-    quoted = r'"((?:""|[^"])*)"' if table.has_quotes else "(?!)()"
-    cells = re.finditer(rf"(?:\A|(?<={delimiter})) *(?:{quoted}|([^{delimiter}\n]*))", raw)
+    quoted = r' *"((?:""|[^"])*)"' if table.has_quotes else "(?!)()"
+    cells = re.finditer(rf"(?:\A|(?<={delimiter}))(?:{quoted}|([^{delimiter}\n]*))", raw)
     cell = next(itertools.islice(cells, position(name, table.names, ""), None))
     start, end = cell.span(cell.lastindex or 0)
     character = re.compile('""|.' if cell.lastindex == 1 else ".", re.DOTALL)
