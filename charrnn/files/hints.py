@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 
 from charrnn.files.headers import DELIMITERS
 from charrnn.files.json_rows import JSON_NAME
+from charrnn.files.labels import FASTTEXT
 from charrnn.files.lines import GUTENBERG
 from charrnn.system.errors import Note
 
@@ -26,10 +27,8 @@ def likely_mistakes(source: str, start: str, learns_prose: bool) -> Iterator[tup
     filled = [line for line in lines if line.strip()]
     if GUTENBERG.search("\n".join(lines)):
         yield "gutenberg", "is from Project Gutenberg", "--gutenberg leaves its licence out."
-    if start.startswith("__label__"):
-        advice = "Make it a table, as with sed 's/^__label__//; s/ /\\t/', and read that with "
-        advice += "--no-header --column 2 --label-column 1."
-        yield "column", "has fastText's labels, which are read as text", advice
+    if start.lstrip().startswith(FASTTEXT):
+        yield "label_first", "has fastText's labels", "To train or measure, add --label-first."
     elif JSON_NAME.search(source):
         yield "field", "looks like JSON", "To read one of its fields or arrays, use --field."
     elif _is_json_object(start.lstrip()[:SAMPLE].partition("\n")[0]):

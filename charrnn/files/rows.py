@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from charrnn.files.decoding import BOM
+from charrnn.files.decoding import BOM, as_label, clean
 from charrnn.system.errors import TextError
 
 NO_DELIMITER = "\x1f"  # for a table of one column, whose cells may hold any of the usual ones
@@ -35,6 +35,19 @@ class Row(NamedTuple):
     def whole(self) -> str:
         """Returns the raw row, with a line end even if it was the last of its file."""
         return self.raw if self.raw.endswith(("\n", "\r")) else self.raw + "\n"
+
+
+def cleaned_cells(
+    texts: list[Any], labels: list[str], file_label: str | None, source: str
+) -> tuple[list[Any], list[str]]:
+    """Most groups of rows are clean already, which one look at all their text shows."""
+    new = {own: file_label or as_label(own, source) for own in set(labels)}
+    if list(new) != list(new.values()):
+        labels = [new[own] for own in labels]
+    whole = "\n".join(filter(None, texts))
+    if clean(whole, source) != whole:
+        texts = [text and clean(text, source) for text in texts]
+    return texts, labels
 
 
 def folded(name: str) -> str:

@@ -1,8 +1,8 @@
 """Bytes come from files, folders, compressed files, standard input and strings."""
 
 import contextlib
-import filecmp
 import fnmatch
+import hashlib
 import importlib
 import io
 import itertools
@@ -11,7 +11,6 @@ import re
 import stat
 import sys
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Self, cast
@@ -28,18 +27,23 @@ SUSPECT_SIZE, SUSPECT_RATIO = 32 << 20, 50  # Real text seldom unpacks to over 2
 # The keys of PACKED and NOT_TEXT are patterns for the first bytes of a file.
 PACKED = {rb"\x1f\x8b": "gzip", rb"BZh[1-9](1AY&SY|\x17rE8P)": "bz2", rb"\xfd7zXZ\0": "lzma"}
 MODEL = rb'.{4}\0{4}\{"'
-WORKBOOK = "a workbook. Save its sheet as CSV, and use --column"
+WORKBOOK, PARQUET = "a workbook", "a Parquet table"
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+OF_OFFICE = (
+    "Save a document as plain text. A workbook must be a file, not compressed, whose name ends in "
+    ".xlsx, .xls or .ods"
+)
 DOCUMENT = "a Word or other document. Save it as plain text"
 NOT_TEXT = {
     MODEL: "a model, not a text. Models go after --model, --resume or --init-from",
     rb"%PDF-\d": "a PDF file. Extract its text first, as with pdftotext",
-    rb"\xd0\xcf\x11\xe0": "an old Word or Excel file. Save it as plain text or CSV",
+    rb"\xd0\xcf\x11\xe0": f"an old Word or Excel file. {OF_OFFICE}",
     rb"PK(\x03\x04|\x05\x06)": "a zip archive. Unpack it, and name the folder",
     rb".{257}ustar(\0|  \0)": "a tar archive. Unpack it, and name the folder",
     rb"\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed as .zst or .7z. Unpack it first",
-    rb"PAR1\x15": "a Parquet table. Save it as CSV, and use --column",
+    rb"PAR1\x15": f"{PARQUET}, which must be a file, and not compressed. Unpack it, or name it",
 }
-ZIPPED = dict.fromkeys((".xlsx", ".xlsm", ".ods", ".numbers"), WORKBOOK)
+ZIPPED = dict.fromkeys((".xlsb", ".numbers"), f"{WORKBOOK} of another kind. Save it as .xlsx")
 ZIPPED |= dict.fromkeys((".docx", ".odt", ".epub", ".pages"), DOCUMENT)
 HEAD = 512  # bytes that say what a file is
 OTHER_VALIDATION = "Use another --val-file, or none to hold out a tenth."
@@ -62,7 +66,7 @@ def shown_name(path: str) -> str:
 
 
 def expand(paths: Iterable[str], include: Sequence[str] = ()) -> list[str]:
-    """Replaces each folder with its files. Refuses a file that is missing, or is not text."""
+    """Replaces each folder with its files. Refuses a file that is missing, or cannot be read."""
     files = []
     for path in paths:
         if "\0" in path:
@@ -75,9 +79,25 @@ def expand(paths: Iterable[str], include: Sequence[str] = ()) -> list[str]:
             wanted = f" that matches {' or '.join(include)}" if include else ""
             raise TextError(f"The folder {shown_name(path)} holds no file{wanted}.")
     for path in files:
-        if path != STDIN and not isinstance(path, Inline) and os.path.isfile(path):
-            _require_text(path, _head(path))
+        if is_file(path) and not _binary_table(path, head := _head(path)):
+            _require_text(path, head)
     return files
+
+
+def is_file(path: str) -> bool:
+    """Whether it has a name, and can be read twice."""
+    return path != STDIN and not isinstance(path, Inline) and os.path.isfile(path)
+
+
+def binary_table(path: str) -> str | None:
+    """WORKBOOK, PARQUET, or None for any other file. Some programs give CSV the name .xls."""
+    return _binary_table(path, _head(path)) if is_file(path) else None
+
+
+def _binary_table(path: str, head: bytes) -> str | None:
+    if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        return WORKBOOK if path.lower().endswith(WORKBOOK_SUFFIXES) else None
+    return PARQUET if head.startswith(b"PAR1\x15") else None
 
 
 def _files_under(folder: str, include: Sequence[str]) -> list[str]:
@@ -95,7 +115,8 @@ def _files_under(folder: str, include: Sequence[str]) -> list[str]:
             within = PurePath(path).relative_to(folder)
             forms = name, within.as_posix(), f"./{within.as_posix()}"
             wanted = any(fnmatch.fnmatch(form, pattern) for form in forms for pattern in patterns)
-            if name.startswith(".") or not wanted or not os.path.isfile(path):
+            # Office keeps a hidden file, ~$name, beside each file that is open.
+            if name.startswith((".", "~$")) or not wanted or not os.path.isfile(path):
                 continue
             # A run may have saved its model here, and must find the same files when it resumes.
             if not re.match(MODEL, _head(path), re.DOTALL):
@@ -113,20 +134,21 @@ def _without_globstar(pattern: str) -> list[str]:
 
 def files_to_train_on(files: Sequence[str], val_files: Sequence[str], note: Note) -> list[str]:
     """Leave out each file that is a validation file, a link to one, or a copy of one."""
-    by_size = defaultdict[int, list[str]](list)
-    for path in filter(os.path.isfile, val_files):
-        by_size[os.path.getsize(path)].append(path)
-
-    def is_for_validation(path: str) -> bool:
-        alike = by_size[os.path.getsize(path)] if by_size and os.path.isfile(path) else []
-        return any(filecmp.cmp(path, other, shallow=False) for other in alike)
-
-    left_out = list(filter(is_for_validation, files))
+    sizes = {path: os.path.getsize(path) for path in filter(is_file, [*files, *val_files])}
+    in_both = set(map(sizes.get, files)) & set(map(sizes.get, val_files))
+    digests = {path: _digest(path) for path, size in sizes.items() if size in in_both}
+    for_validation = {digests[path] for path in val_files if path in digests}
+    left_out = [path for path in files if digests.get(path) in for_validation]
     if len(left_out) == len(files):
         raise TextError(f"The validation text is all that there is to train on. {OTHER_VALIDATION}")
     if left_out:
         note(f"Left out of training, as validation text: {first_few(left_out, 5)}.")
-    return [path for path in files if path not in left_out]
+    return [path for path in files if digests.get(path) not in for_validation]
+
+
+def _digest(path: str) -> bytes:
+    with _explained(path), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _head(path: str) -> bytes:
@@ -138,6 +160,8 @@ def _require_text(path: str, head: bytes) -> None:
     for start, kind in NOT_TEXT.items():
         if re.match(start, head, re.DOTALL):
             if head.startswith(b"PK"):
+                if re.search(rb"Content_Types|opendocument|docProps/|xl/", head):
+                    kind = f"a workbook or a document. {OF_OFFICE}"
                 kind = ZIPPED.get(PurePath(path).suffix.lower(), kind)
             raise TextError(f"{shown_name(path)} is {kind}.")
 

@@ -20,6 +20,7 @@ from charrnn.corpus.batches import Batches, make_batches
 from charrnn.corpus.corpus import Corpus
 from charrnn.engine.network.config import ModelConfig
 from charrnn.engine.ngrams.tables import CHARACTERS_A_ROW
+from charrnn.files.reading import LABEL_FLAGS
 from charrnn.settings.best import SHARE_OF_TWO_LAYERS, best_parts, for_a_long_run, is_long_run
 from charrnn.settings.cell_files import cell_name
 from charrnn.settings.hardware import hardware_in, threads_for
@@ -63,10 +64,11 @@ def complete(
     is_long = is_long_run(asked, corpus)
     asked = _with_preset(asked, corpus)
     chosen, tokenizer = DEFAULTS | _imitation(asked, corpus) | asked, corpus.tokenizer
+    chosen["record_separator"] = tokenizer.options.record_separator  # Whole files bring their own.
     if tokenizer.labels:
         chosen["negatives"] = min(asked.get("negatives", 0), len(tokenizer.labels) - 1)
     elif "negatives" in asked:
-        raise UsageError("--negatives needs labels. Add --label-column or --label-by-file.")
+        raise UsageError(f"--negatives needs labels. Add {LABEL_FLAGS}.")
     given = [key for key in NGRAM_OPTIONS if key in asked]
     if given and not chosen.get("ngrams"):
         raise UsageError(f"{flag(given[0])} goes with --ngrams. Add that, or leave it out.")

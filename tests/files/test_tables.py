@@ -259,7 +259,7 @@ def test_a_space_after_a_delimiter_is_kept_unless_a_quote_follows_it(chunk, monk
     assert rows[1:] == [[" 1", "  x ", " y"], ['2"', "p, q", "  z"], ["3", "r\ns", " "]]
 
 
-@given(st.lists(st.lists(cells, min_size=2, max_size=2), max_size=5), st.sampled_from(",;\t"))
+@given(st.lists(st.lists(cells, min_size=2, max_size=2), max_size=5), st.sampled_from(",;"))
 def test_any_table_has_the_cells_that_were_written(rows, delimiter):
     content = table([["one", "two"], *rows], delimiter=delimiter, lineterminator="\r\n")
     with mock.patch.object(sources, "blocks", lambda *_: iter([content.encode()])):

@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from charrnn.files.sources import STDIN, Inline, expand, shown_name
+from charrnn.files.sources import STDIN, WORKBOOK_SUFFIXES, Inline, expand, shown_name
 from charrnn.system.errors import ResourceError, UsageError
 from charrnn.system.outputs import Output, claim, claim_folder, require_free
 
 PACKED_SUFFIX = re.compile(r"(?i)(?<=.)\.(gz|bz2|xz)$")  # The output is plain text.
+CONVERTED = (*WORKBOOK_SUFFIXES, ".parquet")  # Their rows come back as CSV.
 
 
 @contextlib.contextmanager
@@ -22,6 +23,8 @@ def targets(
         raise UsageError("--out needs a name. To print the text, leave it out.")
     files = expand(inputs, include)
     if len(inputs) == 1 and not os.path.isdir(inputs[0]) and not _is_folder(out):
+        if out.lower().endswith(CONVERTED):
+            raise UsageError(f"Rows are saved as CSV, so {out} would not open. End --out in .csv.")
         with claim(out, force, [*files, model]) as output:
             yield [(files[0], output)]
         return
@@ -37,6 +40,8 @@ def targets(
         for file in expand([given], include):
             name = Path(file).relative_to(given) if os.path.isdir(given) else Path(Path(file).name)
             name = name.with_name(PACKED_SUFFIX.sub("", name.name))
+            if name.suffix.lower() in CONVERTED:
+                name = name.with_suffix(".csv")
             if names.setdefault(name, file) != file:
                 raise UsageError(
                     f"{names[name]} and {file} would both be {folder / name}. Restore them apart."

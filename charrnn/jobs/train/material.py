@@ -9,7 +9,8 @@ from charrnn.checkpoint.saving import digest
 from charrnn.corpus.corpus import Corpus
 from charrnn.corpus.loading import load_corpus
 from charrnn.corpus.tokenizer import Tokenizer
-from charrnn.files.reading import Reader
+from charrnn.files.reading import LABEL_FLAGS, Reader
+from charrnn.files.whole_files import END_OF_FILE
 from charrnn.jobs.train.devices import check_for_jax
 from charrnn.jobs.train.fine_tuning import base_of, inherited_settings, require_old_labels
 from charrnn.jobs.train.request import Request
@@ -50,6 +51,10 @@ def read_material(request: Request, more_cells: Sequence[str] = ()) -> Material:
     if "val_file" in asked and asked.get("val_fraction"):
         request.note("--val-fraction has no effect, since --val-file takes its place.")
     settings = asked | inherited_settings(base, asked)
+    for mode in MODES:
+        is_inherited = settings.get(mode) and not asked.get(mode)
+        if asked.get("label_by_folder") and is_inherited and "record_separator" not in settings:
+            request.note(f"The model is one of {mode}, so each of those is an example, not a file.")
     corpus = read_corpus(request.files, settings, request.reader, base.tokenizer if base else None)
     ranks.require_same("text", corpus.digest)
     seed = ranks.agreed(asked.get("seed", draw_seed()))
@@ -75,6 +80,10 @@ def read_corpus(
     elif not has_mode and reader.label_by_file:
         reader.note("Each line is an example with its file's label. For blocks, add --records.")
         settings["lines"] = True
+    elif not has_mode and reader.label_by_folder:
+        settings |= {"records": True, "record_separator": END_OF_FILE}
+    elif not has_mode and reader.label_first:
+        settings["lines"] = True
     options, windows = text_options(settings), settings.get("train_windows")
     if base:
         options = replace(options, whole_words=base.options.whole_words)
@@ -84,8 +93,10 @@ def read_corpus(
         raise UsageError("--val-windows goes with --train-windows. Add that, or leave it out.")
     if windows and (options.boundary or "val_file" in settings):
         raise UsageError("--train-windows is for running text, with no --val-file.")
+    if reader.label_first and options.mode == "records" and not base:
+        raise UsageError("--label-first reads lines. Leave out --records or --record-separator.")
     if base and base.labels and not reader.is_labelled:
-        raise UsageError("The model has labels. Give --label-column or --label-by-file too.")
+        raise UsageError(f"The model has labels. Give {LABEL_FLAGS} too.")
 
     # 3. Read it.
     fraction = 0 if windows else settings["val_fraction"]
@@ -98,6 +109,8 @@ def read_corpus(
         base=base,
         lines_if_possible=reader.is_table and not has_mode and not reader.record_separator,
     )
+    if reader.label_by_folder and len(corpus.tokenizer.labels) == 1:
+        raise UsageError("--label-by-folder needs a folder for each label, and these are in one.")
     if windows:
         window, held_out = settings.get("seq_len", WINDOW), settings.get("val_windows", 0)
         corpus = corpus.as_windows(window, windows, held_out, reader.note)

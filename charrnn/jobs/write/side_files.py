@@ -9,14 +9,15 @@ from typing import Any
 from charrnn.files.decoding import clean
 from charrnn.files.hints import SAMPLE, likely_mistakes
 from charrnn.files.reading import Examples, Reader
-from charrnn.files.sources import STDIN, Inline, shown_name
+from charrnn.files.sources import STDIN, Inline, binary_table, shown_name
 from charrnn.files.text_options import RECORD_MARK, TextOptions
 from charrnn.jobs.write.novelty import RunningText
 from charrnn.jobs.write.steering.words import words_of
 from charrnn.predict.predictor import Predictor
 from charrnn.settings.arguments import PathLike, Paths, Texts, path_of, reader_for, several, sources
 from charrnn.settings.recipe import LABELLING
-from charrnn.system.errors import UsageError
+from charrnn.system.errors import UsageError, ignore
+from charrnn.system.words import flag
 
 MAX_PREFIX = 1_000_000  # characters in a file
 TABLE = ("column", "delimiter", "no_header", "no_quotes", "field")
@@ -42,8 +43,8 @@ class SideFiles:
         paths = [*self._prefix_file, *self._lists, *self.known, *self._words]
         if paths.count(STDIN) > 1:
             raise UsageError("Only one option can read stdin. Give the others a file.")
-        if any(map(reading.get, LABELLING)):
-            raise UsageError("A sample is new only if no label has it. Leave out --label-column.")
+        for key in filter(reading.get, LABELLING):
+            raise UsageError(f"A sample is new only if no label has it. Leave out {flag(key)}.")
         decoding = {"encoding": encoding, "encoding_errors": reading.get("encoding_errors")}
         if self.known:
             reading |= decoding
@@ -110,13 +111,20 @@ class SideFiles:
         reader, options, log = self._reader, self._tokenizer.options, self._log
         settings = log.recipe.settings() if log else {}
         own = {key: value for key, value in settings.items() if key in TABLE}
-        if not (log and own) or reader.is_table:
+        if not (log and (own or log.recipe.label_first)) or reader.is_table:
             return reader.examples(path, options)
+
+        is_own_file = os.path.basename(path) in map(os.path.basename, log.files)
+        if binary_table(path):
+            sheet = log.recipe.sheet if is_own_file else None
+            own = {key: own[key] for key in ("column", "no_header") if key in own}
+            return replace(reader, sheet=sheet, **own).examples(path, options)
 
         if not os.path.isfile(path):  # A pipe can be read only once.
             path = Inline("".join(Reader(reader.encoding, reader.encoding_errors).chunks(path)))
+        if log.recipe.label_first:
+            return self._with_and_without_labels(path)
         start = Reader(reader.encoding, "replace").start(path, SAMPLE)
-        is_own_file = os.path.basename(path) in map(os.path.basename, log.files)
         if _is_table(path, start) or "delimiter" in own or is_own_file:
             try:
                 groups = replace(reader, **own).examples(path, options)
@@ -125,6 +133,14 @@ class SideFiles:
                 if _is_table("", start):  # No sample would ever equal one of its whole rows.
                     raise UsageError(f"{error}\nGive --novel-against its --column.") from error
         return reader.examples(path, options)
+
+    def _with_and_without_labels(self, path: str) -> Iterator[Examples]:
+        """Each line, and also the rest of each line that starts with one of the model's labels."""
+        options, known = self._tokenizer.options, self._tokenizer.labels
+        yield from replace(self._reader, note=ignore).examples(path, options)
+        for texts, labels in replace(self._reader, label_first=True).examples(path, options):
+            is_labelled = [label in known for label in labels or ()]
+            yield Examples(list(itertools.compress(texts, is_labelled)), None)
 
 
 def _is_table(name: str, start: str) -> bool:
