@@ -41,7 +41,7 @@ NOT_TEXT = {
     rb"PK(\x03\x04|\x05\x06)": "a zip archive. Unpack it, and name the folder",
     rb".{257}ustar(\0|  \0)": "a tar archive. Unpack it, and name the folder",
     rb"\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed as .zst or .7z. Unpack it first",
-    rb"PAR1\x15": f"{PARQUET}, which must be a file, and not compressed. Unpack it, or name it",
+    rb"PAR1\x15": f"{PARQUET}, which must be a file, and not compressed. Name the file itself",
 }
 ZIPPED = dict.fromkeys((".xlsb", ".numbers"), f"{WORKBOOK} of another kind. Save it as .xlsx")
 ZIPPED |= dict.fromkeys((".docx", ".odt", ".epub", ".pages"), DOCUMENT)

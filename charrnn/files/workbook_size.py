@@ -8,7 +8,6 @@ import re
 import zipfile
 from collections.abc import Iterator
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 from charrnn.system.errors import TextError
 from charrnn.system.limits import require_memory
@@ -81,6 +80,8 @@ def _column_number(letters: bytes) -> int:
 
 def _ods_sizes(archive: zipfile.ZipFile) -> Iterator[Size]:
     """A row or a cell says how many times it is repeated."""
+    from xml.etree import ElementTree  # It is slow to import.
+
     rows = height = width = text = 0
     with archive.open("content.xml") as file:
         for _, element in ElementTree.iterparse(file):

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 from charrnn.files.cell_text import cell_text, csv_chunks
 from charrnn.files.headers import MOST_LINES
@@ -16,7 +15,9 @@ from charrnn.files.tables import Layout, table_rows
 from charrnn.files.workbook_size import require_small_workbook, too_large
 from charrnn.system.errors import Note, TextError, UsageError, ignore, require_package
 
-DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ParseError, ValueError)
+# XML's error is a SyntaxError. A panic in Rust is an error whose class cannot be imported.
+DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError, ValueError)
+PANIC = "PanicException"
 
 
 def workbook_chunks(
@@ -40,7 +41,9 @@ def workbook_chunks(
             return list(csv_chunks(_rows(found))) if found else []
     except calamine.PasswordError as error:
         raise TextError(f"{path} has a password. Save a copy without one.") from error
-    except (calamine.CalamineError, *DAMAGED) as error:
+    except BaseException as error:
+        if not (isinstance(error, (calamine.CalamineError, *DAMAGED)) or PANIC in str(type(error))):
+            raise
         if "limit exceeded" in str(error):
             raise too_large(path) from error
         raise TextError(f"{path} is damaged, cut short or no workbook. Save it again.") from error
