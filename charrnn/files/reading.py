@@ -173,7 +173,7 @@ class Reader:
             new_texts, new_labels = cleaned_cells(texts, labels, file_label, name)
             if (new_texts, new_labels) != (texts, labels):
                 group = [
-                    Row(row.line, row.raw, text, label, row.cells, row.table)
+                    type(row)(row.line, row.raw, text, label, row.cells, row.table)
                     for row, text, label in zip(group, new_texts, new_labels, strict=True)
                 ]
             yield group

@@ -110,17 +110,17 @@ def _files_under(folder: str, include: Sequence[str]) -> list[str]:
     found, patterns = [], [one for pattern in include or "*" for one in _without_globstar(pattern)]
     for parent, folders, names in os.walk(folder, onerror=fail):
         folders[:] = [name for name in folders if not name.startswith(".")]
+        above = PurePath(parent).relative_to(folder).parts
         for name in names:
-            path = os.path.join(parent, name)
-            within = PurePath(path).relative_to(folder)
-            forms = name, within.as_posix(), f"./{within.as_posix()}"
+            path, within = os.path.join(parent, name), (*above, name)
+            forms = name, "/".join(within), "/".join([".", *within])
             wanted = any(fnmatch.fnmatch(form, pattern) for form in forms for pattern in patterns)
             # Office keeps a hidden file, ~$name, beside each file that is open.
             if name.startswith((".", "~$")) or not wanted or not os.path.isfile(path):
                 continue
             # A run may have saved its model here, and must find the same files when it resumes.
             if not re.match(MODEL, _head(path), re.DOTALL):
-                found.append((within.parts, path))
+                found.append((within, path))
     return [path for _, path in sorted(found)]
 
 
@@ -152,7 +152,7 @@ def _digest(path: str) -> bytes:
 
 
 def _head(path: str) -> bytes:
-    with _explained(path), open(path, "rb") as file:
+    with _explained(path), open(path, "rb", buffering=0) as file:
         return file.read(HEAD)
 
 

@@ -12,11 +12,15 @@ from charrnn.files.rows import Row
 END_OF_FILE = "<end of file>"
 
 
+class WholeFile(Row):
+    """A file that is one example. Its `raw` is its name, which is printed in its place."""
+
+
 def whole_file_rows(path: str, records: Iterator[tuple[int, str]]) -> Iterator[list[Row]]:
-    """A file that is one example is printed as its name. A file of samples has several."""
+    """Only a file of such a model's samples has several records."""
     first = list(itertools.islice(records, 2))
     if len(first) < 2:
-        yield [Row(1, path, "".join(raw for _, raw in first).strip("\r\n"))]
+        yield [WholeFile(1, path, "".join(raw for _, raw in first).strip("\r\n"))]
         return
     for line, raw in itertools.chain(first, records):
         yield [Row(line, raw, raw.strip("\r\n"))]

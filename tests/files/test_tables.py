@@ -279,3 +279,14 @@ def test_the_na_of_r_is_text_and_gets_one_note(row, before):
     found = examples(content, column="a", label_column="b", note=notes.append, in_memory=True)
     assert found.count(tuple(row.split(","))) == 3000
     assert [f"NA, as at line {before + 2:,} of t" in note for note in notes] == [True]
+
+
+def test_a_restored_cell_keeps_its_space_and_a_change_has_its_place(cli):
+    text = "\n".join(["Anna", "Berta", "Clara"] * 20)
+    options = {"lines": True, "hidden": 16, "steps": 60, "lr": 0.03, "seed": 1, "out": "m"}
+    charrnn.train(text=text, **options)
+    Path("t").write_text('n, name\n1, ANNA\n2, "BERTA"\n')
+    restore = "restore t --column name --case -m m"
+    assert cli(restore).out == 'n, name,restored\n1, ANNA, Anna\n2, "BERTA",Berta\n'
+    changes = cli(f"{restore} --changes --json").json_lines
+    assert [(one["line"], one["column"]) for one in changes] == [(2, 4), (3, 5)]
