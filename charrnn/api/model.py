@@ -14,6 +14,7 @@ from charrnn.checkpoint.records import without_record
 from charrnn.checkpoint.saving import save_checkpoint
 from charrnn.files.decoding import clean
 from charrnn.files.sources import Inline
+from charrnn.files.whole_files import with_files
 from charrnn.jobs.classify.accuracy import evaluate
 from charrnn.jobs.classify.classify import (
     Labeller,
@@ -378,8 +379,8 @@ class Model:
         reader = reader_for(self._note, reading, has_files=bool(paths))
         for predictions in classify(labeller, texts):
             documents += predictions.to_json(top)
-        for _, predictions in classify_files(labeller, paths, reader):
-            documents += predictions.to_json(top)
+        for rows, predictions in classify_files(labeller, paths, reader):
+            documents += with_files(predictions.to_json(top), rows)
         return documents
 
     @checked

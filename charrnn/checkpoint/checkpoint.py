@@ -1,5 +1,6 @@
 """A checkpoint, as the rest of the package sees it. It is the same whatever format it came in."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from charrnn.checkpoint.log import RunLog
 from charrnn.corpus.tokenizer import Tokenizer
 from charrnn.engine.network.config import ModelConfig
 from charrnn.engine.network.parameters import Parameters
+from charrnn.files.reading import Reader
+from charrnn.files.whole_files import END_OF_FILE
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 
@@ -43,3 +46,13 @@ class Checkpoint(NamedTuple):
     def is_of_table(self) -> bool:
         """Whether its examples were the cells of a table."""
         return bool(self.log and (self.log.recipe.column or self.log.recipe.field))
+
+    def reader_to_measure(self, reader: Reader) -> Reader:
+        """--label-by-folder reads files whole, unless this model learned from pieces of such."""
+        recipe = self.log.recipe if self.log else None
+        cuts_files = recipe and (recipe.label_by_folder or recipe.label_by_file)
+        if not reader.label_by_folder or reader.is_table or reader.record_separator:
+            return reader
+        if cuts_files and not self.is_of_table:
+            return reader
+        return replace(reader, record_separator=END_OF_FILE)

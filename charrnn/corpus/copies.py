@@ -98,9 +98,9 @@ def _examples_apart(corpus: Corpus, val_name: str, note: Note) -> Corpus:
 
     So a list keeps its commonest examples, though any validation file would have some of them.
     """
-    held_out = list(_as_told_apart(corpus, corpus.held_out))
+    held_out = list(as_told_apart(corpus, corpus.held_out))
     in_validation = Counter(held_out)
-    examples = enumerate(_as_told_apart(corpus, corpus.examples))
+    examples = enumerate(as_told_apart(corpus, corpus.examples))
     shared = {number: text for number, text in examples if text in in_validation}
     if not shared:
         return corpus
@@ -122,7 +122,7 @@ def _examples_apart(corpus: Corpus, val_name: str, note: Note) -> Corpus:
     return corpus
 
 
-def _as_told_apart(corpus: Corpus, spans: Spans) -> Iterator[str]:
+def as_told_apart(corpus: Corpus, spans: Spans) -> Iterator[str]:
     """Yields each example. A model with labels classifies without regard to letter case."""
     for start in range(0, len(spans), DECODED_AT_ONCE):
         texts = corpus.texts(spans[start : start + DECODED_AT_ONCE])

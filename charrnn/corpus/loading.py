@@ -63,7 +63,7 @@ def load_corpus(
     warn_of_odd_labels(tokenizer.labels, reader.note)
     train = split.train.finish(split.alphabet.renumbering(tokenizer.vocabulary))
     if val_file:
-        held_out = _validation_spans(shown_name(val_file), val_files, reader, tokenizer)
+        held_out = spans_of(shown_name(val_file), val_files, reader, tokenizer)
     else:
         held_out = split.held_out_spans(tokenizer)
     if isinstance(split, ExampleSplit):
@@ -89,11 +89,12 @@ def _read(files: list[str], options: TextOptions, reader: Reader, fraction: floa
     return split
 
 
-def _validation_spans(name: str, files: list[str], reader: Reader, tokenizer: Tokenizer) -> Spans:
+def spans_of(name: str, files: list[str], reader: Reader, tokenizer: Tokenizer) -> Spans:
+    """Read a text to measure on, as the training text was read."""
     options = tokenizer.options
     split = ExampleSplit(options) if options.boundary else RunningSplit(options)
     if not sum(split.add(reader, path, 1.0) for path in files):
-        raise TextError(f"{name} has no text to validate on. Choose another.")
+        raise TextError(f"{name} has no text to measure on. Choose another.")
     if isinstance(split, ExampleSplit) and reader.rules.trims_examples:
         split.drop_outliers(lambda text: reader.note(f"{name}: {text}"))
     if new := _tokenizer(split, tokenizer).labels.keys() - tokenizer.labels.keys():

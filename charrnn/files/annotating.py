@@ -36,9 +36,9 @@ class Annotator:
         extend = functools.partial(_extended, list(columns)) if self._is_table else _prefixed
         return "".join(map(extend, rows, zip(*cells, strict=True)))
 
-    def _number(self, value: float | None) -> float | str | None:
-        if value is None:
-            return None
+    def _number(self, value: object) -> object:
+        if not isinstance(value, float):  # It is None, or a list for JSON.
+            return value
         value = round(value, DECIMALS)
         return str(value).replace(".", ",") if self._mark == "," else value
 

@@ -28,7 +28,7 @@ from charrnn.files.sources import STDIN, WORKBOOK, Inline, binary_table, is_file
 from charrnn.files.tables import Layout, PlainRows, table_rows
 from charrnn.files.text_options import TextOptions
 from charrnn.files.whole_files import END_OF_FILE, whole_file_rows
-from charrnn.files.workbooks import workbook_chunks
+from charrnn.files.workbooks import without_formulas, workbook_chunks
 from charrnn.system.errors import Note, TextError, UsageError, ignore
 from charrnn.system.limits import require_memory
 from charrnn.system.words import first_few, flag
@@ -164,8 +164,11 @@ class Reader:
         name, file_label = shown_name(path), self._label_of(path)
         # It is printed in UTF-8, which Excel knows only by a BOM.
         is_utf8 = codecs.lookup(self.encoding).name in ("utf-8", "ascii")
-        boms = [] if is_utf8 or binary_table(path) else [BOM]
+        kind = binary_table(path)
+        boms, is_workbook = [] if is_utf8 or kind else [BOM], kind == WORKBOOK
         for group in filter(None, map(list, self._raw_rows(path, records, separator, boms.append))):
+            if is_workbook:
+                group = list(map(without_formulas, group))
             if self.column and boms:
                 group[0] = group[0]._replace(raw=BOM + group[0].raw)
                 boms.clear()

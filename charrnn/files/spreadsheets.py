@@ -26,4 +26,6 @@ def as_cell(value: object) -> object:
 def never_a_formula(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     is_formula = text.lstrip().startswith(tuple("=+-@＝＋－＠"))
-    return "'" + text if is_formula and not re.fullmatch(r"[+-]\d+(\.\d+)?", text) else text
+    return (
+        "'" + text if is_formula and not re.fullmatch(r"[+-]\d+(\.\d+)?(e[+-]\d+)?", text) else text
+    )

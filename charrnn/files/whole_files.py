@@ -5,11 +5,13 @@ later reads each file whole too, and the samples that it writes can be told apar
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from charrnn.files.rows import Row
 
 END_OF_FILE = "<end of file>"
+GROUP = 200_000  # characters
 
 
 class WholeFile(Row):
@@ -24,3 +26,22 @@ def whole_file_rows(path: str, records: Iterator[tuple[int, str]]) -> Iterator[l
         return
     for line, raw in itertools.chain(first, records):
         yield [Row(line, raw, raw.strip("\r\n"))]
+
+
+def files_together(groups: Iterable[list[Row]]) -> Iterator[list[Row]]:
+    """Whole files come one to a group, which is slow. A pipe's rows must not wait."""
+    held, size = list[Row](), 0
+    for rows in groups:
+        held += rows
+        is_file = bool(rows) and isinstance(rows[0], WholeFile)
+        size += len(rows[0].text or "") if is_file else GROUP
+        if size >= GROUP:
+            yield held
+            held, size = [], 0
+    yield held
+
+
+def with_files(documents: list[dict[str, Any]], rows: list[Row]) -> list[dict[str, Any]]:
+    """Adds `file` to the document of each whole file. A header has no document."""
+    pairs = zip(documents, (row for row in rows if row.text is not None), strict=True)
+    return [one | {"file": row.raw} if isinstance(row, WholeFile) else one for one, row in pairs]

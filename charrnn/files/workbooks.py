@@ -10,7 +10,8 @@ from typing import Any
 from charrnn.files.cell_text import cell_text, csv_chunks
 from charrnn.files.headers import MOST_LINES
 from charrnn.files.lines import split_lines
-from charrnn.files.rows import folded, listed
+from charrnn.files.rows import Row, folded, listed
+from charrnn.files.spreadsheets import never_a_formula
 from charrnn.files.tables import Layout, table_rows
 from charrnn.files.workbook_size import require_small_workbook, too_large
 from charrnn.system.errors import Note, TextError, UsageError, ignore, require_package
@@ -47,6 +48,12 @@ def workbook_chunks(
         if "limit exceeded" in str(error):
             raise too_large(path) from error
         raise TextError(f"{path} is damaged, cut short or no workbook. Save it again.") from error
+
+
+def without_formulas(row: Row) -> Row:
+    """A cell such as =1+1 was text in the workbook. It must stay so when its row is printed."""
+    cells = list(map(never_a_formula, row.cells or ()))
+    return row._replace(raw="".join(csv_chunks([cells]))) if cells != (row.cells or []) else row
 
 
 def _named(sheet: str, names: Sequence[str], path: str) -> str:

@@ -10,6 +10,7 @@ from charrnn.system.errors import Note
 from charrnn.system.words import first_few
 
 WORTH_A_WARNING = 0.15  # of the text
+MANY_FILES = 20  # Among more, some have the name and the size of a training file by chance.
 
 
 class LearnedText(Overlap):
@@ -29,6 +30,8 @@ class LearnedText(Overlap):
         super().__init__(fingerprints, vocabulary)
         known = set(marks)
         self._same_files = [path for path in files if known.intersection(file_marks([path]))]
+        if len(files) > MANY_FILES and len(self._same_files) < min(len(files), len(known)) / 2:
+            self._same_files = []
 
     @classmethod
     def of(cls, saved: Checkpoint, files: Sequence[str], by_bag: bool = False) -> Self:

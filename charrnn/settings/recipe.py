@@ -16,6 +16,7 @@ from charrnn.engine.network.config import (
     ModelConfig,
 )
 from charrnn.engine.ngrams.numbering import MAX_NGRAMS, MAX_ORDER
+from charrnn.files import reading
 from charrnn.files.text_options import TextOptions
 from charrnn.settings.cell_files import CellOption, cell_name
 from charrnn.settings.values import (
@@ -35,7 +36,7 @@ Settings = dict[str, Any]  # some of a Recipe's fields
 BUDGETS = ("epochs", "steps", "time")
 MODES = ("lines", "records")
 NGRAM_OPTIONS = ("ngram_order", "ngram_rows", "ngram_width", "ngram_lr", "ngram_decay")
-LABELLING = ("label_column", "label_by_file", "label_by_folder", "label_first")
+LABELLING = reading.LABELLING
 READING = (  # These apply wherever text is read.
     "encoding",
     "encoding_errors",

@@ -143,3 +143,26 @@ def test_a_sample_is_not_new_if_it_follows_a_label_in_the_file():
 )
 def test_options_that_clash_are_refused(cli, reviews, options):
     assert cli(f"train secret {options}").refused(2, options.split()[0])
+
+
+def test_a_model_of_a_column_is_measured_on_whole_files(cli, reviews):
+    Path("t.csv").write_text("k,t\n" + "\n".join(map(",".join, PAIRS)))
+    cli(f"train t.csv --column t --label-column k {TINY} --steps 1 --out m")
+    assert cli("classify secret --label-by-folder -m m --json").json["examples"] == 24
+    assert len(cli("score secret --label-by-folder -m m --per-line --json").json_lines) == 24
+
+
+def test_json_names_each_whole_file(cli, reviews):
+    cli(TRAIN)
+    found = cli("classify secret -m m --json").json_lines
+    assert [Path(one["file"]).read_text().strip() for one in found] == [x["text"] for x in found]
+    assert found == charrnn.load("m").classify(files="secret") and len(found) == 24
+
+
+def test_one_file_of_many_with_an_old_name_and_size_is_not_taken_for_learned(cli, reviews):
+    cli(TRAIN)
+    Path("new/praise").mkdir(parents=True)
+    for number in range(30):
+        Path(f"new/praise/{number:02}.txt").write_text("x" * 24 + "y" * number)
+    assert Path("new/praise/00.txt").stat().st_size == len(REVIEWS[0][1]) + 1
+    assert "trained on" not in cli("classify new --label-by-folder -m m").err

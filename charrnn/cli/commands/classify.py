@@ -9,6 +9,7 @@ from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
 from charrnn.files.annotating import Annotator
 from charrnn.files.reading import Reader
+from charrnn.files.whole_files import with_files
 from charrnn.jobs.classify.accuracy import evaluate
 from charrnn.jobs.classify.classify import Labeller, classify_files
 from charrnn.jobs.classify.predictions import BECAUSE
@@ -21,8 +22,8 @@ HELPS = {
     "top": "Give each row its N likeliest labels.  [default: 1]",
     "label_column": "The column or field with the true labels, to measure against.",
     "label_by_file": "The true label is the name of the file, to measure against.",
-    "label_by_folder": "Each file is a row, and its folder is its true label, to measure against.",
-    "label_first": "Each line starts with its true label, to measure against.",
+    "label_by_folder": "The true label is the name of the file's folder, to measure against.",
+    "label_first": "The true label is the first word of the line, to measure against.",
 }
 
 
@@ -57,8 +58,9 @@ def command(
         figures = evaluate(labeller, files, reader)
         terminal.write(terminal.to_json(figures) if json else _report(figures))
     elif json:
-        for _, predictions in classify_files(labeller, files, reader):
-            terminal.write("".join(map(terminal.to_json, predictions.to_json())))
+        for rows, predictions in classify_files(labeller, files, reader):
+            documents = with_files(predictions.to_json(), rows)
+            terminal.write("".join(map(terminal.to_json, documents)))
     else:
         _write_rows(labeller, files, reader, min(top, len(labeller.names)))
 

@@ -9,6 +9,7 @@ from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
 from charrnn.files.annotating import Annotator
 from charrnn.files.sources import shown_name
+from charrnn.files.whole_files import WholeFile
 from charrnn.jobs.score.rows import ScoredRow, least_likely, score_rows
 from charrnn.settings.recipe import LABELLING, READING
 from charrnn.system.errors import TextError, UsageError
@@ -70,7 +71,9 @@ def command(
             columns = {name: [own[at] for own in values] for at, name in enumerate(added)}
             terminal.write_rows(annotator.annotated([one.row for one in rows], columns))
         elif is_filter:
-            terminal.write_rows("".join(row.row.whole() + after for row in rows))
+            ends = ("" if isinstance(one.row, WholeFile) else after for one in rows)
+            pairs = zip(rows, ends, strict=True)
+            terminal.write_rows("".join(one.row.whole() + end for one, end in pairs))
         else:
             terminal.write("".join(_plain(row, files, model) for row in rows))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from charrnn.engine.network.config import MAX_LABELS
-from charrnn.files.reading import Reader
+from charrnn.files.reading import LABEL_FLAGS, Reader
 from charrnn.files.sources import shown_name
 from charrnn.jobs.classify.classify import Labeller, classify_files
 from charrnn.predict.learned import LearnedText
@@ -20,7 +20,7 @@ CONFUSIONS = 10
 def evaluate(labeller: Labeller, paths: list[str], reader: Reader) -> dict[str, Any]:
     """Classify rows that have their true labels. Returns the keys of `classify --json`."""
     if not reader.is_labelled:
-        raise UsageError("Measuring needs the true labels: --label-column or the like.")
+        raise UsageError(f"Measuring needs the true labels: {LABEL_FLAGS}.")
     pairs = Counter[tuple[str, str | None]]()  # (true, predicted), which is None if unsure
     counts, chosen = Counter[str](), Counter[str | None]()  # the two halves of those
     excess = np.zeros(BINS)  # claimed probability less right answers, by that probability

@@ -18,8 +18,9 @@ from charrnn.checkpoint.bag import Bag
 from charrnn.checkpoint.calibration import Calibration
 from charrnn.engine.backends.backend import NUMPY
 from charrnn.engine.backends.workers import Workers, divide, single_threaded
-from charrnn.files.reading import Reader
+from charrnn.files.reading import LABEL_FLAGS, Reader
 from charrnn.files.rows import Row
+from charrnn.files.whole_files import files_together
 from charrnn.jobs.classify.explaining import reasons
 from charrnn.jobs.classify.predictions import Predictions
 from charrnn.predict.bag_features import Features
@@ -52,6 +53,7 @@ def classify_files(
     `added` names the columns that the caller will add, which the files must not have already.
     """
     saved, options = labeller.predictor.saved, labeller.predictor.options
+    reader = saved.reader_to_measure(reader)
     groups = reader.all_rows(
         reader.files(paths),
         as_one_table=bool(added),
@@ -59,7 +61,7 @@ def classify_files(
         separator=options.record_separator,
         added=added,
     )
-    for _, rows in groups:
+    for rows in files_together(rows for _, rows in groups):
         start = 0
         for predictions in classify(labeller, [row.text for row in rows]):
             yield rows[start : start + len(predictions.texts)], predictions
@@ -93,8 +95,7 @@ class Labeller:
         tokenizer, bag = predictor.tokenizer, predictor.saved.bag
         if not tokenizer.labels:
             raise UsageError(
-                "This model has no labels to choose among. "
-                "Train one with --label-column or the like."
+                f"This model has no labels to choose among. Train one with {LABEL_FLAGS}."
             )
         self._least_familiarity = -np.inf  # A text with less gets no label.
         if unsure is not None:

@@ -88,6 +88,7 @@ def score_rows(
             "These models read text differently, so their scores do not compare. Train them with "
             "the same --lines, --records, --lower and --letters-only."
         )
+    reader = first.saved.reader_to_measure(reader)
     files, separator = reader.files(paths), first.options.record_separator
     for name, scorer in zip(predictors, scorers, strict=True):
         require_one_source_of_labels(scorer.predictor, reader, label)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from charrnn.engine.backends.workers import single_threaded
-from charrnn.files.reading import Examples, Reader
+from charrnn.files.reading import LABEL_FLAGS, Examples, Reader
 from charrnn.files.sources import total_bytes
 from charrnn.jobs.score.adapting import AdaptingScorer
 from charrnn.predict.learned import LearnedText
@@ -28,6 +28,7 @@ def score(
 ) -> Score:
     """Score all these files together. Each file, line or record starts from the zero state."""
     # 1. Check the options.
+    reader = predictor.saved.reader_to_measure(reader)
     options, files = predictor.options, reader.files(paths)
     is_running = not (options.boundary or reader.is_table or reader.record_separator)
     has_label = label is not None or reader.is_labelled
@@ -85,6 +86,6 @@ def _size_of_pipe(parts: Iterator[str | Examples]) -> tuple[int, Iterator[Any]]:
 
 def require_one_source_of_labels(predictor: Predictor, reader: Reader, label: str | None) -> None:
     if reader.is_labelled and not predictor.tokenizer.labels:
-        raise UsageError("This model has no labels. Leave out --label-column or --label-by-file.")
+        raise UsageError(f"This model has no labels. Leave out {LABEL_FLAGS}.")
     if predictor.tokenizer.label_id(label) is not None and reader.is_labelled:
         raise UsageError("The rows have labels of their own. Leave out --label.")

@@ -5,17 +5,16 @@ are the same with a test file as without.
 """
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from charrnn.corpus.copies import DECODED_AT_ONCE
+from charrnn.corpus.copies import as_told_apart
 from charrnn.corpus.corpus import Corpus
 from charrnn.corpus.ids import in_blocks
+from charrnn.corpus.loading import spans_of
 from charrnn.corpus.passages import BLOCK, WINDOW, shared_passages
 from charrnn.corpus.spans import Spans
-from charrnn.corpus.splitting import ExampleSplit, RunningSplit
 from charrnn.engine.backends.workers import Workers
 from charrnn.files.sources import expand, shown_name
 from charrnn.jobs.train.fine_tuning import inherited_settings
@@ -74,30 +73,18 @@ def loss_on(test: Corpus, run: Run) -> float | None:
 
 def _read(request: Request, material: Material, files: list[str], name: str) -> Spans:
     """Read it with the options of the training text."""
-    tokenizer = material.corpus.tokenizer
     settings = request.asked | inherited_settings(material.base, request.asked)
     reading = {key: settings[key] for key in (*READING, *LABELLING) if key in settings}
-    reader, options = replace(request.reader, in_memory=True, **reading), tokenizer.options
-    split = ExampleSplit(options) if options.boundary else RunningSplit(options)
-    if not sum(split.add(reader, file, fraction=1.0) for file in files):
-        raise TextError(f"{name} has no text to test on. Choose another.")
-    labels = split.label_counts() if isinstance(split, ExampleSplit) else {}
-    if new := labels.keys() - tokenizer.labels.keys():
-        raise TextError(f"{name} has the label {min(new)}, which the training text lacks.")
-    return split.held_out_spans(tokenizer)
+    reader = replace(request.reader, in_memory=True, **reading)
+    return spans_of(name, files, reader, material.corpus.tokenizer)
 
 
 def _new_examples(test: Spans, corpus: Corpus) -> Spans:
-    """As in validation, a model with labels tells examples apart without regard to letter case."""
-
-    def texts_of(spans: Spans) -> Iterator[str]:
-        for start in range(0, len(spans), DECODED_AT_ONCE):
-            texts = corpus.texts(spans[start : start + DECODED_AT_ONCE])
-            yield from map(str.upper, texts) if corpus.tokenizer.labels else texts
-
-    new = set(texts_of(test))
-    new.difference_update(texts_of(corpus.examples), texts_of(corpus.held_out))
-    return test[np.array([text in new for text in texts_of(test)])]
+    texts = list(as_told_apart(corpus, test))
+    new = set(texts)
+    for known in (corpus.examples, corpus.held_out):
+        new.difference_update(as_told_apart(corpus, known))
+    return test[np.array([text in new for text in texts])]
 
 
 def _new_passages(test: Spans, corpus: Corpus) -> Spans:

@@ -5,11 +5,12 @@ import time
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.log import RunLog
 from charrnn.checkpoint.saving import save_checkpoint
+from charrnn.files.reading import LABEL_FLAGS
 from charrnn.jobs.train.autosave import NO_RECORDS
 from charrnn.jobs.train.material import read_corpus
 from charrnn.jobs.train.provenance import note_what_is_learned
 from charrnn.jobs.train.request import Request
-from charrnn.settings.recipe import LABELLING, MODES, WITHOUT_NETWORK, Recipe
+from charrnn.settings.recipe import LABELLING, WITHOUT_NETWORK, Recipe
 from charrnn.system.errors import UsageError, working_folder
 from charrnn.system.words import flag
 
@@ -30,16 +31,17 @@ def train_without_network(request: Request, always_save: bool = False) -> Checkp
             f"{flag(unfit[0])} is for a network, and --classify-only fits none. Leave one out."
         )
     if not any(map(asked.get, LABELLING)):
-        raise UsageError(f"--classify-only needs labels: {', '.join(map(flag, LABELLING))}.")
+        raise UsageError(f"--classify-only needs labels: {LABEL_FLAGS}.")
     for key in sorted(asked.keys() & {"seed", "threads"}):
         request.note(f"{flag(key)} has no effect: a bag is always fitted alike, on one thread.")
     output = request.claim_out(request.inputs(request.files, asked))
 
     # 2. Read the text, and fit the bag.
     corpus = read_corpus(request.files, asked, request.reader, base=None)
-    modes = {mode: corpus.tokenizer.options.mode == mode for mode in MODES}
+    options = corpus.tokenizer.options
+    as_read = {options.mode: True, "record_separator": options.record_separator}
     log = RunLog(
-        Recipe.of(asked | modes),
+        Recipe.of(asked | as_read),
         asked,
         files=list(map(str, request.files)),
         digest=corpus.digest,
