@@ -121,6 +121,12 @@ def test_titles_margins_and_empty_rows_are_as_in_csv(path):
     assert texts_of(path, column="3", no_header=True) == ["n", "1", "2.5"]
 
 
+def test_a_workbooks_text_does_not_come_back_as_a_formula(cli, model):
+    save("t.xls", [["name", "size"], ["=1+1", -1e-05]])
+    assert cli("classify t.xls --column name -m m").out.splitlines()[1].startswith("'=1+1,-1e-05,")
+    assert model.classify(files="t.xls", column="name") == model.classify("=1+1")
+
+
 def test_a_workbooks_values_become_plain_text():
     values = {
         "1": 1.0,

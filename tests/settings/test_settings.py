@@ -123,6 +123,8 @@ def reads_back(key, text):
     except UsageError:
         return False
     if "auto" not in (recipe.backend, recipe.precision):  # A run resolves these before it starts.
+        if recipe.classify_only:  # It keeps no setting of a network.
+            recipe = Recipe.of(recipe.settings())
         log = RunLog(recipe, asked, ["a.txt"], "0", 100, 10)
         assert RunLog.from_json(json.loads(json.dumps(log.to_json()))) == log
     return True

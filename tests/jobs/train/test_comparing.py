@@ -131,7 +131,7 @@ def test_a_test_that_the_first_model_has_learned_gets_a_warning(cli, story, unse
     ("options", "status", "words"),
     [
         ("--test-file missing.txt", 1, "missing.txt"),
-        ("--test-file empty.txt", 1, "no text to test on"),
+        ("--test-file empty.txt", 1, "no text to measure on"),
         ("--test-file latin.txt", 1, "--encoding"),
         ("--test-file story.txt", 1, "100% of story.txt"),
         ("--test-file copy.txt --lines", 1, "100% of copy.txt"),
