@@ -17,10 +17,11 @@ from charrnn.predict import segments
 from charrnn.predict.bayes import bayes
 from charrnn.predict.passes import read_spans
 from charrnn.predict.predictor import POSITIONS, Predictor
+from charrnn.predict.shortlist import shortlist
 from charrnn.system.arrays import Array
 from charrnn.system.words import loss_keys
 
-MAX_SPANS = 200_000  # scored in one go. Each text is one span for every label.
+MAX_SPANS = 200_000  # scored in one go. Each text is at most one span for every label.
 CHARACTERS, UNKNOWNS, NATS = range(3)  # the places in a tally
 
 # Validation cuts long text into segments that run side by side. Each first reads the characters
@@ -103,7 +104,7 @@ class Scorer:
     def examples(self, texts: Sequence[str], labels: Sequence[str | None]) -> Array:
         """A tally for each text, which has been through the text options, under its label.
 
-        One with no label gets its average probability under all the model's labels.
+        One with no label gets Σ P(label) P(text | label), over the labels of its shortlist.
         """
         predictor, tallies = self.predictor, np.empty((len(texts), 3))
         ids = {label: predictor.tokenizer.label_id(label) for label in dict.fromkeys(labels)}
@@ -113,15 +114,12 @@ class Scorer:
         others = [row for row, label in enumerate(labels) if label is None]
         size = MAX_SPANS // max(10, len(predictor.prior))
         for part in (others[start : start + size] for start in range(0, len(others), size)):
-            by_label = self.under_each_label([texts[row] for row in part])
+            some = [texts[row] for row in part]
+            likely = shortlist(predictor.saved, some)
+            by_label = self.under_labels(some, likely)
             tallies[part] = by_label[:, 0]
-            tallies[part, NATS] = bayes(by_label[:, :, NATS], predictor.prior)[1]
+            tallies[part, NATS] = bayes(by_label[:, :, NATS], predictor.prior[likely])[1]
         return tallies
-
-    def under_each_label(self, texts: Sequence[str]) -> Array:
-        """A tally for each text and label: (text, label, 3)."""
-        labels = np.arange(len(self.predictor.prior))
-        return self.under_labels(texts, np.tile(labels, (len(texts), 1)))
 
     def under_labels(self, texts: Sequence[str], labels: Array) -> Array:
         """A tally for each text under each label in its row of `labels`: (text, label, 3)."""

@@ -15,11 +15,12 @@ from charrnn.settings.recipe import LABELLING, READING
 from charrnn.system.errors import TextError, UsageError
 from charrnn.system.words import counted, loss_in_words, loss_keys
 
-KEYS = ("label", "window", "adapt", "worst", "above", "below", "backend", "precision", "threads")
+KEYS = ("label", "window", "adapt", "worst", "above", "below", "exact_case")
+HARDWARE = ("backend", "precision", "threads")
 ADDED = ["score_loss", "score_percentile"]
 
 
-@with_flags(*KEYS, *READING, *LABELLING, repeated=["model"])
+@with_flags(*KEYS, *HARDWARE, *READING, *LABELLING, repeated=["model"])
 def command(
     files: Annotated[list[str], argument("FILE", "Text to score, or a folder; - is stdin.")],
     *,
@@ -40,6 +41,9 @@ def command(
         raise UsageError("--annotate prints the rows themselves. For JSON, use --per-line instead.")
     if per_line and options.keys() & {"adapt", "window"}:
         raise UsageError("--adapt and --window score whole files. Leave out the options for lines.")
+    exact_case = options.pop("exact_case", False)
+    if exact_case and not per_line:
+        raise UsageError("--exact-case is for ranking lines. Add --per-line, or leave it out.")
     if len(model) > 1 and not per_line:
         raise UsageError("Several models are compared line by line. Add --per-line, or give one.")
     reader = open_reader(files, options)
@@ -61,7 +65,7 @@ def command(
     if annotate:
         added = [*ADDED, "score_model"] if len(predictors) > 1 else ADDED
     label, above, below = map(options.get, ("label", "above", "below"))
-    groups = score_rows(predictors, files, reader, label, above, below, added)
+    groups = score_rows(predictors, files, reader, label, above, below, added, exact_case)
     annotator = Annotator(reader.is_table)
     for rows in [least_likely(groups, options["worst"])] if "worst" in options else groups:
         if json:
@@ -83,14 +87,14 @@ def _keys(score: Score) -> dict[str, Any]:
 
 
 def _json(scored: ScoredRow) -> str:
-    file, row, score, model, losses = scored
+    file, row, score, model, losses, _ = scored
     more = {"percentile": score.percentile, "model": model, "file": file, "line": row.line}
     several = {"losses": losses} if len(losses) > 1 else {}
     return terminal.to_json({"text": row.text} | _keys(score) | more | several)
 
 
 def _plain(scored: ScoredRow, files: Sequence[str], models: Sequence[str]) -> str:
-    file, row, score, model, _ = scored
+    file, row, score, model, *_ = scored
     place = str(row.line) if [file] == list(files) else f"{file}:{row.line}"
     cells = [f"{place:>6}", "      -" if score.loss is None else f"{score.loss:7.3f}"]
     cells.append("     -" if score.percentile is None else f"{score.percentile:5.1f}%")

@@ -6,30 +6,43 @@ import numpy as np
 
 from charrnn.checkpoint.calibration import MAX_LINES, Calibration
 from charrnn.corpus.corpus import Corpus
+from charrnn.corpus.tokenizer import Tokenizer
 from charrnn.engine.network.config import ModelConfig
+from charrnn.jobs.score.cases import cases_of, in_both_cases, in_usual_case
 from charrnn.jobs.score.percentiles import FEWEST_LINES
-from charrnn.predict.bayes import bayes
 from charrnn.predict.scorer import CHARACTERS, NATS, Scorer
+from charrnn.predict.shortlist import SHORTLIST, shortlist_size
 from charrnn.settings.recipe import Recipe
 from charrnn.system.arrays import Array
 
-MAX_WORK = 4e11  # Multiply-adds to spend: a few seconds.
+MAX_WORK, MAX_TIMED_WORK = 12e11, 4e11  # Multiply-adds to spend: some seconds.
 TIMED_WORK = 4e9  # for each second of --time: about a tenth of it
 OVERHEAD = 40_000  # The rest of reading a character takes as long as this many multiply-adds.
 MOST_SEARCHED = 5_000_000  # characters of the training text, for examples that repeat
 
 
 def characters_to_calibrate(corpus: Corpus, config: ModelConfig, seconds: float | None) -> float:
-    """How many `calibrate` reads in a run of this --time. Each counts once for every label."""
-    parameters = config.count()
-    whole = corpus.held_out_characters * len(corpus.tokenizer.prior)
-    timed = TIMED_WORK * seconds / (parameters + OVERHEAD) if seconds else whole
+    """How many `calibrate` reads in a run of this --time. Each counts whenever it is read."""
+    parameters, tokenizer = config.count(), corpus.tokenizer
+    whole = corpus.held_out_characters * _readings(tokenizer, min(len(tokenizer.prior), SHORTLIST))
+    if not seconds:
+        return min(whole, MAX_WORK / parameters)
+    timed = TIMED_WORK * seconds / (parameters + OVERHEAD)
     few_lines = whole * min(1, 2 * FEWEST_LINES / max(1, len(corpus.held_out)))
-    return min(whole, MAX_WORK / parameters, max(timed, few_lines, corpus.held_out_characters))
+    enough = max(timed, few_lines, corpus.held_out_characters)
+    return min(whole, MAX_TIMED_WORK / parameters, enough)
+
+
+def _readings(tokenizer: Tokenizer, shortlisted: int) -> int:
+    """About how often `calibrate` reads each line."""
+    in_one_case = shortlisted + 1 if tokenizer.labels else 1  # One is under its own label.
+    if len(cases_of(tokenizer)) > 1:
+        return 2 * in_one_case + 1  # One is to find its usual case.
+    return in_one_case
 
 
 def calibrate(scorer: Scorer, corpus: Corpus, recipe: Recipe) -> Calibration:
-    """Score some held-out lines with no label given, and under their own."""
+    """Score some held-out lines with no label given, and under their own, in both cases."""
     tokenizer, spans = corpus.tokenizer, corpus.held_out
     # `score` reads a record a line at a time, unless it is a cell or has a separator.
     by_line = not (recipe.column or recipe.field or recipe.record_separator)
@@ -47,17 +60,26 @@ def calibrate(scorer: Scorer, corpus: Corpus, recipe: Recipe) -> Calibration:
         for line in (text.split("\n") if by_line else [text])
         if line.strip()
     ]
-    characters = characters_to_calibrate(corpus, scorer.predictor.saved.config, recipe.time)
-    texts, own = _some(lines, characters / len(tokenizer.prior))
+    saved = scorer.predictor.saved
+    characters = characters_to_calibrate(corpus, saved.config, recipe.time)
+    texts, own = _some(lines, characters / _readings(tokenizer, shortlist_size(saved)))
 
-    tallies = scorer.under_each_label(texts)
-    lengths, nats = tallies[:, 0, CHARACTERS].astype(int), tallies[:, :, NATS]
-    losses = bayes(nats, tokenizer.prior)[1] / lengths
-    found = Calibration(lengths.tolist(), losses.round(3).tolist(), different=len(set(texts)))
-    if not tokenizer.labels:
-        return found
-    label_losses = nats[np.arange(len(own)), own] / lengths
-    return found._replace(labels=own.tolist(), label_losses=label_losses.round(3).tolist())
+    usual = in_usual_case(scorer, texts)
+    typed, recased = in_both_cases(scorer, texts, usual, [None] * len(texts))
+    lengths = typed[:, CHARACTERS].astype(int).tolist()
+    found = Calibration(lengths, _losses(typed), different=len(set(texts)))
+    found = found._replace(usual_losses=_losses(recased))
+    if tokenizer.labels:
+        names = np.array(list(tokenizer.labels), object)[own].tolist()
+        typed, recased = in_both_cases(scorer, texts, usual, names)
+        found = found._replace(
+            labels=own.tolist(), label_losses=_losses(typed), usual_label_losses=_losses(recased)
+        )
+    return found._replace(usual_losses=(), usual_label_losses=()) if usual == texts else found
+
+
+def _losses(tallies: Array) -> list[float]:
+    return list((tallies[:, NATS] / tallies[:, CHARACTERS]).round(3).tolist())
 
 
 def _with_labels(texts: list[str], labels: Array | None) -> list[tuple[str, int]]:

@@ -4,6 +4,7 @@ import functools
 import heapq
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,15 +15,16 @@ from charrnn.checkpoint.calibration import Calibration
 from charrnn.engine.backends.workers import single_threaded
 from charrnn.files.reading import Reader
 from charrnn.files.rows import Row
-from charrnn.jobs.score.percentiles import ENOUGH_LINES, FEWEST_LINES, Percentiles
+from charrnn.jobs.score.cases import cases_of, in_both_cases, in_usual_case
+from charrnn.jobs.score.percentiles import ENOUGH_LINES, FEWEST_LINES, Case, Percentiles
 from charrnn.jobs.score.score import require_one_source_of_labels
 from charrnn.predict.learned import LearnedText
 from charrnn.predict.passes import READ_ROWS
 from charrnn.predict.predictor import Predictor
-from charrnn.predict.scorer import Score, Scorer
+from charrnn.predict.scorer import CHARACTERS, NATS, Score, Scorer
+from charrnn.predict.shortlist import shortlist_size
+from charrnn.system.arrays import Array
 from charrnn.system.errors import CheckpointError, UsageError
-
-CASE_ROWS, CASE_CHARACTERS = 30, 200  # So much is scored again in other letter cases.
 
 
 class ScoredRow(NamedTuple):
@@ -31,6 +33,12 @@ class ScoredRow(NamedTuple):
     score: Score
     model: str | None  # the one that fits it best
     losses: dict[str, float | None]  # by model
+    ranked_by: float  # the loss that its percentile goes by
+
+
+class RankedLine(NamedTuple):
+    score: Score = Score()  # of the line as it is typed
+    ranked_by: float = 0.0  # the loss that its percentile goes by
 
 
 class LineScorer:
@@ -39,30 +47,56 @@ class LineScorer:
     def __init__(self, predictor: Predictor, exact_case: bool = False) -> None:
         self.predictor, self.exact_case = predictor, exact_case
         calibration = predictor.saved.calibration or Calibration()
-        self.percentiles = functools.cache(functools.partial(Percentiles, calibration))  # by label
+        make = functools.partial(Percentiles, calibration, predictor.prior)
+        self.percentiles = functools.lru_cache(300)(make)  # by label and case
+        if exact_case and not cases_of(predictor.tokenizer):
+            model = predictor.saved.path or "this model"
+            predictor.note(f"--exact-case has no effect, as {model} does not see letter case.")
+
+    def scores(self, texts: Sequence[str], labels: Sequence[str | None]) -> list[Score]:
+        return [line.score for line in self.ranked(texts, labels)]
 
     @single_threaded()
-    def scores(self, texts: Sequence[str], labels: Sequence[str | None]) -> list[Score]:
+    def ranked(self, texts: Sequence[str], labels: Sequence[str | None]) -> list[RankedLine]:
         predictor, options = self.predictor, self.predictor.options
         texts = list(map(options.example if options.boundary else options.apply, texts))
+        lines = [RankedLine()] * len(texts)
         filled = [index for index, text in enumerate(texts) if text]
-        own = np.array(labels, object)[filled]
-        size = sum(map(len, texts)) * (1 if any(labels) else len(predictor.prior))
-        with predictor.start(size, max(1, min(len(texts), READ_ROWS))):
-            tallies = Scorer(predictor).examples([texts[index] for index in filled], own.tolist())
+        texts, labels = [texts[index] for index in filled], [labels[index] for index in filled]
 
-        ranks = np.zeros(len(filled))
-        for label in set(own):
-            lengths, _, nats = tallies[own == label].T
-            percentiles = self.percentiles(predictor.tokenizer.label_id(label))
-            ranks[own == label] = percentiles.of(lengths, nats / lengths)
-        scores = [Score()] * len(texts)
-        for index, tally, rank in zip(filled, tallies.tolist(), ranks.tolist(), strict=True):
+        readings = 1 if any(labels) else shortlist_size(predictor.saved)
+        if not self.exact_case and len(cases_of(predictor.tokenizer)) > 1:
+            readings = 2 * readings + 1
+        with predictor.start(sum(map(len, texts)) * readings, max(1, min(len(texts), READ_ROWS))):
+            scorer = Scorer(predictor)
+            usual = texts if self.exact_case else in_usual_case(scorer, texts)
+            typed, recased = in_both_cases(scorer, texts, usual, labels)
+
+        ranks, losses = self._ranks(typed, recased, labels)
+        for index, tally, rank, loss in zip(filled, typed.tolist(), ranks, losses, strict=True):
             length, unknown, nats = tally
-            scores[index] = Score(
-                int(length), int(unknown), nats, None if math.isnan(rank) else rank
-            )
-        return scores
+            score = Score(int(length), int(unknown), nats, None if math.isnan(rank) else rank)
+            lines[index] = RankedLine(score, loss)
+        return lines
+
+    def _ranks(
+        self, typed: Array, recased: Array, labels: Sequence[str | None]
+    ) -> tuple[list[float], list[float]]:
+        """Returns the percentile of each line, and the loss that it goes by.
+
+        A line that is likelier in its usual case has lost the capitals of any names in it. So it is
+        ranked among held-out lines that have lost theirs too.
+        """
+        as_typed, as_usual = (one[:, NATS] / one[:, CHARACTERS] for one in (typed, recased))
+        losses, ranks = np.minimum(as_typed, as_usual), np.zeros(len(labels))
+        kept: Case = "typed" if self.exact_case else "likelier"
+        groups = defaultdict[tuple[str | None, Case], list[int]](list)
+        for row, is_recased in enumerate((as_usual < as_typed).tolist()):
+            groups[labels[row], "usual" if is_recased else kept].append(row)
+        for (label, case), rows in groups.items():
+            percentiles = self.percentiles(self.predictor.tokenizer.label_id(label), case)
+            ranks[rows] = percentiles.of(typed[rows, CHARACTERS], losses[rows])
+        return ranks.tolist(), losses.tolist()
 
 
 def score_rows(
@@ -92,7 +126,7 @@ def score_rows(
     files, separator = reader.files(paths), first.options.record_separator
     for name, scorer in zip(predictors, scorers, strict=True):
         require_one_source_of_labels(scorer.predictor, reader, label)
-        _check_percentiles(name, scorer, reader, label, is_filter)
+        _check_percentiles(name, scorer, [one for one in (above, below) if one is not None])
     _check_unit(first, reader)
     is_printed = is_filter or added is not None
 
@@ -108,28 +142,25 @@ def score_rows(
 
     # 2. Score each group of rows with each model.
     learned = [LearnedText.of(one.saved, files) for one in predictors.values()]
-    has_checked_case = False
     for file, rows in reader.all_rows(files, is_printed, bool(separator), separator, added or ()):
         texts, labels = [row.text or "" for row in rows], [row.label or label for row in rows]
         for own_text in learned:
             own_text.add(first.options.examples(texts))
-        if not has_checked_case and any(texts):
-            _check_case(scorers[0], texts[:CASE_ROWS], labels[:CASE_ROWS])
-            has_checked_case = True
-        by_model, group = [scorer.scores(texts, labels) for scorer in scorers], []
+        by_model, group = [scorer.ranked(texts, labels) for scorer in scorers], []
         for row, *own in zip(rows, *by_model, strict=True):
-            scores = dict(zip(predictors, own, strict=True))
-            name, best = min(scores.items(), key=lambda pair: pair[1].nats)
+            lines = dict(zip(predictors, own, strict=True))
+            name, (best, ranked_by) = min(lines.items(), key=lambda pair: pair[1].ranked_by)
             if is_wanted(row, best.percentile):
-                losses = {name: score.loss for name, score in scores.items()}
-                group.append(ScoredRow(file, row, best, name if best.characters else None, losses))
+                losses = {name: line.score.loss for name, line in lines.items()}
+                model = name if best.characters else None
+                group.append(ScoredRow(file, row, best, model, losses, ranked_by))
         yield group
     for own_text, predictor in zip(learned, predictors.values(), strict=True):
         own_text.warn(predictor.saved, predictor.note)
 
 
 def least_likely(groups: Iterator[list[ScoredRow]], count: int) -> list[ScoredRow]:
-    """Any header, and then the rows with the highest loss."""
+    """Any header, and then the rows with the highest loss, in the case that they are ranked in."""
     header: list[ScoredRow] = []
 
     def with_text() -> Iterator[ScoredRow]:
@@ -139,18 +170,15 @@ def least_likely(groups: Iterator[list[ScoredRow]], count: int) -> list[ScoredRo
             elif row.score.characters:
                 yield row
 
-    worst = heapq.nlargest(count, with_text(), key=lambda row: row.score.loss or 0)
+    worst = heapq.nlargest(count, with_text(), key=lambda row: row.ranked_by)
     return header + worst
 
 
-def _check_percentiles(
-    name: str, scorer: LineScorer, reader: Reader, label: str | None, is_filter: bool
-) -> None:
+def _check_percentiles(name: str, scorer: LineScorer, thresholds: Sequence[float]) -> None:
     """Refuse to filter with no percentiles, and say so if they are rough."""
     predictor, saved = scorer.predictor, scorer.predictor.saved
-    ids = range(len(predictor.prior)) if reader.is_labelled else [saved.tokenizer.label_id(label)]
-    lines = min(map(scorer.percentiles, ids), key=lambda one: one.different)
-    if is_filter and lines.count < FEWEST_LINES:
+    lines = scorer.percentiles(None, "typed")
+    if thresholds and lines.count < FEWEST_LINES:
         if saved.calibration or not (saved.log and saved.log.history.validations):
             remedy = "Train it on more lines, with some held out."
         elif saved.state is None:
@@ -163,6 +191,12 @@ def _check_percentiles(
             f"The percentiles of {name} are rough: they come from {lines.different:,} different "
             f"held-out lines, and {ENOUGH_LINES:,} would make them reliable."
         )
+    for threshold in thresholds:
+        if 0 < min(threshold, 100 - threshold) < 100 / (lines.neighbours + 1):
+            predictor.note(
+                f"{name} has too few held-out lines for a percentile of {threshold:g}. As many as "
+                f"1 real line in {lines.neighbours:,} may fall beyond it."
+            )
 
 
 def _check_unit(predictor: Predictor, reader: Reader) -> None:
@@ -175,18 +209,3 @@ def _check_unit(predictor: Predictor, reader: Reader) -> None:
     if predictor.saved.calibration and not reader.is_table and has_records != gets_records:
         own, other = ("whole records", "lines") if has_records else ("lines", "whole records")
         predictor.note(f"Warning: the model's percentiles are those of {own}, not of {other}.")
-
-
-def _check_case(scorer: LineScorer, texts: Sequence[str], labels: Sequence[str | None]) -> None:
-    """Say so if these texts would score much better in another letter case."""
-    predictor = scorer.predictor
-    if predictor.options.lower:
-        return
-    cases = str, str.capitalize, str.lower
-    forms = ([case(text[:CASE_CHARACTERS]) for text in texts] for case in cases)
-    own, *recased = (sum(one.nats for one in scorer.scores(x, labels)) for x in forms)
-    if min(recased) < own / 2:
-        predictor.note(
-            "Most of the loss of the first rows comes from their letter case. To ignore that, "
-            "train the model with --lower."
-        )

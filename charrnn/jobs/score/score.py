@@ -12,6 +12,7 @@ from charrnn.predict.learned import LearnedText
 from charrnn.predict.passes import READ_ROWS
 from charrnn.predict.predictor import Predictor
 from charrnn.predict.scorer import Score, Scorer, total_of
+from charrnn.predict.shortlist import shortlist_size
 from charrnn.system.errors import UsageError
 
 LONG_PIPE = 16_000  # A pipe with this many characters waiting at the start is taken to be long.
@@ -48,7 +49,7 @@ def score(
     if size is None:
         size, texts[0] = _size_of_pipe(texts[0])
     if not has_label:
-        size *= len(predictor.prior)
+        size *= shortlist_size(predictor.saved)
     scorer: Scorer
     if adapt:
         scorer = AdaptingScorer(predictor)
