@@ -29,13 +29,57 @@ def test_about_one_line_in_a_hundred_is_above_99_at_every_length():
         lengths = 2 + random.poisson(random.gamma(3, 4, count))
         return lengths.tolist(), (1 + (3 + random.gamma(2 * lengths)) / lengths).tolist()
 
-    percentiles = Percentiles(Calibration(*lines(3000, 0), [], []), None)
+    percentiles = Percentiles(Calibration(*lines(3000, 0)), np.ones(1), None, "typed")
     lengths, losses = map(np.array, lines(30_000, 1))
     found = percentiles.of(lengths, losses)
     assert 0.005 < (found > 99).mean() < 0.015
     for group in (lengths <= 3, lengths == 12, lengths > 35):
         assert 0.02 < (found[group] > 95).mean() < 0.08
         assert 0.42 < (found[group] > 50).mean() < 0.58
+
+
+def test_the_rate_holds_for_rare_labels_whose_losses_are_higher_and_wider():
+    prior = np.array([0.6, 0.3] + [0.005] * 20)
+
+    def lines(labels, seed):
+        random = np.random.default_rng(seed)
+        losses = random.normal(np.where(labels < 2, 2, 3), np.where(labels < 2, 0.2, 0.5))
+        return random.integers(5, 10, len(labels)), losses
+
+    labels = np.random.default_rng(0).choice(len(prior), 3000, p=prior)
+    lengths, losses = (one.tolist() for one in lines(labels, 1))
+    calibration = Calibration(lengths, losses, labels.tolist(), losses)
+    for label in (0, 1, 2, 21):
+        found = Percentiles(calibration, prior, label, "typed").of(*lines(np.full(4000, label), 2))
+        assert 0.02 < (found > 95).mean() < 0.1
+
+
+def test_a_threshold_finer_than_the_held_out_lines_gets_a_note(cli, namer):
+    Path("in.txt").write_text("maria")
+    for options, is_noted in {"--above 99": 0, "--above 99.9": 1, "--below 0.1": 1}.items():
+        assert cli(f"score in.txt {options} -m", namer).err.count("too few held-out") == is_noted
+
+
+def test_exact_case_is_refused_or_noted_where_it_has_no_effect(cli, namer):
+    Path("in.txt").write_text("MARIA\n")
+    assert cli("score in.txt --exact-case -m", namer).refused(2, "--per-line")
+    exact = cli("score in.txt --exact-case --above 99 -m", namer)
+    assert exact.out == "MARIA\n" and "no effect" not in exact.err
+    assert cli("score in.txt --above 99 -m", namer).out == ""
+    charrnn.train(text="\n".join(NAMES), lines=True, lower=True, steps=1, out="m", **SMALL)
+    assert "no effect" in cli("score in.txt --exact-case --per-line -m m").err
+
+
+def test_the_worst_line_is_not_one_that_is_only_in_capitals(cli, namer):
+    Path("in.txt").write_text("MARIA\nqxzkwj\n")
+    assert "qxzkwj" in cli("score in.txt --worst 1 -m", namer).out
+    assert "MARIA" in cli("score in.txt --worst 1 --exact-case -m", namer).out
+
+
+def test_a_model_with_no_labels_names_the_option_that_gave_some(cli, namer):
+    Path("in.txt").write_text("maria")
+    refusal = cli("score in.txt --label-by-file -m", namer)
+    assert refusal.refused(2, "Leave out --label-by-file.")
 
 
 @pytest.mark.slow

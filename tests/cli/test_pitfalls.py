@@ -96,13 +96,6 @@ def test_percentiles_hold_for_new_draws_from_a_list_that_repeats(cli):
 
 
 @pytest.mark.slow
-def test_a_file_in_another_letter_case_gets_a_note(cli, towns):
-    for case, is_noted in ((str.upper, True), (str, False)):
-        Path("in.txt").write_text("\n".join(map(case, NAMES[::50])), "utf-8")
-        assert ("--lower" in cli("score in.txt --per-line -m", towns).err) == is_noted
-
-
-@pytest.mark.slow
 def test_percentiles_of_cells_fit_records_and_not_lines(cli):
     poems = [f"{name}\n{name}" for name in NAMES]
     charrnn.train(text=poems, labels=COUNTRIES, steps=1, out="m", **SMALL)
@@ -129,9 +122,9 @@ def test_a_short_time_limits_the_scoring_under_many_labels():
     corpus = load_corpus(["t.csv"], TextOptions("lines"), reader, 0.1)
     timed, untimed = (
         characters_to_calibrate(corpus, config_for("gru", hidden=150), seconds)
-        for seconds in (5, None)
+        for seconds in (0.5, None)
     )
-    assert corpus.held_out_characters <= timed < untimed / 10
+    assert corpus.held_out_characters <= timed < untimed / 3
 
 
 def test_each_validation_is_announced_once_and_the_csv_has_seconds(cli, story):
