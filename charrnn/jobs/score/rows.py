@@ -72,7 +72,7 @@ class LineScorer:
             usual = texts if self.exact_case else in_usual_case(scorer, texts)
             typed, recased = in_both_cases(scorer, texts, usual, labels)
 
-        ranks, losses = self._ranks(typed, recased, labels)
+        ranks, losses = self._ranks(texts, labels, typed, recased)
         for index, tally, rank, loss in zip(filled, typed.tolist(), ranks, losses, strict=True):
             length, unknown, nats = tally
             score = Score(int(length), int(unknown), nats, None if math.isnan(rank) else rank)
@@ -80,19 +80,24 @@ class LineScorer:
         return lines
 
     def _ranks(
-        self, typed: Array, recased: Array, labels: Sequence[str | None]
+        self, texts: Sequence[str], labels: Sequence[str | None], typed: Array, recased: Array
     ) -> tuple[list[float], list[float]]:
         """Returns the percentile of each line, and the loss that it goes by.
 
-        A line that is likelier in its usual case has lost the capitals of any names in it. So it is
-        ranked among held-out lines that have lost theirs too.
+        If a line is all in one case, or is likelier in its usual case, its capitals no longer mark
+        the names in it. So it is ranked among held-out lines in their usual case, where
+        they do not either.
         """
         as_typed, as_usual = (one[:, NATS] / one[:, CHARACTERS] for one in (typed, recased))
         losses, ranks = np.minimum(as_typed, as_usual), np.zeros(len(labels))
-        kept: Case = "typed" if self.exact_case else "likelier"
         groups = defaultdict[tuple[str | None, Case], list[int]](list)
-        for row, is_recased in enumerate((as_usual < as_typed).tolist()):
-            groups[labels[row], "usual" if is_recased else kept].append(row)
+        for row, text in enumerate(texts):
+            case: Case = "likelier"
+            if self.exact_case:
+                case = "typed"
+            elif text.islower() or text.isupper() or as_usual[row] < as_typed[row]:
+                case = "usual"
+            groups[labels[row], case].append(row)
         for (label, case), rows in groups.items():
             percentiles = self.percentiles(self.predictor.tokenizer.label_id(label), case)
             ranks[rows] = percentiles.of(typed[rows, CHARACTERS], losses[rows])

@@ -39,6 +39,14 @@ def test_the_rate_holds_in_any_case_unless_it_must_be_exact(model, case):
     assert 0.03 < exact < 0.17 if case is str else exact > 0.9
 
 
+def test_the_rate_holds_in_capitals_where_those_are_the_usual_case_of_mixed_lines():
+    draw = random.Random(0)
+    lines = ["".join(draw.choices(["A", "B", "Cl", "D", "E"], k=12)) + "Cl" for _ in range(2000)]
+    options = SMALL | {"batch": 32, "steps": 60, "lr": 0.02, "val_fraction": 0.5}
+    model = charrnn.train(text="\n".join(["L", *lines[500:]]), lines=True, **options)
+    assert flagged(model, [line.upper() for line in lines[:500]]) < 0.17
+
+
 def test_mash_is_caught_in_any_case(model):
     assert flagged(model, ["sdfkjh dskjf hsdkj", "SDFKJH DSKJF HSDKJ", "Sdfkjh Dskjf Hsdkj"]) == 1
 
