@@ -107,8 +107,12 @@ class Features(NamedTuple):
 
 
 def as_read(text: str, merges_i: bool = True) -> str:
-    """In capitals, since "ß", "ı" and "ς" do not come back from them as they were."""
-    capitals = text[:LONGEST_TEXT].upper()
+    return in_capitals(text[:LONGEST_TEXT], merges_i)
+
+
+def in_capitals(text: str, merges_i: bool = True) -> str:
+    """Not small letters, since "ß", "ı" and "ς" do not come back from capitals as they were."""
+    capitals = text.upper()
     # Python's small form of İ is an i with a dot of its own.
     return capitals.replace("İ", "I").replace("I\u0307", "I") if merges_i else capitals
 

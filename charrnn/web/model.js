@@ -13,6 +13,13 @@ function labelIds(label) {
   return [id];
 }
 
+/** The few of these label ids that a text is scored under: those that the bag finds likeliest. */
+function shortlist(example, ids) {
+  if (!BAG || ids.length <= MODEL.shortlist) return ids;
+  const logits = bagLogits(example);
+  return [...ids].sort((a, b) => logits[b] - logits[a]).slice(0, MODEL.shortlist);
+}
+
 const logPrior = id => Math.log(MODEL.prior[id ?? 0]);
 
 /** Reads the last example of a prefix. With `isScored`, the reading adds up its `nats`. */
@@ -209,8 +216,8 @@ export function score(text, { label, ...others } = {}) {
     characters += chars.length + (BOUNDARY ? 1 : 0);
     unknown += chars.filter(char => !IDS.has(char)).length;
     if (BOUNDARY) {
-      const losses = finish(exampleNats(part, ids));
-      nats += ids.length > 1 ? -logSumExp(losses.map((loss, id) => logPrior(id) - loss)) : losses[0];
+      const likely = shortlist(part, ids), losses = finish(exampleNats(part, likely));
+      nats += ids.length > 1 ? -logSumExp(losses.map((loss, at) => logPrior(likely[at]) - loss)) : losses[0];
     } else {
       const reading = new Reading(null);
       nats += new Reading(null).read(MODEL.opening).surprise(chars[0]);

@@ -113,7 +113,7 @@ class OfNumbers(Classifier):
 
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.string = True, False
+        tags.input_tags = type(tags.input_tags)(allow_nan=True)
         return tags
 
 
@@ -132,5 +132,5 @@ NOT_FOR_TEXT = {
 def test_scikit_learns_own_checks_pass_as_far_as_they_apply_to_text():
     checks = pytest.importorskip("sklearn.utils.estimator_checks")
     results = checks.check_estimator(OfNumbers(), on_fail=None, on_skip=None)
-    assert sum(one["status"] == "passed" for one in results) > 30
+    assert sum(one["status"] == "passed" for one in results) > 40
     assert {one["check_name"] for one in results if one["status"] == "failed"} <= NOT_FOR_TEXT

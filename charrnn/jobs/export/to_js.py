@@ -19,6 +19,7 @@ from charrnn.engine.ngrams.numbering import SYMBOL, Ngrams
 from charrnn.files.decoding import JOINERS
 from charrnn.jobs.export.js_cell import step_function
 from charrnn.predict import passages, people, tempering
+from charrnn.predict.shortlist import SHORTLIST
 from charrnn.settings.options import (
     CANDIDATES,
     GUIDANCE,
@@ -153,6 +154,7 @@ def _network_facts(saved: Checkpoint) -> dict[str, object]:
         "characters": tokenizer.vocabulary.characters,
         "opening": tokenizer.opening,
         "labelTemperature": (saved.calibration or Calibration()).temperature,
+        "shortlist": SHORTLIST,
         "length": LENGTHS[tokenizer.options.mode],
         "temperature": default_temperature(tokenizer.options.mode, config.vocab_size),
         "guidance": {"usual": GUIDANCE, "candidates": CANDIDATES, "trialLength": TRIAL_LENGTH},

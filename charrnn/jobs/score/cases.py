@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from charrnn.corpus.tokenizer import Tokenizer
+from charrnn.predict.bag_features import in_capitals
 from charrnn.predict.scorer import NATS, Scorer
 from charrnn.predict.shortlist import shortlist
 from charrnn.system.arrays import Array
@@ -40,7 +41,7 @@ def in_usual_case(scorer: Scorer, texts: Sequence[str]) -> list[str]:
     cases = cases_of(saved.tokenizer)
     if not cases:
         return list(texts)
-    smalls = list(map(_in_small_letters, texts))
+    smalls = [in_capitals(text).lower() for text in texts]
     starts = [[case(small[:START]) for case in cases] for small in smalls]
     chosen = [cases[0]] * len(texts)
     if rows := [row for row, own in enumerate(starts) if len(set(own)) > 1]:
@@ -58,11 +59,6 @@ def in_usual_case(scorer: Scorer, texts: Sequence[str]) -> list[str]:
         unicodedata.normalize("NFC", case(small))
         for case, small in zip(chosen, smalls, strict=True)
     ]
-
-
-def _in_small_letters(text: str) -> str:
-    """By way of capitals, so that "ß" and "SS" agree, and Turkish "ı", "İ" and "I"."""
-    return text.upper().replace("İ", "I").replace("I\u0307", "I").lower()
 
 
 def in_both_cases(

@@ -45,6 +45,7 @@ class LineScorer:
     """It scores clean texts, each as if it were a file of its own, with its percentile."""
 
     def __init__(self, predictor: Predictor, exact_case: bool = False) -> None:
+        predictor.saved.require_network()
         self.predictor, self.exact_case = predictor, exact_case
         calibration = predictor.saved.calibration or Calibration()
         make = functools.partial(Percentiles, calibration, predictor.prior)
@@ -187,7 +188,7 @@ def _check_percentiles(name: str, scorer: LineScorer, thresholds: Sequence[float
         if saved.calibration or not (saved.log and saved.log.history.validations):
             remedy = "Train it on more lines, with some held out."
         elif saved.state is None:
-            remedy = "Finish the run that it was exported from, and export it again."
+            remedy = "Use the checkpoint of its finished run, or a new export of that."
         else:
             remedy = "`charrnn train --resume` finishes its run and adds them."
         raise CheckpointError(f"{name} has too few held-out lines to give percentiles. {remedy}")
