@@ -1,4 +1,4 @@
-"""Chromium, Firefox and WebKit, driven by Selenium. A test skips an engine that is not installed."""
+"""Chromium, Firefox and WebKit, driven by Selenium. A test skips one that is not installed."""
 
 import contextlib
 import functools

@@ -4,7 +4,8 @@ import contextlib
 import inspect
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from numbers import Real
+from datetime import date
+from numbers import Number, Real
 from typing import Any, Self
 
 import numpy as np
@@ -97,8 +98,10 @@ class Classifier:
         pairs = zip(self.predict(texts).tolist(), labels, strict=True)
         is_right = np.array([found in (true, str(true)) for found, true in pairs])
         has_label = [label is not None for label in labels]
-        weights = None if sample_weight is None else np.asarray(sample_weight)[has_label]
-        return float(np.average(is_right[has_label], weights=weights))
+        weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight)
+        if weights.shape != is_right.shape:
+            raise InvalidArgument("sample_weight needs one number for each text.")
+        return float(np.average(is_right, weights=weights * has_label))
 
     def _predictions(self, X: Iterable[str]) -> Predictions:
         if not hasattr(self, "model_"):
@@ -175,8 +178,8 @@ def _rows(X: Iterable[str], y: Iterable[Any]) -> tuple[list[str], list[Any]]:
     for label in labels:
         if isinstance(label, Real) and not float(label).is_integer():
             raise UsageError(f"Unknown label type: continuous, as in {label}. Give categories.")
-        if isinstance(label, Iterable) and not isinstance(label, str | bytes):
-            raise UsageError(f"Unknown label type: {label!r:.60}. Give each text one label.")
+        if not isinstance(label, str | bytes | Number | np.generic | date | None):
+            raise UsageError(f"Unknown label type: {label!r:.60}. Give one label, such as a str.")
     return texts, labels
 
 

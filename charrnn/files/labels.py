@@ -38,12 +38,19 @@ def beside_the_folders(files: Sequence[str]) -> set[str]:
 
 
 def label_first_rows(groups: Iterable[Lines], source: str) -> Iterator[list[Row]]:
-    """After a line that has fastText's mark, a line without it has no label."""
-    is_marked = False
+    """After a line that has fastText's mark, a line without it has no label.
+
+    If the first line has a tab and no such mark, a label ends at a tab, and so may hold spaces.
+    """
+    is_marked, is_tabbed = False, None
     for first, lines in groups:
         rows = []
         for number, raw in enumerate(lines, first):
-            label, text, *_ = *raw.strip().split(maxsplit=1), "", ""
+            line = raw.strip()
+            if line and is_tabbed is None:
+                is_tabbed = "\t" in line and not line.startswith(FASTTEXT)
+            separator = "\t" if is_tabbed and "\t" in raw else None
+            label, text, *_ = *map(str.strip, raw.split(separator, 1)), "", ""
             is_marked = is_marked or label.startswith(FASTTEXT)
             if FASTTEXT in text and any(word.startswith(FASTTEXT) for word in text.split()):
                 raise TextError(
@@ -51,6 +58,6 @@ def label_first_rows(groups: Iterable[Lines], source: str) -> Iterator[list[Row]
                     "An example has one label, at the start of its line."
                 )
             if is_marked and not label.startswith(FASTTEXT):
-                label, text = "", raw.strip()
+                label, text = "", line
             rows.append(Row(number, raw, text, label.removeprefix(FASTTEXT)))
         yield rows

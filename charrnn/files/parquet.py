@@ -64,7 +64,7 @@ def _texts(column: Any) -> list[str]:
     from pyarrow import compute, types
 
     kind = column.type
-    if types.is_primitive(kind) and not types.is_duration(kind):
+    if types.is_primitive(kind) and not (types.is_duration(kind) or types.is_boolean(kind)):
         column = column.cast("string")
     if types.is_floating(kind):
         column = compute.replace_substring_regex(column, "^nan$", "")

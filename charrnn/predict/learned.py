@@ -6,6 +6,7 @@ from typing import Self
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.corpus.fingerprints import Fingerprint, Overlap, file_marks
 from charrnn.corpus.vocabulary import Vocabulary
+from charrnn.files.sources import WORKBOOK, binary_table
 from charrnn.system.errors import Note
 from charrnn.system.words import first_few
 
@@ -29,7 +30,9 @@ class LearnedText(Overlap):
     ) -> None:
         super().__init__(fingerprints, vocabulary)
         known = set(marks)
-        self._same_files = [path for path in files if known.intersection(file_marks([path]))]
+        same = (path for path in files if known.intersection(file_marks([path])))
+        # A workbook may have been read at another sheet.
+        self._same_files = [path for path in same if binary_table(path) != WORKBOOK]
         if len(files) > MANY_FILES and len(self._same_files) < min(len(files), len(known)) / 2:
             self._same_files = []
 

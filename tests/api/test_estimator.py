@@ -40,6 +40,8 @@ def test_score_skips_a_row_with_no_label():
         (lambda: Classifier().fit([], []), "No row"),
         (lambda: Classifier().fit(WORDS, SIZES, [1]), "one number for each"),
         (lambda: Classifier().fit(WORDS, SIZES, [-1] * 6), "none negative"),
+        (lambda: Classifier().fit(WORDS, SIZES).score(WORDS, SIZES, [1]), "one number for each"),
+        (lambda: Classifier().fit(["a", "b"], [object(), object()]), "one label"),
         (lambda: Classifier().predict(WORDS), "not been fitted"),
     ],
 )
@@ -62,6 +64,14 @@ def test_a_heavier_row_wins_and_one_of_no_weight_is_not_learned():
     texts, labels = ["Anna", "Anna", "Bert", "Bert", "Carl"] * 2, ["x", "y", "x", "y", "z"] * 2
     fitted = Classifier(lower=True).fit(texts, labels, [9, 1, 1, 9, 0] * 2)
     assert fitted.predict(["Anna", "Bert"]).tolist() == fitted.classes_.tolist() == ["x", "y"]
+
+
+def test_weights_that_even_the_labels_leave_a_uniform_prior_nothing_to_do():
+    fitted = Classifier().fit(["aa", "aab", "aac", "bb"], [1, 1, 1, 2], [1, 1, 1, 3])
+    usual = fitted.predict_proba(["ab"])
+    np.testing.assert_allclose(
+        fitted.set_params(prior="uniform").predict_proba(["ab"]), usual, 1e-5
+    )
 
 
 @pytest.mark.slow

@@ -166,3 +166,10 @@ def test_one_file_of_many_with_an_old_name_and_size_is_not_taken_for_learned(cli
         Path(f"new/praise/{number:02}.txt").write_text("x" * 24 + "y" * number)
     assert Path("new/praise/00.txt").stat().st_size == len(REVIEWS[0][1]) + 1
     assert "trained on" not in cli("classify new --label-by-folder -m m").err
+
+
+def test_where_tabs_end_the_labels_a_label_may_hold_a_space():
+    Path("t.txt").write_text("North West\tLeeds town\n\nEast Hull\n\tYork\n")
+    rows = [row for group in Reader(label_first=True).rows("t.txt") for row in group if row.text]
+    found = [(row.label, row.text) for row in rows]
+    assert found == [("North West", "Leeds town"), ("East", "Hull"), ("", "York")]

@@ -154,7 +154,7 @@ def test_a_workbooks_values_become_plain_text():
         (0.1, "float32", "0.1"),
         (float("nan"), "float64", ""),
         (2**62 + 1, "int64", str(2**62 + 1)),
-        (True, "bool", "true"),
+        (True, "bool", "TRUE"),
         (decimal.Decimal("1.50"), None, "1.50"),
         (datetime.date(2024, 1, 2), None, "2024-01-02"),
         (datetime.datetime(2024, 1, 2), None, "2024-01-02"),
@@ -306,3 +306,10 @@ def test_a_small_parquet_file_with_too_much_text_is_refused_at_its_first_piece(m
     pyarrow.parquet.write_table(pyarrow.table({"name": column}), "t")
     with pytest.raises(CharRNNError, match="unpacks to"):
         texts_of("t")
+
+
+def test_another_sheet_is_not_taken_for_the_training_text(cli):
+    save("t.xlsx", [ROWS[0], [1, "zuzu", 1]], first=ROWS)
+    cli(f"train t.xlsx {COLUMNS} --classify-only")
+    assert "trained on" not in cli(f"classify t.xlsx --sheet Data {COLUMNS}").err
+    assert "trained on" in cli(f"classify t.xlsx {COLUMNS}").err

@@ -48,7 +48,7 @@ def command(
     reader = open_reader(files, options)
     labeller = Labeller(open_predictor(model, options), prior, label, unsure, explain)
     if explain and reader.is_labelled:
-        raise UsageError("--explain is for rows to label. Leave out it, or the true labels.")
+        raise UsageError("--explain is for rows to label. Leave it out, or give no true labels.")
     if top > 1 and (json or reader.is_labelled):
         cause = "only the first label is measured" if reader.is_labelled else "JSON has every label"
         terminal.note(f"--top has no effect, since {cause}.")

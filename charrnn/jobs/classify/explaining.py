@@ -7,20 +7,24 @@ n-gram's part. A piece's *weight* is what its characters got, so it is a part of
 The pieces are words. A word that stands alone, or is very long, is cut into runs of characters.
 """
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TypedDict
 
 import numpy as np
 
 from charrnn.checkpoint.bag import LONGEST_TEXT, ORDER, Bag
 from charrnn.engine.ngrams.numbering import MAX_NGRAMS
+from charrnn.files.decoding import is_mark
 from charrnn.files.text_options import TextOptions
 from charrnn.predict.bag_features import Features, as_read, blocks, spelled
 from charrnn.system.arrays import Array
 
 LONGEST_WORD = 16
+FLAG_OR_ANY = re.compile("[\U0001f1e6-\U0001f1ff]{2}|.(\u200d.)*")  # with all that is joined to it
 
 
 class Reason(TypedDict):
@@ -37,7 +41,7 @@ def reasons(
         weights = _character_weights(bag, examples, rivals[block])
         for text, own in zip(texts[block], weights, strict=True):
             totals, spelling = Counter[str](), dict[str, str]()
-            for piece, weight in _pieces(text[:LONGEST_TEXT].split(), own, options):
+            for piece, weight in _pieces(text[:LONGEST_TEXT].split(), own, options, count):
                 totals[spelling.setdefault(as_read(piece), piece)] += weight  # type: ignore[assignment]
             best = totals.most_common(count)
             yield [Reason(text=piece, weight=round(x, 4)) for piece, x in best if x > 0]
@@ -64,7 +68,9 @@ def _character_weights(bag: Bag, examples: list[str], rivals: Array) -> list[Arr
     return np.split(rises.cumsum(), before[ends])[:-1]
 
 
-def _pieces(words: list[str], weights: Array, options: TextOptions) -> Iterator[tuple[str, float]]:
+def _pieces(
+    words: list[str], weights: Array, options: TextOptions, count: int
+) -> Iterator[tuple[str, float]]:
     """The words are as they were typed. The bag may have read more characters, or fewer."""
     start, sums = 0, np.append(0, weights.cumsum())
     for word in words:
@@ -74,22 +80,26 @@ def _pieces(words: list[str], weights: Array, options: TextOptions) -> Iterator[
             yield _without_punctuation(word), stop - first
         else:
             edges = start + np.arange(len(word) + 1) * size // len(word)
-            yield from _runs(word, sums.take(edges, mode="clip").tolist())
+            yield from islice(_runs(word, sums.take(edges, mode="clip")), count)
         start += size
 
 
-def _runs(word: str, sums: list[float]) -> Iterator[tuple[str, float]]:
-    """Runs that do not overlap. A longer one must weigh more to come first."""
+def _runs(word: str, sums: Array) -> Iterator[tuple[str, float]]:
+    """Runs that do not overlap, the best first. A longer one must weigh more to come first."""
+    starts = (one.start() for one in FLAG_OR_ANY.finditer(word))
+    cuts = np.array([*(at for at in starts if not (at and _is_attached(word[at]))), len(word)])
+    firsts, lengths = np.divmod(np.arange(ORDER * (len(cuts) - 1)), ORDER)
+    stops = np.minimum(firsts + lengths + 1, len(cuts) - 1)
+    weights, taken = sums[cuts[stops]] - sums[cuts[firsts]], set[int]()
+    for run in np.argsort(-weights / (stops - firsts) ** 0.25, kind="stable"):
+        if taken.isdisjoint(own := range(firsts[run], stops[run])):
+            taken.update(own)
+            yield word[cuts[own.start] : cuts[own.stop]], float(weights[run])
 
-    def merit(run: range) -> float:
-        return (sums[run.stop] - sums[run.start]) / len(run) ** 0.25
 
-    starts, taken = range(len(word)), set[int]()
-    runs = [range(at, at + n) for at in starts for n in range(1, 1 + min(ORDER, len(word) - at))]
-    for run in sorted(runs, key=merit, reverse=True):
-        if taken.isdisjoint(run):
-            taken.update(run)
-            yield word[run.start : run.stop], sums[run.stop] - sums[run.start]
+def _is_attached(character: str) -> bool:
+    """A mark, or an emoji's skin tone, belongs to the character before it."""
+    return is_mark(character) or unicodedata.category(character) == "Sk"
 
 
 def _without_punctuation(word: str) -> str:

@@ -53,7 +53,6 @@ def epoch_seconds(examples: Examples, label_count: int) -> float:
 def fit_bag(examples: Examples, label_counts: Array, epochs: int) -> Bag:
     """Take the three steps above."""
     texts, labels, weights, is_held_out, is_learned = examples
-    label_counts = np.maximum(label_counts, 1).astype(np.float32)
     most = min(MOST_NGRAMS, MAX_WEIGHTS // len(label_counts)) - 1
     features = commonest_ngrams(texts[is_learned].tolist(), most)
     parts = [features.counts(texts[block].tolist()) for block in blocks(texts.tolist())]
@@ -62,6 +61,9 @@ def fit_bag(examples: Examples, label_counts: Array, epochs: int) -> Bag:
     # Texts that the bag cannot tell apart, as in another letter case, have one number.
     numbers: dict[str, int] = {}
     kinds = np.array([numbers.setdefault(as_read(text), len(numbers)) for text in texts])
+    # Of the copies of an example, only one is scored. A validation file is taken as it is.
+    is_scored = ~is_learned
+    is_scored[np.unique(kinds * shape[1] + labels, return_index=True)[1]] = True
 
     def learned(is_seen: Array) -> tuple[Array, Array, Array]:
         """The importance of each n-gram, and the weights of the SVM and of naive Bayes."""
@@ -79,8 +81,8 @@ def fit_bag(examples: Examples, label_counts: Array, epochs: int) -> Bag:
     # 1. Score examples that the learners have not seen.
     trials: list[Array] = []
     for is_unseen in (is_held_out, *(~is_held_out & (kinds % FOLDS == n) for n in range(FOLDS))):
-        if is_unseen.any() and np.sum(trials) < ENOUGH_HELD_OUT:
-            trials.append(is_unseen)
+        if (is_unseen & is_scored).any() and np.sum(trials) < ENOUGH_HELD_OUT:
+            trials.append(is_unseen & is_scored)
     both = BagOutput.joined(list(map(scored, trials)))
     unseen = np.concatenate(list(map(np.flatnonzero, trials)))
     svm, bayes = np.hsplit(both.logits, 2)
@@ -96,7 +98,9 @@ def fit_bag(examples: Examples, label_counts: Array, epochs: int) -> Bag:
         commonest=float(np.mean(label_counts.argmax() == true, where=is_measured)),
     )
 
-    # 3. Learn from all the examples.
+    # 3. Learn from all the examples. A label counts as common as its examples' weights make it.
+    totals, rows = (np.bincount(labels, each, shape[1]) for each in (weights, None))
+    label_counts = np.maximum(label_counts * totals / np.maximum(rows, 1), 1).astype(np.float32)
     importance, svm, bayes = learned(is_learned)
     return Bag(
         alphabet=features.alphabet,

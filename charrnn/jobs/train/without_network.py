@@ -11,6 +11,7 @@ from charrnn.jobs.train.material import read_corpus
 from charrnn.jobs.train.provenance import note_what_is_learned
 from charrnn.jobs.train.request import Request
 from charrnn.settings.recipe import LABELLING, WITHOUT_NETWORK, Recipe
+from charrnn.settings.yaml_files import PRESETS
 from charrnn.system.errors import UsageError, working_folder
 from charrnn.system.words import flag
 
@@ -22,6 +23,8 @@ def train_without_network(request: Request, always_save: bool = False) -> Checkp
     unfit = [
         key for key, value in asked.items() if key not in WITHOUT_NETWORK and value is not False
     ]
+    if any(path.startswith(str(PRESETS)) for path in request.configs):
+        unfit.insert(0, "preset")
     if request.resume:
         unfit.insert(0, "resume")
     if request.ranks.size > 1:

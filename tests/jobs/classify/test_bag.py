@@ -118,7 +118,7 @@ def test_labels_that_are_noise_get_no_confidence_or_accuracy_even_with_copies_in
     names, random = town_rows()[0], np.random.default_rng(0)
     copies = [case(name) for case in (str, str, str.upper) for name in names[:200]]
     bag = fit_bag(labelled(copies, [*random.integers(2, size=200)] * 3), np.ones(2), 4)
-    assert len(bag.familiarity) == bag.accuracy.examples == 600  # Each was left out in turn.
+    assert len(bag.familiarity) == bag.accuracy.examples == 200  # Each was left out in turn.
     assert 0.35 < bag.accuracy.right < 0.65
     logits = bag_output(Features.in_bag(bag), bag.W, names[200:]).logits
     assert np.median(np.ptp(logits, axis=1)) < 0.5

@@ -79,7 +79,15 @@ def test_every_job_that_needs_a_network_refuses_it_by_name(cli, classifier, comm
 
 @pytest.mark.parametrize(
     "option",
-    ["--hidden 8", "--steps 1", "--preset best", "--init-from x", "--resume x", "--keep-every 2"],
+    [
+        "--hidden 8",
+        "--steps 1",
+        "--preset best",
+        "--preset d2l",
+        "--init-from x",
+        "--resume x",
+        "--keep-every 2",
+    ],
 )
 def test_it_refuses_a_setting_of_the_network(cli, option):
     outcome = cli(f"train {COLUMNS} --classify-only {option}", DATA / "towns.csv")
@@ -131,3 +139,10 @@ def test_an_unsure_row_gets_no_label_of_any_rank(cli, classifier):
     Path("rows.txt").write_text("4471 0092\nKemijoki\n")
     unsure, sure = cli("classify rows.txt --unsure 5 --top 3").out.splitlines()
     assert unsure.split("\t")[:6:2] == ["", "", ""] and all(sure.split("\t"))
+
+
+def test_a_row_that_is_often_repeated_counts_once_in_the_accuracy():
+    texts, labels = NAMES[::2] + ["unknown"] * 300, COUNTRIES[::2] + ["Missing"] * 300
+    with_copies = charrnn.train(text=texts, labels=labels, classify_only=True)
+    without = charrnn.train(text=texts[:-299], labels=labels[:-299], classify_only=True)
+    assert with_copies.training["accuracy"] == pytest.approx(without.training["accuracy"], abs=0.06)

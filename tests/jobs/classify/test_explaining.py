@@ -78,3 +78,11 @@ def test_it_is_refused_where_there_is_nothing_to_explain(cli):
     assert cli("classify t.txt --explain 1 --label-by-file").refused(2, "--explain")
     old = ROOT / "tests" / "data" / "format-2-labels.safetensors"
     assert cli("classify t.txt --explain 1 -m", old).refused(1, "--explain")
+
+
+@pytest.mark.parametrize("sign", ["👍🏽", "🇫🇷", "ते", "👩\u200d🔬"])
+def test_no_piece_ends_inside_what_looks_like_one_character(sign):
+    texts = [sign * 2, sign * 3, "aa", "aaa"]
+    model = charrnn.train(text=texts, labels=[1, 1, 2, 2], classify_only=True)
+    pieces = [one["text"] for one in model.classify(sign * 7, explain=9)[0]["predicted_because"]]
+    assert pieces and not any(piece.replace(sign, "") for piece in pieces)
