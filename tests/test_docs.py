@@ -34,6 +34,12 @@ def test_links_lead_somewhere_and_commands_use_real_options(page):
             assert re.search(rf"{option}\b", helps[command]), f"{command} {option}"
 
 
+def test_the_manual_stays_short():
+    manual = sorted((ROOT / "docs").glob("*.md"))
+    written = [page.read_text("utf-8") for page in manual if page != PAGE]
+    assert len(manual) <= 13 and len(" ".join(written).split()) <= 16_000
+
+
 def test_ci_runs_the_readmes_two_commands_in_order():
     def commands(path):
         return re.findall(r"^python3 -m venv .* && .*$", path.read_text("utf-8"), re.MULTILINE)

@@ -58,27 +58,16 @@ def make_the_files_that_the_examples_name():
     shutil.copytree(CORPORA, "corpora", copy_function=shutil.copyfile)
     stories, (towns, _) = (CORPORA / "stories.txt").read_text(), town_rows()
     Path("corpora/stories.txt").write_text(stories[:30_000])
-    names = (CORPORA / "names.txt").read_text()
-    table = "id,name\n" + "".join(f"{number},{town}\n" for number, town in enumerate(towns[:30]))
     log = "".join(f"12:{n % 60} user {towns[n]} got {n}f3a9c0d1\n" for n in range(300))
-    files = dict.fromkeys(["corpus.txt", "tinyshakespeare.txt", "irish.abc"], stories[:20_000])
-    files |= {
-        "names.txt": names,
-        "signups.txt": "Maria\nasdfgh\n",
-        "places.csv": table,
-        "signups.csv": table,
-    }
-    files |= {"monday.log": log, "later.log": log.replace("got", "lost")}
+    files = {"corpus.txt": stories[:20_000], "monday.log": log}
+    files["later.log"] = log.replace("got", "lost")
     files["timemachine.txt"] = stories  # A lesson names a unit that a shorter text would not get.
-    files["quijote.txt"] = (CORPORA / "cuentos.txt").read_text("utf-8")
     files["genes.fa"] = ">one\r\nACGT\r\nTTGA\r\n>two\r\nGGCA\r\n"
     files["film.srt"] = "1\r\n00:00:01,000 --> 00:00:02,000\r\nGood day.\r\n\r\n"
-    files["words.txt"] = "the 9\nold 4\nman 3\n"
     for name, text in files.items():
         Path(name).write_text(text, "utf-8", newline="")
 
     shutil.copyfile(ROOT / "tests" / "data" / "format-5.safetensors", "old.safetensors")
-    charrnn.load(ROOT / "tests" / "data" / "format-6-labels.safetensors").export("model.mjs", "js")
     model = charrnn.train("corpora/stories.txt", cell="lstm", steps=2, **SMALL)
     model.export("state.safetensors", "torch")
     Path("vocab.json").write_text(json.dumps(model.vocabulary))
@@ -90,6 +79,8 @@ def without_what_needs_the_network(script):
     for line in script.splitlines():
         if found := NEEDS_NETWORK.match(line):
             assert (found[1] or found[2] or found[0]) in (ROOT / ".ci" / "run").read_text()
+        elif line == "source .venv/bin/activate":  # The tests' own environment stands in for it.
+            continue
         elif "http.server" in line:  # It serves until it is stopped.
             lines.append(f"timeout 2 {line} --bind 127.0.0.1 0 || test $? = 124")
         else:

@@ -1,6 +1,6 @@
 """`--preset best`: the parts of the model that give the lowest loss for this text and budget.
 
-`defaults.py` then sizes the run as it does any other. docs/measurements.md has the measurements.
+`defaults.py` then sizes the run as it does any other. `benchmarks/best.py` measures its choices.
 """
 
 import math

@@ -9,8 +9,7 @@ The base rule takes the length n of the text, and the work that the run may do:
     rate                0.2 / √hidden
     dropout             grows with the risk of memorising the text
 
-The constants below adjust it. `benchmarks/defaults.py` switches off most of them, and
-docs/measurements.md has what that costs.
+The constants below adjust it. `benchmarks/defaults.py` measures most of them, on and off.
 """
 
 import math
