@@ -31,10 +31,9 @@ from charrnn.jobs.score.rows import LineScorer, score_rows
 from charrnn.jobs.score.score import score
 from charrnn.jobs.write.complete import completions, next_characters
 from charrnn.jobs.write.drafts import Piece, whole_samples
-from charrnn.jobs.write.guidance import guidance_for
 from charrnn.jobs.write.sample import sample
 from charrnn.jobs.write.side_files import SideFiles
-from charrnn.jobs.write.steering.constraints import Steering, constraints_for
+from charrnn.jobs.write.steering.constraints import Steering
 from charrnn.predict.predictor import Predictor
 from charrnn.predict.prompt import Prompt
 from charrnn.predict.sampler import Sampler
@@ -51,7 +50,6 @@ from charrnn.settings.arguments import (
 )
 from charrnn.settings.hardware import Hardware, note_unused_threads
 from charrnn.settings.options import (
-    LENGTHS,
     SPAN,
     TEMPERATURE,
     checked,
@@ -195,24 +193,18 @@ class Model:
     ) -> Generator[Piece, None, None]:
         """The text of `count` samples as it is made, one sample after another."""
         predictor = self._predictor(backend, threads, precision)
-        if each_label and label is not None:
-            raise UsageError("--label and --each-label cannot go together. Choose one.")
         files = SideFiles(
             predictor, prefix_file, avoid_file, novel_against, words_from, encoding, **reading
         )
-        is_passage = self.mode == "text" and length is None and match is None
-        is_passage &= min_length <= LENGTHS["text"]
-        prompt = Prompt(predictor, files.prefix(prefix), length, stop, label, is_passage)
         if temperature is None:
-            temperature = default_temperature(self.mode, len(prompt.vocabulary))
+            temperature = default_temperature(self.mode, len(predictor.tokenizer.vocabulary))
         sampler = Sampler(temperature, top_k, top_p, draw_seed() if seed is None else seed)
+        steering = Steering(match, min_length, avoid, unique, min_distance, max_copy, max_repeat)
+        is_passage = self.mode == "text" and length is None and steering.allows_a_passage
+        prompt = Prompt(predictor, files.prefix(prefix), length, stop, label, is_passage)
         # With no bag, classifying runs the network too. So it has a predictor of its own.
         classifier = functools.partial(probabilities_of, self._predictor(backend, threads))
-        has_label = each_label or label is not None
-        guide = guidance_for(guidance, prompt, has_label, sampler, classifier)
-        steering = Steering(match, min_length, avoid, unique, min_distance, max_copy, max_repeat)
-        constraints = constraints_for(prompt, files, steering)
-        return sample(constraints, sampler, count, each_label, guide, classifier)
+        return sample(prompt, files, sampler, steering, count, each_label, guidance, classifier)
 
     @checked
     def complete(

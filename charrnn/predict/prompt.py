@@ -48,7 +48,7 @@ class Prompt:
         # A prefix may hold whole examples. Only the one that a sample finishes is its own.
         self.own_prefix = prefix.rpartition(boundary)[2] if boundary else prefix
         self.label_names: list[str | None] = [*tokenizer.labels] or [None]
-        self._label = tokenizer.label_id(label)
+        self.label = tokenizer.label_id(label)  # its id
         # The multiply-adds that take as long as writing one character does.
         config = predictor.saved.config
         self.cost = config.count() + config.search_work + 100 * config.vocab_size + 100_000
@@ -57,12 +57,12 @@ class Prompt:
     def start(self) -> PrefixState:
         """The state after the prefix. That is read at first use, once the predictor has started."""
         text = self.own_prefix or (passages.opening(self.predictor) if self.is_passage else "")
-        return self.predictor.read(text, self._label, self.length + self.longest_stop)
+        return self.predictor.read(text, self.label, self.length + self.longest_stop)
 
     def under(self, label: str) -> Self:
         """A copy with this label. Make it before the prefix has been read."""
         prompt = copy.copy(self)
-        prompt._label = self.predictor.tokenizer.label_id(label)
+        prompt.label = self.predictor.tokenizer.label_id(label)
         return prompt
 
     def passage_end(self, text: str, before: int) -> int | None:

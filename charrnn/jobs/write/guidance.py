@@ -45,9 +45,9 @@ class Guidance(NamedTuple):
 
 
 def guidance_for(
-    asked: float | None, prompt: Prompt, has_label: bool, sampler: Sampler, classifier: Classifier
+    asked: float | None, prompt: Prompt, each_label: bool, sampler: Sampler, classifier: Classifier
 ) -> Guidance | None:
-    """`asked` is the value of --guidance, and `has_label` whether the user chose any."""
+    """`asked` is the value of --guidance."""
     if asked and not prompt.predictor.tokenizer.labels:
         raise UsageError("This model has no labels. Leave out --guidance.")
     if asked and sampler.is_greedy:
@@ -55,6 +55,7 @@ def guidance_for(
             "--guidance chooses among several samples, and these would all be the same. "
             "Use a --temperature above 0, and no --top-k 1."
         )
+    has_label = each_label or prompt.label is not None
     if asked is None and has_label and sampler.temperature not in (0, 1):
         asked = GUIDANCE
     return Guidance(min(asked, 1e30), classifier) if asked else None

@@ -8,9 +8,10 @@ import numpy as np
 
 from charrnn.jobs.write.drafts import Piece, whole_samples
 from charrnn.jobs.write.generation import new_samples, plain_pieces
-from charrnn.jobs.write.guidance import Classifier, Guidance
+from charrnn.jobs.write.guidance import Classifier, guidance_for
+from charrnn.jobs.write.side_files import SideFiles
 from charrnn.jobs.write.steering import prose
-from charrnn.jobs.write.steering.constraints import Constraints
+from charrnn.jobs.write.steering.constraints import Constraints, Steering, constraints_for
 from charrnn.jobs.write.steering.examples import steered_samples
 from charrnn.jobs.write.steering.spelling import spelled_pieces
 from charrnn.jobs.write.writer import Writer
@@ -28,11 +29,13 @@ Way = Callable[[Writer, Constraints, int], Iterator[Piece]]
 
 
 def sample(
-    constraints: Constraints,
+    prompt: Prompt,
+    files: SideFiles,
     sampler: Sampler,
+    steering: Steering,
     count: int,
     each_label: bool,
-    guidance: Guidance | None,
+    asked_guidance: float | None,
     classifier: Classifier,
 ) -> Generator[Piece, None, None]:
     """Load the backend now, and write the samples as their pieces are asked for.
@@ -40,10 +43,13 @@ def sample(
     Each way pauses the workers while the caller has a piece. A pause takes as long as a short
     sample does, so there is one for all the pieces that are ready together.
     """
-    prompt, predictor = constraints.prompt, constraints.prompt.predictor
-    labels = list(predictor.tokenizer.labels)
+    predictor, labels = prompt.predictor, prompt.predictor.tokenizer.labels
+    if each_label and prompt.label is not None:
+        raise UsageError("--label and --each-label cannot go together. Choose one.")
     if each_label and not labels:
         raise UsageError("This model has no labels. Leave out --each-label.")
+    guidance = guidance_for(asked_guidance, prompt, each_label, sampler, classifier)
+    constraints = constraints_for(prompt, files, steering)
     way = _way_for(constraints)
     rows_each = prose.WIDTH if way is prose.steered_prose else CANDIDATES if guidance else 1
     typical = TYPICAL_LENGTHS.get(predictor.options.mode, prompt.length)

@@ -17,6 +17,7 @@ from charrnn.jobs.write.steering.words import WordList
 from charrnn.predict.beam import Ban
 from charrnn.predict.prompt import Prompt
 from charrnn.settings.arguments import Texts
+from charrnn.settings.options import LENGTHS
 from charrnn.system.errors import UsageError
 from charrnn.system.words import first_few, flag
 
@@ -99,28 +100,30 @@ class Steering(NamedTuple):
     max_copy: int | None
     max_repeat: int | None
 
+    @property
+    def allows_a_passage(self) -> bool:
+        """Whether running text may end where `passages.py` chooses."""
+        return self.match is None and self.min_length <= LENGTHS["text"]
+
 
 def constraints_for(prompt: Prompt, files: SideFiles, steering: Steering) -> Constraints:
     """Check the options, and then read their files. So a mistake need not wait for a large one."""
     is_prose, vocabulary = not prompt.boundary, prompt.vocabulary
-    min_length = steering.min_length
-    min_distance = steering.min_distance
-    max_copy = steering.max_copy
+    match, min_length, avoid, unique, min_distance, max_copy, max_repeat = steering
     if max_copy is not None and not files.known:
         raise UsageError("--max-copy needs --novel-against, the text to compare with.")
-    if min_distance is not None and not (files.known or steering.unique):
+    if min_distance is not None and not (files.known or unique):
         raise UsageError("--min-distance needs --novel-against or --unique, to compare with.")
     if is_prose and min_distance:
         raise UsageError("--min-distance is for lines and records. For prose, use --max-copy.")
     if min_length > prompt.length:
         raise UsageError(f"--min-length {min_length} is over --length {prompt.length}. Raise that.")
     if prompt.boundary and not prompt.own_prefix and prompt.longest_stop > 1:
-        min_length = max(min_length, min(1, prompt.length))  # A stop must not leave it empty.
-    automaton = None
-    if steering.match is not None:
-        automaton = _automaton(steering.match, prompt, min_length)
+        # `Writer.unfit_first` can keep only a stop of one character from leaving it empty.
+        min_length = max(min_length, min(1, prompt.length))
+    automaton = None if match is None else _automaton(match, prompt, min_length)
 
-    words, known, note = files.avoided(steering.avoid), files.known_text(), prompt.predictor.note
+    words, known, note = files.avoided(avoid), files.known_text(), prompt.predictor.note
     size_if_empty = len(RECORD_MARK) if is_prose else 0  # A running text ends with that mark.
     if files.known and len(known) <= size_if_empty:
         note("Warning: --novel-against has no text to compare with.")
@@ -135,12 +138,12 @@ def constraints_for(prompt: Prompt, files: SideFiles, steering: Steering) -> Con
         copies = Copies(max_copy, text, vocabulary)
     return Constraints(
         prompt,
-        Novelty(prompt.own_prefix, known, steering.unique, min_distance or 1),
+        Novelty(prompt.own_prefix, known, unique, min_distance or 1),
         match=automaton,
         min_length=min_length,
         avoid=Avoided(words, vocabulary) if words else None,
         max_copy=copies,
-        max_repeat=steering.max_repeat,
+        max_repeat=max_repeat,
         words_from=None if listed is None else WordList(listed, prompt),
     )
 
