@@ -12,7 +12,6 @@ from charrnn.checkpoint import description
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.records import without_record
 from charrnn.checkpoint.saving import save_checkpoint
-from charrnn.files.decoding import clean
 from charrnn.files.sources import Inline
 from charrnn.files.whole_files import with_files
 from charrnn.jobs.classify.accuracy import evaluate
@@ -24,7 +23,7 @@ from charrnn.jobs.classify.classify import (
     probabilities_of,
 )
 from charrnn.jobs.inspect.gates import Gates, read_gates
-from charrnn.jobs.inspect.gradient_flow import READ, GradientFlow, gradient_flow
+from charrnn.jobs.inspect.gradient_flow import gradient_flow, text_to_read
 from charrnn.jobs.inspect.states import pooled_outputs
 from charrnn.jobs.restore.damage import Damage
 from charrnn.jobs.score.rows import LineScorer, score_rows
@@ -50,8 +49,6 @@ from charrnn.settings.arguments import (
 )
 from charrnn.settings.hardware import Hardware, note_unused_threads
 from charrnn.settings.options import (
-    SPAN,
-    TEMPERATURE,
     checked,
     default_temperature,
     draw_seed,
@@ -301,7 +298,13 @@ class Model:
         threads: int | None = None,
     ) -> dict[str, Any]:
         """How far back a gradient reaches, as in `inspect memory --json`."""
-        return memory_of(self._saved, text, span, label, seed, threads, self._note)._asdict()
+        tokenizer = self._saved.tokenizer
+        label = tokenizer.one_label(label, self._note)
+        write = functools.partial(
+            self.samples, label=label, guidance=0, seed=seed, backend="numpy", threads=threads
+        )
+        text = text_to_read(tokenizer.options, text, span, write)
+        return gradient_flow(self._saved, text, span, tokenizer.label_id(label), threads)._asdict()
 
     @checked
     def score(
@@ -416,33 +419,3 @@ class Model:
 def checkpoint_of(model: Model) -> Checkpoint:
     """Returns what a model holds. It is not a method, since those are public."""
     return model._saved
-
-
-def memory_of(
-    saved: Checkpoint,
-    text: str | None,
-    span: int | None,
-    label: str | None,
-    seed: int,
-    threads: int | None,
-    note: Note,
-) -> GradientFlow:
-    """With no text, the model reads its own samples, which are the kind of text that it knows."""
-    tokenizer, options, reach = saved.tokenizer, saved.tokenizer.options, span or SPAN
-    label, length = tokenizer.one_label(label, note), reach + 200
-    if text is None:
-        count, most = (length, 4 * length) if options.boundary else (1, length)
-        own = Model(saved).samples(
-            count,
-            length=length,
-            label=label,
-            temperature=TEMPERATURE,
-            guidance=0,
-            seed=seed,
-            backend="numpy",
-            threads=threads,
-        )
-        text = options.between_records.join(own)[:most]
-    else:
-        text = clean(text, "The text")[: READ + reach]
-    return gradient_flow(saved, options.prefix(text), span, tokenizer.label_id(label), threads)

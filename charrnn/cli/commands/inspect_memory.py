@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from charrnn.api.model import memory_of
+from charrnn.api.model import Model
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.cli.display import terminal, text_chart
 from charrnn.cli.display.pictures import charts_picture
@@ -66,8 +66,9 @@ def command(
     ) as save:
         for name, saved in models:
             own = label if saved.tokenizer.labels else None
-            flow = memory_of(saved, text, span, own, seed, threads, terminal.note)
-            reports.append(MemoryReport(name, saved, flow))
+            loaded = Model(saved, terminal.note)
+            flow = loaded.memory(text, span=span, label=own, seed=seed, threads=threads)
+            reports.append(MemoryReport(name, saved, GradientFlow(**flow)))
         save(reports)
     if json:
         documents = [{"model": report.name} | report.flow._asdict() for report in reports]

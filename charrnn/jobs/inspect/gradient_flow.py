@@ -1,5 +1,6 @@
 """How much of the top layer's state reaches k steps on: along the keep gates, and by all paths."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.engine.backends.workers import Workers, single_threaded
 from charrnn.engine.network.network import Network
+from charrnn.files.decoding import clean
+from charrnn.files.text_options import TextOptions
 from charrnn.jobs.inspect.gates import exact_pass
-from charrnn.settings.options import SPAN
+from charrnn.settings.options import SPAN, TEMPERATURE
 from charrnn.system.arrays import Array
 from charrnn.system.errors import UsageError
 from charrnn.system.limits import core_count
@@ -25,6 +28,19 @@ class GradientFlow(NamedTuple):
     positions: int  # the number of values of t behind `gradient`
     spectral_radius: list[float] | None  # of the candidate's U, if it has one, for each layer
     singular_value: list[float] | None  # the largest, of the same
+
+
+def text_to_read(
+    options: TextOptions, text: str | None, span: int | None, write: Callable[..., Sequence[str]]
+) -> str:
+    """With no text, the model reads its own samples, which are the kind of text that it knows."""
+    reach = span or SPAN
+    if text is not None:
+        return options.prefix(clean(text, "The text")[: READ + reach])
+    length = reach + 200
+    count, most = (length, 4 * length) if options.boundary else (1, length)
+    samples = write(count, length=length, temperature=TEMPERATURE)
+    return options.prefix(options.between_records.join(samples)[:most])
 
 
 @single_threaded()
