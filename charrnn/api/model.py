@@ -1,5 +1,6 @@
 """A trained model's public face. Each method checks its arguments, and hands them on."""
 
+import contextlib
 import functools
 import pickle
 from collections.abc import Generator, Iterable, Sequence
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from charrnn.api.restoring import restored, restorer_for
+from charrnn.api.restoring import restorer_for
 from charrnn.checkpoint import description
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.records import without_record
@@ -26,6 +27,7 @@ from charrnn.jobs.inspect.gates import Gates, read_gates
 from charrnn.jobs.inspect.gradient_flow import gradient_flow, text_to_read
 from charrnn.jobs.inspect.states import pooled_outputs
 from charrnn.jobs.restore.damage import Damage
+from charrnn.jobs.restore.files import apart, restore_files
 from charrnn.jobs.score.rows import LineScorer, score_rows
 from charrnn.jobs.score.score import score
 from charrnn.jobs.write.complete import completions, next_characters
@@ -275,9 +277,16 @@ class Model:
         if not inputs:
             raise UsageError("Give restore() a text, or files.")
         reader = reader_for(self._note, reading, has_files=text is None)
-        return restored(
-            restorer, reader, inputs, changes, None if out is None else path_of(out), force
-        )
+        path = None if out is None else path_of(out)
+        stretches = restore_files(restorer, reader, inputs, path, force, is_annotated=not changes)
+        with contextlib.closing(stretches):
+            if changes:
+                return [change for stretch in stretches for change in stretch.changes()]
+            if path is None:
+                return "".join(stretch.output for stretch in apart(stretches))
+            for _ in stretches:  # Each is saved as it passes.
+                pass
+            return None
 
     @checked
     def gates(self, text: str, *, label: str | None = None, threads: int | None = None) -> Gates:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from charrnn.system.errors import Note, ResourceError, UsageError, ignore, reason
 from charrnn.system.limits import IN_BROWSER
@@ -35,26 +35,38 @@ class Output:
     def _hidden(self, suffix: str) -> Path:
         return self.target.parent / f".{self.target.name}.{suffix}"
 
-    def write(self, content: bytes | Iterable[bytes]) -> None:
-        """Write beside the target, flush to the disk, then rename over it."""
-        with self._staged([content] if isinstance(content, bytes) else content, _flush_to_disk):
-            deadline = time.monotonic() + READER_SECONDS
-            while True:
-                try:
-                    return os.replace(self._partial, self.target)
-                except PermissionError:  # Windows refuses while a reader has the target open.
-                    if sys.platform != "win32" or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.05)
+    def write(self, content: bytes) -> None:
+        with self.opened() as file:
+            file.write(content)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        """Yields a file beside the target. If all goes well, it then takes the target's place."""
+        with self._staged() as file:
+            yield file
+            file.flush()
+            _flush_to_disk(file.fileno())
+            file.close()
+            self._rename()
+
+    def _rename(self) -> None:
+        deadline = time.monotonic() + READER_SECONDS
+        while True:
+            try:
+                return os.replace(self._partial, self.target)
+            except PermissionError:  # Windows refuses while a reader has the target open.
+                if sys.platform != "win32" or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
 
     def require_space(self, size: int) -> None:
         """Check that `size` bytes can be written, without changing the target."""
-        with self._staged([bytes(size)], ignore):
-            pass
+        with self._staged() as file:
+            file.write(bytes(size))
 
     @contextlib.contextmanager
-    def _staged(self, blocks: Iterable[bytes], flush: Callable[[int], None]) -> Iterator[None]:
-        """Writes a hidden file beside the target, and afterwards removes it if it is left."""
+    def _staged(self) -> Iterator[BinaryIO]:
+        """Yields a hidden file beside the target, and afterwards removes it if it is left."""
         with _explained(self.path):
             try:
                 self.target.parent.mkdir(parents=True, exist_ok=True)
@@ -62,10 +74,7 @@ class Output:
                 with self._partial.open("xb") as file:
                     with contextlib.suppress(OSError):  # A private file stays private.
                         shutil.copymode(self.target, self._partial)
-                    file.writelines(blocks)
-                    file.flush()
-                    flush(file.fileno())
-                yield
+                    yield file
             finally:
                 self._partial.unlink(missing_ok=True)
 

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from typing import Annotated, Any
 
-from charrnn.api.restoring import NOTHING_TO_FORCE, restore_into, restorer_for
+from charrnn.api.restoring import restorer_for
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
@@ -46,38 +46,30 @@ def command(
     """
     from charrnn.cli.display.progress import ProgressDisplay  # Rich is slow to import.
 
-    if force and not out:
-        raise UsageError(NOTHING_TO_FORCE)
     if json and out and not changes:
         raise UsageError("--out saves plain text. Add --changes, or leave out --json or --out.")
     reader, damage = open_reader(files, options), Damage(accents, case, spaces, fill)
     restorer = restorer_for(open_predictor(model, options), damage, label, keep or ())
-    paths, display = reader.files(files), ProgressDisplay(log_lines=0)
-    restorer.advance = display.reading(total_bytes(paths), "Restoring", delay=3)
+    display = ProgressDisplay(log_lines=0)
+    restorer.advance = display.reading(total_bytes(reader.files(files)), "Restoring", delay=3)
+    stretches = restore_files(restorer, reader, files, out, force, not (changes or json))
 
     def make_way() -> None:
         if sys.stdout.isatty():
             display.close()
 
-    def write(stretch: Stretch) -> None:
-        make_way()
-        if changes and json:
-            terminal.write("".join(map(terminal.to_json, stretch.changes())))
-        elif changes:
-            terminal.write("".join(map(_as_line, stretch.changes())))
-        elif not out:
-            _write_text(stretch)
-
-    with contextlib.closing(display):
-        if out:
-            restore_into(out, force, restorer, reader, files, write)
-        elif json and not changes:
-            for documents in by_line(restore_files(restorer, reader, paths, is_annotated=False)):
+    with contextlib.closing(display), contextlib.closing(stretches):
+        if json:
+            for documents in map(Stretch.changes, stretches) if changes else by_line(stretches):
                 make_way()
                 terminal.write("".join(map(terminal.to_json, documents)))
         else:
-            for stretch in apart(restore_files(restorer, reader, paths, not changes)):
-                write(stretch)
+            for stretch in apart(stretches):
+                make_way()
+                if changes:
+                    terminal.write("".join(map(_as_line, stretch.changes())))
+                elif not out:
+                    _write_text(stretch)
     if out:
         terminal.note(f"Wrote {out}")
 

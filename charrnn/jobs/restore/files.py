@@ -1,13 +1,15 @@
 """Restoring files and tables, as text to print or to save, and as a list of changes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from charrnn.files.annotating import Annotator
 from charrnn.files.reading import Reader
 from charrnn.files.rows import Row
-from charrnn.jobs.restore.changes import Change, Place, placed, placed_in_row
+from charrnn.jobs.restore.changes import Place, placed, placed_in_row
 from charrnn.jobs.restore.restore import Restored, Restorer
+from charrnn.jobs.restore.targets import targets
+from charrnn.system.errors import UsageError
 
 
 class Stretch(NamedTuple):
@@ -25,11 +27,35 @@ class Stretch(NamedTuple):
         pairs = zip(self.restored, self.rows, strict=False)
         found = (one for own, row in pairs for one in placed_in_row(own, row, self.column))
         for place, change in found if self.rows else placed(self.restored[0], self.place):
-            yield {"file": self.file, **place._asdict(), **_without_start(change)}
+            document = {"file": self.file} | place._asdict() | change._asdict()
+            del document["start"]
+            yield document
 
 
 def restore_files(
-    restorer: Restorer, reader: Reader, paths: Sequence[str], is_annotated: bool = True
+    restorer: Restorer,
+    reader: Reader,
+    inputs: Sequence[str],
+    out: str | None,
+    force: bool,
+    is_annotated: bool,
+) -> Generator[Stretch, None, None]:
+    """With `out`, it also saves them, once the last stretch has been taken."""
+    if out is None:
+        if force:
+            raise UsageError("--force replaces the output of --out. Name one, or leave it out.")
+        yield from _stretches(restorer, reader, reader.files(inputs), is_annotated)
+        return
+    with targets(out, inputs, reader, force, restorer.predictor.saved.path) as pairs:
+        for path, output in pairs:
+            with output.opened() as file:
+                for stretch in _stretches(restorer, reader, [path], is_annotated=True):
+                    file.write(stretch.output.encode())
+                    yield stretch
+
+
+def _stretches(
+    restorer: Restorer, reader: Reader, paths: Sequence[str], is_annotated: bool
 ) -> Iterator[Stretch]:
     """Each file is judged by itself. If `is_annotated`, all tables must make one."""
     if not reader.is_table:
@@ -97,7 +123,3 @@ def by_line(stretches: Iterator[Stretch]) -> Iterator[list[dict[str, Any]]]:
 
 def _line(file: str, line: int, text: str, restored: str) -> dict[str, Any]:
     return {"text": text, "restored": restored, "file": file, "line": line}
-
-
-def _without_start(change: Change) -> dict[str, Any]:
-    return {"before": change.before, "after": change.after, "probability": change.probability}

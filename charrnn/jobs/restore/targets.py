@@ -1,12 +1,14 @@
 """Where `restore --out` writes. Nothing appears there until every file has been restored."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from charrnn.files.sources import STDIN, WORKBOOK_SUFFIXES, Inline, expand, shown_name
+from charrnn.files.reading import Reader
+from charrnn.files.sources import STDIN, WORKBOOK_SUFFIXES, Inline, shown_name
 from charrnn.system.errors import ResourceError, UsageError
 from charrnn.system.outputs import Output, claim, claim_folder, require_free
 
@@ -16,12 +18,13 @@ CONVERTED = (*WORKBOOK_SUFFIXES, ".parquet")  # Their rows come back as CSV.
 
 @contextlib.contextmanager
 def targets(
-    out: str, inputs: Sequence[str], include: Sequence[str], force: bool, model: object
+    out: str, inputs: Sequence[str], reader: Reader, force: bool, model: object
 ) -> Iterator[list[tuple[str, Output]]]:
     """Yields each file of `inputs`, with its output. The file of `model` is an input too."""
     if out == STDIN:
         raise UsageError("--out needs a name. To print the text, leave it out.")
-    files = expand(inputs, include)
+    listed = {given: reader.files([given], others=inputs) for given in inputs}
+    files = list(itertools.chain(*listed.values()))
     if len(inputs) == 1 and not os.path.isdir(inputs[0]) and not _is_folder(out):
         if out.lower().endswith(CONVERTED):
             raise UsageError(f"Rows are saved as CSV, so {out} would not open. End --out in .csv.")
@@ -37,7 +40,7 @@ def targets(
             )
         if os.path.isdir(given) and folder.resolve().is_relative_to(Path(given).resolve()):
             raise UsageError(f"{out} is inside the input {given}. Give --out another folder.")
-        for file in expand([given], include):
+        for file in listed[given]:
             name = Path(file).relative_to(given) if os.path.isdir(given) else Path(Path(file).name)
             name = name.with_name(PACKED_SUFFIX.sub("", name.name))
             if name.suffix.lower() in CONVERTED:
