@@ -3,16 +3,15 @@
 import contextlib
 import itertools
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from charrnn.files.reading import Reader
 from charrnn.files.sources import STDIN, WORKBOOK_SUFFIXES, Inline, shown_name
+from charrnn.files.suffixes import unpacked_name
 from charrnn.system.errors import ResourceError, UsageError
 from charrnn.system.outputs import Output, claim, claim_folder, require_free
 
-PACKED_SUFFIX = re.compile(r"(?i)(?<=.)\.(gz|bz2|xz)$")  # The output is plain text.
 CONVERTED = (*WORKBOOK_SUFFIXES, ".parquet")  # Their rows come back as CSV.
 
 
@@ -42,7 +41,7 @@ def targets(
             raise UsageError(f"{out} is inside the input {given}. Give --out another folder.")
         for file in listed[given]:
             name = Path(file).relative_to(given) if os.path.isdir(given) else Path(Path(file).name)
-            name = name.with_name(PACKED_SUFFIX.sub("", name.name))
+            name = name.with_name(unpacked_name(name.name))  # The output is plain text.
             if name.suffix.lower() in CONVERTED:
                 name = name.with_suffix(".csv")
             if names.setdefault(name, file) != file:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from charrnn.engine.backends.ranks import Ranks
 from charrnn.engine.network.config import ModelConfig
 from charrnn.files.reading import Reader
 from charrnn.files.sources import STDIN, expand, total_bytes
+from charrnn.files.suffixes import unpacked_name
 from charrnn.jobs.train.monitor import Monitor
 from charrnn.jobs.train.mpi import mpi_job
 from charrnn.predict.scorer import Scorer
@@ -90,7 +90,7 @@ class Request:
 
 
 def _stem(file: str) -> str:
-    name = re.sub(r"\.(gz|bz2|xz)$", "", os.path.basename(os.path.normpath(file)))
+    name = unpacked_name(os.path.basename(os.path.normpath(file)))
     return Path(name).stem.lstrip(".-")[:50]
 
 
