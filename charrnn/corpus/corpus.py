@@ -29,14 +29,10 @@ class Corpus:
         """Whether it is running text, and not examples or windows."""
         return not (self.tokenizer.options.boundary or self.window)
 
-    @property
-    def first_is_given(self) -> bool:
-        """Whether a held-out span's first character is only read. If not, it is predicted too."""
-        return not self.is_running
-
     @functools.cached_property
     def held_out_characters(self) -> int:
-        return int(self.held_out.lengths.sum()) + (0 if self.first_is_given else len(self.held_out))
+        """In running text, the first character of each span is predicted too."""
+        return int(self.held_out.lengths.sum()) + (len(self.held_out) if self.is_running else 0)
 
     @functools.cached_property
     def held_out_is_unlike(self) -> bool:

@@ -24,7 +24,6 @@ from charrnn.system.arrays import Array
 
 MOST_HASHES, MOST_MARKS = 4096, 1000
 FEWEST_MATCHES = 5  # With fewer, no share is estimated.
-MOST_COMPARED = 5_000_000  # characters. The start of a longer text stands for all of it.
 
 
 class Fingerprint(NamedTuple):
@@ -64,25 +63,8 @@ def file_marks(paths: Iterable[str]) -> list[int]:
 
 
 class Overlap:
-    """It is given a text piece by piece, and counts its matches with each of some fingerprints."""
+    """It is given a text piece by piece, and counts its matches with one fingerprint."""
 
-    def __init__(self, fingerprints: Sequence[Fingerprint], vocabulary: Vocabulary) -> None:
-        self._comparisons = [_Comparison(one, vocabulary) for one in fingerprints]
-        self._characters = 0
-
-    def add(self, texts: Sequence[str]) -> None:
-        """`texts` are examples, or pieces of running text, after the text options."""
-        if self._characters < MOST_COMPARED:
-            self._characters += sum(map(len, texts))
-            for comparison in self._comparisons:
-                comparison.add(texts)
-
-    def share(self) -> float:
-        """About what share of the text so far was in one of the training texts."""
-        return max((comparison.share() for comparison in self._comparisons), default=0.0)
-
-
-class _Comparison:
     def __init__(self, fingerprint: Fingerprint, vocabulary: Vocabulary) -> None:
         self._fingerprint, self._vocabulary = fingerprint, vocabulary
         self._known = np.array(sorted(fingerprint.hashes), np.uint64)
@@ -103,6 +85,7 @@ class _Comparison:
             self._matches.update(hashes[nearest == hashes].tolist())
 
     def share(self) -> float:
+        """About what share of the text so far was in the training text."""
         # A line that comes a hundred times here, and once in the fingerprint, matches once.
         matches = (self._matches & Counter(self._fingerprint.hashes)).total()
         if matches < FEWEST_MATCHES:

@@ -11,10 +11,11 @@ from charrnn.system.errors import Note
 from charrnn.system.words import first_few
 
 WORTH_A_WARNING = 0.15  # of the text
+MOST_COMPARED = 5_000_000  # characters. The start of a longer text stands for all of it.
 MANY_FILES = 20  # Among more, some have the name and the size of a training file by chance.
 
 
-class LearnedText(Overlap):
+class LearnedText:
     """It is given the text piece by piece, and then says how much of that had been learned.
 
     Fingerprints stay on the machine that trained the model. Elsewhere, a training file is still
@@ -28,7 +29,7 @@ class LearnedText(Overlap):
         vocabulary: Vocabulary,
         files: Sequence[str],
     ) -> None:
-        super().__init__(fingerprints, vocabulary)
+        self._overlaps, self._characters = [Overlap(one, vocabulary) for one in fingerprints], 0
         known = set(marks)
         same = (path for path in files if known.intersection(file_marks([path])))
         # A workbook may have been read at another sheet.
@@ -43,9 +44,16 @@ class LearnedText(Overlap):
         fingerprints = [one for one in log.fingerprints if one.is_of_bag == by_bag] if log else []
         return cls(fingerprints, log.file_marks if log else [], saved.tokenizer.vocabulary, files)
 
+    def add(self, texts: Sequence[str]) -> None:
+        """`texts` are examples, or pieces of running text, after the text options."""
+        if self._characters < MOST_COMPARED:
+            self._characters += sum(map(len, texts))
+            for overlap in self._overlaps:
+                overlap.add(texts)
+
     def in_words(self, subject: str) -> str:
         """Name the part that was learned. It is empty if that was little or none."""
-        share = self.share()
+        share = max((overlap.share() for overlap in self._overlaps), default=0.0)
         if share >= WORTH_A_WARNING:
             return f"about {round(share * 20) / 20:.0%} of {subject}"
         return first_few(self._same_files, 3)

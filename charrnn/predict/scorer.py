@@ -132,7 +132,7 @@ class Scorer:
     def held_out(self, corpus: Corpus, part: int = 0, parts: int = 1) -> Score:
         """One of several parts of a corpus's held-out text. Their scores add up to the whole."""
         spans, mine = corpus.held_out, slice(part, None, parts)
-        if corpus.first_is_given:
+        if not corpus.is_running:
             return total_of(self.spans(spans[mine]))
         segment = int(np.clip(spans.lengths.sum() // SEGMENT_ROWS, 4 * CONTEXT, SEGMENT))
         cuts = []

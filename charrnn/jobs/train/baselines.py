@@ -27,7 +27,7 @@ def baselines(corpus: Corpus) -> dict[str, float]:
     sizes = corpus.held_out.lengths + 1
     starts, test = sizes.cumsum() - sizes, np.concatenate(corpus.held_out.pieces()).astype(int)
     is_scored = np.ones(len(test), bool)
-    is_scored[starts] = not corpus.first_is_given
+    is_scored[starts] = corpus.is_running
     model = KneserNey(padded(train.astype(np.uint16), [0]), one_discount)
     # In the largest vocabulary, the last id is that of the padding. It counts as unknown.
     padded_test = padded(np.where(test == PADDING, UNKNOWN, test), starts)
