@@ -113,14 +113,13 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
 
     # 4. Bring the other parts up to date, and read them. A model works without its log.
     metadata, tensors = migrated(metadata, tensors)
-    saved = Checkpoint(weights, tokenizer)
+    bag, calibration, log, state = None, None, None, None
     if "bag" in metadata:
         bag = Bag.from_tensors(tensors, metadata["bag"], len(tokenizer.labels))
-        saved = saved._replace(bag=bag)
     if "calibration" in metadata:
-        saved = saved._replace(calibration=Calibration.from_json(metadata["calibration"]))
+        calibration = Calibration.from_json(metadata["calibration"])
     try:
-        saved = saved._replace(log=_log(metadata))
+        log = _log(metadata)
     except DAMAGE:
         state_is_whole = not with_state
     if not state_is_whole:
@@ -132,8 +131,7 @@ def _read(file: Any, path: Path, with_state: bool) -> Checkpoint:
         state = {
             name.removeprefix(STATE): tensors[name] for name in tensors if name.startswith(STATE)
         }
-        saved = saved._replace(state=state)
-    return saved
+    return Checkpoint(weights, tokenizer, log, state, calibration, bag=bag)
 
 
 def _metadata(file: Any, path: Path) -> Metadata:

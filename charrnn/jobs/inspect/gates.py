@@ -60,7 +60,7 @@ class ExactPass(NamedTuple):
     logits: Array  # (time, vocab)
 
 
-def exact_pass(saved: Checkpoint, text: str, label: int | None = None) -> ExactPass:
+def exact_pass(saved: Checkpoint, text: str, label: int | None) -> ExactPass:
     """Read `text` in float64, in which neither a gate nor a gradient is lost to rounding.
 
     `text` has been through `TextOptions.prefix`. Each boundary starts from the zero state.

@@ -1,5 +1,6 @@
 """Saving a run while it trains, and at its end."""
 
+import functools
 import tempfile
 import time
 from pathlib import Path
@@ -33,7 +34,7 @@ class Autosave:
         self.output, self._log, self._note = output, log, note
         self.saved_step = log.step if holds_this_run else None
         self._last_try, self._last_warning = time.perf_counter(), ""
-        self._has_warned_of_records = False
+        self._note_once = functools.cache(note)
 
     def is_due(self, every: float, is_best: bool) -> bool:
         if is_best:
@@ -76,9 +77,8 @@ class Autosave:
     def _save(self, checkpoint: Checkpoint) -> None:
         if self._log.step:  # Untrained weights must never replace a model.
             began = time.perf_counter()
-            if not save_checkpoint(checkpoint, self.output) and not self._has_warned_of_records:
-                self._has_warned_of_records = True
-                self._note(NO_RECORDS)
+            if not save_checkpoint(checkpoint, self.output):
+                self._note_once(NO_RECORDS)
             # One slow save, as after Ctrl-Z, should not shorten a timed run.
             self.seconds = min(time.perf_counter() - began, 2 * self.seconds)
             self.saved_step, self._last_warning = self._log.step, ""

@@ -4,7 +4,6 @@ import functools
 import importlib.util
 import math
 from collections.abc import Callable
-from typing import Any
 
 from charrnn.corpus.batches import Batches
 from charrnn.engine.backends.backend import NUMPY, Backend
@@ -15,8 +14,6 @@ from charrnn.engine.network.lookback import bytes_to_look_back
 from charrnn.engine.network.parameters import in_miniature
 from charrnn.engine.step import Trainer, rehearse_step
 from charrnn.jobs.train.request import Request
-from charrnn.predict.predictor import Predictor
-from charrnn.predict.scorer import Scorer
 from charrnn.settings.hardware import Hardware, hardware_in
 from charrnn.settings.recipe import Settings
 from charrnn.system.errors import ResourceError, UsageError, missing_extra
@@ -93,12 +90,3 @@ def trainer_kind(backend: str, batches: Batches) -> Callable[..., Trainer]:
     except (ImportError, RuntimeError) as error:  # JAX checks its own parts and the processor.
         raise ResourceError(f"JAX cannot be loaded: {error}\nUse --backend auto.") from error
     return functools.partial(XlaTrainer, longest=batches.longest)
-
-
-def scorer_kind(backend: str) -> Callable[[Predictor, Any], Scorer]:
-    """Returns what builds the scorer that validates, from a predictor and the run's trainer."""
-    if backend != "jax":
-        return lambda predictor, trainer: Scorer(predictor)
-    from charrnn.jobs.train.xla.trainer import XlaScorer
-
-    return XlaScorer

@@ -19,7 +19,7 @@ MAX_RUNS = 10_000
 HELD_OUT = ("val_fraction", "train_windows", "val_windows")
 
 
-def axes_of(options: Mapping[str, Any], vary: str | None = None) -> Axes:
+def axes_of(options: Mapping[str, Any], vary: str | None) -> Axes:
     """The settings that were given a list of values, and the switch to `vary`."""
     axes: Axes = {}
     if vary is not None:

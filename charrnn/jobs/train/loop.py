@@ -9,7 +9,6 @@ from charrnn.engine.backends.workers import Workers
 from charrnn.engine.network.network import Network
 from charrnn.engine.network.parameters import Parameters
 from charrnn.jobs.train.clock import Clock
-from charrnn.jobs.train.devices import scorer_kind
 from charrnn.jobs.train.run import Run
 from charrnn.predict.predictor import Predictor
 from charrnn.predict.scorer import Score, Scorer
@@ -99,7 +98,12 @@ def validation_is_due(run: Run, finished: bool) -> bool:
 def scorer_for(run: Run, weights: Parameters, workers: Workers) -> Scorer:
     predictor = Predictor(Checkpoint(weights, run.corpus.tokenizer, bag=run.bag), Hardware())
     predictor.run_on(Network(weights, workers.backend), workers)
-    return scorer_kind(run.log.recipe.backend)(predictor, run.trainer)
+    if run.log.recipe.backend != "jax":
+        return Scorer(predictor)
+    from charrnn.jobs.train.xla.trainer import XlaScorer, XlaTrainer
+
+    assert isinstance(run.trainer, XlaTrainer)
+    return XlaScorer(predictor, run.trainer)
 
 
 def _validate(run: Run) -> bool:

@@ -100,8 +100,8 @@ def open_request(
     options: Mapping[str, Any],
     monitor: Monitor,
     others: OtherJobs,
-    base: Checkpoint | None = None,
-    mpi: bool | None = False,
+    base: Checkpoint | None,
+    mpi: bool | None,
 ) -> Iterator[Request]:
     """Check the options, read any preset and config, and join any MPI job."""
     with mpi_job(mpi, monitor.note) as ranks, contextlib.ExitStack() as locks:
