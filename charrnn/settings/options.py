@@ -132,7 +132,7 @@ OPTIONS: dict[str, Option] = {
     ),
     "seeds": Option("N", whole(1), "Runs of each, from --seed up.", 1),
     "vary": Option("NAME", OneOf(*VARIABLE), "Run with this switch off and on: ngrams."),
-    "test_file": Option("FILE", name, "Also give each model's loss on this. It chooses nothing."),
+    "test_file": Option("FILE", name, "Add each model's loss on this. It chooses nothing."),
     "preset": Option(
         "NAME",
         OneOf("best", "char-rnn", "d2l"),
@@ -141,7 +141,7 @@ OPTIONS: dict[str, Option] = {
     "config": Option("FILE", str, "Settings in YAML, named as these options."),
     "resume": Option("MODEL", name, "Finish this run, in place. A new budget is a total."),
     "out": Option("PATH", name, "The file to write."),
-    "csv": Option("FILE", str, "Save a table for a spreadsheet."),
+    "csv": Option("FILE", str, "Save the curves as a table."),
     "plot": Option("FILE", str, "Save a picture, .png or .svg."),
     "html": Option("FILE", str, "Save a page that works offline."),
     "force": Option("", switch, "Replace an output that exists."),

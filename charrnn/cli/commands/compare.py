@@ -16,7 +16,6 @@ KEYS += [key for key in SETTINGS if key not in ("save_every", "keep_every", "cla
 HELPS = {
     "csv": "Save a row for each run.",
     "out": "A folder to save each run's model in.",
-    "test_file": "Add each model's loss on this. It chooses nothing.",
 }
 
 

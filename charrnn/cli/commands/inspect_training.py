@@ -18,7 +18,7 @@ from charrnn.web.chart import Chart, Line, loss_chart
 COLUMNS = ("train_loss", "rate", "gradient_norm", "gradient_norm_max", "clipped_fraction")
 
 
-@with_flags("csv", "plot", "html", "force", helps={"csv": "Save the curves as a table."})
+@with_flags("csv", "plot", "html", "force")
 def command(*, model: str | None = None, json: bool = False, **options: Any) -> None:
     """Show a run's losses, rate and gradient norm."""
     files = outputs(

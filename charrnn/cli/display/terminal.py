@@ -136,10 +136,9 @@ def width(text: str) -> int:
 
 def cut(text: str, cells: int) -> str:
     """Escape `text` for one line, and cut it to fit in this many cells."""
-    text = escaped(text, one_line=True)[:cells]
-    while width(text) > cells:
-        text = text[:-1]
-    return text
+    from rich.cells import set_cell_size
+
+    return set_cell_size(escaped(text, one_line=True), cells).rstrip()
 
 
 def columns(rows: Sequence[Sequence[str]], align: str) -> str:

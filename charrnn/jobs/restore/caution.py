@@ -14,7 +14,7 @@ import numpy as np
 from charrnn.jobs.restore.damage import KINDS, SMALL, SPACE, Damage
 from charrnn.jobs.restore.kept import Kept
 from charrnn.jobs.restore.odds import TRUST
-from charrnn.jobs.restore.rates import NONE_OR_ALL, SOME_OR_ALL, Evidence, RateFinder
+from charrnn.jobs.restore.rates import NONE_OR_ALL, SOME_OR_ALL, RateFinder
 from charrnn.jobs.restore.signs import Letters, signs_of
 from charrnn.system.arrays import Array
 
@@ -49,18 +49,16 @@ class Caution:
         letters, (starts, switch_costs) = Letters(text, rows[:, 0]), _token_starts(text, rows)
         rates, costs = np.zeros(gains.shape), np.full(gains.shape, np.inf)
         for kind in sorted(self._kinds, reverse=True):  # The spaces come first.
-            survivors, odds, is_risky = signs_of(
-                kind, letters, gains[:, kind], tokens, kept.characters
-            )
-            survivors[starts] += ANY_TOKEN
+            signs = signs_of(kind, letters, gains[:, kind], tokens, kept.characters)
+            signs.survivors[starts] += ANY_TOKEN
             own = rates[:, kind]
-            own[:] = self._finders[kind].rates(Evidence(survivors, odds, starts, switch_costs))
+            own[:] = self._finders[kind].rates(signs, starts, switch_costs)
             if kind == SPACE:
                 kept.add(tokens[own[tokens[:, 0]] <= SPACELESS].tolist())
             if kind == SMALL:  # A row is too short to show it in any other way.
                 for start, end in rows.tolist():
                     own[start:end] = text[start:end].isupper() or own[start:end]
-            is_possible = own > np.where(is_risky, RISKY_RATE, 0)
+            is_possible = own > np.where(signs.is_risky, RISKY_RATE, 0)
             costs[is_possible, kind] = -np.log(own[is_possible]) / TRUST
         costs[kept.characters, :SPACE] = costs[kept.joints, SPACE] = np.inf
         return Judgement(rates, costs)

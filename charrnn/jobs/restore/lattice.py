@@ -15,7 +15,7 @@ import numpy as np
 from charrnn.engine.batch import UNKNOWN, UNKNOWN_COST
 from charrnn.jobs.restore.choices import WAIT, Choices, Marked
 from charrnn.jobs.restore.damage import SPACE, Origins
-from charrnn.jobs.restore.odds import FARTHEST, Candidates, Odds, odds_of
+from charrnn.jobs.restore.odds import FARTHEST, Candidates, odds_of
 from charrnn.predict.beam import Beam
 from charrnn.predict.prompt import Prompt
 from charrnn.predict.sampler import PLAIN
@@ -40,8 +40,8 @@ class Reading(NamedTuple):
 
     shown: Array  # what each becomes, as a string
     changes: Array  # (character, kind): whether that puts back something of that kind
-    sure: Array
-    gains: Array  # These two are as in `Odds`.
+    sure: Array  # the probability that each is restored rightly
+    gains: Array  # (character, kind): ln of the odds for a change of that kind
 
 
 class Rows(NamedTuple):
@@ -98,8 +98,8 @@ class Lattice:
                 step.kinds[best],
             )
             winners[parts] = step.parents[best]
-        odds: Odds = odds_of(steps, endings, shown)
-        return Reading(self._choices.texts[shown], changes, *odds)
+        sure, gains = odds_of(steps, endings, shown)
+        return Reading(self._choices.texts[shown], changes, sure, gains)
 
     def _grown(self, rows: Rows, t: int) -> tuple[Rows, Candidates]:
         """Every row reads character t of its part, in each of the ways that it may have been."""

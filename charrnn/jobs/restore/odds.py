@@ -29,15 +29,13 @@ class Candidates(NamedTuple):
     deficits: Array  # how far it was behind that row, or else behind the best
 
 
-class Odds(NamedTuple):
-    sure: Array  # (character,): the probability that it is restored rightly
-    gains: Array  # (character, kind): ln of the odds for a change of that kind
-
-
 @np.errstate(under="ignore")
-def odds_of(steps: Sequence[Candidates], endings: Sequence[Array], winners: Array) -> Odds:
-    """`endings` has, after each step, the regret of each row that ends there, and else ∞.
+def odds_of(
+    steps: Sequence[Candidates], endings: Sequence[Array], winners: Array
+) -> tuple[Array, Array]:
+    """Returns the `sure` and the `gains` of a `Reading`.
 
+    `endings` has, after each step, the regret of each row that ends there, and else ∞.
     `winners` has the number of the text that the best reading gives for each character.
     """
     by_step, of_rows = [], endings[-1]
@@ -57,4 +55,4 @@ def odds_of(steps: Sequence[Candidates], endings: Sequence[Array], winners: Arra
 
     agrees = np.concatenate([step.shown for step in steps]) == winners[places]
     gains = [log_odds(is_change, TRUST) for is_change in np.vstack([s.kinds for s in steps]).T]
-    return Odds(1 / (1 + np.exp(-log_odds(agrees, SURENESS))), np.stack(gains, axis=1))
+    return 1 / (1 + np.exp(-log_odds(agrees, SURENESS))), np.stack(gains, axis=1)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from charrnn.jobs.restore.signs import Signs
 from charrnn.system.arrays import Array
 
 
@@ -22,15 +23,6 @@ SOME_OR_ALL = Rates((0.0, 0.04, 0.4, 0.995), (0.3, 0.03, 0.07, 0.6))
 NONE_OR_ALL = Rates((0.0, 0.995), (0.4, 0.6))
 
 
-class Evidence(NamedTuple):
-    """Each array but the last has a value for every character."""
-
-    survivors: Array  # how many signs of this kind are still there
-    odds: Array  # how many times likelier a change makes the text, less 1
-    starts: Array  # (token,): where each starts
-    switch_costs: Array  # (token,): in nats, of another rate than that of the token before
-
-
 class RateFinder:
     """It follows one text, which may come in pieces."""
 
@@ -39,14 +31,17 @@ class RateFinder:
         self._belief = self._prior  # after the last token so far
 
     @np.errstate(under="ignore")
-    def rates(self, evidence: Evidence) -> Array:
-        """The share that was lost, around each character of the next piece. It is 0 if right."""
-        shares, starts = self._shares, evidence.starts
-        by_character = np.log1p(evidence.odds[:, None] * shares)
-        by_character += evidence.survivors[:, None] * np.log1p(-shares)
+    def rates(self, signs: Signs, starts: Array, switch_costs: Array) -> Array:
+        """The share that was lost, around each character of the next piece. It is 0 if right.
+
+        Each token has its start, and the cost in nats of another rate than that of the one before.
+        """
+        shares = self._shares
+        by_character = np.log1p(signs.odds[:, None] * shares)
+        by_character += signs.survivors[:, None] * np.log1p(-shares)
         logs = np.add.reduceat(by_character, starts)
         likelihoods = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -200))
-        switches = np.exp(-evidence.switch_costs).tolist()
+        switches = np.exp(-switch_costs).tolist()
 
         beliefs, belief = np.empty_like(likelihoods), self._belief
         for token, switch in enumerate(switches):
@@ -62,4 +57,4 @@ class RateFinder:
             future /= future.max()
         beliefs /= beliefs.sum(axis=1, keepdims=True)
         by_token = np.where(beliefs[:, 0] > 0.5, 0, beliefs @ shares)
-        return by_token.repeat(np.diff(starts, append=len(evidence.odds)))
+        return by_token.repeat(np.diff(starts, append=len(signs.odds)))

@@ -75,7 +75,7 @@ def shifted(flags: Array) -> Array:
 class Signs(NamedTuple):
     """Each has a value for every character."""
 
-    survivors: Array
+    survivors: Array  # how many signs of this kind are still there
     odds: Array  # how many times likelier a proposal makes the text, less 1
     is_risky: Array  # whether the model often gets a change wrong here
 
