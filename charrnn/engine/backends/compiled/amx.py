@@ -22,7 +22,7 @@ from charrnn.engine.backends.compiled.bfloat16 import plus_products
 from charrnn.engine.backends.compiled.buffers import address, on_stack, widened
 from charrnn.engine.backends.compiled.host import EMULATES_AMX
 from charrnn.engine.backends.compiled.products import clear
-from charrnn.engine.backends.compiled.vector import FLOATS, INT32, VOID, Vector, call
+from charrnn.engine.backends.compiled.vector import FLOATS, INT32, VOID, Vector, call, for_numba
 from charrnn.engine.backends.primitives import each
 from charrnn.system.arrays import Array
 
@@ -114,7 +114,8 @@ Unit: Any = Emulation if EMULATES_AMX else Instructions
 
 @intrinsic
 def is_on(typing: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    @for_numba
+    def write(builder: Any) -> Any:
         name, module = "charrnn_amx_is_on", builder.module
         flag = module.globals.get(name) or ir.GlobalVariable(module, INT32, name)
         return cgutils.is_not_null(builder, builder.load(flag))
@@ -130,9 +131,8 @@ def _configure(typing: Any) -> Any:
 def _adder(bands: int) -> Any:
     """Makes a function for out += x @ panel, where `out` is (16 × bands, 32)."""
 
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kinds = zip(signature.args, arguments, strict=True)
-        x, panel, out = (context.make_array(kind)(context, builder, value) for kind, value in kinds)
+    @for_numba
+    def write(builder: Any, x: Any, panel: Any, out: Any) -> None:
         unit, number = Unit(builder), cgutils.intp_t
 
         def place(array: Any, row: Any, column: Any) -> tuple[Any, Any]:

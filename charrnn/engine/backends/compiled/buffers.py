@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from charrnn.engine.backends.compiled.vector import INT32
+from charrnn.engine.backends.compiled.vector import INT32, for_numba
 from charrnn.system.arrays import CACHE_LINE
 
 LINE = CACHE_LINE // 4  # floats or pairs in a cache line
@@ -37,10 +37,10 @@ def on_stack(dtype: Any, rows: int, columns: int, gap: int = LINE) -> Any:
 def widened(typing: Any, corner: Any, rows: Any, columns: Any) -> Any:
     """Returns a larger view of the buffer that `corner` is a part of. Nothing checks the size."""
 
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(corner)(context, builder, arguments[0])
+    @for_numba
+    def write(builder: Any, array: Any, *shape: Any) -> Any:
         strides = cgutils.unpack_tuple(builder, array.strides)
-        populate_array(array, array.data, arguments[1:], strides, itemsize=4, meminfo=None)
+        populate_array(array, array.data, shape, strides, itemsize=4, meminfo=None)
         return array._getvalue()
 
     return corner(corner, types.intp, types.intp), write
@@ -57,15 +57,15 @@ def address(builder: Any, array: Any, row: Any, column: Any) -> Any:
 def transpose_block(typing: Any, source: Any, target: Any) -> Any:
     """target[:16, :16] = source[:16, :16].T, by four rounds of interleaving rows i and i + 8."""
 
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    @for_numba
+    def write(builder: Any, source: Any, target: Any) -> None:
         vector, number = ir.VectorType(INT32, LINE), cgutils.intp_t
 
-        def rows_of(place: int) -> list[Any]:
-            array = context.make_array(signature.args[place])(context, builder, arguments[place])
+        def rows_of(array: Any) -> list[Any]:
             starts = (address(builder, array, number(row), number(0)) for row in range(LINE))
             return [builder.bitcast(start, vector.as_pointer()) for start in starts]
 
-        rows, half = [builder.load(row, align=4) for row in rows_of(0)], LINE // 2
+        rows, half = [builder.load(row, align=4) for row in rows_of(source)], LINE // 2
         zips = [
             vector([first + n // 2 + LINE * (n % 2) for n in range(LINE)]) for first in (0, half)
         ]
@@ -75,7 +75,7 @@ def transpose_block(typing: Any, source: Any, target: Any) -> Any:
                 for i in range(half)
                 for z in zips
             ]
-        for row, place in zip(rows, rows_of(1), strict=True):
+        for row, place in zip(rows, rows_of(target), strict=True):
             builder.store(row, place, align=4)
 
     return types.void(source, target), write

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from charrnn.engine.backends.compiled.vector import INT32, VOID, call
+from charrnn.engine.backends.compiled.vector import INT32, VOID, call, for_numba
 from charrnn.system.arrays import Array
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -16,12 +16,13 @@ FLUSH_BITS = 0x8040  # In MXCSR, x86's control register, these bits turn denorma
 
 @intrinsic
 def _exchange(typing: Any, bits: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    @for_numba
+    def write(builder: Any, bits: Any) -> Any:
         slot = cgutils.alloca_once(builder, INT32)  # The register is reached only through memory.
         address = builder.bitcast(slot, cgutils.voidptr_t)
         call(builder, "llvm.x86.sse.stmxcsr", VOID, address)
         before = builder.load(slot)
-        builder.store(builder.or_(builder.and_(before, INT32(~FLUSH_BITS)), arguments[0]), slot)
+        builder.store(builder.or_(builder.and_(before, INT32(~FLUSH_BITS)), bits), slot)
         call(builder, "llvm.x86.sse.ldmxcsr", VOID, address)
         return builder.and_(before, INT32(FLUSH_BITS))
 

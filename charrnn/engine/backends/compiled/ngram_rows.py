@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from charrnn.engine.backends import primitives
 from charrnn.engine.backends.compiled.each import plus_times, times, total
 from charrnn.engine.backends.compiled.kernels import body_of
-from charrnn.engine.backends.compiled.vector import INT32, VOID, call
+from charrnn.engine.backends.compiled.vector import INT32, VOID, call, for_numba
 from charrnn.engine.backends.primitives import SYMBOL_BITS, each
 from charrnn.system.arrays import CACHE_LINE, Array
 
@@ -22,11 +22,11 @@ AHEAD = 12
 def _fetch(typing: Any, row: Any) -> Any:
     """Start to bring a row into the cache, and do not wait for it."""
 
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(row)(context, builder, arguments[0])
-        size, line = builder.mul(array.nitems, array.itemsize), cgutils.intp_t(CACHE_LINE)
+    @for_numba
+    def write(builder: Any, row: Any) -> None:
+        size, line = builder.mul(row.nitems, row.itemsize), cgutils.intp_t(CACHE_LINE)
         with cgutils.for_range_slice(builder, size.type(0), size, line) as (offset, _):
-            address = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+            address = builder.gep(builder.bitcast(row.data, cgutils.voidptr_t), [offset])
             # The three numbers ask for data to read, which is to stay in every level of the cache.
             call(builder, "llvm.prefetch.p0", VOID, address, INT32(0), INT32(3), INT32(1))
 

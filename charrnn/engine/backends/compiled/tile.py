@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from charrnn.engine.backends.compiled import buffers
 from charrnn.engine.backends.compiled.bfloat16 import plus_products
 from charrnn.engine.backends.compiled.host import TILE
-from charrnn.engine.backends.compiled.vector import FLOATS, Vector
+from charrnn.engine.backends.compiled.vector import FLOATS, Vector, for_numba
 
 
 @intrinsic
@@ -22,15 +22,11 @@ def add_tile(typing: Any, x: Any, panel: Any, out: Any, row: Any, height: Any, c
     return types.void(x, panel, out, types.intp, types.intp, types.intp), _write
 
 
-def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+@for_numba
+def _write(builder: Any, x: Any, panel: Any, out: Any, row: Any, height: Any, column: Any) -> None:
     """Registers cannot be counted at run time, so write each shape of tile, and pick among them."""
-    arrays = [
-        context.make_array(kind)(context, builder, value)
-        for kind, value in zip(signature.args[:3], arguments, strict=False)
-    ]
-    row, height, column = arguments[3:]
-    number = row.type
-    columns_left = builder.sub(builder.extract_value(arrays[2].shape, 1), column)
+    arrays, number = [x, panel, out], row.type
+    columns_left = builder.sub(builder.extract_value(out.shape, 1), column)
     with builder.if_else(
         builder.icmp_signed(">", columns_left, number(TILE.width // 2))
     ) as branches:

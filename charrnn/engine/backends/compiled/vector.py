@@ -6,10 +6,12 @@ writes that function out as vector code, with no reliance on an auto-vectoriser.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 
 from charrnn.engine.backends.compiled.host import TILE
@@ -179,6 +181,22 @@ def spread(builder: Any, number: Any, kind: Any) -> Any:
 def _first_lanes(builder: Any, count: Any) -> Any:
     count = spread(builder, builder.trunc(count, INT32), INTEGERS)
     return builder.icmp_signed("<", INTEGERS(list(range(TILE.lanes))), count)
+
+
+def for_numba(write: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba can call the result, to write an intrinsic. `write` gets a builder and the arguments.
+
+    An array comes as a record of its `data`, `shape` and `strides`.
+    """
+
+    def adapted(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def opened(kind: Any, value: Any) -> Any:
+            is_array = isinstance(kind, types.Array)
+            return context.make_array(kind)(context, builder, value) if is_array else value
+
+        return write(builder, *map(opened, signature.args, arguments))
+
+    return adapted
 
 
 def call(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:

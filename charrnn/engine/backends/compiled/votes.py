@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 
 from charrnn.engine.backends import votes
 from charrnn.engine.backends.compiled.kernels import body_of
-from charrnn.engine.backends.compiled.vector import spread
+from charrnn.engine.backends.compiled.vector import for_numba, spread
 from charrnn.engine.backends.votes import CLASSES, LENGTHS, MARGIN, NEAREST, Search, Votes
 from charrnn.system.arrays import Array
 
@@ -35,10 +35,10 @@ def _ids_before(builder: Any, array: Any, end: Any, count: int) -> Any:
 def _where(typing: Any, ids: Any, end: Any, value: Any) -> Any:
     """Returns a bit for each of the BLOCK bytes before `end`, which is 1 if it equals `value`."""
 
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(ids)(context, builder, arguments[0])
-        block = _ids_before(builder, array, arguments[1], BLOCK)
-        wanted = spread(builder, arguments[2], block.type)
+    @for_numba
+    def write(builder: Any, ids: Any, end: Any, value: Any) -> Any:
+        block = _ids_before(builder, ids, end, BLOCK)
+        wanted = spread(builder, value, block.type)
         return builder.bitcast(builder.icmp_unsigned("==", block, wanted), ir.IntType(BLOCK))
 
     return types.int64(ids, types.intp, types.uint8), write
@@ -48,13 +48,13 @@ def _where(typing: Any, ids: Any, end: Any, value: Any) -> Any:
 def _match_length(typing: Any, ids: Any, one: Any, other: Any) -> Any:
     """Returns how many known ids are the same just before two ends, up to LONGEST."""
 
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(ids)(context, builder, arguments[0])
-        a, b = (_ids_before(builder, array, end, LONGEST) for end in arguments[1:])
+    @for_numba
+    def write(builder: Any, ids: Any, one: Any, other: Any) -> Any:
+        a, b = (_ids_before(builder, ids, end, LONGEST) for end in (one, other))
         differ = builder.icmp_unsigned("!=", a, b)
         breaks = builder.or_(differ, builder.icmp_unsigned("==", a, a.type(None)))
         length = builder.ctlz(builder.bitcast(breaks, ir.IntType(LONGEST)), ir.IntType(1)(0))
-        return builder.zext(length, arguments[1].type)
+        return builder.zext(length, one.type)
 
     return types.intp(ids, types.intp, types.intp), write
 
