@@ -324,7 +324,6 @@ class Model:
         label: str | None = None,
         window: int | None = None,
         adapt: bool = False,
-        encoding: str = "utf-8",
         backend: str = "auto",
         precision: str = "auto",
         threads: int | None = None,
@@ -332,7 +331,7 @@ class Model:
     ) -> Score:
         """All of these strings and files together. Each starts from the zero state."""
         predictor = self._predictor(backend, threads, precision)
-        reader = reader_for(self._note, reading | {"encoding": encoding})
+        reader = reader_for(self._note, reading)
         return score(predictor, sources(files, text), reader, label, window, adapt)
 
     @checked

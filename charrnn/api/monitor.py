@@ -33,9 +33,9 @@ class Progress:
     chars_per_second: float
     stop: Callable[[], None]
     """Call it to end the run early. `train` then saves and returns as usual."""
-    validated: bool = False
+    validated: bool
     """Whether `val_loss` was measured just now. It is true once for each validation."""
-    _snapshot: Callable[[int], Model | None] = field(default=lambda _: None, compare=False)
+    _snapshot: Callable[[int], Model | None] = field(compare=False)
 
     def model(self) -> Model:
         """A copy of the model as it is at this step. Call it before the run takes another."""

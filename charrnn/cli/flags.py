@@ -51,7 +51,9 @@ def with_flags(
         help = (helps or {}).get(key, help) + (" Repeatable." if key in repeated else "")
         names = [flag(key), "-m"] if key == "model" else [flag(key)]
         kind: dict[str, Any] = {"show_default": False}
+        value: Any = bool
         if metavar:
+            value = list[str] if key in (*repeated, *ONE_ONLY) else str
             kind |= {"metavar": metavar, "parser": str}
             if choices := getattr(reader, "choices", None):
                 kind["autocompletion"] = lambda incomplete: _completions(choices, incomplete)
@@ -60,9 +62,6 @@ def with_flags(
         elif key in (*SETTINGS, "mpi") and not key.startswith("no_"):
             # --no-lower can override a config's `lower: true`.
             names = [f"{flag(key)}/--no-{flag(key)[2:]}"]
-        value: Any = bool
-        if metavar:
-            value = list[str] if key in (*repeated, *ONE_ONLY) else str
         return inspect.Parameter(
             key,
             inspect.Parameter.KEYWORD_ONLY,
