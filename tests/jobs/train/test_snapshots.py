@@ -100,12 +100,10 @@ def test_a_file_that_appears_during_a_run_is_not_replaced(story):
 def test_a_full_disk_costs_snapshots_and_not_the_run(cli, story, monkeypatch):
     def write(self, content, write=Output.write):
         if self.path.stem.endswith(("-4", "-6")):
-            content = no_space()
+            with self.opened() as file:
+                file.write(b"half")
+                raise OSError(errno.ENOSPC, "No space left on device")
         write(self, content)
-
-    def no_space():
-        yield b"half"
-        raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Output, "write", write)
     outcome = cli(f"{TRAIN} --steps 8 --keep-every 2 --out m")
