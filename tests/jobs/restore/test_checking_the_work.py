@@ -9,6 +9,7 @@ import pytest
 from charrnn.cli.display import progress
 from charrnn.files.text_options import TextOptions
 from charrnn.jobs.restore import restore
+from charrnn.jobs.restore.files import Stretch
 from tests.jobs.restore.test_doing_no_harm import eager_model
 from tests.support import as_model, random_model
 
@@ -126,6 +127,17 @@ def test_a_failure_leaves_the_output_as_it_was(cli):
     for given in "in --out new", "in --out old", "in/z.txt --out old/a.txt":
         assert cli(f"{RESTORE} {given} --force").refused(1, "not valid utf-8")
     assert files_under(".") == before and not Path("new").exists()
+
+
+def test_an_interrupted_list_of_changes_leaves_no_output(model, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Stretch, "changes", interrupt)
+    before = files_under(".")
+    with pytest.raises(KeyboardInterrupt) as caught:  # A notebook keeps its frames alive too.
+        model.restore(files="in", accents=True, changes=True, out="new")
+    assert caught.traceback and files_under(".") == before
 
 
 def test_a_long_job_shows_its_progress(cli, monkeypatch):
