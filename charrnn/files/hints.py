@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Collection, Iterator
 
 from charrnn.files.headers import DELIMITERS
-from charrnn.files.json_rows import JSON_NAME
 from charrnn.files.labels import FASTTEXT
 from charrnn.files.lines import GUTENBERG
+from charrnn.files.suffixes import has_suffix
 from charrnn.system.errors import Note
 
 SAMPLE, SAMPLE_LINES = 30_000, 200  # Only this many characters and lines are looked at.
@@ -29,11 +29,11 @@ def likely_mistakes(source: str, start: str, learns_prose: bool) -> Iterator[tup
         yield "gutenberg", "is from Project Gutenberg", "--gutenberg leaves its licence out."
     if start.lstrip().startswith(FASTTEXT):
         yield "label_first", "has fastText's labels", "To train or measure, add --label-first."
-    elif JSON_NAME.search(source):
+    elif has_suffix(source, ".json"):
         yield "field", "looks like JSON", "To read one of its fields or arrays, use --field."
     elif _is_json_object(start.lstrip()[:SAMPLE].partition("\n")[0]):
         yield "field", "looks like JSON Lines", "To read one of its fields, use --field."
-    elif re.search(r"\.[ct]sv(\.(gz|bz2|xz))?$", source, re.I) or _is_table(lines):
+    elif has_suffix(source, ".csv", ".tsv") or _is_table(lines):
         yield "column", "looks like a table", "To read one of its columns, use --column."
     elif learns_prose and len(filled) >= max(10, 0.9 * len(lines)):
         short = sum(len(line) <= SHORT_LINE and len(line.split()) <= SHORT_WORDS for line in filled)

@@ -13,7 +13,6 @@ from charrnn.system.errors import Note, TextError, UsageError
 from charrnn.system.limits import require_memory
 
 PATIENCE = 1000  # So many objects are held back, while a key may be the wrong one.
-JSON_NAME = re.compile(r"\.json(\.(gz|bz2|xz))?$", re.IGNORECASE)
 TWO_OBJECTS = re.compile(r"\s*\{.*\}\s*[\r\n]\ufeff?\{")  # the start of JSON Lines
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from charrnn.files import sources
 from charrnn.files.decoding import BOM, clean, cleaned, decoded
 from charrnn.files.hints import likely_mistakes
-from charrnn.files.json_rows import JSON_NAME, as_json_lines, json_rows
+from charrnn.files.json_rows import as_json_lines, json_rows
 from charrnn.files.labels import (
     beside_the_folders,
     folder_of,
@@ -25,6 +25,7 @@ from charrnn.files.lines import Lines, split_lines, split_records, within_gutenb
 from charrnn.files.parquet import parquet_chunks
 from charrnn.files.rows import Row, cleaned_cells, require_absent
 from charrnn.files.sources import STDIN, WORKBOOK, Inline, binary_table, is_file, shown_name
+from charrnn.files.suffixes import has_suffix
 from charrnn.files.tables import Layout, PlainRows, table_rows
 from charrnn.files.text_options import TextOptions
 from charrnn.files.whole_files import END_OF_FILE, whole_file_rows
@@ -326,7 +327,7 @@ class Reader:
 
     def _lines(self, path: str, on_bom: Callable[[str], None] = ignore) -> Iterator[Lines]:
         name, chunks = shown_name(path), self._decoded(path, on_bom)
-        if self.field and JSON_NAME.search(path):
+        if self.field and has_suffix(path, ".json"):
             chunks = iter(as_json_lines(chunks, name, self.field))
         return self._split(chunks, name)
 

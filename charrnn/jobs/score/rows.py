@@ -188,7 +188,7 @@ def _check_percentiles(name: str, scorer: LineScorer, thresholds: Sequence[float
         if saved.calibration or not (saved.log and saved.log.history.validations):
             remedy = "Train it on more lines, with some held out."
         elif saved.state is None:
-            remedy = "Use the checkpoint of its finished run, or a new export of that."
+            remedy = "Use the checkpoint of its finished run, or export it again from that."
         else:
             remedy = "`charrnn train --resume` finishes its run and adds them."
         raise CheckpointError(f"{name} has too few held-out lines to give percentiles. {remedy}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from charrnn.engine.backends.workers import single_threaded
-from charrnn.files.reading import LABEL_FLAGS, Examples, Reader
+from charrnn.files.reading import LABELLING, Examples, Reader
 from charrnn.files.sources import total_bytes
 from charrnn.jobs.score.adapting import AdaptingScorer
 from charrnn.predict.learned import LearnedText
@@ -14,6 +14,7 @@ from charrnn.predict.predictor import Predictor
 from charrnn.predict.scorer import Score, Scorer, total_of
 from charrnn.predict.shortlist import shortlist_size
 from charrnn.system.errors import UsageError
+from charrnn.system.words import flag
 
 LONG_PIPE = 16_000  # A pipe with this many characters waiting at the start is taken to be long.
 
@@ -87,6 +88,7 @@ def _size_of_pipe(parts: Iterator[str | Examples]) -> tuple[int, Iterator[Any]]:
 
 def require_one_source_of_labels(predictor: Predictor, reader: Reader, label: str | None) -> None:
     if reader.is_labelled and not predictor.tokenizer.labels:
-        raise UsageError(f"This model has no labels. Leave out {LABEL_FLAGS}.")
+        [given] = [flag(key) for key in LABELLING if getattr(reader, key)]
+        raise UsageError(f"This model has no labels. Leave out {given}.")
     if predictor.tokenizer.label_id(label) is not None and reader.is_labelled:
         raise UsageError("The rows have labels of their own. Leave out --label.")
