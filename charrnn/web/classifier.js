@@ -1,8 +1,11 @@
 // The page of a model that was trained with --classify-only.
 
-byId("prompt").oninput = () => {
-  const classes = classify(byId("prompt").value);
-  byId("unclassified").hidden = classes.length > 0;
-  drawBars(byId("classes"), classes.slice(0, 5).map(({ label, probability }) => [label, probability]));
+const promptBox = byId("prompt");
+
+promptBox.oninput = () => {
+  storeWork({ prompt: promptBox.value });
+  run("labelling", labelling(promptBox.value));
 };
-byId("prompt").oninput();
+byId("about").textContent = VIEW.about;
+Object.assign(promptBox, { value: storedWork().prompt ?? "", readOnly: false, placeholder: "" });
+promptBox.oninput();

@@ -13,19 +13,26 @@ function add(parent, tag, text = "") {
 
 const SIGNS = { " ": "␣", "\n": "↵", "\t": "⇥", "\r": "∎" };
 const NAMES = { " ": "space", "\n": "newline", "\t": "tab" };
+const ABBREVIATIONS = { "\xa0": "NBSP", "\xad": "SHY", "\u200b": "ZWSP", "\u200c": "ZWNJ", "\u200d": "ZWJ" };  // Unicode's own
+const codeOf = char => `U+${char.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
 const isInvisible = char => /[\p{C}\p{Z}]/u.test(char) && char !== " ";
 
 /** For a line of text in which each character must keep a place of its own. */
 function signOf(char) {
   if (/\p{M}/u.test(char)) return `◌${char}`;
-  return isInvisible(char) ? SIGNS[char] ?? "�" : char;
+  return isInvisible(char) ? SIGNS[char] ?? `‹${ABBREVIATIONS[char] ?? codeOf(char)}›` : char;
 }
 
 function nameOf(char, boundary) {
   if (char === boundary || char === "\r") return "∎ end";
   if (NAMES[char]) return `${SIGNS[char]} ${NAMES[char]}`;
-  const code = char.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
-  return isInvisible(char) ? `U+${code}` : signOf(char);
+  return ABBREVIATIONS[char] ? `${codeOf(char)} ${ABBREVIATIONS[char]}` : isInvisible(char) ? codeOf(char) : signOf(char);
+}
+
+/** A long name, such as card_not_working, may go on to the next line after any of its words. */
+function addName(row, name) {
+  const cell = add(row, "td");
+  for (const word of name.split(/(?<=[_/.])/)) cell.append(word, document.createElement("wbr"));
 }
 
 /** Fills a table from [name, probability] pairs. */
@@ -33,9 +40,9 @@ function drawBars(table, pairs) {
   table.replaceChildren();
   for (const [name, probability] of pairs) {
     const row = add(table, "tr");
-    add(row, "td", name);
+    addName(row, name);
     add(row, "td", percent(probability));
-    add(add(row, "td"), "span").style.width = `${6 * probability}rem`;
+    add(add(row, "td"), "span").style.width = `${100 * probability}%`;
   }
 }
 
@@ -91,7 +98,7 @@ function gateView({ slabs, hidden, boundary, mostSurprise, unit = null }) {
       if (unitAt(event) < hidden) choose(slab, unitAt(event));
       byId("text").focus({ preventScroll: true });  // So the arrow keys go on through the text.
     };
-    canvas.onfocus = () => {  // The text stays at the top of the window, and must not cover it.
+    canvas.onfocus = () => {  // In a tall window the text stays at the top, and must not cover it.
       const covered = byId("reader").getBoundingClientRect().bottom + 8 - canvas.getBoundingClientRect().top;
       if (covered > 0 && canvas.matches(":focus-visible")) scrollBy(0, -covered);
     };

@@ -130,7 +130,7 @@ function* unseen(job) {
   }
 }
 
-const readPrompt = ({ start, isPassage, label }) => readUnderEach(start || (isPassage ? passageOpening() : ""), label);
+const readPrompt = ({ start, isPassage, label }, read) => readUnderEach(start || (isPassage ? passageOpening() : ""), label, read);
 
 /** One of the readings of `readPrompt`, by how likely its label is. */
 function* drawReading({ own, temperature, random }, weighed) {
@@ -159,17 +159,17 @@ function* sampling(reading, options) {
   return chosen;
 }
 
-/** [{ reading, share }] for each label, where the share is its probability given the prefix. */
-function* readUnderEach(prefix, label) {
+/** [{ reading, share }] for each label, where the share is its probability given the prefix. A page has its own `read`. */
+function* readUnderEach(prefix, label, read = readPrefix) {
   const ids = labelIds(label), readings = [];
-  for (const id of ids) readings.push(yield* readPrefix(prefix, id, ids.length > 1));
+  for (const id of ids) readings.push(yield* read(prefix, id, ids.length > 1));
   const shares = softmax(readings.map(({ label, nats }) => logPrior(label) - nats));
   return readings.map((reading, n) => ({ reading, share: shares[n] }));
 }
 
-function* predicting(prefix, label) {
+function* predicting(prefix, label, read) {
   const p = new Float64Array(SYMBOLS.length - 1);
-  for (const { reading, share } of yield* readUnderEach(asPrefix(prefix), label)) {
+  for (const { reading, share } of yield* readUnderEach(prefix, label, read)) {
     addInto(p, reading.probabilities().map(x => x * share));
   }
   const all = Array.from(p, (probability, n) => ({ char: SYMBOLS[n + 1], probability, end: SYMBOLS[n + 1] === BOUNDARY }));
@@ -200,7 +200,7 @@ export function sample(options = {}) {
  */
 export function next(prefix = "", { label, ...others } = {}) {
   requireOnly(others, "next");
-  return finish(predicting(prefix, label));
+  return finish(predicting(asPrefix(prefix), label));
 }
 
 /**

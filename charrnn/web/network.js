@@ -96,8 +96,9 @@ class Reading {
 
   /** A reading that goes on from here by itself. */
   copy() {
-    const [now, before] = [this.now, this.before].map(layers => layers.map(slabs => slabs.map(slab => slab.slice())));
-    return Object.assign(new Reading(this.label), this, { now, before, logits: this.logits.slice(), ids: [...this.ids] });
+    const copy = new Reading(this.label), { now, before } = copy;  // `before` is only room for the next step.
+    now.forEach((slabs, layer) => slabs.forEach((slab, n) => slab.set(this.now[layer][n])));
+    return Object.assign(copy, this, { now, before, logits: this.logits.slice(), ids: [...this.ids] });
   }
 
   /** The loss in nats, if this character comes next. */

@@ -1,17 +1,34 @@
 // The weights, which `packed` holds, and what the network and the bag of n-grams both do with them.
 
-/** A block of weights is a float32 scale, and then up to MODEL.blocks[name] 16-bit multiples of it. */
+/** Each matrix of a stack comes with a row for each input, and gets one for each output. */
+function transposed(values, [count, inputs, outputs]) {
+  const result = new Float32Array(values.length);
+  for (let start = 0; start < count * inputs * outputs; start += inputs * outputs) {
+    for (let i = 0; i < inputs; i++) {
+      for (let o = 0; o < outputs; o++) result[start + o * inputs + i] = values[start + i * outputs + o];
+    }
+  }
+  return result;
+}
+
+/** A block is a float32 scale, and then up to `size` multiples of it. Returns where the blocks end. */
+function readBlocks(view, at, { size, bits }, values) {
+  for (let i = 0; i < values.length;) {
+    const scale = view.getFloat32(at, true), end = Math.min(i + size, values.length);
+    for (at += 4; i < end; i++, at += bits >> 3) values[i] = scale * (bits === 8 ? view.getInt8(at) : view.getInt16(at, true));
+  }
+  return at;
+}
+
 function unpack(base64) {
   const text = atob(base64), bytes = new Uint8Array(text.length), view = new DataView(bytes.buffer);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   let at = 0;
   const weights = {};
   for (const [name, shape] of Object.entries(MODEL.shapes)) {
-    const values = new Float32Array(shape.reduce((a, b) => a * b)), size = values.length / shape[0];
-    for (let i = 0, scale; i < values.length; i++, at += 2) {
-      if (i % MODEL.blocks[name] === 0) [scale, at] = [view.getFloat32(at, true), at + 4];
-      values[i] = scale * view.getInt16(at, true);
-    }
+    const stored = new Float32Array(shape.reduce((a, b) => a * b)), size = stored.length / shape[0];
+    at = readBlocks(view, at, MODEL.blocks[name], stored);
+    const values = shape.length === 3 ? transposed(stored, shape) : stored;
     weights[name] = Object.assign(i => values.subarray(i * size, (i + 1) * size), { values });
   }
   // An n-gram's key is the number of all but its last symbol, times the vocabulary, plus that symbol.

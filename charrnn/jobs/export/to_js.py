@@ -1,11 +1,14 @@
 """A model as one ES module, and as a page that is built on it. Neither holds a path or its run."""
 
 import base64
+import hashlib
 from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
-from charrnn.checkpoint.bag import LONGEST_TEXT, ORDER, START, Bag
+from charrnn.checkpoint import eight_bits
+from charrnn.checkpoint.bag import LONGEST_TEXT, ORDER, START
 from charrnn.checkpoint.calibration import Calibration
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.description import bag_title, most_surprise, shared_name, title
@@ -34,7 +37,11 @@ from charrnn.web import pages
 BLOCK = 64  # weights that share a scale
 MOST_IN_A_MODULE, MOST_IN_A_PAGE = 100_000_000, 20_000_000  # parameters
 MOST_WORK_IN_A_PAGE = 10_000_000  # multiply-adds a character, while a page cannot respond
+# WebKit copies an element's text for each piece of the file that arrives, so the time that it takes
+# grows with the square of that text's length. A page has its weights in many short elements.
+PIECE = 65_536  # characters
 SCRIPTS = ("weights.js", "text.js", "bag.js")
+PAGE_SCRIPTS = ("pieces.js", "gates.js", "slices.js", "storage.js", "labels.js")
 NETWORK_SCRIPTS = ("lookback.js", "network.js", "prose.js", "model.js")
 HEADER = """\
 // A character language model, exported by charrnn. It needs nothing but this file.
@@ -46,6 +53,20 @@ HEADER = """\
 """
 
 
+class Module(NamedTuple):
+    code: str  # It gets its weights by calling `packed`, which is not in it.
+    packed: str  # in base 64
+
+
+class Blocks(NamedTuple):
+    """A block is a float32 scale, and then `size` whole multiples of it. The last may be short."""
+
+    content: bytes
+    size: int
+    bits: int  # of a multiple
+    is_exact: bool  # to the precision of float32
+
+
 def to_js(saved: Checkpoint) -> bytes:
     count = saved.config.parameters if saved.network else 0
     if count > MOST_IN_A_MODULE:
@@ -53,12 +74,14 @@ def to_js(saved: Checkpoint) -> bytes:
             f"This model has {count:,} parameters, and a module holds {MOST_IN_A_MODULE:,}. "
             "Train a smaller one, or use --format weights."
         )
-    return _module(saved).encode()
+    code, packed = _module(saved)
+    return f'{code}\nfunction packed() {{\n  return "{packed}";\n}}\n'.encode()
 
 
 def to_html(saved: Checkpoint) -> bytes:
     if saved.bag and not saved.network:
-        return _classifier_page(saved, saved.bag)
+        view: dict[str, object] = {"about": f"The model is {bag_title(saved.bag)}."}
+        return _page(saved, view, markup=["classifier.html"], scripts=["classifier.js"])
     config = saved.config
     if config.parameters > MOST_IN_A_PAGE or config.count() > MOST_WORK_IN_A_PAGE:
         raise UsageError(
@@ -72,25 +95,34 @@ def to_html(saved: Checkpoint) -> bytes:
         for layer in range(config.layers)
         for name, words in cell.titles().items()
     ]
-    view = {"slabs": slabs, "mostSurprise": most_surprise(config.vocab_size)}
+    view = {
+        "about": f"{title(config)}: {config.parameters:,} parameters",
+        "slabs": slabs,
+        "mostSurprise": most_surprise(config.vocab_size),
+    }
+    return _page(saved, view, ["play.html", "gates.html"], ["rereading.js", "play.js"])
+
+
+def _page(
+    saved: Checkpoint, view: dict[str, object], markup: list[str], scripts: list[str]
+) -> bytes:
+    """The markup comes before the weights, so that it shows while they load."""
+    code, packed = _module(saved)
+    digest = hashlib.sha256(packed.encode()).hexdigest()[:16]
+    pieces = [
+        f'<script type="text/plain" class="weights">{packed[at : at + PIECE]}</script>'
+        for at in range(0, len(packed), PIECE)
+    ]
     script = pages.script(
-        _module(saved),
-        f"const VIEW = {pages.literal(view)};",
-        *map(pages.source, ("gates.js", "play.js")),
+        code,
+        f"const VIEW = {pages.literal(view | {'digest': digest})};",
+        *map(pages.source, [*PAGE_SCRIPTS, *scripts]),
     )
-    markup = map(pages.source, ("play.html", "gates.html"))
-    lead = f'<p class="hint">{pages.text(title(config))}: {config.parameters:,} parameters</p>'
-    return pages.page(shared_name(saved), lead, *markup, script, styles=("gates.css", "play.css"))
+    sections = [*map(pages.source, markup), *pieces, script]
+    return pages.page(shared_name(saved), *sections, styles=("gates.css", "play.css"))
 
 
-def _classifier_page(saved: Checkpoint, bag: Bag) -> bytes:
-    script = pages.script(_module(saved), *map(pages.source, ("gates.js", "classifier.js")))
-    lead = f'<p class="hint">{pages.text(bag_title(bag))}</p>'
-    markup = pages.source("classifier.html")
-    return pages.page(shared_name(saved), lead, markup, script, styles=("gates.css", "play.css"))
-
-
-def _module(saved: Checkpoint) -> str:
+def _module(saved: Checkpoint) -> Module:
     network, bag, facts = saved.network, saved.bag, _text_facts(saved.tokenizer)
     tensors: dict[str, Array] = {}
     ngrams = {}  # each set, with the size of its alphabet
@@ -99,10 +131,7 @@ def _module(saved: Checkpoint) -> str:
         facts |= _network_facts(saved)
         comment = "// One time step of the cell. On entry, the first slabs of `now` hold Wx + b."
         scripts = [comment, step_function(network.config.definition), *scripts]
-        # A matrix gets a row for each of its outputs.
-        tensors |= {
-            name: x.swapaxes(1, 2) if x.ndim == 3 else x for name, x in network.named.items()
-        }
+        tensors |= network.named
         if ngram_tables := network.ngram_tables:
             tensors["ngrams.rows"] = ngram_tables.rows
             ngrams["tables"] = (ngram_tables.ngrams, network.config.vocab_size)
@@ -110,27 +139,17 @@ def _module(saved: Checkpoint) -> str:
         facts["bag"] = bag.facts() | {"start": START, "order": ORDER, "longestText": LONGEST_TEXT}
         tensors |= {"bag.W": bag.W, "bag.importance": bag.importance}
         ngrams["bag"] = bag.ngrams, len(bag.alphabet)
-    # Each output bias has a scale of its own, since an imported one can be −1,000.
-    blocks = {name: 1 if name == "output.b" else BLOCK for name in tensors}
+    blocks = {name: _blocks(name, values) for name, values in tensors.items()}
     facts |= {
         "ngrams": {name: len(own.keys) for name, (own, _) in ngrams.items()},
         "shapes": {name: values.shape for name, values in tensors.items()},
-        "blocks": blocks,
+        "blocks": {name: {"size": own.size, "bits": own.bits} for name, own in blocks.items()},
     }
     lines = "".join(f"  {key}: {pages.literal(value)},\n" for key, value in facts.items())
     keys = [_keys(*pair) for pair in ngrams.values()]
-    packed = base64.b64encode(
-        b"".join([*map(_blocks, tensors.values(), blocks.values()), *keys])
-    ).decode()
-    return "\n".join(
-        [
-            HEADER,
-            f"const MODEL = {{\n{lines}}};\n",
-            *map(pages.source, SCRIPTS),
-            *scripts,
-            f'function packed() {{\n  return "{packed}";\n}}\n',
-        ]
-    )
+    packed = b"".join([*(own.content for own in blocks.values()), *keys])
+    parts = [HEADER, f"const MODEL = {{\n{lines}}};\n", *map(pages.source, SCRIPTS), *scripts]
+    return Module("\n".join(parts), base64.b64encode(packed).decode())
 
 
 def _text_facts(tokenizer: Tokenizer) -> dict[str, object]:
@@ -193,14 +212,24 @@ def _lookback(config: ModelConfig) -> dict[str, object] | None:
     }
 
 
-def _blocks(tensor: Array, size: int) -> bytes:
-    """A block is a scale, then 16-bit multiples of it, which are more exact than float16."""
-    spare = -tensor.size % size
+def _blocks(name: str, tensor: Array) -> Blocks:
+    """In eight bits where that loses nothing, as in a ready model. Otherwise in sixteen."""
+    small = _rounded(tensor, eight_bits.BLOCK, bits=8)
+    if small.is_exact:
+        return small
+    # Each output bias has a scale of its own, since an imported one can be −1,000.
+    return _rounded(tensor, 1 if name == "output.b" else BLOCK, bits=16)
+
+
+def _rounded(tensor: Array, size: int, bits: int) -> Blocks:
+    spare, width, largest = -tensor.size % size, bits // 8, 2 ** (bits - 1) - 1
     values = np.append(tensor, np.zeros(spare, np.float32)).reshape(-1, size)
-    blocks = np.zeros(len(values), [("scale", "<f4"), ("multiples", "<i2", (size,))])
-    blocks["scale"] = np.maximum(np.abs(values).max(axis=1) / 32_767, np.finfo(np.float32).tiny)
-    blocks["multiples"] = np.rint(values / blocks["scale"][:, None])
-    return blocks.tobytes()[: blocks.nbytes - 2 * spare]
+    blocks = np.zeros(len(values), [("scale", "<f4"), ("multiples", f"<i{width}", (size,))])
+    blocks["scale"] = np.maximum(np.abs(values).max(axis=1) / largest, np.finfo(np.float32).tiny)
+    multiples = values / blocks["scale"][:, None]
+    blocks["multiples"] = np.rint(multiples)
+    is_exact = np.allclose(multiples, blocks["multiples"], rtol=1e-6, atol=0)
+    return Blocks(blocks.tobytes()[: blocks.nbytes - width * spare], size, bits, is_exact)
 
 
 def _keys(ngrams: Ngrams, symbols: int) -> bytes:
