@@ -228,7 +228,7 @@ byId("labelling").hidden = byId("classifying").hidden = !labels.length;
 byId("keys").textContent = `${IS_LIST ? "Enter" : "Ctrl+Enter"} ${BOUNDARY ? "draws" : "writes"}, and Esc stops.`
   + (BOUNDARY ? " Choose a sample to look inside it." : "");
 byId("about").textContent = VIEW.about;
-if (BOUNDARY) byId("invitation").textContent = "Start an example, or leave this empty";
+if (BOUNDARY) byId("invitation").textContent = "Start an example, or just draw";
 if (BOUNDARY) written.classList.add("list");
 written.classList.add(MODEL.mode);
 Object.assign(promptBox, { readOnly: false, placeholder: BOUNDARY ? "" : "Type a few words, then press Write" });

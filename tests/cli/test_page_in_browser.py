@@ -1,39 +1,46 @@
-"""The page of `inspect gates --html`, run by headless Chromium where that is installed."""
-
-import json
+"""The page of `inspect gates --html`, in the browsers that are installed."""
 
 import numpy as np
 import pytest
 
 import charrnn
-from tests import browser
+from tests import engines
 from tests.support import TINY
 
-pytestmark = browser.MARKS
+pytestmark = pytest.mark.slow
+drivers, engine, tab = engines.drivers, engines.engine, engines.tab  # fixtures
 TEXT = "it</script><script>window.ran=1</script><img><!--has"
-READER = """seen.views = %s.map(key => {
-  press(key, "#text");
+READER = """return arguments[0].map(key => {
+  const all = selector => [...document.querySelectorAll(selector)];
+  one("#text").dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
   return {
-    text: texts("#text span").join(""),
-    here: [...document.querySelectorAll("#text span")].findIndex(s => s.className === "here"),
-    captions: texts("figcaption"),
-    likeliest: texts("#next td")[1],
+    text: one("#text").textContent,
+    here: all("#text span").findIndex(span => span.className === "here"),
+    captions: all("figcaption").map(caption => caption.textContent),
+    likeliest: all("#next td")[1].textContent,
     squares: one("canvas").toDataURL(),
   };
 });"""
 
 
-def after_each_key(page, keys):
-    return browser.use(page, READER % json.dumps(keys))["views"]
+def after_each_key(tab, page, keys):
+    tab.open(page)
+    assert tab.find("#text").is_displayed()
+    return tab.run(READER, keys)
 
 
-@pytest.mark.parametrize(("cell", "slabs"), [("gru", "zrnh"), ("lstm", "ifgoch")])
-def test_arrow_keys_step_through_the_models_own_values_and_text_stays_text(cli, story, cell, slabs):
+@pytest.mark.parametrize(
+    ("engine", "cell", "slabs"),
+    [("chromium", "gru", "zrnh"), ("firefox", "lstm", "ifgoch"), ("webkit", "gru", "zrnh")],
+)
+def test_arrow_keys_step_through_the_models_own_values_and_text_stays_text(
+    cli, story, tab, cell, slabs
+):
     cli(f"train story.txt {TINY} --cell {cell} --steps 30 --out m")
     assert cli("inspect gates -m m --html g.html --text", TEXT).status == 0
     trace, last = charrnn.load("m").gates(TEXT), len(TEXT) - 1
     keys = ["ArrowLeft", "ArrowRight", "ArrowRight", "ArrowLeft", "End", "ArrowRight", "Home"]
-    views = after_each_key("g.html", keys)
+    views = after_each_key(tab, "g.html", keys)
 
     assert [view["here"] for view in views] == [0, 1, 2, 1, last, last, 0]
     assert views[1]["squares"] == views[3]["squares"] != views[2]["squares"]
@@ -46,10 +53,10 @@ def test_arrow_keys_step_through_the_models_own_values_and_text_stays_text(cli, 
         assert probability == pytest.approx(trace.next[view["here"], 1:].max(), abs=0.001)
 
 
-def test_a_mean_just_below_zero_has_no_minus_sign(cli):
+def test_a_mean_just_below_zero_has_no_minus_sign(cli, tab):
     text = "the quick brown fox"
     cli("inspect gates --cell gru --init-std 0.07 --html g.html --text", text)
     means = cli("inspect gates --cell gru --init-std 0.07 --json --text", text).json
     assert any(-0.004 < mean < -0.001 for mean in means["layers"][0]["values"]["h"])
-    views = after_each_key("g.html", ["ArrowRight"] * len(text))
+    views = after_each_key(tab, "g.html", ["ArrowRight"] * len(text))
     assert "-0.00" not in str([view["captions"] for view in views])

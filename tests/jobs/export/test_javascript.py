@@ -244,6 +244,11 @@ def test_it_takes_three_bytes_a_parameter_and_holds_no_path(cli, story):
     assert Path("least").stat().st_size < 35_000
 
 
+def test_a_ready_model_keeps_its_eight_bits_and_loses_nothing(ready_models):
+    require_agreement(model := charrnn.load("english"), "It was a dark night, and Mr. Holmes")
+    assert Path("model.mjs").stat().st_size < 1.5 * model.parameters
+
+
 def test_weights_of_any_size_survive():
     parts = random_model()
     parts.weights["layers.1.U"][...], parts.weights["output.b"][1] = 0, -1e3
