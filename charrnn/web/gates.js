@@ -30,9 +30,8 @@ function nameOf(char, boundary) {
 }
 
 /** A long name, such as card_not_working, may go on to the next line after any of its words. */
-function addName(row, name) {
-  const cell = add(row, "td");
-  for (const word of name.split(/(?<=[_/.])/)) cell.append(word, document.createElement("wbr"));
+function setName(element, name) {
+  element.replaceChildren(...name.split(/(?<=[_/.])/).flatMap(word => [word, document.createElement("wbr")]));
 }
 
 /** Fills a table from [name, probability] pairs. */
@@ -40,7 +39,7 @@ function drawBars(table, pairs) {
   table.replaceChildren();
   for (const [name, probability] of pairs) {
     const row = add(table, "tr");
-    addName(row, name);
+    setName(add(row, "td"), name);
     add(row, "td", percent(probability));
     add(add(row, "td"), "span").style.width = `${100 * probability}%`;
   }

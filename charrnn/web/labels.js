@@ -20,7 +20,7 @@ function drawExamples(table, examples, answers) {
   answers.forEach(([best], n) => {
     const row = add(table, "tr"), chars = [...examples[n].slice(0, 2 * MOST_QUOTED + 1)];
     add(row, "td", chars.slice(0, MOST_QUOTED).join("") + (chars.length > MOST_QUOTED ? "…" : "")).dir = "auto";
-    addName(row, best?.label ?? "no letters");
+    setName(add(row, "td"), best?.label ?? "no letters");
     add(row, "td", best ? percent(best.probability) : "");
   });
 }

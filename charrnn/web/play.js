@@ -32,8 +32,8 @@ function* inspecting(text, label) {
     },
   }));
   const cut = all.length > steps.length ? `These are the last ${steps.length} characters. ` : "";
-  byId("shown").textContent = !text ? "Type or write something, to see how the model reads it."
-    : cut + (label === null ? "" : `Read under the label ${label}.`);
+  setName(byId("shown"), !text ? "Type or write something, to see how the model reads it."
+    : cut + (label === null ? "" : `Read under the label ${label}.`));
   showGates(steps, steps.length - 1);
   setBusy(false, "gates");
 }
