@@ -1,4 +1,4 @@
-"""Makes the README's two pictures, from a real run. It needs tmux, Chromium, its driver and Selenium."""
+"""Makes the README's two pictures, from a real run. It needs tmux, Chromium and Selenium."""
 
 import os
 import shutil

@@ -49,7 +49,8 @@ HEADER = """\
 //   import { sample, next, score, classify, labels } from "./this-file.mjs";
 //   sample({ prefix, length, temperature, topK, topP, stop, label, guidance, seed });
 //
-// Each of those five is described where it is exported.
+// Each of those five is described where it is exported. A model that was trained with
+// --classify-only has just the last two.
 """
 
 
