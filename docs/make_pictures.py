@@ -17,9 +17,9 @@ HERE = Path(__file__).resolve().parent
 COLUMNS, ROWS = 100, 60
 COMMANDS = [
     "charrnn train corpora/stories.txt --init-from english --seed 1",
-    "charrnn sample --prefix 'When Fennick came home, Ilsabet was asleep.' --seed 1 --length 231",
+    "charrnn sample --prefix 'When Fennick came home, Ilsabet was asleep.' --seed 1 | fold -sw 99",
 ]
-PROMPT = "The old man opened the door, and"
+PROMPT = "The old man opened the door, and "
 SCREEN = """<!doctype html><meta charset="utf-8">
 <pre style="margin:0;padding:1.2em;width:max-content;font:15px/1.3 'DejaVu Sans Mono',monospace;
 color:{foreground};background:{background}">{code}</pre>"""
@@ -69,7 +69,8 @@ def picture_page(browser: Any, folder: Path) -> None:
 def main() -> None:
     options = webdriver.ChromeOptions()
     options.add_argument("--headless")
-    options.add_argument("--window-size=1100,1150")
+    options.add_argument("--hide-scrollbars")
+    options.add_argument("--window-size=1100,990")
     if os.geteuid() == 0:  # Chromium has no sandbox for root.
         options.add_argument("--no-sandbox")
     service = webdriver.ChromeService(shutil.which("chromedriver"))
