@@ -5,10 +5,12 @@ import pytest
 
 from charrnn.engine.backends.backend import Backend, Scratch
 from charrnn.engine.cells import HAND_WRITTEN, STANDARD, cell_for
+from charrnn.engine.cells.equations.parser import Equations
 from charrnn.engine.network.loss import cross_entropy
 from charrnn.engine.network.network import Network
 from charrnn.engine.network.parameters import Parameters
 from charrnn.engine.network.state import State
+from charrnn.system.errors import UsageError
 from tests import oracle
 from tests.support import random_batch, random_weights
 
@@ -120,3 +122,30 @@ def test_a_keep_gate_at_one_keeps_the_state(cell):
     state = random_state(weights, 2)
     _, trace = forward(weights, random_batch(20, 2, 7).inputs, state)
     np.testing.assert_allclose(trace.state[:, -1], state[:, -1], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        *((f"h = Wh @ {x}", f"x for {x}") for x in ["x_t", "x_{t}", "x[t]", "x(t)", "xₜ"]),
+        *(
+            (f"h = Wh @ x + Uh @ {h}", f"h_prev for {h}")
+            for h in ["h_{t-1}", "h_{t − 1}", "h[t-1]", "h(t - 1)", "h_(t-1)", "h_t-1", "hₜ₋₁"]
+        ),
+        ("h_t = σ(W @ x_t + U @ h_{t-1})", "h for h_t, and x for x_t, and h_prev for h_{t-1}"),
+    ],
+)
+def test_a_time_index_gets_the_name_to_write(line, advice):
+    with pytest.raises(UsageError) as caught:
+        Equations(f"# x_t\n{line}", "mine")
+    assert str(caught.value) == f"mine, line 2: a name has no time index. Write {advice}."
+
+
+def test_a_cell_may_have_its_own_names_with_t():
+    text = "t = W_t @ x + b_t\nx_t = tanh(t - 1)\nh_t = x_t-1 + h_t_prev\nh = sigmoid(t) * h_t"
+    assert list(Equations(text, "mine").values) == ["t", "x_t", "h_t", "h"]
+
+
+def test_a_gate_whose_line_was_deleted_is_to_be_taken_out():
+    with pytest.raises(UsageError, match=r"line 1: r is never assigned.*take it out here"):
+        Equations("h = tanh(W @ x + U @ (r * h_prev))", "mine")

@@ -48,6 +48,8 @@ FROM_BOOKS = {  # A paper prints these signs. Each has the advice on what to wri
     **dict.fromkeys("'′", "a new name, with NAME_prev for the old value"),
     **dict.fromkeys("[{", "( ) to group, and NAME_prev for the step before"),
 }
+# A name with a time index: x_t, xₜ, h_{t-1}, h[t-1], h(t-1) or h_t-1.
+TIMED = re.compile(r"\b(\w+?)(?:_?[\[{(]t( ?[-−–] ?1)?[\]})]|(?:_t|ₜ)( ?[-−–₋] ?[1₁])?\b)")
 ALLOWED = f"Use numbers, + - * / @ **, max(a, b), and {', '.join(FUNCTIONS)}."
 RESERVED = {"x", *FUNCTIONS} - {"softplus"}  # A cell from before that function may use the name.
 
@@ -97,12 +99,15 @@ class Equations:
             raise UsageError(
                 f"{self._source} has over {MAX_TEXT:,} characters. Name a cell's file."
             )
+        assigned = {line.partition("=")[0].strip() for line in text.split("\n")}
         for self._line, line in enumerate(text.split("\n"), 1):
             code = " ".join(line.partition("#")[0].split())
             if not code:
                 continue
             if len(code) > MAX_LINE or len(self.lines) == MAX_EQUATIONS:
                 self._fail(f"a cell has at most {MAX_EQUATIONS} lines of {MAX_LINE} characters.")
+            if fixes := dict.fromkeys(_without_time(code, assigned)):
+                self._fail(f"a name has no time index. Write {', and '.join(fixes)}.")
             name, tree = self._assignment(code)
             if name in RESERVED or name.endswith(PREVIOUS):
                 self._fail(f"{name} has a meaning already, and cannot be assigned. Rename it.")
@@ -211,7 +216,8 @@ class Equations:
             fix = _suggestion(name, [known + PREVIOUS for known in self.line_of])
             self._fail(f"{name} needs a line {state} = .... {fix or 'Add one.'}")
         fix = _suggestion(name, [*self.values, *(known + PREVIOUS for known in self.line_of)])
-        self._fail(f"{name} is never assigned. {fix or 'A parameter starts with W, U, b or k.'}")
+        fix = fix or "Give it a line, or take it out here. A parameter starts with W, U, b or k."
+        self._fail(f"{name} is never assigned. {fix}")
 
     def _sum(self, tree: ast.expr) -> int:
         """Products that are added become one node, which a kernel can add up in one slab.
@@ -307,6 +313,16 @@ class Equations:
         if isinstance(tree, ast.Name) and tree.id not in self.values:
             self._fail("candidate marks a value of this step. Write candidate = NAME, as in n.")
         return tree.id if isinstance(tree, ast.Name) else "candidate"
+
+
+def _without_time(code: str, assigned: set[str]) -> Iterator[str]:
+    """Yields advice such as "x for x_t". A parameter or an assigned name may end in _t."""
+    for timed in TIMED.finditer(code):
+        name, word = timed[1], re.split(r"\W", timed[0])[0]
+        is_output = name == "h" and "h" not in assigned
+        is_own = word != name and word in assigned and not is_output
+        if not (is_own or name in FUNCTIONS or name[0] in "WUbk"):
+            yield f"{name}{PREVIOUS if timed[2] or timed[3] else ''} for {timed[0]}"
 
 
 def _names(tree: ast.expr) -> list[str]:
