@@ -22,7 +22,7 @@ PACKAGES = ["numpy==2.6.0", "webencodings==0.6.1"]
 RUNTIME = [
     "pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "pyodide-lock.json", "python_stdlib.zip",
 ]  # fmt: skip
-PAGE = ["index.html", "class.css", "class.js", "chart.js", "worker.js", "lesson.py"]
+PAGE = ["index.html", "class.css", "lesson.py", *(path.name for path in HERE.glob("*.js"))]
 CELLS = ["gru", "lstm", "rnn", "mingru"]
 CHARACTERS = 4000
 

@@ -2,7 +2,21 @@
 import { loadPyodide } from "./pyodide/pyodide.js";
 import createPyodideModule from "./pyodide/pyodide.asm.js";
 
-const crash = error => postMessage({ kind: "crash", words: String(error) });
+const report = words => postMessage({ kind: "crash", words });
+const crash = error => report(`Python has stopped: ${String(error).trim().split("\n").at(-1)}.`);
+
+// Pyodide's own downloads come through here too, since it does not report their failure.
+const plainFetch = fetch;
+self.fetch = async (address, options) => {
+  try {
+    const response = await plainFetch(address, options);
+    if (!response.ok) throw new Error(`the server answered ${response.status}`);
+    return new Response(await response.arrayBuffer());
+  } catch (error) {
+    report(`The download of ${String(address).split("/").at(-1)} failed (${error.message}).`);
+    throw error;
+  }
+};
 
 // Streaming fails on a host that does not know the type of a .wasm file. Pyodide would then wait
 // for ever, as it does after any failure here.
@@ -29,18 +43,12 @@ function isStopped() {
   }
 }
 
-async function fetched(name) {
-  const response = await fetch(name);
-  if (!response.ok) throw new Error(`${name} is missing.`);
-  return response;
-}
-
 async function start() {
-  const { wheels } = await (await fetched("setup.json")).json();
+  const { wheels } = await (await fetch("setup.json")).json();
   const [python, source, ...archives] = await Promise.all([
     loadPyodide({ indexURL: new URL("pyodide/", location).href, createPyodideModule }),
-    fetched("lesson.txt").then(response => response.text()),
-    ...wheels.map(async name => (await fetched(name)).arrayBuffer()),
+    fetch("lesson.txt").then(response => response.text()),
+    ...wheels.map(async name => (await fetch(name)).arrayBuffer()),
   ]);
   const extractDir = python.runPython("import site; site.getsitepackages()[0]");
   for (const archive of archives) python.unpackArchive(archive, "wheel", { extractDir });
@@ -61,6 +69,6 @@ onmessage = async ({ data }) => {
     postMessage({ kind: "done" });
   } catch (error) {
     console.error(error);
-    crash(String(error).trim().split("\n").at(-1));
+    crash(error);
   }
 };
