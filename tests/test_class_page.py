@@ -91,10 +91,15 @@ class Page:
     def load(self):
         """Opens the page, or reloads it."""
         if self.driver.current_url == self.address:
+            assert self.errors() == []
             self.driver.refresh()
         else:
             self.driver.get(self.address)
         self.wait(lambda: self.every("#save[aria-disabled=false]"))
+        self.run("window.thrown = []; onerror = error => { thrown.push(error); }")
+
+    def errors(self):
+        return self.run("return window.thrown ?? []")
 
     def keys(self, selector, keys):
         self.driver.find_element("css selector", selector).send_keys(keys)
@@ -163,6 +168,7 @@ def opened(engine, has_python=True, **options):
         page = Page(driver, f"{address}class/", replaced)
         page.load()
         yield page
+        assert page.errors() == []
 
 
 def remove_the_reset_gate(page):
@@ -187,7 +193,7 @@ def read_the_comparison(page):
     gru, mine = map(float, page.every("#legend .best"))
     assert max(gru, mine) < 3  # Guessing gives 3.9.
     assert len(set(page.every("polyline.validation", "outerHTML"))) == 2
-    winner, gap = re.match(r"(.*) is lower by ([\d.]+),", page.text("#reasons")).groups()
+    winner, gap = re.search(r"of (.*) is lower by (\d\.\d+)", page.text("#reasons")).groups()
     assert winner == ("gru" if gru < mine else MARKUP)
     assert float(gap) == pytest.approx(abs(gru - mine), abs=0.002)
     samples = page.every(".sample")
@@ -300,7 +306,14 @@ def test_failures_and_bad_files_lose_nothing(tmp_path):
         page.fill("#hidden", "8")
         page.fill("#steps", "20")
         page.fill("#cell", MINE)
-        assert page.press("#train") == page.press(".again") == ""
+        assert page.press("#train") == ""
+        page.replaced["worker.js"] = b""
+        page.driver.switch_to.new_window("tab")
+        page.load()
+        page.fill("article .name", "named in the other tab")
+        page.driver.switch_to.window(page.driver.window_handles[0])
+        page.wait(lambda: page.every("#legend .name") == ["named in the other tab"])
+        assert page.press(".again") == ""
         first, second = re.findall(r"Seed \d: best loss ([\d.]+)", page.text(".runs"))
         assert first != second and "mean of 2 runs" in page.text("#legend")
         runs = page.work()[1]
@@ -342,7 +355,7 @@ def test_failures_and_bad_files_lose_nothing(tmp_path):
         page.keys("#file", str(path))
         assert "added 0 runs" in page.wait(lambda: page.text("#file-status"))
         assert page.work() == work
-        page.choose("#cells", "yours 3")
+        page.fill("#cells", page.every("#cells option", "value")[-1], "change")
         assert page.value("#cell") == "h = later"
 
         page.fill("article .name", "W" * 40)

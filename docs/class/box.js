@@ -16,6 +16,7 @@ export class Box {
 
     const chosen = this.find(store.settings[kind]) ?? store.all(kind).at(-1);
     this.area.value = chosen?.content ?? Object.values(examples)[0] ?? "";
+    this.area.setSelectionRange(0, 0);
     this.id = versionId(kind, this.value);
     store.set({ [kind]: this.id });
 

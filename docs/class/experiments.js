@@ -23,7 +23,9 @@ export function experimentFor(parts, examples) {
   const id = experimentId(parts), taken = store.all("experiment").map(({ name }) => name);
   const stem = nameOfCell(parts.cell, examples);
   let name = stem ?? "my cell";
-  for (let number = 2; taken.includes(name); number++) name = `${stem ?? "my cell"} ${number}`;
+  for (let number = 2; taken.includes(name); number++) {
+    name = stem ? `${stem} (${number})` : `my cell ${number}`;
+  }
   return store.get(id) ?? { kind: "experiment", id, made: Date.now(), name, isRemoved: false, ...parts };
 }
 
@@ -53,6 +55,8 @@ function showVerdict(experiments, gru, busy) {
     fillSelect(one("second"), choices, second.id);
     const isWaiting = [first.id, second.id].includes(busy);
     words = isWaiting ? ["", "The result comes when this run ends."] : verdict(first, second);
+  } else if (experiments.length && bare(experiments[0].cell) !== bare(gru)) {
+    words[1] = "To compare it with the GRU, choose gru under “Start from”, and press Train.";
   } else if (experiments.length) {
     words[1] = "Now change the equations, and press Train. To remove the GRU’s reset gate, " +
       "delete the line of r, and take r * out of the line of n.";
@@ -65,7 +69,7 @@ function bestInWords(experiment) {
   const losses = bestLosses(experiment), best = bestOf(experiment.runs.at(-1));
   if (losses.length > 1) return `${mean(losses).toFixed(3)}, mean of ${losses.length} runs`;
   if (losses.length) return losses[0].toFixed(3);
-  return best ? `${best[1].toFixed(3)}, not finished` : "no validation";
+  return best ? `${best[1].toFixed(3)}, not finished` : "none";
 }
 
 function runInWords(run) {
@@ -76,14 +80,15 @@ function runInWords(run) {
   return `Seed ${run.seed}: ${loss}${ending ? `, ${ending} step ${lastStep(run)}` : ""}`;
 }
 
-function showChart(experiments) {
+function showChart(experiments, busy) {
   const shown = experiments.filter(({ id }) => !offChart.has(id));
   const curves = shown.flatMap(({ runs, colour, mark }) => runs.flatMap(run => {
     const validation = { name: `validation ${colour}`, points: run.validation, mark, best: bestOf(run) };
     const needsTraining = one("show-training").checked || run.validation.length < 2;
     return needsTraining ? [{ name: `training ${colour}`, points: run.training }, validation] : [validation];
   }));
-  drawChart(one("chart"), curves, Math.max(0, ...shown.map(({ steps }) => steps)) || 400);
+  const ends = shown.flatMap(({ id, steps, runs }) => (id === busy ? [steps] : runs.map(lastStep)));
+  drawChart(one("chart"), curves, ends.length ? Math.max(10, ...ends) : 400);
 }
 
 // `page` has `gru`, `isIdle`, `busy` (the id in training), and functions from class.js.
@@ -103,7 +108,7 @@ export function showExperiments(page) {
     one(list).querySelector(`[data-id="${id}"] button`).focus();
   }
 
-  showChart(experiments);
+  showChart(experiments, page.busy);
   showVerdict(experiments, page.gru, page.busy);
   one("legend-table").hidden = !experiments.length;
   fillList(one("legend"), "legend-row", experiments, (experiment, part, row) => {

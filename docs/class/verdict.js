@@ -58,8 +58,8 @@ export function verdict(a, b) {
   const [low, high] = [better, worse].map(bestLosses);
   const gap = mean(high) - mean(low), noise = measuredNoise(low, high);
   const [few, many] = [better, worse].map(({ runs }) => finishedOf(runs)[0].parameters);
-  const figures = `${better.name} is lower by ${gap.toFixed(3)}, with ` +
-    `${counted(few, "parameter")} against ${many.toLocaleString("en")}.`;
+  const figures = `The loss of ${better.name} is lower by ${gap.toFixed(3)}. It has ` +
+    `${counted(few, "parameter")}, against ${many.toLocaleString("en")}.`;
   const tie = "Too close to call: the difference is within noise.";
   if (noise === null) {
     const usual = USUAL_NOISE * Math.max(1, mean(high));

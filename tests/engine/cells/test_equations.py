@@ -138,7 +138,7 @@ def test_a_keep_gate_at_one_keeps_the_state(cell):
 def test_a_time_index_gets_the_name_to_write(line, advice):
     with pytest.raises(UsageError) as caught:
         Equations(f"# x_t\n{line}", "mine")
-    assert str(caught.value) == f"mine, line 2: a name has no time index. Write {advice}."
+    assert str(caught.value) == f"mine, line 2: leave out the time index. Write {advice}."
 
 
 def test_a_cell_may_have_its_own_names_with_t():

@@ -107,7 +107,7 @@ class Equations:
             if len(code) > MAX_LINE or len(self.lines) == MAX_EQUATIONS:
                 self._fail(f"a cell has at most {MAX_EQUATIONS} lines of {MAX_LINE} characters.")
             if fixes := dict.fromkeys(_without_time(code, assigned)):
-                self._fail(f"a name has no time index. Write {', and '.join(fixes)}.")
+                self._fail(f"leave out the time index. Write {', and '.join(fixes)}.")
             name, tree = self._assignment(code)
             if name in RESERVED or name.endswith(PREVIOUS):
                 self._fail(f"{name} has a meaning already, and cannot be assigned. Rename it.")
