@@ -1,4 +1,4 @@
-"""The parser turns the text of a cell into a graph. docs/cells.md describes the language.
+"""The parser turns the text of a cell into a graph. docs/lessons.md describes the language.
 
 Python's `ast` reads each line, and a fixed list of its nodes is accepted. Nothing is evaluated.
 """
