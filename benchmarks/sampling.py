@@ -82,7 +82,8 @@ def main() -> None:
     runtimes = [session(saved, threads) for threads in (1, 2)]
     sample = partial(Model(saved, print).sample, "\n", backend="compiled")
     listed = Checkpoint(weights, Tokenizer(VOCABULARY, TextOptions("lines")))
-    score = partial(Model(listed, print).score_lines, LINES, backend="compiled")
+    # The peer reads each line once, as it is typed.
+    score = partial(Model(listed, print).score_lines, LINES, exact_case=True, backend="compiled")
     if sample(length=50, temperature=0) != onnx_sample(runtimes[0], 50, 0):
         raise SystemExit("The greedy samples differ, so these are not the same model.")
     np.testing.assert_allclose([line.nats for line in score()], onnx_scores(runtimes[0]), 1e-4)
