@@ -51,7 +51,7 @@ def _character_weights(bag: Bag, examples: list[str], rivals: Array) -> list[Arr
     """For each example, a weight for each character of its spelling that is no space."""
     features = Features.in_bag(bag)
     counts = features.counts(examples)
-    texts = np.arange(len(examples)).repeat(counts.sizes)
+    texts = np.arange(len(examples), dtype=np.int64).repeat(counts.sizes)
     gaps = bag.W[counts.ngram_ids, rivals[texts, 0]] - bag.W[counts.ngram_ids, rivals[texts, 1]]
     parts = gaps * counts.weighted(bag.importance).values / counts.values  # of one occurrence
     keys = texts * MAX_NGRAMS + counts.ngram_ids
