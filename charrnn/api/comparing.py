@@ -82,8 +82,6 @@ def compare(
         raise UsageError("compare saves no unfinished run. Leave out --save-every.")
     options: dict[str, Any] = settings | {"preset": preset, "config": config, "prefix": prefix}
     options |= {"test_file": test_file, "out": out, "force": force or None}
-    if labels is not None and test_file is not None:
-        raise UsageError("labels= goes with text=, and reads no file. Leave out test_file.")
     texts, options = labelled_sources(files, text, labels, options)
     reported: list[Results] = []
     with python_monitor(progress, on_progress, on_note) as monitor:

@@ -12,7 +12,7 @@ import numpy as np
 
 from charrnn.api.model import Model, checkpoint_of
 from charrnn.api.training import train
-from charrnn.jobs.classify.classify import Labeller, classify
+from charrnn.jobs.classify.classify import Labeller, classify_at_once
 from charrnn.jobs.classify.predictions import Predictions
 from charrnn.predict.predictor import Predictor
 from charrnn.settings.arguments import label_name, several, texts_of
@@ -112,11 +112,9 @@ class Classifier:
         settings = read_settings(settings, also=PREDICTING)
         predictor = Predictor(checkpoint_of(self.model_), hardware_in(settings))
         labeller = Labeller(predictor, settings.get("prior", "counts"), (), settings.get("unsure"))
-        texts = texts_of(X)
-        parts = list(classify(labeller, texts)) or [labeller.predictions([])]
-        probabilities = np.concatenate([part.or_else(labeller.prior) for part in parts])
-        is_unsure = np.concatenate([part.is_unsure for part in parts])
-        return Predictions(texts, self.classes_.tolist(), probabilities[:, self._order], is_unsure)
+        found = classify_at_once(labeller, texts_of(X))
+        in_order = found.probabilities[:, self._order]
+        return found._replace(names=self.classes_.tolist(), probabilities=in_order)
 
     # Only scikit-learn, or a program that uses it, calls the rest. So it is there to be imported.
 

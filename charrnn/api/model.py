@@ -13,6 +13,7 @@ from charrnn.checkpoint import description
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.records import without_record
 from charrnn.checkpoint.saving import save_checkpoint
+from charrnn.files.reading import LABELLING
 from charrnn.files.sources import Inline
 from charrnn.files.whole_files import with_files
 from charrnn.jobs.classify.accuracy import evaluate
@@ -56,7 +57,6 @@ from charrnn.settings.options import (
     draw_seed,
     read_option,
 )
-from charrnn.settings.recipe import LABELLING
 from charrnn.system.arrays import Array
 from charrnn.system.errors import Note, UsageError, ignore
 from charrnn.system.outputs import claim

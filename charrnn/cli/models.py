@@ -21,7 +21,7 @@ from charrnn.predict.predictor import Predictor
 from charrnn.settings.arguments import reader_for, several
 from charrnn.settings.cell_files import config_for
 from charrnn.settings.hardware import hardware_in
-from charrnn.settings.recipe import DEFAULTS, LABELLING, READING
+from charrnn.settings.recipe import DEFAULTS, reading_in
 from charrnn.system.errors import CheckpointError, UsageError
 from charrnn.system.limits import require_memory
 from charrnn.system.outputs import is_stdout
@@ -66,7 +66,7 @@ def open_reader(files: Sequence[str], options: Mapping[str, Any]) -> Reader:
     for path in expand(files, options.get("include", ())):
         if is_stdout(path):
             raise UsageError(f"{shown_name(path)} is also the output. Send that to another file.")
-    return reader_for(note, {key: options[key] for key in (*READING, *LABELLING) if key in options})
+    return reader_for(note, reading_in(options))
 
 
 def to_inspect(

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from charrnn.files.decoding import as_label, clean
-from charrnn.files.reading import Reader
+from charrnn.files.reading import LABELLING, Reader
 from charrnn.files.sources import Inline
 from charrnn.settings.options import read_settings
-from charrnn.settings.recipe import LABELLING, READING
+from charrnn.settings.recipe import READING
 from charrnn.system.errors import Note, UsageError
 from charrnn.system.words import flag
 
@@ -84,7 +84,8 @@ def labelled_sources(
     """
     if labels is None:
         return sources(files, text), options
-    clashes = [key for key in ("column", "field", "val_file", *LABELLING) if options.get(key)]
+    of_files = "column", "field", "val_file", "test_file", *LABELLING
+    clashes = [key for key in of_files if options.get(key)]
     if several(files):
         clashes.insert(0, "files")
     if clashes:

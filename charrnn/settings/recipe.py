@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from charrnn.engine.network.config import (
     ModelConfig,
 )
 from charrnn.engine.ngrams.numbering import MAX_NGRAMS, MAX_ORDER
-from charrnn.files import reading
+from charrnn.files.reading import LABELLING
 from charrnn.files.text_options import TextOptions
 from charrnn.settings.cell_files import CellOption, cell_name
 from charrnn.settings.values import (
@@ -36,7 +36,6 @@ Settings = dict[str, Any]  # some of a Recipe's fields
 BUDGETS = ("epochs", "steps", "time")
 MODES = ("lines", "records")
 NGRAM_OPTIONS = ("ngram_order", "ngram_rows", "ngram_width", "ngram_lr", "ngram_decay")
-LABELLING = reading.LABELLING
 READING = (  # These apply wherever text is read.
     "encoding",
     "encoding_errors",
@@ -332,6 +331,11 @@ def layered(earlier: Settings, later: Settings) -> Settings:
     if (earlier.get("backend"), later.get("precision")) == ("numpy", "mixed"):
         earlier = earlier | {"backend": "compiled"}
     return overridden(earlier, later)
+
+
+def reading_in(settings: Mapping[str, Any]) -> Settings:
+    """Those of the settings that a `Reader` takes."""
+    return {key: settings[key] for key in (*READING, *LABELLING) if key in settings}
 
 
 def text_options(settings: Settings) -> TextOptions:

@@ -8,12 +8,12 @@ from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
 from charrnn.files.annotating import Annotator
-from charrnn.files.reading import Reader
+from charrnn.files.reading import LABELLING, Reader
 from charrnn.files.whole_files import with_files
 from charrnn.jobs.classify.accuracy import evaluate
 from charrnn.jobs.classify.classify import Labeller, classify_files
 from charrnn.jobs.classify.predictions import BECAUSE
-from charrnn.settings.recipe import LABELLING, READING
+from charrnn.settings.recipe import READING
 from charrnn.system.errors import UsageError
 
 SHOWN_LABELS = 30

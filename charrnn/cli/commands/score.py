@@ -8,10 +8,11 @@ from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
 from charrnn.cli.models import open_predictor, open_reader
 from charrnn.files.annotating import Annotator
+from charrnn.files.reading import LABELLING
 from charrnn.files.sources import shown_name
 from charrnn.files.whole_files import WholeFile
 from charrnn.jobs.score.rows import ScoredRow, least_likely, score_rows
-from charrnn.settings.recipe import LABELLING, READING
+from charrnn.settings.recipe import READING
 from charrnn.system.errors import TextError, UsageError
 from charrnn.system.words import counted, loss_in_words, loss_keys
 

@@ -6,11 +6,12 @@ from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.description import accuracy_in_words, bag_title, title
 from charrnn.checkpoint.log import RunLog
 from charrnn.cli.display import terminal
+from charrnn.files.reading import LABELLING
 from charrnn.jobs.train.ready_baseline import ReadyBaseline
 from charrnn.jobs.train.run import Run
 from charrnn.jobs.train.verdict import verdict
 from charrnn.settings.arguments import several
-from charrnn.settings.recipe import DEFAULTS, LABELLING, MODES, READING
+from charrnn.settings.recipe import DEFAULTS, MODES, READING
 from charrnn.system.words import BASELINES, clock, counted, flag, loss_in_words
 
 

@@ -68,10 +68,17 @@ def classify_files(
             start += len(predictions.texts)
 
 
+def classify_at_once(labeller: "Labeller", texts: Sequence[str]) -> Predictions:
+    """All the answers in one group. An empty text gets the share that each label is expected at."""
+    parts = list(classify(labeller, texts)) or [labeller.predictions([])]
+    probabilities = np.concatenate([part.or_else(labeller.prior) for part in parts])
+    is_unsure = np.concatenate([part.is_unsure for part in parts])
+    return Predictions(texts, labeller.names, probabilities, is_unsure)
+
+
 def probabilities_of(predictor: Predictor, texts: Sequence[str]) -> Array:
-    """Returns an array (text, label). An empty text gets the share that each label had."""
-    parts = [one.or_else(predictor.prior) for one in classify(Labeller(predictor), texts)]
-    return np.concatenate([np.zeros((0, len(predictor.prior))), *parts])
+    """Returns an array (text, label)."""
+    return classify_at_once(Labeller(predictor), texts).probabilities
 
 
 def likeliest_labels(predictor: Predictor, label: str | None, texts: Sequence[str]) -> Array:
@@ -163,7 +170,6 @@ class Labeller:
         predictor, ids = self.predictor, self._ids
         with predictor.start(sum(map(len, texts)) * len(ids), READ_ROWS):
             tallies = Scorer(predictor).under_labels(texts, np.tile(ids, (len(texts), 1)))
-        prior = np.ones(len(ids)) if self._is_uniform else predictor.prior[ids]
         temperature = (predictor.saved.calibration or Calibration()).temperature
-        log_posterior, _ = bayes(tallies[:, :, NATS], prior, temperature)
+        log_posterior, _ = bayes(tallies[:, :, NATS], self.prior, temperature)
         return np.exp(log_posterior)

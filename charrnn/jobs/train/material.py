@@ -17,7 +17,7 @@ from charrnn.jobs.train.request import Request
 from charrnn.jobs.train.strength import strength
 from charrnn.settings.cell_files import equations_of
 from charrnn.settings.options import draw_seed
-from charrnn.settings.recipe import DEFAULTS, LABELLING, MODES, READING, Settings, text_options
+from charrnn.settings.recipe import DEFAULTS, MODES, Settings, reading_in, text_options
 from charrnn.system.errors import UsageError
 
 WINDOW = 32  # for --train-windows without --seq-len
@@ -70,8 +70,7 @@ def read_corpus(
     """Read the text by these settings. A model whose tokenizer is `base` reads as it did before."""
     # 1. Decide what an example is.
     settings = DEFAULTS | asked
-    reading = {key: settings[key] for key in (*READING, *LABELLING) if key in settings}
-    reader = replace(reader, in_memory=True, **reading)
+    reader = replace(reader, in_memory=True, **reading_in(settings))
     has_mode = any(map(settings.get, MODES))
     if reader.record_separator and settings["lines"]:
         raise UsageError("--lines and --record-separator cannot go together. Choose one.")

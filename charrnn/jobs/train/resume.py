@@ -11,6 +11,7 @@ from charrnn.checkpoint.log import RunLog, new_id
 from charrnn.checkpoint.records import A_MODEL, record_of, with_record
 from charrnn.corpus.batches import make_batches
 from charrnn.corpus.corpus import Corpus
+from charrnn.files.reading import LABELLING
 from charrnn.files.sources import shown_name
 from charrnn.jobs.train.devices import require_memory_to_train
 from charrnn.jobs.train.fine_tuning import scarce_labels
@@ -21,7 +22,7 @@ from charrnn.jobs.train.request import Request
 from charrnn.jobs.train.run import Run
 from charrnn.settings.cell_files import require_same_cell
 from charrnn.settings.hardware import hardware_in
-from charrnn.settings.recipe import BUDGETS, LABELLING, READING, Recipe, Settings, layered
+from charrnn.settings.recipe import BUDGETS, READING, Recipe, Settings, layered
 from charrnn.system.errors import CheckpointError, Note, UsageError, working_folder
 from charrnn.system.outputs import claim
 from charrnn.system.words import first_few, flag

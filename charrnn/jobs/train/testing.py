@@ -23,7 +23,7 @@ from charrnn.jobs.train.material import Material
 from charrnn.jobs.train.request import Request
 from charrnn.jobs.train.run import Run
 from charrnn.predict.learned import LearnedText
-from charrnn.settings.recipe import LABELLING, READING
+from charrnn.settings.recipe import reading_in
 from charrnn.system.arrays import Array
 from charrnn.system.errors import DivergenceError, Stopped, TextError, UsageError
 
@@ -74,8 +74,7 @@ def loss_on(test: Corpus, run: Run) -> float | None:
 def _read(request: Request, material: Material, files: list[str], name: str) -> Spans:
     """Read it with the options of the training text."""
     settings = request.asked | inherited_settings(material.base, request.asked)
-    reading = {key: settings[key] for key in (*READING, *LABELLING) if key in settings}
-    reader = replace(request.reader, in_memory=True, **reading)
+    reader = replace(request.reader, in_memory=True, **reading_in(settings))
     return spans_of(name, files, reader, material.corpus.tokenizer)
 
 

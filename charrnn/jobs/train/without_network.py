@@ -5,12 +5,12 @@ import time
 from charrnn.checkpoint.checkpoint import Checkpoint
 from charrnn.checkpoint.log import RunLog
 from charrnn.checkpoint.saving import save_checkpoint
-from charrnn.files.reading import LABEL_FLAGS
+from charrnn.files.reading import LABEL_FLAGS, LABELLING
 from charrnn.jobs.train.autosave import NO_RECORDS
 from charrnn.jobs.train.material import read_corpus
 from charrnn.jobs.train.provenance import note_what_is_learned
 from charrnn.jobs.train.request import Request
-from charrnn.settings.recipe import LABELLING, WITHOUT_NETWORK, Recipe
+from charrnn.settings.recipe import WITHOUT_NETWORK, Recipe
 from charrnn.settings.yaml_files import PRESETS
 from charrnn.system.errors import UsageError, working_folder
 from charrnn.system.words import flag

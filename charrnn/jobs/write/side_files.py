@@ -8,14 +8,13 @@ from typing import Any
 
 from charrnn.files.decoding import clean
 from charrnn.files.hints import SAMPLE, likely_mistakes
-from charrnn.files.reading import Examples, Reader
+from charrnn.files.reading import LABELLING, Examples, Reader
 from charrnn.files.sources import STDIN, Inline, binary_table, shown_name
 from charrnn.files.text_options import RECORD_MARK, TextOptions
 from charrnn.jobs.write.novelty import RunningText
 from charrnn.jobs.write.steering.words import words_of
 from charrnn.predict.predictor import Predictor
 from charrnn.settings.arguments import PathLike, Paths, Texts, path_of, reader_for, several, sources
-from charrnn.settings.recipe import LABELLING
 from charrnn.system.errors import UsageError, ignore
 from charrnn.system.words import flag
 
