@@ -108,7 +108,8 @@ class Best(Bench):
 
 def step_seconds(models: list[charrnn.Model], text: str, steps: int) -> list[list[float]]:
     """For each model, the time of each of its turns. Every other row has a full history."""
-    backend, saved = compiled_backend("auto"), list(map(checkpoint_of, models))
+    saved = list(map(checkpoint_of, models))
+    backend = compiled_backend("auto", hidden=saved[0].config.hidden)
     ids = saved[0].tokenizer.vocabulary.encode(text)
     batches, seconds = FileBatches(ids, [0], 32, 64, 1, len(ids)), [[] for _ in models]
     with Workers(backend, core_count()) as workers:

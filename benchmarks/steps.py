@@ -59,7 +59,9 @@ def charrnn_step(
     name = shape.cell + ".cell" * from_file
     config = ModelConfig(name, shape.vocab, shape.hidden, shape.layers, EMBED, 0, equations)
     threads = threads_for(backend_name, config.count(), shape.batch, shape.time)
-    backend = compiled_backend(precision) if backend_name == "compiled" else NUMPY
+    backend = NUMPY
+    if backend_name == "compiled":
+        backend = compiled_backend(precision, hidden=shape.hidden)
     workers = Workers(backend, threads).__enter__()
     trainer = Trainer(initial_parameters(config, 0), workers, weight_decay=DECAY, clip=1.0)
     ids, carry, counter = shape.ids(), trainer.network.zero_state(shape.batch), itertools.count()

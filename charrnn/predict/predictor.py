@@ -83,7 +83,7 @@ class Predictor:
         if (name, rehearse) not in self._networks:
             precision = "mixed" if hardware.precision == "mixed" else "float32"
             rehearsal = functools.partial(in_miniature, rehearse, config)
-            backend = hardware.load(name, precision, rehearsal, self.note, is_one_row=rows == 1)
+            backend = hardware.load(name, precision, rehearsal, self.note, config.hidden)
             self._networks[name, rehearse] = Network(self.saved.weights, backend)
         network = self._networks[name, rehearse]
         self.run_on(network, Workers(network.backend, hardware.threads or core_count()))

@@ -32,7 +32,6 @@ LABELLED_WORK = DEFAULT_WORK / 4  # With its bag of n-grams, such a run takes un
 FINE_TUNING_WORK = 1.7e7  # for each character. A large base would soon learn the text by heart.
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
 STEPPING_FRACTION = 0.9  # of a timed run
-WIDTH_WORTH_MIXING = 32  # In a narrower layer, the products are a small part of a step.
 
 SMALL_TEXT = 150_000  # The shorter running text is than this, the more of it is imitation,
 LEAST_REAL = 0.4  # until only this fraction is real.
@@ -252,9 +251,8 @@ def _hardware(chosen: Settings, config: ModelConfig, batches: Batches, steps: in
     time = math.ceil(batches.characters_per_step / chosen["batch"])
     work = steps * time * batches.rows * _cost(config)
     backend = hardware_in(chosen).backend_for(work, 3 * config.layers * steps * time)
-    may_mix = backend != "jax" and config.hidden >= WIDTH_WORTH_MIXING
     precision = chosen["precision"]
-    if precision == "auto" and not may_mix:
+    if precision == "auto" and backend == "jax":
         precision = "float32"
     threads = chosen.get("threads") or threads_for(backend, config.count(), batches.rows, time)
     return {

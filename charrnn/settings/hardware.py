@@ -35,7 +35,7 @@ class Hardware(NamedTuple):
         return "compiled" if (size > 1 and not IN_BROWSER) or self.precision == "mixed" else "numpy"
 
     def load(
-        self, name: str, precision: str, rehearse: Rehearsal, note: Note, is_one_row: bool = False
+        self, name: str, precision: str, rehearse: Rehearsal, note: Note, hidden: int
     ) -> Backend:
         """Returns the backend that was chosen for a job, with the job's kernels compiled.
 
@@ -45,7 +45,7 @@ class Hardware(NamedTuple):
         if name == "numpy":
             return NUMPY
         try:
-            return rehearsed_backend(precision, rehearse, note, is_one_row)
+            return rehearsed_backend(precision, rehearse, note, hidden)
         except UsageError:
             raise
         except Exception as error:

@@ -13,25 +13,23 @@ from charrnn.system.limits import has_addresses
 
 # Numba and its libraries need this much address space. With less, they may hang rather than fail.
 NUMBA_ADDRESSES = 600_000_000
+# In a narrower layer, packing the operands takes longer than mixed precision saves.
+NARROWEST_FOR_BFLOAT16, NARROWEST_FOR_INT16 = 32, 64
 
 # It runs each kernel of a job once, on a tiny network.
 Rehearsal = Callable[[Backend], object]
 
 
-def rehearsed_backend(precision: str, rehearse: Rehearsal, note: Note, is_one_row: bool) -> Backend:
+def rehearsed_backend(precision: str, rehearse: Rehearsal, note: Note, hidden: int) -> Backend:
     """Returns the compiled backend, with every kernel that `rehearse` runs compiled."""
     if os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0"):
         raise ResourceError("NUMBA_DISABLE_JIT is set")
     if "numba" not in sys.modules and not has_addresses(NUMBA_ADDRESSES):
         raise ResourceError("the memory limit (ulimit -v) leaves too little to load Numba")
     from charrnn.engine.backends.compiled.helper import Helper
-    from charrnn.engine.backends.compiled.host import HAS_BFLOAT16
 
-    # One row spends its time on fetching weights, so it gains from their halved size anywhere.
-    if precision == "mixed" and not (HAS_BFLOAT16 or is_one_row):
-        note("This processor has no bfloat16 instructions, so float32 is faster here.")
     with Helper(rehearse, note) as helper:
-        backend = compiled_backend(precision, helper.note)
+        backend = compiled_backend(precision, helper.note, hidden)
         helper.precision = backend.precision
         with Workers(backend, 1) as workers:  # On another thread, Ctrl-C need not wait for it.
             workers.map(rehearse, [backend])
@@ -39,11 +37,13 @@ def rehearsed_backend(precision: str, rehearse: Rehearsal, note: Note, is_one_ro
     return backend
 
 
-def compiled_backend(precision: str = "float32", note: Note = ignore) -> Backend:
-    """A precision of "auto" is the faster one on this kind of processor. Nothing is timed."""
+def compiled_backend(precision: str = "float32", note: Note = ignore, hidden: int = 0) -> Backend:
+    """A precision of "auto" is the faster for this processor and width. Nothing is timed."""
     from charrnn.engine.backends.compiled import backend, host  # Numba is slow to import.
 
     has_amx = precision != "float32" and backend.uses_amx(note)
     if precision == "auto":
-        precision = "mixed" if has_amx or host.IS_BFLOAT16_FASTER else "float32"
+        by_bfloat16 = (has_amx or host.IS_BFLOAT16_FASTER) and hidden >= NARROWEST_FOR_BFLOAT16
+        by_int16 = host.IS_INT16_FASTER and hidden >= NARROWEST_FOR_INT16
+        precision = "mixed" if by_bfloat16 or by_int16 else "float32"
     return backend.BACKENDS[precision](note)

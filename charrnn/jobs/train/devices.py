@@ -74,7 +74,7 @@ def load_backend(config: ModelConfig, settings: Settings, request: Request) -> B
     rehearse = functools.partial(in_miniature, step, config)
 
     def load(hardware: Hardware) -> Backend:
-        return hardware.load(name, settings["precision"], rehearse, request.note)
+        return hardware.load(name, settings["precision"], rehearse, request.note, config.hidden)
 
     # Once a grid's first run has begun, Ctrl-C only sets `stop`. `map` raises Stopped for that.
     with Workers(NUMPY, 1, request.monitor.stop) as workers:

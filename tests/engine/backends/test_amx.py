@@ -71,7 +71,7 @@ def test_it_stays_off_without_permission_or_after_a_wrong_product(fault):
 from charrnn.engine.backends.compiled import host
 host.IS_BFLOAT16_FASTER = False
 {fault}
-assert compiled_backend("auto").precision == "float32"
+assert compiled_backend("auto", hidden=128).precision == "float32"
 ones, out = np.ones((20, 20), "f4"), np.zeros((20, 20), "f4")
 compiled_backend("mixed").matmul(ones, ones, out)
 assert (out == 20).all() and not amx.IS_ON[0]

@@ -1,15 +1,18 @@
-"""Mixed precision. test_tiles.py runs it again without the processor's bfloat16 instructions."""
+"""Mixed precision. test_tiles.py runs it again in int16, and test_amx.py in bfloat16."""
 
 import itertools
 
 import numpy as np
 import pytest
 
+from charrnn.engine.backends.compiled import bfloat16
+from charrnn.engine.backends.compiled.tile import FORMAT
 from charrnn.engine.backends.loading import compiled_backend
 from tests.engine.backends.test_compiled_primitives import guarded, multiply_and_add, packed
 
 pytestmark = pytest.mark.slow
-SIZES = [*itertools.product([1, 5, 9, 33, 70], [1, 2, 7, 64], [1, 17, 32, 66]), (3, 1101, 40)]
+SIZES = list(itertools.product([1, 5, 9, 33, 70], [1, 2, 7, 64], [1, 17, 32, 66]))
+SIZES += [(3, 1101, 40), (5, 513, 3), (17, 512, 33), (4, 9, 530)]
 
 
 @pytest.fixture(scope="module")
@@ -23,28 +26,62 @@ def rounded(x):
     return np.ldexp(np.trunc(256 * fraction + np.sign(x) / 2) / 256, exponent)
 
 
-def test_a_product_with_packed_weights_rounds_its_operands_and_nothing_else(mixed):
+def is_product(out, a, b, before=0.0):
+    """In bfloat16 only the operands are rounded. In int16 the error goes by their lengths."""
+    a, b = (rounded(x) if FORMAT is bfloat16 else x.astype("f8") for x in (a, b))
+    lengths = np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=0))
+    allowed = (1e-5 if FORMAT is bfloat16 else 1e-4) * lengths + 1e-6 * np.abs(before)
+    return (np.abs(out - (a @ b + before)) <= allowed).all()
+
+
+def both_ways(mixed, a, b):
+    with_packed_weights, large = np.zeros((2, len(a), b.shape[1]), "f4")
+    mixed.compile(multiply_and_add)(a, packed(mixed, b[None])[0], with_packed_weights)
+    mixed.matmul(a, b, large)
+    return with_packed_weights, large
+
+
+def test_a_product_with_packed_weights_is_right_but_for_rounding(mixed):
     for (rows, depth, columns), order in itertools.product(SIZES, "CF"):
         (x, _), (weight, _) = guarded(rows, depth), guarded(depth, columns)
         out, untouched = guarded(rows, columns)
-        expected = rounded(x) @ rounded(weight) + out
+        before = out.copy()
         mixed.compile(multiply_and_add)(x, packed(mixed, weight.copy(order)[None])[0], out)
-        np.testing.assert_allclose(out, expected, atol=2e-4)
-        assert untouched()
+        assert is_product(out, x, weight, before) and untouched()
 
 
-def test_so_does_a_large_product_in_any_layout(mixed):
+def test_so_is_a_large_product_in_any_layout(mixed):
     for (rows, depth, columns), first, second in itertools.product(SIZES, "CF", "CF"):
         (a, _), (b, _) = guarded(rows, depth), guarded(depth, columns)
         out, untouched = guarded(rows, columns)
         mixed.matmul(a.copy(first), b.copy(second), out)
-        np.testing.assert_allclose(out, rounded(a) @ rounded(b), atol=2e-4)
-        assert untouched()
+        assert is_product(out, a, b) and untouched()
+
+
+def test_a_small_row_or_column_keeps_its_precision_beside_a_large_one(mixed):
+    """The gradient of a rare symbol is such a row, and AdamW will scale it up."""
+    sizes = np.float32([0, 1e-12, 1e-6, 1, 1e6, 1e12])
+    a, b = guarded(6, 300)[0] * sizes[:, None], guarded(300, 6)[0] * sizes
+    assert all(is_product(out, a, b) for out in both_ways(mixed, a, b))
+
+
+def test_the_largest_sums_do_not_overflow(mixed):
+    """A row times itself gives those. One of its values, or all, may make up its length."""
+    a = np.float32([np.ones(600), -np.ones(600), np.arange(600) == 3, np.arange(600) % 256 == 0])
+    for out in both_ways(mixed, a, a.T.copy()):
+        np.testing.assert_allclose(out, a @ a.T, rtol=2e-3)
+
+
+def test_values_whose_squares_vanish_give_no_noise(mixed):
+    a, b = np.full((1, 500), 1e-19, "f4"), np.ones((500, 1), "f4")
+    with mixed.arithmetic():  # It flushes those squares to zero.
+        np.testing.assert_allclose(both_ways(mixed, a, b), 5e-17, rtol=1e-2)
 
 
 @pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf, 3e38])
 def test_what_is_not_finite_stays_so(mixed, value):
-    a, out = np.ones((2, 5), "f4"), np.zeros((2, 2), "f4")
-    a[0, 3] = value
-    mixed.matmul(a, np.full((5, 2), 2, "f4"), out)
-    assert not np.isfinite(out[0]).any() and (out[1] == 10).all()
+    a, b = np.full((2, 5), 2, "f4"), np.full((5, 2), 2, "f4")
+    a[0, 3] = b[1, 0] = value
+    for out in both_ways(mixed, a, b):
+        assert np.isfinite(out).tolist() == [[False, False], [False, True]]
+        assert out[1, 1] == pytest.approx(20, rel=1e-4)

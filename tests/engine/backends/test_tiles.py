@@ -16,7 +16,7 @@ def test_another_processors_tile_gives_the_right_results_here(name):
     """LLVM lowers vectors of any width to what this processor has."""
     tests = [
         "tests/engine/backends/test_compiled_primitives.py",
-        "tests/engine/backends/test_mixed.py::test_so_does_a_large_product_in_any_layout",
+        "tests/engine/backends/test_mixed.py",
         "tests/engine/backends/test_agreement.py::test_compiled_equals_numpy[2-gru]",
     ]
     result = subprocess.run(

@@ -32,19 +32,22 @@ def test_the_gradient_is_that_of_float64_to_a_few_parts_in_a_thousand(cell):
             trainer = trainer_for(weights, workers, dropout=(0.2, 0.2, 1))
             gradients.append(stepped(trainer, batch).flat)
     error = np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0])
-    assert 1e-4 < error < 1e-2
+    assert 1e-5 < error < 1e-2
 
 
-@pytest.mark.parametrize("is_faster", [False, True])
-def test_auto_goes_by_the_processor_the_backend_and_the_width(monkeypatch, story, is_faster):
+@pytest.mark.parametrize(("faster", "widths"), [("", []), ("BFLOAT16", [32, 64]), ("INT16", [64])])
+def test_auto_goes_by_the_processor_the_backend_and_the_width(monkeypatch, story, faster, widths):
     def precision(backend, hidden):
         options = SMALL | {"backend": backend, "hidden": hidden}
         return charrnn.train(text=story, steps=1, **options).training["precision"]
 
-    monkeypatch.setattr("charrnn.engine.backends.compiled.host.IS_BFLOAT16_FASTER", is_faster)
+    for kind in "BFLOAT16", "INT16":
+        monkeypatch.setattr(
+            f"charrnn.engine.backends.compiled.host.IS_{kind}_FASTER", kind == faster
+        )
     monkeypatch.setattr("charrnn.engine.backends.compiled.backend.uses_amx", lambda note: False)
-    assert precision("compiled", 32) == ("mixed" if is_faster else "float32")
-    assert precision("compiled", 8) == precision("numpy", 32) == "float32"
+    assert [width for width in (8, 32, 64) if precision("compiled", width) == "mixed"] == widths
+    assert precision("numpy", 64) == "float32"
 
 
 def test_a_mixed_run_resumes_bit_for_bit_and_is_scored_in_float32_unless_asked(cli, story):

@@ -116,7 +116,7 @@ class MixedBackend(CompiledBackend):
 
     def packed_zeros(self, *shape: int) -> Array:
         *stack, depth, columns = shape
-        return super().packed_zeros(*stack, -(-depth // 2), columns).view(np.uint32)
+        return super().packed_zeros(*stack, mixed.packed_depth(depth), columns).view(np.uint32)
 
     def pack(self, weights: Array, out: Array) -> None:
         self.compile(mixed.pack)(weights, out)
@@ -124,7 +124,7 @@ class MixedBackend(CompiledBackend):
     def matmul(self, a: Array, b: Array, out: Array) -> None:
         buffers = vars(self._thread).setdefault("buffers", {})
         if out.shape not in buffers:
-            buffers[out.shape] = [self.packed_zeros(2 * mixed.LARGE_PAIRS, n) for n in out.shape]
+            buffers[out.shape] = [self.packed_zeros(mixed.LARGE_DEPTH, n) for n in out.shape]
         self.compile(mixed.large_product)(a, b, out, *buffers[out.shape])
 
 

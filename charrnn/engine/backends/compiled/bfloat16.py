@@ -6,10 +6,15 @@ products to a float32 sum, in the time of one float32 multiply-add.
 
 from typing import Any
 
-from charrnn.engine.backends.compiled.host import HAS_BFLOAT16
+from charrnn.engine.backends.compiled.buffers import LINE
+from charrnn.engine.backends.compiled.host import HAS_BFLOAT16, TILE
 from charrnn.engine.backends.compiled.vector import FLOATS, Vector, call, integers
+from charrnn.engine.backends.primitives import each
+from charrnn.system.arrays import Array
 
+SCALES = 0  # Each value has its own exponent.
 UPPER = -1 << 16  # the bits of the upper half
+WIDTH = TILE.width
 
 
 def paired(low: Any, high: Any) -> Vector:
@@ -22,7 +27,7 @@ def paired(low: Any, high: Any) -> Vector:
 
 def plus_products(total: Vector, x: Vector, y: Vector) -> Vector:
     """Returns total + x.high × y.high + x.low × y.low, in each lane."""
-    if not HAS_BFLOAT16:
+    if not HAS_BFLOAT16:  # This serves the emulation of AMX.
         return total + _high(x) * _high(y) + _low(x) * _low(y)
     builder, name = total.builder, "llvm.x86.avx512bf16.dpbf16ps.512"
     return Vector(builder, call(builder, name, FLOATS, total.register, x.bits(), y.bits()))
@@ -34,3 +39,30 @@ def _high(pairs: Vector) -> Vector:
 
 def _low(pairs: Vector) -> Vector:
     return Vector.from_bits(pairs.builder, pairs.builder.shl(pairs.bits(), integers(16)))
+
+
+def _pair(low: Array, high: Array, out: Array) -> None:
+    """out = the pairs of `low` and `high`. If `high` lacks the last row or column, that is 0."""
+    whole = high.shape[1]
+    for row in range(len(high)):
+        each(paired, (low[row, :whole], high[row]), (out[row, :whole],))
+    for row in range(0 if whole < low.shape[1] else len(high), len(low)):
+        first = whole if row < len(high) else 0
+        each(paired, (low[row, first:], 0.0), (out[row, first : low.shape[1]],))
+
+
+def pack_rows(x: Array, out: Array) -> None:
+    """Copy (rows, depth) to (rows, pairs)."""
+    half = (x.shape[1] + 1) // 2
+    _pair(x[:, :half], x[:, half:], out)
+
+
+def pack_columns(matrix: Array, out: Array) -> None:
+    """Copy (depth, columns) to (panel, pairs, WIDTH)."""
+    half = (len(matrix) + 1) // 2
+    # Take a few rows at a time, to read the matrix in the order in which it lies in memory.
+    for first in range(0, half, LINE):
+        last = min(half, first + LINE)
+        for panel in range(len(out)):
+            columns = matrix[:, panel * WIDTH : (panel + 1) * WIDTH]
+            _pair(columns[first:last], columns[half + first : half + last], out[panel, first:last])

@@ -60,3 +60,5 @@ HAS_BFLOAT16 = "+avx512bf16" in FEATURES and TILES["avx512"] == TILE
 # On AMD's processors, which alone have SSE4a, bfloat16 doubles the rate of a product. On Intel's,
 # it takes the matrix unit to gain.
 IS_BFLOAT16_FASTER = HAS_BFLOAT16 and "+sse4a" in FEATURES
+# A Zen 3 has no bfloat16, but multiplies 16-bit integers 1.5 times as fast as floats.
+IS_INT16_FASTER = PROCESSOR[1] == "znver3" and TILE_NAME == "avx2"

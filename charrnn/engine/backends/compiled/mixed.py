@@ -1,15 +1,16 @@
-"""In mixed precision, a matrix product has bfloat16 operands and float32 sums.
+"""In mixed precision, a matrix product has 16-bit operands, and its result is a float32.
 
-Both operands are packed as pairs along the depth, value k with value k + half the depth. The tiles
-are then those of float32, on half the depth.
+Both operands are cut into blocks along the depth. A block is packed as *pairs*, value k with value
+k + half its depth. The tiles are then those of float32, on half the depth.
+
+`bfloat16.py` and `int16.py` each have one way to fit a value into 16 bits.
 """
 
 from numba import types
 
 from charrnn.engine.backends import primitives
 from charrnn.engine.backends.compiled import amx
-from charrnn.engine.backends.compiled.bfloat16 import paired
-from charrnn.engine.backends.compiled.buffers import LINE, on_stack
+from charrnn.engine.backends.compiled.buffers import on_stack
 from charrnn.engine.backends.compiled.host import HAS_AMX
 from charrnn.engine.backends.compiled.linking import shared
 from charrnn.engine.backends.compiled.products import (
@@ -21,14 +22,20 @@ from charrnn.engine.backends.compiled.products import (
     tiled_matmul_add,
     transpose,
 )
-from charrnn.engine.backends.primitives import each
+from charrnn.engine.backends.compiled.tile import FORMAT
 from charrnn.system.arrays import Array
 
-PAIRS = 256  # A product with packed weights takes this many pairs of the depth at a time.
-LARGE_PAIRS = 128  # A large product takes fewer, so that a panel of each operand stays in cache.
+DEPTH = 512  # of a block, in a product with packed weights
+LARGE_DEPTH = 256  # A large product takes less, so that a panel of each operand stays in cache.
 FEWEST_FOR_AMX = 4  # rows. It takes as long for one as for sixteen.
 
-_on_stack = on_stack(types.uint32, BLOCK, PAIRS)
+pack_rows, pack_columns, SCALES = FORMAT.pack_rows, FORMAT.pack_columns, FORMAT.SCALES
+_on_stack = on_stack(types.uint32, BLOCK, DEPTH // 2 + SCALES, gap=16 - SCALES)
+
+
+def packed_depth(depth: int) -> int:
+    """Returns the number of pairs, and of any scales."""
+    return (depth + 1) // 2 + SCALES * -(-depth // DEPTH)
 
 
 def amx_or_tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
@@ -45,70 +52,60 @@ def amx_or_tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
         amx.amx_matmul_add(rows, weight, out)
 
 
-def pair_rows(low: Array, high: Array, out: Array) -> None:
-    """out = the pairs of `low` and `high`. If `high` lacks the last row or column, that is 0."""
-    whole = high.shape[1]
-    for row in range(len(high)):
-        each(paired, (low[row, :whole], high[row]), (out[row, :whole],))
-    for row in range(0 if whole < low.shape[1] else len(high), len(low)):
-        first = whole if row < len(high) else 0
-        each(paired, (low[row, first:], 0.0), (out[row, first : low.shape[1]],))
-
-
 def mixed_matmul_add(x: Array, weight: Array, out: Array) -> None:
-    half, buffer = (x.shape[1] + 1) // 2, _on_stack()
-    if weight.shape[1] != half or len(out) != len(x):
+    if weight.shape[1] != packed_depth(x.shape[1]) or len(out) != len(x):
         raise ValueError("matmul was given shapes that do not fit")
+    buffer = _on_stack()
     for top in range(0, len(x), BLOCK):
-        for first in range(0, half, PAIRS):
-            rows, last = x[top : top + BLOCK], min(half, first + PAIRS)
-            pairs = buffer[: len(rows), : last - first]
-            pair_rows(rows[:, first:last], rows[:, half + first : half + last], pairs)
-            primitives.matmul_add(pairs, weight[:, first:last], out[top : top + BLOCK])
+        for first in range(0, x.shape[1], DEPTH):
+            block, start = x[top : top + BLOCK, first : first + DEPTH], packed_depth(first)
+            pairs = buffer[: len(block), : packed_depth(block.shape[1])]
+            pack_rows(block, pairs)
+            panels = weight[:, start : start + pairs.shape[1]]
+            primitives.matmul_add(pairs, panels, out[top : top + BLOCK])
 
 
-def pack_matrix(matrix: Array, out: Array) -> None:
-    """Copy (depth, columns) to (panel, half the depth, WIDTH). The padding is not written."""
-    half, buffer = (len(matrix) + 1) // 2, _on_stack()
-    # Take a few rows at a time, to read the matrix in the order in which it lies in memory.
-    count = LINE if matrix.strides[1] == 4 or matrix.shape[1] == 1 else PAIRS
-    for first in range(0, half, count):
-        last = min(half, first + count)
-        for panel in range(len(out)):
-            columns = matrix[:, panel * WIDTH : (panel + 1) * WIDTH]
-            low, high = columns[first:last], columns[half + first : half + last]
-            if count == LINE:
-                pair_rows(low, high, out[panel, first:last])
-                continue
-            pair_rows(low.T, high.T, buffer)  # The matrix is a transposed view.
-            transpose(buffer[: low.shape[1], : last - first], out[panel, first:last])
+def pack_block(block: Array, out: Array) -> None:
+    """Copy (depth, columns) to (panel, packed depth, WIDTH). The padding is not written."""
+    if block.strides[1] == 4 or block.shape[1] == 1:
+        pack_columns(block, out)
+        return
+    buffer = _on_stack()
+    for panel in range(len(out)):  # The block is a transposed view.
+        rows = block[:, panel * WIDTH : (panel + 1) * WIDTH].T
+        pairs = buffer[: len(rows), : packed_depth(len(block))]
+        pack_rows(rows, pairs)
+        transpose(pairs, out[panel])
 
 
 def pack(weights: Array, out: Array) -> None:
     for matrix in range(len(weights)):
-        pack_matrix(weights[matrix], out[matrix])
+        for first in range(0, weights.shape[1], DEPTH):
+            block = weights[matrix, first : first + DEPTH]
+            pack_block(block, out[matrix, :, packed_depth(first) :])
 
 
 def large_product(a: Array, b: Array, out: Array, a_buffer: Array, b_buffer: Array) -> None:
-    """out = a @ b. A buffer is (panel, LARGE_PAIRS, WIDTH), for part of an operand's depth."""
+    """out = a @ b. Each buffer has room for a packed block of one operand."""
     if a.shape[1] != len(b) or out.shape != (len(a), b.shape[1]):
         raise ValueError("matmul was given shapes that do not fit")
     clear(out)
-    for first in range(0, len(b), 2 * LARGE_PAIRS):
-        last = min(len(b), first + 2 * LARGE_PAIRS)
-        half = (last - first + 1) // 2
-        pack_matrix(a[:, first:last].T, a_buffer)
-        pack_matrix(b[first:last], b_buffer)
+    for first in range(0, len(b), LARGE_DEPTH):
+        last = min(len(b), first + LARGE_DEPTH)
+        depth = packed_depth(last - first)
+        pack_block(a[:, first:last].T, a_buffer)
+        pack_block(b[first:last], b_buffer)
         for panel in range(len(a_buffer)):
             sums = out[panel * WIDTH : (panel + 1) * WIDTH]
-            primitives.matmul_add(a_buffer[panel, :half, : len(sums)].T, b_buffer[:, :half], sums)
+            rows = a_buffer[panel, :depth, : len(sums)].T
+            primitives.matmul_add(rows, b_buffer[:, :depth], sums)
 
 
 PAIRED, PANELS = types.uint32[:, :], types.uint32[:, :, :]
 PAIRED_PRODUCT = amx_or_tiled_matmul_add if HAS_AMX else tiled_matmul_add
 LINKS = [  # Each may call those before it.
-    shared(pair_rows, (MATRIX, MATRIX, PAIRED), pair_rows),
-    shared(pack_matrix, (MATRIX, PANELS), pack_matrix),
+    shared(pack_rows, (MATRIX, PAIRED), pack_rows),
+    shared(pack_block, (MATRIX, PANELS), pack_block),
     shared(primitives.matmul_add, (PAIRED, PANELS, MATRIX), PAIRED_PRODUCT),
     shared(primitives.matmul_add, (MATRIX, PANELS, MATRIX), mixed_matmul_add),
 ]

@@ -6,10 +6,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from charrnn.engine.backends.compiled import buffers
-from charrnn.engine.backends.compiled.bfloat16 import plus_products
-from charrnn.engine.backends.compiled.host import TILE
+from charrnn.engine.backends.compiled import bfloat16, buffers, int16
+from charrnn.engine.backends.compiled.host import HAS_AMX, HAS_BFLOAT16, TILE
 from charrnn.engine.backends.compiled.vector import FLOATS, Vector, for_numba
+
+FORMAT = bfloat16 if HAS_BFLOAT16 or HAS_AMX else int16  # of the pairs in mixed precision
 
 
 @intrinsic
@@ -17,7 +18,7 @@ def add_tile(typing: Any, x: Any, panel: Any, out: Any, row: Any, height: Any, c
     """out[row : row + height, column : column + TILE.width] += x[row : row + height] @ panel
 
     `panel` is contiguous, (depth, TILE.width). Columns past the end of `out` are not touched.
-    `x` and `panel` both hold float32, or both pairs of bfloat16.
+    `x` and `panel` both hold float32, or both pairs.
     """
     return types.void(x, panel, out, types.intp, types.intp, types.intp), _write
 
@@ -42,6 +43,7 @@ def _write_shape(
 ) -> None:
     x, panel, out = arrays
     number, is_paired = row.type, x.data.type != out.data.type
+    has_scales = is_paired and FORMAT is int16
 
     def address(array: Any, i: Any, j: Any) -> Any:
         return builder.bitcast(buffers.address(builder, array, i, j), array.data.type)
@@ -64,21 +66,29 @@ def _write_shape(
     x_rows = [builder.add(row, number(i)) for i in range(rows)]
     x_rows = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in x_rows]
 
-    def accumulate(k: Any, sums: dict[tuple[int, int], Any]) -> None:
+    def x_at(i: int, k: Any) -> Vector:
+        value = builder.load(address(x, x_rows[i], k))
+        return Vector.filled(builder, builder.bitcast(value, FLOATS.element))
+
+    def weights_at(k: Any) -> dict[int, Vector]:
         line = builder.gep(panel.data, [builder.mul(k, number(TILE.width))])
-        weights = {j: Vector.load(builder, along(line, j)) for j in offsets}
+        return {j: Vector.load(builder, along(line, j)) for j in offsets}
+
+    def accumulate(k: Any, sums: dict[tuple[int, int], Any]) -> None:
+        weights = weights_at(k)
         for i in range(rows):
-            value = builder.load(address(x, x_rows[i], k))
-            factor = Vector.filled(builder, builder.bitcast(value, FLOATS.element))
+            factor = x_at(i, k)
             for j in offsets:
                 total = Vector(builder, builder.load(sums[i, j]))
                 if is_paired:
-                    total = plus_products(total, factor, weights[j])
+                    total = FORMAT.plus_products(total, factor, weights[j])
                 else:
                     total = total + factor * weights[j]
                 builder.store(total.register, sums[i, j])
 
     depth, stride = builder.extract_value(x.shape, 1), number(len(sets))
+    if has_scales:
+        depth = builder.sub(depth, number(int16.SCALES))
     whole = builder.sub(depth, builder.urem(depth, stride))
     with cgutils.for_range_slice(builder, number(0), whole, stride) as (k, _):
         for ahead, sums in enumerate(sets):
@@ -93,5 +103,8 @@ def _write_shape(
                 for i, j in places:
                     home = along(address(out, builder.add(row, number(i)), column), j)
                     count = builder.sub(columns_left, number(j)) if ragged else None
-                    parts = (Vector(builder, builder.load(sums[i, j])) for sums in sets)
+                    parts = [Vector(builder, builder.load(sums[i, j])) for sums in sets]
+                    if has_scales:
+                        x_scale, scales = x_at(i, depth), weights_at(depth)[j]
+                        parts = [int16.as_floats(part) * x_scale * scales for part in parts]
                     sum(parts, Vector.load(builder, home, count)).store(home, count)

@@ -20,6 +20,7 @@ INT32, VOID = ir.IntType(32), ir.VoidType()
 FLOATS = ir.VectorType(ir.FloatType(), TILE.lanes)
 INTEGERS = ir.VectorType(INT32, TILE.lanes)
 FLOATS_NAME = f"v{TILE.lanes}f32"  # as it stands in the names of LLVM's built-in functions
+ROUNDER = 1.5 * 2**23  # Adding this rounds to a whole number and leaves it in the lowest bits.
 FUSE = ("contract",)  # Lets LLVM join a multiply and an add, and take no other liberty.
 
 
@@ -135,9 +136,8 @@ def _exponential(y: Vector) -> tuple[Vector, Vector]:
     Taylor series.
     """
     builder = y.builder
-    rounder = 1.5 * 2**23  # Adding this rounds to a whole number and leaves it in the lowest bits.
-    shifted = y * (1 / math.log(2)) + rounder
-    r = y - (shifted - rounder) * math.log(2)
+    shifted = y * (1 / math.log(2)) + ROUNDER
+    r = y - (shifted - ROUNDER) * math.log(2)
     exponent = builder.add(shifted.bits(), integers(127))
     power = Vector.from_bits(builder, builder.shl(exponent, integers(23)))
 

@@ -1,0 +1,108 @@
+"""A processor with no bfloat16 can still multiply pairs of 16-bit integers.
+
+Each row of x, and each column of the weights, is divided by its own *scale*, and rounded:
+
+    the row 0.3, −0.4    has the length 0.5,    and becomes 19,200, −25,600,    scale 0.5 / 32,000
+
+Each then has the length LENGTH. So every value fits 16 bits, and the product of a row and a column,
+which is at most LENGTH², fits 32. The scale follows the pairs, in the place of one more.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from charrnn.engine.backends.backend import same
+from charrnn.engine.backends.compiled.buffers import on_stack
+from charrnn.engine.backends.compiled.each import total
+from charrnn.engine.backends.compiled.host import TILE
+from charrnn.engine.backends.compiled.vector import (
+    FLOATS,
+    INT32,
+    INTEGERS,
+    ROUNDER,
+    Vector,
+    integers,
+)
+from charrnn.engine.backends.primitives import each
+from charrnn.system.arrays import Array
+
+SCALES = 1  # after the pairs of a row or a column
+LENGTH = 32_000  # Rounding may add a little.
+TINY = 1e-34  # It is more than the sum of all the squares that are too small for a float32.
+WIDTH, PANELS_AT_ONCE = TILE.width, 16
+
+_by_column = on_stack(types.float32, 2, PANELS_AT_ONCE * WIDTH)
+
+
+def plus_products(total: Vector, x: Vector, y: Vector) -> Vector:
+    """Returns total + x.high × y.high + x.low × y.low. LLVM finds the processor's instruction."""
+    builder, count = total.builder, 2 * TILE.lanes
+    short, long = ir.VectorType(ir.IntType(16), count), ir.VectorType(INT32, count)
+    products = builder.mul(
+        *(builder.sext(builder.bitcast(v.register, short), long) for v in (x, y))
+    )
+    lows, highs = (
+        builder.shuffle_vector(products, products, INTEGERS([*range(first, count, 2)]))
+        for first in (0, 1)
+    )
+    return Vector.from_bits(builder, builder.add(total.bits(), builder.add(lows, highs)))
+
+
+def as_floats(sums: Vector) -> Vector:
+    return Vector(sums.builder, sums.builder.sitofp(sums.bits(), FLOATS))
+
+
+def paired(low: Any, high: Any, factor: Any) -> Vector:
+    builder = low.builder
+    low, high = ((x * factor + ROUNDER).bits() for x in (low, high))
+    pairs = builder.or_(builder.and_(low, integers(0xFFFF)), builder.shl(high, integers(16)))
+    return Vector.from_bits(builder, pairs)
+
+
+def square(x: Array) -> Array:
+    return x * x
+
+
+def plus_square(sums: Array, x: Array) -> Array:
+    return sums + x * x
+
+
+def scale_and_factor(squares: Any) -> tuple[Any, Any]:
+    """If a value is not finite, neither is its scale, and so no product of it is."""
+    length = np.sqrt(squares + np.float32(TINY))
+    return length / np.float32(LENGTH), np.float32(LENGTH) / length
+
+
+def pack_rows(x: Array, out: Array) -> None:
+    """Copy (rows, depth) to (rows, pairs + 1)."""
+    half, whole = (x.shape[1] + 1) // 2, x.shape[1] // 2
+    for row in range(len(x)):
+        scale, factor = scale_and_factor(total(square, (x[row],)))
+        each(paired, (x[row, :whole], x[row, half:], factor), (out[row, :whole],))
+        if whole < half:
+            each(paired, (x[row, whole:half], 0.0, factor), (out[row, whole:half],))
+        out[row, half] = np.float32(scale).view(np.uint32)
+
+
+def pack_columns(matrix: Array, out: Array) -> None:
+    """Copy (depth, columns) to (panel, pairs + 1, WIDTH)."""
+    half, buffer = (len(matrix) + 1) // 2, _by_column()
+    for first in range(0, len(out), PANELS_AT_ONCE):
+        part = matrix[:, first * WIDTH : (first + PANELS_AT_ONCE) * WIDTH]
+        scales, factors = buffer[0, : part.shape[1]], buffer[1, : part.shape[1]]
+        each(same, (0.0,), (scales,))
+        for k in range(len(part)):
+            each(plus_square, (scales, part[k]), (scales,))
+        each(scale_and_factor, (scales,), (scales, factors))
+
+        for left in range(0, part.shape[1], WIDTH):
+            columns, own = part[:, left : left + WIDTH], factors[left : left + WIDTH]
+            panel = out[first + left // WIDTH, :, : len(own)]
+            for k in range(len(part) // 2):
+                each(paired, (columns[k], columns[half + k], own), (panel[k],))
+            if len(part) % 2:
+                each(paired, (columns[half - 1], 0.0, own), (panel[half - 1],))
+            each(same, (scales[left : left + WIDTH],), (panel[half],))
