@@ -29,7 +29,9 @@ from charrnn.system.words import flag
 
 DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
 LABELLED_WORK = DEFAULT_WORK / 4  # With its bag of n-grams, such a run takes under a minute.
-FINE_TUNING_WORK = 1.7e7  # for each character. A large base would soon learn the text by heart.
+# A large base would soon learn the text by heart, and gains little from a second pass over a book.
+# So fine-tuning gets this much work for each character of the first pages, and for each later one.
+FIRST_PAGES, FIRST_PAGES_WORK, LATER_WORK = 25_000, 1.7e7, 4.5e6
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
 STEPPING_FRACTION = 0.9  # of a timed run
 
@@ -106,7 +108,8 @@ def complete(
     else:
         work = LABELLED_WORK if tokenizer.labels else DEFAULT_WORK
         if "init_from" in chosen:
-            work = min(work, FINE_TUNING_WORK * characters)
+            first = min(characters, FIRST_PAGES)
+            work = min(work, FIRST_PAGES_WORK * first + LATER_WORK * (characters - first))
         config = sized(work)
         if not any(map(chosen.get, BUDGETS)):
             seen = min(460 * n ** (2 / 3) * strength**0.5, work / _cost(config))
@@ -117,6 +120,7 @@ def complete(
     # 3. How it learns.
     rule: Settings = {"hidden": config.hidden, "layers": config.layers, "embed": config.embed}
     rule |= _rates(chosen, config, n, steps, strength)
+    epochs = seen / characters * max(real, 0.01)
     if chosen.get("ngrams"):
         if asked.get("ngram_width", 0) > config.hidden:
             raise UsageError(f"--ngram-width can be at most --hidden, which is {config.hidden}.")
@@ -124,10 +128,9 @@ def complete(
             "ngram_order": 8,
             "ngram_rows": math.ceil(min(characters / CHARACTERS_A_ROW, seen / 20, 600_000)),
             "ngram_width": min(32, config.hidden),
-            "ngram_lr": 1.0 if strength == 1 else STRONGEST_FINE_TUNING,
+            "ngram_lr": 1.0 if strength == 1 else _fine_tuning_ngram_rate(epochs),
             "ngram_decay": round(3.5 * strength * real, 1),
         }
-    epochs = seen / characters * max(real, 0.01)
     if is_long:
         rule = for_a_long_run(rule, epochs)
     rule |= _dropouts(epochs, config.count(), n, strength)
@@ -233,6 +236,11 @@ def _rates(
         rate, decay = 1.0, 0.0
     rate, decay = (float(f"{value * strength:.2g}") for value in (rate, decay))
     return {"lr": rate, "weight_decay": decay, "warmup": min(100, steps // 15)}
+
+
+def _fine_tuning_ngram_rate(epochs: float) -> float:
+    """Rows can learn fast in one pass. In several, they would learn the text by heart."""
+    return round(min(2.0, max(STRONGEST_FINE_TUNING, 2 / epochs**2)), 2)
 
 
 def _dropouts(epochs: float, weights: int, n: float, strength: float) -> Settings:
