@@ -263,6 +263,7 @@ class Model:
         force: bool = False,
         label: str | None = None,
         backend: str = "auto",
+        precision: str = "auto",
         threads: int | None = None,
         **reading: Any,
     ) -> Any:
@@ -271,7 +272,8 @@ class Model:
         With `changes`, it gives a list of the dicts of `--changes --json` instead. With `out`, it
         saves the text and does not give it.
         """
-        predictor, damage = self._predictor(backend, threads), Damage(accents, case, spaces, fill)
+        predictor = self._predictor(backend, threads, precision)
+        damage = Damage(accents, case, spaces, fill)
         restorer = restorer_for(predictor, damage, label, several(keep))
         inputs = sources(files) + ([] if text is None else [Inline(text)])
         if not inputs:

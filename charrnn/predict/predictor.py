@@ -25,6 +25,7 @@ from charrnn.system.limits import core_count
 
 POSITIONS = 1024  # In one forward pass: few enough for the tape to stay in cache.
 DECODED_ROWS = 1024  # in one step of the decoder
+STEP_WORTH_A_THREAD = 20_000_000  # multiply-adds
 LOOKBACK_AS_LAYERS = 4  # In NumPy, looking back takes as long as this many more layers.
 
 
@@ -59,6 +60,8 @@ class Predictor:
         self.saved, self.hardware, self.note = saved, hardware, note
         self.tokenizer, self.options = saved.tokenizer, saved.tokenizer.options
         self.prior = saved.tokenizer.prior
+        # Without this, "auto" means float32, so that scores and samples do not go by the processor.
+        self.takes_faster_precision = False
         self._networks: dict[object, Network] = {}  # by the backend's name and the rehearsal
         self._work = self._steps = 0.0  # in all its starts so far
 
@@ -81,7 +84,8 @@ class Predictor:
         name = hardware.backend_for(self._work, self._steps)
 
         if (name, rehearse) not in self._networks:
-            precision = "mixed" if hardware.precision == "mixed" else "float32"
+            may_mix = self.takes_faster_precision or hardware.precision == "mixed"
+            precision = hardware.precision if may_mix else "float32"
             rehearsal = functools.partial(in_miniature, rehearse, config)
             backend = hardware.load(name, precision, rehearsal, self.note, config.hidden)
             self._networks[name, rehearse] = Network(self.saved.weights, backend)
@@ -160,7 +164,6 @@ class Predictor:
         """Returns the logits (rows, vocab) after one more character in each row."""
         logits = np.zeros((1, len(ids), len(self.tokenizer.vocabulary)), self.network.backend.dtype)
         if len(ids):
-            self.generate_on_threads(
-                state, np.stack([ids, ids]).astype(np.intp), logits, rows_for_a_thread=128
-            )
+            fewest = min(128, max(8, STEP_WORTH_A_THREAD // self.saved.config.count()))  # rows
+            self.generate_on_threads(state, np.stack([ids, ids]).astype(np.intp), logits, fewest)
         return logits[0]

@@ -62,7 +62,7 @@ PLAIN = Sampler()  # Its probabilities are the model's own.
 
 def log_sum(x: Array, axis: int | None = None) -> Array:
     """ln Σ eˣ, which is −∞ for no terms."""
-    top = x.max(axis, keepdims=True, initial=-1e300)
+    top = x.max(axis, keepdims=True, initial=np.finfo(x.dtype).min)
     with np.errstate(divide="ignore", under="ignore"):
         return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)
 

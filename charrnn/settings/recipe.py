@@ -245,7 +245,7 @@ class Recipe:
     precision: str = option(
         "NAME",
         OneOf("auto", "float32", "mixed"),
-        "mixed multiplies in 16 bits. auto picks it for training, where it is faster.",
+        "mixed multiplies in 16 bits. auto picks it to train or restore, where it is faster.",
         "auto",
     )
     threads: int = option(

@@ -15,7 +15,7 @@ from charrnn.jobs.restore.files import Stretch, apart, by_line, restore_files
 from charrnn.settings.recipe import READING
 from charrnn.system.errors import UsageError
 
-KEYS = ("backend", "threads", *(key for key in READING if key != "record_separator"))
+KEYS = ("backend", "precision", "threads", *(key for key in READING if key != "record_separator"))
 HELPS = {
     "label": "One of the model's labels. Otherwise the likeliest, for each example.",
     "out": "The file to write or, for several inputs or a folder, the folder.",

@@ -18,7 +18,7 @@ from charrnn.jobs.restore.damage import SPACE, Origins
 from charrnn.jobs.restore.odds import FARTHEST, Candidates, odds_of
 from charrnn.predict.beam import Beam
 from charrnn.predict.prompt import Prompt
-from charrnn.predict.sampler import PLAIN
+from charrnn.predict.sampler import log_sum
 from charrnn.system.arrays import Array
 
 WIDTH = 12  # the most rows for one part
@@ -182,7 +182,8 @@ class Lattice:
 
 def _log_probabilities(logits: Array, _: Sequence[str]) -> Array:
     """A character that the model lacks must still be able to stay."""
-    log_p = PLAIN.log_probabilities(logits)
+    logits[:, UNKNOWN] = -np.inf
+    log_p = logits - log_sum(logits, axis=1)[:, None]  # in float32, where eˣ is far quicker
     log_p[:, UNKNOWN] = -UNKNOWN_COST
     return log_p
 
