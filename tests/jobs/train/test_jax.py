@@ -14,7 +14,9 @@ from safetensors.numpy import load_file
 import charrnn
 from charrnn.engine.backends.backend import NUMPY
 from charrnn.engine.backends.workers import Workers
+from charrnn.engine.batch import Batch
 from charrnn.engine.cells import BUILT_IN
+from charrnn.engine.network.config import MAX_LOOKBACK
 from charrnn.engine.network.dropout import Dropout
 from charrnn.engine.step import Trainer
 from tests.support import (
@@ -34,6 +36,8 @@ from tests.support import (
 )
 
 TOWNS = {"files": CORPORA / "towns.csv", "column": "town", "label_column": "country"}
+# It has enough symbols for the votes of class 0.
+LARGE_ALPHABET = "".join(chr(0x4E00 + n) for n in np.random.default_rng(0).zipf(1.2, 4000) % 400)
 
 
 @pytest.fixture
@@ -78,6 +82,7 @@ class TestOnTheDevice:
             {"cell": "lstm", "layers": 2, "clip": 0.1},
             {"optimizer": "sgd", "embed": 0, "ngrams": True, "lookback": 100, "weight_decay": 0.01},
             {"cell": "h = tanh(W @ x + relu(U @ h_prev + b) + softplus(U2 @ h_prev + b2))\n"},
+            {"files": (), "text": LARGE_ALPHABET, "lookback": 300},
             TOWNS | {"ngrams": True, "lookback": 8, "seq_len": 5, "batch": 30},
         ],
     )
@@ -200,6 +205,17 @@ assert made[-1].learned.slabs.devices() == {jax.devices("cpu")[1]}
         text = traced.lower(lowering_platforms=("cuda",)).as_text()
         assert "stablehlo.while" in text and "stablehlo.dot_general" in text
         assert not any(word in text for word in ("callback", "custom_call", "infeed", "outfeed"))
+
+    def test_a_vote_is_sent_in_three_bytes_and_keeps_the_farthest_distance(self, xla):
+        weights = with_lookback(random_model(dtype="f4"), MAX_LOOKBACK).weights
+        ids = np.array([[2]])
+        with Workers(NUMPY, 1) as workers:
+            trainer = xla.XlaTrainer(weights, workers)
+            carry = trainer.network.zero_state(1)
+            carry.past_ids[0, :2] = 2, 3
+            symbols, gaps = trainer.prepare(Batch(ids, ids, ids > 0), carry, 0).feed.votes
+        assert symbols.itemsize + gaps.itemsize == 3
+        assert (symbols[symbols > 0].tolist(), gaps.max()) == ([3], MAX_LOOKBACK - 1)
 
     @pytest.mark.parametrize("loses_the_weights", [False, True])
     def test_too_little_memory_is_explained(self, xla, cli, story, monkeypatch, loses_the_weights):

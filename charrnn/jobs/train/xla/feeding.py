@@ -13,13 +13,13 @@ import numpy as np
 
 from charrnn.engine.backends.backend import Scratch
 from charrnn.engine.backends.primitives import follow
-from charrnn.engine.backends.votes import CLASSES, NEAREST
 from charrnn.engine.batch import Batch
 from charrnn.engine.network.network import Network
 from charrnn.engine.network.state import State
+from charrnn.jobs.train.xla.voting import Slots, slots_of
 from charrnn.system.arrays import Array
 
-NOWHERE = 2**31 - 1 - 2 * CLASSES
+NOWHERE = 2**31 - 1
 
 
 class Feed(NamedTuple):
@@ -30,7 +30,7 @@ class Feed(NamedTuple):
     time: int  # the steps before the padding
     restart: Array  # These two are (rows,).
     labels: Array
-    votes: Any  # each one's distance, and the places of its gate and of its logit
+    votes: Slots | None
 
 
 def padded(x: Array, *shape: int, dtype: Any = None, value: float = 0) -> Array:
@@ -57,14 +57,7 @@ def feed_of(network: Network, batch: Batch, state: State, time: int, scratch: Sc
             follow(keys, firsts, suffixes, ids[t], state.contexts)
             contexts[t] = state.contexts
     if network.lookback:
-        outputs = scratch.array("logits", ids.size, len(network.head.b))
-        _, voting = network.lookback.forward(ids, state, outputs, scratch)
-        search, found = voting.search, voting.votes
-        count, most = found.counts[0], time * rows * (search.recent + NEAREST * CLASSES)
-        places = found.gates[:count], found.logits[found.candidates[:count]]
-        # A vote from infinitely far back has no weight.
-        distances = padded(found.distances[:count], most, value=np.inf)
-        votes = distances, *(padded(one, most, dtype=np.int32, value=NOWHERE) for one in places)
+        votes = slots_of(network, ids, state, time, scratch)
 
     inputs = padded(batch.inputs, time, rows, dtype=np.int32, value=NOWHERE)
     targets = padded(batch.targets, time, rows, dtype=np.int32)

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from charrnn.engine.backends.votes import CLASSES
 from charrnn.engine.network.config import ModelConfig
 from charrnn.engine.network.dropout import Dropout
-from charrnn.engine.network.lookback import gain_of, strengths
 from charrnn.engine.network.parameters import is_bias
 from charrnn.engine.optimizers import adamw_rule, sgd_rule
 from charrnn.jobs.train.xla.feeding import NOWHERE, Feed
 from charrnn.jobs.train.xla.tracing import cell_step, traced
+from charrnn.jobs.train.xla.voting import voted
 
 Named = dict[str, Any]  # an array for each parameter
 KEEP_PRODUCTS = jax.checkpoint_policies.dots_saveable
@@ -100,8 +99,8 @@ def _losses(
 
     h = x.reshape(-1, config.hidden)
     logits = h @ weights["output.W"].T + weights["output.b"]
-    if config.lookback:
-        logits = _voted(logits, h @ weights["lookback.W"].T + weights["lookback.b"], feed)
+    if feed.votes:
+        logits = voted(logits, h @ weights["lookback.W"].T + weights["lookback.b"], feed.votes)
     log_p = jnp.take_along_axis(jax.nn.log_softmax(logits), feed.targets.reshape(-1, 1), axis=1)
     return -log_p.reshape(feed.targets.shape), jnp.stack(after)
 
@@ -112,20 +111,6 @@ def _projected(weights: Named, W: Any, ids: Any) -> Any:
     if embedding is None:
         return _read(W, ids)
     return _read(embedding @ W, ids) if len(embedding) < ids.size else _read(embedding, ids) @ W
-
-
-def _voted(logits: Any, gates: Any, feed: Feed) -> Any:
-    outputs = jnp.concatenate([logits, gates], axis=1)
-    flat, (distances, gate_places, logit_places) = outputs.ravel(), feed.votes
-    a, b = _read(flat, gate_places), _read(flat, gate_places + CLASSES)
-    boost, copy = (
-        jnp.zeros_like(flat)
-        .at[logit_places]
-        .add(one, mode="drop")
-        .reshape(outputs.shape)[:, : -2 * CLASSES]
-        for one in traced(strengths, a, b, distances)
-    )
-    return logits + traced(gain_of, logits, boost, copy)[0]
 
 
 def _used(ngram_tables: DeviceNgramTables, contexts: Any) -> Any:
