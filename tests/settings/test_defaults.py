@@ -15,13 +15,13 @@ KEYS = ("hidden", "batch", "seq_len", "steps", "lr", "weight_decay", "dropout", 
 NOISE = np.random.default_rng(0).integers(1, 66, 200_000, np.uint8)  # as varied as any prose
 
 
-def chosen(characters, symbols=65, ids=NOISE, speed=lambda *_: 1e5, **asked):
+def chosen(characters, symbols=65, ids=NOISE, speed=lambda *_: 1e5, strength=1, **asked):
     ids, vocabulary = (
         np.resize(ids, characters),
         Vocabulary("".join(map(chr, range(32, 32 + symbols)))),
     )
     corpus = Corpus(Tokenizer(vocabulary), ids, Spans.of([ids[: 1 + characters // 9]]))
-    return complete({"seed": 1} | asked, corpus, print, speed)[0]
+    return complete({"seed": 1} | asked, corpus, print, speed, strength=strength)[0]
 
 
 @pytest.mark.parametrize(
@@ -133,3 +133,21 @@ def test_flags_win_in_a_long_run():
     assert {key: getattr(recipe, key) for key in own} == own
     assert best(hidden=32).ngram_width == 32
     assert best(ngrams=False).ngram_decay is None
+
+
+@pytest.mark.parametrize(
+    ("characters", "hidden", "epochs", "ngram_lr"),
+    [
+        (20_000, 448, 2.9, 0.25),
+        (160_000, 448, 1.1, 1.6),
+        (2_000_000, 448, 0.4, 2),
+        (160_000, 96, 3.8, 0.25),
+    ],
+)
+def test_a_large_base_reads_a_book_about_once_and_only_then_do_its_rows_learn_fast(
+    characters, hidden, epochs, ngram_lr
+):
+    base = {"init_from": "m", "hidden": hidden, "layers": 2, "ngrams": True}
+    recipe = chosen(characters, strength=0.2, **base)
+    seen = recipe.steps * recipe.batch * recipe.seq_len
+    assert (seen / characters, recipe.ngram_lr) == pytest.approx((epochs, ngram_lr), abs=0.1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from charrnn.engine.backends.compiled import bfloat16
-from charrnn.engine.backends.compiled.tile import FORMAT
+from charrnn.engine.backends.compiled.tile import PAIR_TYPE
 from charrnn.engine.backends.loading import compiled_backend
 from tests.engine.backends.test_compiled_primitives import guarded, multiply_and_add, packed
 
@@ -28,9 +28,9 @@ def rounded(x):
 
 def is_product(out, a, b, before=0.0):
     """In bfloat16 only the operands are rounded. In int16 the error goes by their lengths."""
-    a, b = (rounded(x) if FORMAT is bfloat16 else x.astype("f8") for x in (a, b))
+    a, b = (rounded(x) if PAIR_TYPE is bfloat16 else x.astype("f8") for x in (a, b))
     lengths = np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=0))
-    allowed = (1e-5 if FORMAT is bfloat16 else 1e-4) * lengths + 1e-6 * np.abs(before)
+    allowed = (1e-5 if PAIR_TYPE is bfloat16 else 1e-4) * lengths + 1e-6 * np.abs(before)
     return (np.abs(out - (a @ b + before)) <= allowed).all()
 
 

@@ -9,6 +9,7 @@ import charrnn
 from charrnn.engine.backends.backend import Backend
 from charrnn.engine.backends.loading import compiled_backend
 from charrnn.engine.backends.workers import Workers
+from charrnn.predict.predictor import Predictor
 from tests.support import (
     SMALL,
     TINY,
@@ -72,3 +73,20 @@ def test_divergence_is_caught_and_numpy_refuses(cli, story):
     command = f"train story.txt {TINY} --precision mixed --steps 50"
     assert cli(f"{command} --optimizer sgd --lr 1e30 --clip 0").refused(1, "diverged")
     assert cli(f"{command} --backend numpy").refused(2, "--precision mixed", "compiled")
+
+
+@pytest.mark.parametrize(("asked", "expected"), [("auto", "mixed"), ("float32", "float32")])
+def test_restoring_takes_the_faster_precision_unless_asked(
+    cli, ready_models, monkeypatch, asked, expected
+):
+    monkeypatch.setattr("charrnn.engine.backends.compiled.host.IS_INT16_FASTER", True)
+    used, start = set(), Predictor.run_on
+
+    def spy(self, network, workers):
+        used.add(network.backend.precision)
+        start(self, network, workers)
+
+    monkeypatch.setattr(Predictor, "run_on", spy)
+    Path("a.txt").write_text("it was late, and i went home to london.")
+    outcome = cli(f"restore a.txt -m english --case --backend compiled --precision {asked}")
+    assert (outcome.out, used) == ("It was late, and I went home to London.", {expected})

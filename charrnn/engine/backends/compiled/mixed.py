@@ -22,14 +22,14 @@ from charrnn.engine.backends.compiled.products import (
     tiled_matmul_add,
     transpose,
 )
-from charrnn.engine.backends.compiled.tile import FORMAT
+from charrnn.engine.backends.compiled.tile import PAIR_TYPE
 from charrnn.system.arrays import Array
 
 DEPTH = 512  # of a block, in a product with packed weights
 LARGE_DEPTH = 256  # A large product takes less, so that a panel of each operand stays in cache.
 FEWEST_FOR_AMX = 4  # rows. It takes as long for one as for sixteen.
 
-pack_rows, pack_columns, SCALES = FORMAT.pack_rows, FORMAT.pack_columns, FORMAT.SCALES
+pack_rows, pack_columns, SCALES = PAIR_TYPE.pack_rows, PAIR_TYPE.pack_columns, PAIR_TYPE.SCALES
 _on_stack = on_stack(types.uint32, BLOCK, DEPTH // 2 + SCALES, gap=16 - SCALES)
 
 

@@ -10,7 +10,7 @@ from charrnn.engine.backends.compiled import bfloat16, buffers, int16
 from charrnn.engine.backends.compiled.host import HAS_AMX, HAS_BFLOAT16, TILE
 from charrnn.engine.backends.compiled.vector import FLOATS, Vector, for_numba
 
-FORMAT = bfloat16 if HAS_BFLOAT16 or HAS_AMX else int16  # of the pairs in mixed precision
+PAIR_TYPE = bfloat16 if HAS_BFLOAT16 or HAS_AMX else int16  # in mixed precision
 
 
 @intrinsic
@@ -43,7 +43,7 @@ def _write_shape(
 ) -> None:
     x, panel, out = arrays
     number, is_paired = row.type, x.data.type != out.data.type
-    has_scales = is_paired and FORMAT is int16
+    has_scales = is_paired and PAIR_TYPE is int16
 
     def address(array: Any, i: Any, j: Any) -> Any:
         return builder.bitcast(buffers.address(builder, array, i, j), array.data.type)
@@ -81,7 +81,7 @@ def _write_shape(
             for j in offsets:
                 total = Vector(builder, builder.load(sums[i, j]))
                 if is_paired:
-                    total = FORMAT.plus_products(total, factor, weights[j])
+                    total = PAIR_TYPE.plus_products(total, factor, weights[j])
                 else:
                     total = total + factor * weights[j]
                 builder.store(total.register, sums[i, j])
