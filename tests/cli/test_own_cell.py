@@ -48,14 +48,13 @@ def test_it_trains_and_resumes_bit_for_bit_without_its_file(cli, story, backend)
 
 @pytest.mark.slow
 def test_its_machine_code_is_found_again_by_a_later_process(story):
-    from charrnn.engine.backends.compiled import cache
-
+    """It has a cache of its own, since other tests write to the usual one meanwhile."""
     command = f"train story.txt {TINY} --cell cells/mine.cell --steps 1 --backend compiled"
-    assert finish(spawn(command))[0] == 0
-    before = set(cache.root().rglob("*.2.nbc"))  # Numba numbers each version that it compiles.
-    status, _, err = finish(spawn(command))
-    assert (status, "Compiling" in err) == (0, False)
-    assert set(cache.root().rglob("*.2.nbc")) <= before
+    for must_compile in True, False:
+        status, _, err = finish(spawn(command, env={"NUMBA_CACHE_DIR": "kernels"}))
+        assert (status, "Compiling" in err) == (0, must_compile), err
+    # Numba numbers each version that it compiles.
+    assert {path.suffixes[-2] for path in Path("kernels").rglob("*.nbc")} == {".1"}
 
 
 def test_a_file_that_was_edited_is_not_silently_ignored(cli, story):
