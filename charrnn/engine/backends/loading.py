@@ -27,7 +27,10 @@ def rehearsed_backend(precision: str, rehearse: Rehearsal, note: Note, hidden: i
     if "numba" not in sys.modules and not has_addresses(NUMBA_ADDRESSES):
         raise ResourceError("the memory limit (ulimit -v) leaves too little to load Numba")
     from charrnn.engine.backends.compiled.helper import Helper
+    from charrnn.engine.backends.compiled.host import HAS_BFLOAT16, IS_INT16_FASTER
 
+    if precision == "mixed" and not (HAS_BFLOAT16 or IS_INT16_FASTER):
+        note("On this processor, float32 may be faster than mixed precision.")
     with Helper(rehearse, note) as helper:
         backend = compiled_backend(precision, helper.note, hidden)
         helper.precision = backend.precision

@@ -17,13 +17,14 @@ from numba import types
 from charrnn.engine.backends.backend import same
 from charrnn.engine.backends.compiled.buffers import on_stack
 from charrnn.engine.backends.compiled.each import total
-from charrnn.engine.backends.compiled.host import TILE
+from charrnn.engine.backends.compiled.host import FEATURES, TILE, TILE_NAME
 from charrnn.engine.backends.compiled.vector import (
     FLOATS,
     INT32,
     INTEGERS,
     ROUNDER,
     Vector,
+    call,
     integers,
 )
 from charrnn.engine.backends.primitives import each
@@ -38,17 +39,16 @@ _by_column = on_stack(types.float32, 2, PANELS_AT_ONCE * WIDTH)
 
 
 def plus_products(total: Vector, x: Vector, y: Vector) -> Vector:
-    """Returns total + x.high × y.high + x.low × y.low. LLVM finds the processor's instruction."""
+    """Returns total + x.high × y.high + x.low × y.low, in each lane."""
     builder, count = total.builder, 2 * TILE.lanes
-    short, long = ir.VectorType(ir.IntType(16), count), ir.VectorType(INT32, count)
-    products = builder.mul(
-        *(builder.sext(builder.bitcast(v.register, short), long) for v in (x, y))
-    )
-    lows, highs = (
-        builder.shuffle_vector(products, products, INTEGERS([*range(first, count, 2)]))
-        for first in (0, 1)
-    )
-    return Vector.from_bits(builder, builder.add(total.bits(), builder.add(lows, highs)))
+    halves = [builder.bitcast(one.register, ir.VectorType(ir.IntType(16), count)) for one in (x, y)]
+    if TILE_NAME == "avx2" and "+avx2" in FEATURES:  # LLVM 15 would not find it by itself.
+        sums = call(builder, "llvm.x86.avx2.pmadd.wd", INTEGERS, *halves)
+    else:
+        products = builder.mul(*(builder.sext(one, ir.VectorType(INT32, count)) for one in halves))
+        lows, highs = (INTEGERS([*range(first, count, 2)]) for first in (0, 1))
+        sums = builder.add(*(builder.shuffle_vector(products, products, o) for o in (lows, highs)))
+    return Vector.from_bits(builder, builder.add(total.bits(), sums))
 
 
 def as_floats(sums: Vector) -> Vector:
