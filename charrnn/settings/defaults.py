@@ -38,6 +38,7 @@ STEPPING_FRACTION = 0.9  # of a timed run
 SMALL_TEXT = 150_000  # The shorter running text is than this, the more of it is imitation,
 LEAST_REAL = 0.4  # until only this fraction is real.
 STRONGEST_FINE_TUNING = 0.25
+ROW_SIZES_A_STEP = 5.5  # The ready models' n-gram rows are then fine-tuned at a rate of up to 2.
 NARROWEST_WITH_TABLES = 0.4  # of the usual width. N-gram tables do much of a narrow net's work.
 LONGEST_LOOKING_BACK = 1_000_000  # With --lookback too, a longer text narrows it no further.
 NARROWEST_EMBEDDING, WIDEST_EMBEDDING = 64, 128
@@ -55,11 +56,13 @@ def complete(
     measure: MeasureSpeed,
     equations: str | None = None,
     strength: float = 1,
+    row_size: float = 0,
 ) -> tuple[Recipe, Batches]:
     """Choose every setting that `asked` lacks. It must hold a seed.
 
     `measure` is called only if the budget is a time. A `strength` below 1 is for fine-tuning, and
-    scales down the length of the run, its rate, its decays and its dropouts.
+    scales down the length of the run, its rate, its decays and its dropouts. `row_size` is then
+    the standard deviation of the values in the base's n-gram rows.
     """
     is_long = is_long_run(asked, corpus)
     asked = _with_preset(asked, corpus)
@@ -128,7 +131,7 @@ def complete(
             "ngram_order": 8,
             "ngram_rows": math.ceil(min(characters / CHARACTERS_A_ROW, seen / 20, 600_000)),
             "ngram_width": min(32, config.hidden),
-            "ngram_lr": 1.0 if strength == 1 else _fine_tuning_ngram_rate(epochs),
+            "ngram_lr": 1.0 if strength == 1 else _fine_tuning_ngram_rate(row_size, epochs),
             "ngram_decay": round(3.5 * strength * real, 1),
         }
     if is_long:
@@ -238,9 +241,9 @@ def _rates(
     return {"lr": rate, "weight_decay": decay, "warmup": min(100, steps // 15)}
 
 
-def _fine_tuning_ngram_rate(epochs: float) -> float:
-    """Rows can learn fast in one pass. In several, they would learn the text by heart."""
-    return round(min(2.0, max(STRONGEST_FINE_TUNING, 2 / epochs**2)), 2)
+def _fine_tuning_ngram_rate(row_size: float, epochs: float) -> float:
+    """Large rows can take large steps, unless several passes would teach them the text by heart."""
+    return round(max(STRONGEST_FINE_TUNING, ROW_SIZES_A_STEP * row_size / max(1, epochs) ** 2), 2)
 
 
 def _dropouts(epochs: float, weights: int, n: float, strength: float) -> Settings:

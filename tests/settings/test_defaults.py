@@ -15,13 +15,13 @@ KEYS = ("hidden", "batch", "seq_len", "steps", "lr", "weight_decay", "dropout", 
 NOISE = np.random.default_rng(0).integers(1, 66, 200_000, np.uint8)  # as varied as any prose
 
 
-def chosen(characters, symbols=65, ids=NOISE, speed=lambda *_: 1e5, strength=1, **asked):
+def chosen(characters, symbols=65, ids=NOISE, speed=lambda *_: 1e5, strength=1, rows=0, **asked):
     ids, vocabulary = (
         np.resize(ids, characters),
         Vocabulary("".join(map(chr, range(32, 32 + symbols)))),
     )
     corpus = Corpus(Tokenizer(vocabulary), ids, Spans.of([ids[: 1 + characters // 9]]))
-    return complete({"seed": 1} | asked, corpus, print, speed, strength=strength)[0]
+    return complete({"seed": 1} | asked, corpus, print, speed, strength=strength, row_size=rows)[0]
 
 
 @pytest.mark.parametrize(
@@ -148,6 +148,15 @@ def test_a_large_base_reads_a_book_about_once_and_only_then_do_its_rows_learn_fa
     characters, hidden, epochs, ngram_lr
 ):
     base = {"init_from": "m", "hidden": hidden, "layers": 2, "ngrams": True}
-    recipe = chosen(characters, strength=0.2, **base)
+    recipe = chosen(characters, strength=0.2, rows=0.36, **base)
     seen = recipe.steps * recipe.batch * recipe.seq_len
     assert (seen / characters, recipe.ngram_lr) == pytest.approx((epochs, ngram_lr), abs=0.1)
+
+
+def test_the_small_rows_of_a_briefly_trained_base_learn_slowly_even_in_one_pass():
+    base = {"init_from": "m", "ngrams": True, "epochs": 1, "strength": 0.2}
+    assert [chosen(30_000, rows=size, **base).ngram_lr for size in (0, 0.04, 0.2)] == [
+        0.25,
+        0.25,
+        1.1,
+    ]

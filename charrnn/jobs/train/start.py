@@ -70,8 +70,10 @@ def plan_run(
     corpus, equations, note = material.corpus, material.equations_for(asked), request.note
     settings = {"seed": material.seed} | asked | inherited_settings(material.base, asked)
     settings |= {mode: corpus.tokenizer.options.mode == mode for mode in MODES}
+    base_tables = material.base.weights.ngram_tables if material.base else None
+    row_size = float(base_tables.rows.std()) if base_tables else 0.0
     recipe, batches = defaults.complete(
-        settings, corpus, note, measure, equations, material.strength
+        settings, corpus, note, measure, equations, material.strength, row_size
     )
 
     config = recipe.model_config(corpus.tokenizer, equations)
