@@ -25,7 +25,8 @@ from charrnn.system.limits import core_count
 
 POSITIONS = 1024  # In one forward pass: few enough for the tape to stay in cache.
 DECODED_ROWS = 1024  # in one step of the decoder
-STEP_WORTH_A_THREAD = 20_000_000  # multiply-adds
+# In one step, a thread needs rows for this many multiply-adds, but from 8 to 128 of them.
+STEP_WORTH_A_THREAD, FEWEST_STEP_ROWS, ENOUGH_STEP_ROWS = 20_000_000, 8, 128
 LOOKBACK_AS_LAYERS = 4  # In NumPy, looking back takes as long as this many more layers.
 
 
@@ -164,6 +165,7 @@ class Predictor:
         """Returns the logits (rows, vocab) after one more character in each row."""
         logits = np.zeros((1, len(ids), len(self.tokenizer.vocabulary)), self.network.backend.dtype)
         if len(ids):
-            fewest = min(128, max(8, STEP_WORTH_A_THREAD // self.saved.config.count()))  # rows
-            self.generate_on_threads(state, np.stack([ids, ids]).astype(np.intp), logits, fewest)
+            rows = STEP_WORTH_A_THREAD // self.saved.config.count()
+            rows = min(ENOUGH_STEP_ROWS, max(FEWEST_STEP_ROWS, rows))
+            self.generate_on_threads(state, np.stack([ids, ids]).astype(np.intp), logits, rows)
         return logits[0]

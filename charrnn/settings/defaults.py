@@ -29,16 +29,15 @@ from charrnn.system.words import flag
 
 DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
 LABELLED_WORK = DEFAULT_WORK / 4  # With its bag of n-grams, such a run takes under a minute.
-# A large base would soon learn the text by heart, and gains little from a second pass over a book.
-# So fine-tuning gets this much work for each character of the first pages, and for each later one.
-FIRST_PAGES, FIRST_PAGES_WORK, LATER_WORK = 25_000, 1.7e7, 4.5e6
+FINE_TUNING_WORK = 1.7e7  # for each character. A large base would soon learn the text by heart.
+FIRST_PAGES, LEAST_LATER_SHARE = 25_000, 0.265  # Later characters may get only this share of it.
 TYPICAL_SPEED = 5e10  # Multiply-adds a second, until this machine has been measured.
 STEPPING_FRACTION = 0.9  # of a timed run
 
 SMALL_TEXT = 150_000  # The shorter running text is than this, the more of it is imitation,
 LEAST_REAL = 0.4  # until only this fraction is real.
 STRONGEST_FINE_TUNING = 0.25
-ROW_SIZES_A_STEP = 5.5  # The ready models' n-gram rows are then fine-tuned at a rate of up to 2.
+LOWEST_NGRAM_RATE, ROW_SIZES_A_STEP = 0.25, 5.5  # in fine-tuning. A ready model's rate is up to 2.
 NARROWEST_WITH_TABLES = 0.4  # of the usual width. N-gram tables do much of a narrow net's work.
 LONGEST_LOOKING_BACK = 1_000_000  # With --lookback too, a longer text narrows it no further.
 NARROWEST_EMBEDDING, WIDEST_EMBEDDING = 64, 128
@@ -111,8 +110,7 @@ def complete(
     else:
         work = LABELLED_WORK if tokenizer.labels else DEFAULT_WORK
         if "init_from" in chosen:
-            first = min(characters, FIRST_PAGES)
-            work = min(work, FIRST_PAGES_WORK * first + LATER_WORK * (characters - first))
+            work = min(work, _fine_tuning_work(characters, strength))
         config = sized(work)
         if not any(map(chosen.get, BUDGETS)):
             seen = min(460 * n ** (2 / 3) * strength**0.5, work / _cost(config))
@@ -241,9 +239,16 @@ def _rates(
     return {"lr": rate, "weight_decay": decay, "warmup": min(100, steps // 15)}
 
 
+def _fine_tuning_work(characters: int, strength: float) -> float:
+    """A base that already fits a book gains little from a second pass over it."""
+    first = min(characters, FIRST_PAGES)
+    share = min(1, max(LEAST_LATER_SHARE, strength / STRONGEST_FINE_TUNING))
+    return FINE_TUNING_WORK * (first + share * (characters - first))
+
+
 def _fine_tuning_ngram_rate(row_size: float, epochs: float) -> float:
     """Large rows can take large steps, unless several passes would teach them the text by heart."""
-    return round(max(STRONGEST_FINE_TUNING, ROW_SIZES_A_STEP * row_size / max(1, epochs) ** 2), 2)
+    return round(max(LOWEST_NGRAM_RATE, ROW_SIZES_A_STEP * row_size / max(1, epochs) ** 2), 2)
 
 
 def _dropouts(epochs: float, weights: int, n: float, strength: float) -> Settings:

@@ -136,21 +136,22 @@ def test_flags_win_in_a_long_run():
 
 
 @pytest.mark.parametrize(
-    ("characters", "hidden", "epochs", "ngram_lr"),
+    ("characters", "hidden", "strength", "epochs", "ngram_lr"),
     [
-        (20_000, 448, 2.9, 0.25),
-        (160_000, 448, 1.1, 1.6),
-        (2_000_000, 448, 0.4, 2),
-        (160_000, 96, 3.8, 0.25),
+        (20_000, 448, 0.05, 2.9, 0.25),
+        (160_000, 448, 0.05, 1.1, 1.58),
+        (160_000, 448, 0.25, 2.9, 0.25),
+        (2_000_000, 448, 0.05, 0.4, 1.98),
+        (160_000, 96, 0.2, 3.8, 0.25),
     ],
 )
-def test_a_large_base_reads_a_book_about_once_and_only_then_do_its_rows_learn_fast(
-    characters, hidden, epochs, ngram_lr
+def test_a_large_base_reads_a_familiar_book_about_once_and_only_then_do_its_rows_learn_fast(
+    characters, hidden, strength, epochs, ngram_lr
 ):
     base = {"init_from": "m", "hidden": hidden, "layers": 2, "ngrams": True}
-    recipe = chosen(characters, strength=0.2, rows=0.36, **base)
+    recipe = chosen(characters, strength=strength, rows=0.36, **base)
     seen = recipe.steps * recipe.batch * recipe.seq_len
-    assert (seen / characters, recipe.ngram_lr) == pytest.approx((epochs, ngram_lr), abs=0.1)
+    assert (round(seen / characters, 1), recipe.ngram_lr) == (epochs, ngram_lr)
 
 
 def test_the_small_rows_of_a_briefly_trained_base_learn_slowly_even_in_one_pass():

@@ -40,8 +40,10 @@ def rehearsed_backend(precision: str, rehearse: Rehearsal, note: Note, hidden: i
     return backend
 
 
-def compiled_backend(precision: str = "float32", note: Note = ignore, hidden: int = 0) -> Backend:
-    """A precision of "auto" is the faster for this processor and width. Nothing is timed."""
+def compiled_backend(
+    precision: str = "float32", note: Note = ignore, hidden: int = NARROWEST_FOR_INT16
+) -> Backend:
+    """A precision of "auto" is the faster for this processor and `hidden`. Nothing is timed."""
     from charrnn.engine.backends.compiled import backend, host  # Numba is slow to import.
 
     has_amx = precision != "float32" and backend.uses_amx(note)

@@ -181,7 +181,7 @@ class Lattice:
 
 
 def _log_probabilities(logits: Array, _: Sequence[str]) -> Array:
-    """A character that the model lacks must still be able to stay."""
+    """A character that the model lacks must still be able to stay. It overwrites `logits`."""
     logits[:, UNKNOWN] = -np.inf
     log_p = logits - log_sum(logits, axis=1)[:, None]  # in float32, where eˣ is far quicker
     log_p[:, UNKNOWN] = -UNKNOWN_COST

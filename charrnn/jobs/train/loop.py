@@ -166,5 +166,7 @@ def _diverged(run: Run, symptom: str) -> DivergenceError:
         advice += (
             ", or a cell whose values are bounded, and which never divides by 0 or takes its sqrt"
         )
+        if log.recipe.precision == "mixed":  # In integers, a value above 1e19 overflows.
+            advice += ", or --precision float32"
     message = f"Training diverged after step {log.step:,}: {symptom}. Try {advice}."
     return DivergenceError(message + (f"\n{run.autosave.describe()}" if run.autosave else ""))

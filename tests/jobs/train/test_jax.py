@@ -206,7 +206,9 @@ assert made[-1].learned.slabs.devices() == {jax.devices("cpu")[1]}
         assert "stablehlo.while" in text and "stablehlo.dot_general" in text
         assert not any(word in text for word in ("callback", "custom_call", "infeed", "outfeed"))
 
-    def test_a_vote_is_sent_in_three_bytes_and_keeps_the_farthest_distance(self, xla):
+    def test_a_vote_in_a_small_alphabet_takes_three_bytes_and_keeps_the_farthest_distance(
+        self, xla
+    ):
         weights = with_lookback(random_model(dtype="f4"), MAX_LOOKBACK).weights
         ids = np.array([[2]])
         with Workers(NUMPY, 1) as workers:

@@ -7,6 +7,8 @@ import pytest
 
 import charrnn
 from charrnn.engine.backends.backend import Backend
+from charrnn.engine.backends.compiled import int16
+from charrnn.engine.backends.compiled.tile import PAIR_TYPE
 from charrnn.engine.backends.loading import compiled_backend
 from charrnn.engine.backends.workers import Workers
 from charrnn.predict.predictor import Predictor
@@ -33,7 +35,7 @@ def test_the_gradient_is_that_of_float64_to_a_few_parts_in_a_thousand(cell):
             trainer = trainer_for(weights, workers, dropout=(0.2, 0.2, 1))
             gradients.append(stepped(trainer, batch).flat)
     error = np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0])
-    assert 1e-5 < error < 1e-2
+    assert 1e-5 < error < (5e-4 if PAIR_TYPE is int16 else 1e-2)
 
 
 @pytest.mark.parametrize(("faster", "widths"), [("", []), ("BFLOAT16", [32, 64]), ("INT16", [64])])
@@ -72,6 +74,8 @@ def test_a_mixed_run_resumes_bit_for_bit_and_is_scored_in_float32_unless_asked(c
 def test_divergence_is_caught_and_numpy_refuses(cli, story):
     command = f"train story.txt {TINY} --precision mixed --steps 50"
     assert cli(f"{command} --optimizer sgd --lr 1e30 --clip 0").refused(1, "diverged")
+    Path("huge.cell").write_text("h = exp(1e30 * (W @ x + U @ h_prev))")
+    assert cli(f"{command} --cell huge.cell").refused(1, "diverged", "--precision float32")
     assert cli(f"{command} --backend numpy").refused(2, "--precision mixed", "compiled")
 
 

@@ -105,7 +105,7 @@ class CompiledBackend(Backend):
 
 
 class MixedBackend(CompiledBackend):
-    """Its products round their operands to bfloat16. Everything else stays in float32."""
+    """Its products round their operands to 16 bits. Everything else stays in float32."""
 
     precision = "mixed"
     _links = mixed.LINKS

@@ -5,7 +5,9 @@ Each row of x, and each column of the weights, is divided by its own *scale*, an
     the row 0.3, −0.4    has the length 0.5,    and becomes 19,200, −25,600,    scale 0.5 / 32,000
 
 Each then has the length LENGTH. So every value fits 16 bits, and the product of a row and a column,
-which is at most LENGTH², fits 32. The scale follows the pairs, in the place of one more.
+which is at most LENGTH², fits 32. A packed row of the values a b c d e has four words of 32 bits:
+
+    (a, d)  (b, e)  (c, 0)  scale
 """
 
 from typing import Any
@@ -31,16 +33,16 @@ from charrnn.engine.backends.primitives import each
 from charrnn.system.arrays import Array
 
 SCALES = 1  # after the pairs of a row or a column
-LENGTH = 32_000  # Rounding may add a little.
-TINY = 1e-34  # It is more than the sum of all the squares that are too small for a float32.
+LENGTH = 32_000  # It leaves room below 2¹⁵, since rounding may lengthen a row.
+TINY = 1e-34  # A length must not come out too small, though the smallest squares round to 0.
 WIDTH, PANELS_AT_ONCE = TILE.width, 16
 
-_by_column = on_stack(types.float32, 2, PANELS_AT_ONCE * WIDTH)
+_by_column = on_stack(types.float32, 3, PANELS_AT_ONCE * WIDTH)
 
 
-def plus_products(total: Vector, x: Vector, y: Vector) -> Vector:
-    """Returns total + x.high × y.high + x.low × y.low, in each lane."""
-    builder, count = total.builder, 2 * TILE.lanes
+def plus_products(so_far: Vector, x: Vector, y: Vector) -> Vector:
+    """Returns so_far + x.high × y.high + x.low × y.low, in each lane."""
+    builder, count = so_far.builder, 2 * TILE.lanes
     halves = [builder.bitcast(one.register, ir.VectorType(ir.IntType(16), count)) for one in (x, y)]
     if TILE_NAME == "avx2" and "+avx2" in FEATURES:  # LLVM 15 would not find it by itself.
         sums = call(builder, "llvm.x86.avx2.pmadd.wd", INTEGERS, *halves)
@@ -48,7 +50,7 @@ def plus_products(total: Vector, x: Vector, y: Vector) -> Vector:
         products = builder.mul(*(builder.sext(one, ir.VectorType(INT32, count)) for one in halves))
         lows, highs = (INTEGERS([*range(first, count, 2)]) for first in (0, 1))
         sums = builder.add(*(builder.shuffle_vector(products, products, o) for o in (lows, highs)))
-    return Vector.from_bits(builder, builder.add(total.bits(), sums))
+    return Vector.from_bits(builder, builder.add(so_far.bits(), sums))
 
 
 def as_floats(sums: Vector) -> Vector:
@@ -71,7 +73,10 @@ def plus_square(sums: Array, x: Array) -> Array:
 
 
 def scale_and_factor(squares: Any) -> tuple[Any, Any]:
-    """If a value is not finite, neither is its scale, and so no product of it is."""
+    """Returns the scale and 1 / scale, from a sum of squares.
+
+    If a value is not finite, or is above 1e19, the scale is not finite, and so no product is.
+    """
     length = np.sqrt(squares + np.float32(TINY))
     return length / np.float32(LENGTH), np.float32(LENGTH) / length
 
@@ -92,17 +97,18 @@ def pack_columns(matrix: Array, out: Array) -> None:
     half, buffer = (len(matrix) + 1) // 2, _by_column()
     for first in range(0, len(out), PANELS_AT_ONCE):
         part = matrix[:, first * WIDTH : (first + PANELS_AT_ONCE) * WIDTH]
-        scales, factors = buffer[0, : part.shape[1]], buffer[1, : part.shape[1]]
-        each(same, (0.0,), (scales,))
+        count = part.shape[1]
+        squares, scales, factors = buffer[0, :count], buffer[1, :count], buffer[2, :count]
+        each(same, (0.0,), (squares,))
         for k in range(len(part)):
-            each(plus_square, (scales, part[k]), (scales,))
-        each(scale_and_factor, (scales,), (scales, factors))
+            each(plus_square, (squares, part[k]), (squares,))
+        each(scale_and_factor, (squares,), (scales, factors))
 
-        for left in range(0, part.shape[1], WIDTH):
-            columns, own = part[:, left : left + WIDTH], factors[left : left + WIDTH]
-            panel = out[first + left // WIDTH, :, : len(own)]
+        for left in range(0, count, WIDTH):
+            columns, factor = part[:, left : left + WIDTH], factors[left : left + WIDTH]
+            panel = out[first + left // WIDTH, :, : len(factor)]
             for k in range(len(part) // 2):
-                each(paired, (columns[k], columns[half + k], own), (panel[k],))
+                each(paired, (columns[k], columns[half + k], factor), (panel[k],))
             if len(part) % 2:
-                each(paired, (columns[half - 1], 0.0, own), (panel[half - 1],))
+                each(paired, (columns[half - 1], 0.0, factor), (panel[half - 1],))
             each(same, (scales[left : left + WIDTH],), (panel[half],))

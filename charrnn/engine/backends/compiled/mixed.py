@@ -10,7 +10,7 @@ from numba import types
 
 from charrnn.engine.backends import primitives
 from charrnn.engine.backends.compiled import amx
-from charrnn.engine.backends.compiled.buffers import on_stack
+from charrnn.engine.backends.compiled.buffers import LINE, on_stack
 from charrnn.engine.backends.compiled.host import HAS_AMX
 from charrnn.engine.backends.compiled.linking import shared
 from charrnn.engine.backends.compiled.products import (
@@ -30,7 +30,7 @@ LARGE_DEPTH = 256  # A large product takes less, so that a panel of each operand
 FEWEST_FOR_AMX = 4  # rows. It takes as long for one as for sixteen.
 
 pack_rows, pack_columns, SCALES = PAIR_TYPE.pack_rows, PAIR_TYPE.pack_columns, PAIR_TYPE.SCALES
-_on_stack = on_stack(types.uint32, BLOCK, DEPTH // 2 + SCALES, gap=16 - SCALES)
+_on_stack = on_stack(types.uint32, BLOCK, DEPTH // 2 + SCALES, gap=LINE - SCALES)
 
 
 def packed_depth(depth: int) -> int:

@@ -10,7 +10,7 @@ from charrnn.engine.backends.compiled import bfloat16, buffers, int16
 from charrnn.engine.backends.compiled.host import HAS_AMX, HAS_BFLOAT16, TILE
 from charrnn.engine.backends.compiled.vector import FLOATS, Vector, for_numba
 
-PAIR_TYPE = bfloat16 if HAS_BFLOAT16 or HAS_AMX else int16  # in mixed precision
+PAIR_TYPE = bfloat16 if HAS_BFLOAT16 or HAS_AMX else int16  # the module for mixed precision
 
 
 @intrinsic
@@ -104,7 +104,7 @@ def _write_shape(
                     home = along(address(out, builder.add(row, number(i)), column), j)
                     count = builder.sub(columns_left, number(j)) if ragged else None
                     parts = [Vector(builder, builder.load(sums[i, j])) for sums in sets]
-                    if has_scales:
+                    if has_scales:  # They follow the last pairs.
                         x_scale, scales = x_at(i, depth), weights_at(depth)[j]
                         parts = [int16.as_floats(part) * x_scale * scales for part in parts]
                     sum(parts, Vector.load(builder, home, count)).store(home, count)

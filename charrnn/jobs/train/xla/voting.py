@@ -25,15 +25,19 @@ class Slots(NamedTuple):
     """Both are (positions, slots)."""
 
     symbols: Array
-    gaps: Array  # Each distance less 1, which fits 16 bits.
+    gaps: Array  # Each is a distance less 1, so that the farthest, 65,536, fits 16 bits.
 
 
 def fill_slots(voting: Voting, time: int, taken: Array, symbols: Array, gaps: Array) -> None:
-    """This kernel counts in `taken` (positions, CLASSES) the slots that it has filled."""
+    """This kernel finds the votes, and puts each into the next free slot of its class.
+
+    `taken` (positions, CLASSES) counts the slots that are full.
+    """
     search, votes = voting.search, voting.votes
     find_votes(search, 0, time, votes)
     width = search.vocab + 2 * CLASSES  # of the head's outputs
     for vote in range(votes.counts[0]):
+        # The place of its gate tells its position and class, and that of its logit its symbol.
         position = votes.gates[vote] // width
         group = votes.gates[vote] - position * width - search.vocab
         first = search.recent + NEAREST * (group - 1) if group else 0
