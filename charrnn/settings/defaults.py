@@ -27,7 +27,7 @@ from charrnn.settings.recipe import BUDGETS, DEFAULTS, NGRAM_OPTIONS, Recipe, Se
 from charrnn.system.errors import Note, UsageError
 from charrnn.system.words import flag
 
-DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about 80 seconds on two cores.
+DEFAULT_WORK = 5e12  # Multiply-adds in the longest default run: about a minute on two cores.
 LABELLED_WORK = DEFAULT_WORK / 4  # With its bag of n-grams, such a run takes under a minute.
 FINE_TUNING_WORK = 1.7e7  # for each character. A large base would soon learn the text by heart.
 FIRST_PAGES, LEAST_LATER_SHARE = 25_000, 0.265  # Later characters may get only this share of it.

@@ -46,9 +46,11 @@ def compiled_backend(
     """A precision of "auto" is the faster for this processor and `hidden`. Nothing is timed."""
     from charrnn.engine.backends.compiled import backend, host  # Numba is slow to import.
 
+    narrowest = NARROWEST_FOR_INT16 if host.IS_INT16_FASTER else NARROWEST_FOR_BFLOAT16
+    if precision == "auto" and hidden < narrowest:
+        precision = "float32"
     has_amx = precision != "float32" and backend.uses_amx(note)
     if precision == "auto":
-        by_bfloat16 = (has_amx or host.IS_BFLOAT16_FASTER) and hidden >= NARROWEST_FOR_BFLOAT16
-        by_int16 = host.IS_INT16_FASTER and hidden >= NARROWEST_FOR_INT16
-        precision = "mixed" if by_bfloat16 or by_int16 else "float32"
+        is_faster = has_amx or host.IS_BFLOAT16_FASTER or host.IS_INT16_FASTER
+        precision = "mixed" if is_faster else "float32"
     return backend.BACKENDS[precision](note)

@@ -51,9 +51,7 @@ def slots_of(network: Network, ids: Array, state: State, time: int, scratch: Scr
     """Read ids (steps, rows). The slots are padded to `time` steps."""
     assert network.lookback
     outputs = scratch.array("logits", ids.size, len(network.head.b))
-    voting = network.lookback.new_voting(state, len(ids), outputs, scratch)
-    voting.search.text[:, -len(ids) :] = ids.T
-    network.lookback.remember(voting, state)
+    voting = network.lookback.read(ids, state, outputs, scratch)
 
     positions = time * ids.shape[1]
     symbols, gaps = np.zeros((2, positions, voting.search.recent + MATCH_SLOTS), np.uint16)
