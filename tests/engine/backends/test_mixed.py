@@ -34,6 +34,11 @@ def is_product(out, a, b, before=0.0):
     return (np.abs(out - (a @ b + before)) <= allowed).all()
 
 
+def assert_only_operands_are_rounded(out, a, b, before=0.0):
+    if PAIR_TYPE is bfloat16:
+        np.testing.assert_allclose(out, rounded(a) @ rounded(b) + before, atol=2e-4)
+
+
 def both_ways(mixed, a, b):
     with_packed_weights, large = np.zeros((2, len(a), b.shape[1]), "f4")
     mixed.compile(multiply_and_add)(a, packed(mixed, b[None])[0], with_packed_weights)
@@ -48,6 +53,7 @@ def test_a_product_with_packed_weights_is_right_but_for_rounding(mixed):
         before = out.copy()
         mixed.compile(multiply_and_add)(x, packed(mixed, weight.copy(order)[None])[0], out)
         assert is_product(out, x, weight, before) and untouched()
+        assert_only_operands_are_rounded(out, x, weight, before)
 
 
 def test_so_is_a_large_product_in_any_layout(mixed):
@@ -56,6 +62,7 @@ def test_so_is_a_large_product_in_any_layout(mixed):
         out, untouched = guarded(rows, columns)
         mixed.matmul(a.copy(first), b.copy(second), out)
         assert is_product(out, a, b) and untouched()
+        assert_only_operands_are_rounded(out, a, b)
 
 
 def test_a_small_row_or_column_keeps_its_precision_beside_a_large_one(mixed):
@@ -84,4 +91,4 @@ def test_what_is_not_finite_stays_so(mixed, value):
     a[0, 3] = b[1, 0] = value
     for out in both_ways(mixed, a, b):
         assert np.isfinite(out).tolist() == [[False, False], [False, True]]
-        assert out[1, 1] == pytest.approx(20, rel=1e-4)
+        assert out[1, 1] == pytest.approx(20, rel=0 if PAIR_TYPE is bfloat16 else 1e-4)

@@ -35,7 +35,8 @@ def test_the_gradient_is_that_of_float64_to_a_few_parts_in_a_thousand(cell):
             trainer = trainer_for(weights, workers, dropout=(0.2, 0.2, 1))
             gradients.append(stepped(trainer, batch).flat)
     error = np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0])
-    assert 1e-5 < error < (5e-4 if PAIR_TYPE is int16 else 1e-2)
+    least, most = (1e-5, 5e-4) if PAIR_TYPE is int16 else (1e-4, 1e-2)
+    assert least < error < most
 
 
 @pytest.mark.parametrize(("faster", "widths"), [("", []), ("BFLOAT16", [32, 64]), ("INT16", [64])])
