@@ -142,18 +142,13 @@ class Lookback:
     def remember(self, voting: Voting, state: State) -> None:
         state.past_ids[...] = voting.search.text[:, -voting.search.lookback :]
 
-    def read(self, ids: Array, state: State, outputs: Array, scratch: Scratch) -> Voting:
-        """Add ids (time, rows) to the text, and move `state` on. No vote is found yet."""
-        voting = self.new_voting(state, len(ids), outputs, scratch)
-        voting.search.text[:, -len(ids) :] = ids.T
-        self.remember(voting, state)
-        return voting
-
     def forward(
         self, ids: Array, state: State, outputs: Array, scratch: Scratch
     ) -> tuple[Array, Voting]:
         """Returns the logits, which are a view of the head's outputs, and the votes."""
-        voting = self.read(ids, state, outputs, scratch)
+        voting = self.new_voting(state, len(ids), outputs, scratch)
+        voting.search.text[:, -len(ids) :] = ids.T
+        self.remember(voting, state)
         self._backend.compile(add_votes)(voting, len(ids))
         return outputs[:, : self._vocab], voting
 

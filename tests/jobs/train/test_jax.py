@@ -13,12 +13,13 @@ from safetensors.numpy import load_file
 
 import charrnn
 from charrnn.engine.backends.backend import NUMPY
+from charrnn.engine.backends.votes import CLASSES, NEAREST, recent_votes
 from charrnn.engine.backends.workers import Workers
-from charrnn.engine.batch import Batch
 from charrnn.engine.cells import BUILT_IN
 from charrnn.engine.network.config import MAX_LOOKBACK
 from charrnn.engine.network.dropout import Dropout
 from charrnn.engine.step import Trainer
+from tests import oracle
 from tests.support import (
     CORPORA,
     ROOT,
@@ -181,7 +182,7 @@ made, real = [], trainer.XlaTrainer.fetch
 trainer.XlaTrainer.fetch = lambda self: made.append(self) or real(self)
 with jax.default_device(jax.devices("cpu")[1]):
     charrnn.train("story.txt", hidden=4, steps=2, backend="jax")
-assert made[-1].learned.slabs.devices() == {jax.devices("cpu")[1]}
+assert made[-1].learned.state.slabs.devices() == {jax.devices("cpu")[1]}
 """
         env = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "PYTHONPATH": str(ROOT)}
         subprocess.run([sys.executable, "-c", code], env=env, check=True)
@@ -206,18 +207,44 @@ assert made[-1].learned.slabs.devices() == {jax.devices("cpu")[1]}
         assert "stablehlo.while" in text and "stablehlo.dot_general" in text
         assert not any(word in text for word in ("callback", "custom_call", "infeed", "outfeed"))
 
-    def test_a_vote_in_a_small_alphabet_takes_three_bytes_and_keeps_the_farthest_distance(
-        self, xla
-    ):
-        weights = with_lookback(random_model(dtype="f4"), MAX_LOOKBACK).weights
-        ids = np.array([[2]])
-        with Workers(NUMPY, 1) as workers:
-            trainer = xla.XlaTrainer(weights, workers)
-            carry = trainer.network.zero_state(1)
-            carry.past_ids[0, :2] = 2, 3
-            symbols, gaps = trainer.prepare(Batch(ids, ids, ids > 0), carry, 0).feed.votes
-        assert symbols.itemsize + gaps.itemsize == 3
-        assert (symbols[symbols > 0].tolist(), gaps.max()) == ([3], MAX_LOOKBACK - 1)
+    @pytest.mark.parametrize(("lookback", "vocab"), [(1, 5), (15, 5), (64, 300), (1100, 5)])
+    def test_the_device_finds_the_votes_of_a_naive_search(self, xla, lookback, vocab):
+        from charrnn.jobs.train.xla.searching import find_slots
+
+        draw, recent = np.random.default_rng(lookback), recent_votes(vocab, lookback)
+        # Repeated pieces make long matches, and a rare id has only far ones. The id 0 is unknown.
+        pieces = [draw.choice([0, 1, 1, 1, 2, 2, 3], size) for size in (1, 2, 3, 9, 20)]
+        text = np.concatenate([pieces[n] for n in draw.integers(5, size=900)])
+        text = text[: 3 * (lookback + 20)].reshape(3, -1)
+        text[0, ::97], text[1, : lookback // 2] = 4, 0
+        text[0, -1] = 4
+        classes = [0] * recent + [k for k in range(1, CLASSES) for _ in range(NEAREST)]
+        symbols, distances = np.reshape(find_slots(text, lookback, recent), (2, 20, 3, -1))
+        assert symbols.any()
+        for t, row in np.ndindex(20, 3):
+            slots = zip(symbols[t, row], classes, distances[t, row], strict=True)
+            wanted = oracle.votes(list(text[row, : lookback + t + 1]), lookback, vocab)
+            assert sorted(vote for vote in slots if vote[0]) == sorted(wanted)
+
+    def test_the_device_looks_back_to_the_farthest_distance(self, xla):
+        from charrnn.jobs.train.xla.searching import find_slots
+
+        text = np.zeros((1, MAX_LOOKBACK + 1), np.uint16)
+        text[0, [0, 1, -1]] = 2, 3, 2
+        symbols, distances = find_slots(text, MAX_LOOKBACK, 0)
+        assert (symbols[symbols > 0].tolist(), distances.max()) == ([3], MAX_LOOKBACK)
+
+    def test_looking_back_sends_nothing_more(self, xla):
+        def sent(weights):
+            with Workers(NUMPY, 1) as workers:
+                trainer = xla.XlaTrainer(weights, workers)
+                carry = trainer.network.zero_state(3)
+                prepared = trainer.prepare(random_batch(50, 3, 7), carry, 0)
+                leaves = xla.jax.tree.leaves(trainer.arguments(prepared, carry, 1)[1:])
+            return sum(one.nbytes for one in leaves if isinstance(one, np.ndarray))
+
+        model = random_model(dtype="f4")
+        assert 0 < sent(with_lookback(model, 4096).weights) == sent(model.weights) < 16 * 50 * 3
 
     @pytest.mark.parametrize("loses_the_weights", [False, True])
     def test_too_little_memory_is_explained(self, xla, cli, story, monkeypatch, loses_the_weights):

@@ -1,7 +1,7 @@
 """The processor prepares each batch for the device.
 
 XLA compiles a program for each shape of its arrays, so a batch is padded to one of a few. The
-searches for n-grams and for votes need only the text, and are done here, as in any other run.
+search for n-grams is done here, as in any other run, and adds one number to each id.
 
 Padding gets an index past the end of its array, which reads as 0 and drops what is added to it. On
 a GPU, additions to one real place would have to wait for each other.
@@ -11,12 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from charrnn.engine.backends.backend import Scratch
 from charrnn.engine.backends.primitives import follow
 from charrnn.engine.batch import Batch
-from charrnn.engine.network.network import Network
 from charrnn.engine.network.state import State
-from charrnn.jobs.train.xla.voting import Slots, slots_of
+from charrnn.engine.ngrams.tables import NgramTables
 from charrnn.system.arrays import Array
 
 NOWHERE = 2**31 - 1
@@ -30,7 +28,6 @@ class Feed(NamedTuple):
     time: int  # the steps before the padding
     restart: Array  # These two are (rows,).
     labels: Array
-    votes: Slots | None
 
 
 def padded(x: Array, *shape: int, dtype: Any = None, value: float = 0) -> Array:
@@ -39,27 +36,25 @@ def padded(x: Array, *shape: int, dtype: Any = None, value: float = 0) -> Array:
     return out
 
 
-def feed_of(network: Network, batch: Batch, state: State, time: int, scratch: Scratch) -> Feed:
+def feed_of(batch: Batch, state: State, time: int, ngram_tables: NgramTables | None) -> Feed:
     """It is padded to `time` steps, and to the rows of `state`.
 
-    `state` moves on in place, but for its slabs, which the device holds.
+    The contexts and labels of `state` move on in place. The device holds the rest.
     """
     steps, rows = len(batch.inputs), len(state.labels)
     restart = padded(np.broadcast_to(batch.restart, batch.inputs.shape[1]), rows, value=True)
-    state.contexts[restart] = state.past_ids[restart] = 0
+    state.contexts[restart] = 0
     if batch.labels is not None:
         state.labels[:] = padded(batch.labels, rows)
 
-    ids, contexts, votes = padded(batch.inputs, steps, rows), np.zeros((time, rows), np.int32), None
-    if ngram_tables := network.weights.ngram_tables:
+    ids, contexts = padded(batch.inputs, steps, rows), np.zeros((time, rows), np.int32)
+    if ngram_tables:
         keys, _, firsts, suffixes = ngram_tables.ngrams
         for t in range(steps):
             follow(keys, firsts, suffixes, ids[t], state.contexts)
             contexts[t] = state.contexts
-    if network.lookback:
-        votes = slots_of(network, ids, state, time, scratch)
 
     inputs = padded(batch.inputs, time, rows, dtype=np.int32, value=NOWHERE)
     targets = padded(batch.targets, time, rows, dtype=np.int32)
     real, labels = padded(batch.real, time, rows), state.labels.astype(np.int32)
-    return Feed(inputs, targets, real, contexts, steps, restart, labels, votes)
+    return Feed(inputs, targets, real, contexts, steps, restart, labels)

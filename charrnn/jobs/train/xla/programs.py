@@ -12,7 +12,7 @@ from charrnn.engine.network.parameters import is_bias
 from charrnn.engine.optimizers import adamw_rule, sgd_rule
 from charrnn.jobs.train.xla.feeding import NOWHERE, Feed
 from charrnn.jobs.train.xla.tracing import cell_step, traced
-from charrnn.jobs.train.xla.voting import voted
+from charrnn.jobs.train.xla.voting import look_back
 
 Named = dict[str, Any]  # an array for each parameter
 KEEP_PRODUCTS = jax.checkpoint_policies.dots_saveable
@@ -25,13 +25,20 @@ class DeviceNgramTables(NamedTuple):
     decays: Any = None
 
 
+class DeviceState(NamedTuple):
+    """The parts of a `State` that stay on the device."""
+
+    slabs: Any
+    past_ids: Any
+
+
 class Learned(NamedTuple):
     """All that a step changes."""
 
     weights: Named
     moments: list[Named]
     ngram_tables: DeviceNgramTables | None
-    slabs: Any  # the carried state
+    state: DeviceState
 
 
 class Rates(NamedTuple):
@@ -63,15 +70,15 @@ def _dropped(x: Any, rate: float, key: Any) -> Any:
 
 
 def _losses(
-    plan: Plan, weights: Named, looked_up: Any, slabs: Any, feed: Feed, key: Any = None
-) -> tuple[Any, Any]:
+    plan: Plan, weights: Named, looked_up: Any, state: DeviceState, feed: Feed, key: Any = None
+) -> tuple[Any, DeviceState]:
     """Returns the loss at each position (time, rows), and the state after the batch.
 
     The masks of any dropout follow from `key`.
     """
     config, unroll, dropout = plan
     cell, after, x = config.definition, [], jnp.empty(0)
-    slabs = jnp.where(feed.restart[:, None], 0, slabs)
+    slabs, past_ids = jnp.where(feed.restart[:, None], 0, state.slabs), state.past_ids
     for layer in range(config.layers):
         W, U, b = (weights[f"layers.{layer}.{letter}"] for letter in "WUb")
         sums = [x @ matrix if layer else _projected(weights, matrix, feed.inputs) for matrix in W]
@@ -86,9 +93,9 @@ def _losses(
         if dropout.weights:
             U = _dropped(U, dropout.weights, jax.random.fold_in(key, 2 * layer))
 
-        def step(state: Any, sums: Any, U: Any = tuple(U), b: Any = tuple(b)) -> Any:
-            state, h = cell_step(cell, U, b, state, sums)
-            return state, (state, h)
+        def step(carried: Any, sums: Any, U: Any = tuple(U), b: Any = tuple(b)) -> Any:
+            carried, h = cell_step(cell, U, b, carried, sums)
+            return carried, (carried, h)
 
         # Going back, it is quicker to compute the gates again than to have stored every value.
         lean_step = jax.checkpoint(step, prevent_cse=False, policy=KEEP_PRODUCTS)
@@ -99,10 +106,11 @@ def _losses(
 
     h = x.reshape(-1, config.hidden)
     logits = h @ weights["output.W"].T + weights["output.b"]
-    if feed.votes:
-        logits = voted(logits, h @ weights["lookback.W"].T + weights["lookback.b"], feed.votes)
+    if config.lookback:
+        gates = h @ weights["lookback.W"].T + weights["lookback.b"]
+        logits, past_ids = look_back(logits, gates, past_ids, feed)
     log_p = jnp.take_along_axis(jax.nn.log_softmax(logits), feed.targets.reshape(-1, 1), axis=1)
-    return -log_p.reshape(feed.targets.shape), jnp.stack(after)
+    return -log_p.reshape(feed.targets.shape), DeviceState(jnp.stack(after), past_ids)
 
 
 def _projected(weights: Named, W: Any, ids: Any) -> Any:
@@ -130,11 +138,11 @@ def score(
     plan: Plan,
     weights: Named,
     ngram_tables: DeviceNgramTables | None,
-    slabs: Any,
+    state: DeviceState,
     feed: Feed,
-) -> tuple[Any, Any]:
+) -> tuple[Any, DeviceState]:
     with jax.default_matmul_precision("highest"):  # A GPU would otherwise keep only 11 bits.
-        return _losses(plan, weights, _looked_up(ngram_tables, feed), slabs, feed)
+        return _losses(plan, weights, _looked_up(ngram_tables, feed), state, feed)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)
@@ -147,13 +155,13 @@ def train(plan: Plan, old: Learned, feed: Feed, numbers: Any, bits: Any) -> tupl
     rates, key = Rates(*numbers), jax.random.wrap_key_data(bits, impl="threefry2x32")
 
     def loss(weights: Named, looked_up: Any) -> Any:
-        losses, slabs = _losses(plan, weights, looked_up, old.slabs, feed, key)
+        losses, state = _losses(plan, weights, looked_up, old.state, feed, key)
         nats = jnp.where(feed.real, losses, 0).sum()
-        return nats / rates.divisor, (nats, slabs)
+        return nats / rates.divisor, (nats, state)
 
     with jax.default_matmul_precision("highest"):
         differentiated = jax.grad(loss, argnums=(0, 1), has_aux=True)
-        gradients, (nats, slabs) = differentiated(old.weights, _looked_up(old.ngram_tables, feed))
+        gradients, (nats, state) = differentiated(old.weights, _looked_up(old.ngram_tables, feed))
     norm = jnp.sqrt(sum(jnp.sum(gradient**2) for gradient in gradients[0].values()))
     scale = jnp.where((rates.clip > 0) & (norm > rates.clip), rates.clip / norm, 1)
 
@@ -170,7 +178,7 @@ def train(plan: Plan, old: Learned, feed: Feed, numbers: Any, bits: Any) -> tupl
     ngram_tables = old.ngram_tables and _adagrad(
         old.ngram_tables, gradients[1] * rates.divisor, feed, rates
     )
-    return Learned(weights, moments, ngram_tables, slabs), jnp.stack([nats, norm])
+    return Learned(weights, moments, ngram_tables, state), jnp.stack([nats, norm])
 
 
 def _adagrad(

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from charrnn.corpus.spans import Spans
-from charrnn.engine.backends.backend import Scratch
 from charrnn.engine.batch import UNKNOWN, UNKNOWN_COST, Batch
 from charrnn.engine.network.dropout import Dropout
 from charrnn.engine.network.state import State
@@ -18,7 +17,7 @@ from charrnn.engine.optimizers import unbiasing
 from charrnn.engine.step import Trainer
 from charrnn.jobs.train.xla import programs
 from charrnn.jobs.train.xla.feeding import Feed, feed_of
-from charrnn.jobs.train.xla.programs import DeviceNgramTables, Learned, Plan, Rates
+from charrnn.jobs.train.xla.programs import DeviceNgramTables, DeviceState, Learned, Plan, Rates
 from charrnn.predict.passes import first_state
 from charrnn.predict.predictor import Predictor
 from charrnn.predict.scorer import Scorer, tallied
@@ -53,7 +52,7 @@ class Prepared(NamedTuple):
     step: int
     batch: Batch
     feed: Feed
-    carry: State  # after the batch, but for its slabs
+    carry: State  # after the batch, but for the parts that the device holds
 
 
 @dataclass
@@ -76,7 +75,7 @@ class XlaTrainer(Trainer):
         self.plan = Plan(self.weights.config, unroll, self.dropout._replace(seed=0))
         self.learned: Learned | None = None
         self._next: Prepared | None = None
-        self._scratch, self._mirror = Scratch(self.workers.backend), list[Array]()
+        self._mirror: list[Array] = []
         self._is_fetched, self._shapes = True, set[object]()
 
     def _on_host(self, carry: State) -> Learned:
@@ -85,7 +84,9 @@ class XlaTrainer(Trainer):
             rows, suffixes = weights.ngram_tables.rows, weights.ngram_tables.ngrams.suffixes
             ngram_tables = DeviceNgramTables(rows, suffixes, self.adagrad.sums, self.adagrad.decays)
         moments = [weights.views_of(moment) for moment in self.optimizer.moments]
-        return Learned(weights.named, moments, ngram_tables, carry.slabs)
+        return Learned(
+            weights.named, moments, ngram_tables, DeviceState(carry.slabs, carry.past_ids)
+        )
 
     def arguments(self, prepared: Prepared, carry: State, rate: float) -> tuple[Any, ...]:
         """Returns those of `programs.train`."""
@@ -113,10 +114,11 @@ class XlaTrainer(Trainer):
 
     def prepare(self, batch: Batch, carry: State, step: int) -> Prepared:
         """`carry` stays as it is, since a step that fails is followed by a save."""
-        steps, moved = len(batch.inputs), carry.copy()._replace(slabs=carry.slabs)
+        steps = len(batch.inputs)
+        moved = carry._replace(contexts=carry.contexts.copy(), labels=carry.labels.copy())
         length = max(steps, min(self.longest, max(SHORTEST, 1 << (steps - 1).bit_length())))
         return Prepared(
-            step, batch, feed_of(self.network, batch, moved, length, self._scratch), moved
+            step, batch, feed_of(batch, moved, length, self.weights.ngram_tables), moved
         )
 
     def step(self, batch: Batch, carry: State, rate: float, step: int) -> tuple[float, float]:
@@ -200,17 +202,19 @@ class XlaScorer(Scorer):
         for start in range(0, len(spans), SCORED_ROWS):
             rows = longest_first[start : start + SCORED_ROWS]
             state = first_state(network, spans[np.resize(rows, SCORED_ROWS)])
+            unread = plan.config.lookback - state.past_ids.shape[1]  # Short spans have fewer ids.
+            past_ids = np.pad(state.past_ids, [(0, 0), (unread, 0)])
             with self._trainer.on_its_device():
-                slabs = jax.numpy.asarray(state.slabs)
+                carried = _on_device(DeviceState(state.slabs, past_ids))
             for first in range(0, spans.lengths[rows[0]], SCORED_STEPS):
                 if self.predictor.workers.stop.is_set():
                     raise Stopped
                 batch = spans[rows].batch(first, first + SCORED_STEPS)
                 with self._trainer.on_its_device():
-                    feed = feed_of(network, batch, state, SCORED_STEPS, self.predictor.scratch[0])
-                    arguments = plan, self._named, self._ngram_tables, slabs, feed
+                    feed = feed_of(batch, state, SCORED_STEPS, network.weights.ngram_tables)
+                    arguments = plan, self._named, self._ngram_tables, carried, feed
                     self._trainer.compile(programs.score, feed, arguments)
-                    losses, slabs = programs.score(*arguments)
+                    losses, carried = programs.score(*arguments)
                     nats = np.asarray(losses, float)[:, : len(rows)]
                 nats = np.where(batch.targets == UNKNOWN, UNKNOWN_COST, nats)
                 tallies[rows] += tallied(batch, nats)
