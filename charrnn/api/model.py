@@ -272,9 +272,9 @@ class Model:
         With `changes`, it gives a list of the dicts of `--changes --json` instead. With `out`, it
         saves the text and does not give it.
         """
-        predictor = self._predictor(backend, threads, precision)
+        hardware = Hardware(backend, precision, threads)
         damage = Damage(accents, case, spaces, fill)
-        restorer = restorer_for(predictor, damage, label, several(keep))
+        restorer = restorer_for(self._saved, hardware, self._note, damage, label, several(keep))
         inputs = sources(files) + ([] if text is None else [Inline(text)])
         if not inputs:
             raise UsageError("Give restore() a text, or files.")

@@ -55,14 +55,18 @@ def rehearse_writing(weights: Parameters, backend: Backend) -> None:
 class Predictor:
     """It serves one call of the API. Its network runs inside `with predictor.start(...)`."""
 
-    def __init__(self, saved: Checkpoint, hardware: Hardware, note: Note = ignore) -> None:
+    def __init__(
+        self, saved: Checkpoint, hardware: Hardware, note: Note = ignore, may_mix: bool = False
+    ) -> None:
+        """Without `may_mix`, "auto" is float32, so that results do not go by the processor."""
         if hardware.backend == "jax":
             raise UsageError("--backend jax is only for train and compare. Leave it out.")
         self.saved, self.hardware, self.note = saved, hardware, note
         self.tokenizer, self.options = saved.tokenizer, saved.tokenizer.options
         self.prior = saved.tokenizer.prior
-        # Without this, "auto" means float32, so that scores and samples do not go by the processor.
-        self.takes_faster_precision = False
+        self._precision = hardware.precision
+        if hardware.precision == "auto" and not may_mix:
+            self._precision = "float32"
         self._networks: dict[object, Network] = {}  # by the backend's name and the rehearsal
         self._work = self._steps = 0.0  # in all its starts so far
 
@@ -85,10 +89,8 @@ class Predictor:
         name = hardware.backend_for(self._work, self._steps)
 
         if (name, rehearse) not in self._networks:
-            may_mix = self.takes_faster_precision or hardware.precision == "mixed"
-            precision = hardware.precision if may_mix else "float32"
             rehearsal = functools.partial(in_miniature, rehearse, config)
-            backend = hardware.load(name, precision, rehearsal, self.note, config.hidden)
+            backend = hardware.load(name, self._precision, rehearsal, self.note, config.hidden)
             self._networks[name, rehearse] = Network(self.saved.weights, backend)
         network = self._networks[name, rehearse]
         self.run_on(network, Workers(network.backend, hardware.threads or core_count()))

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 from charrnn.api.restoring import restorer_for
 from charrnn.cli.display import terminal
 from charrnn.cli.flags import argument, with_flags
-from charrnn.cli.models import open_predictor, open_reader
+from charrnn.cli.models import open_checkpoint, open_reader
 from charrnn.files.sources import total_bytes
 from charrnn.jobs.restore.changes import changes_in
 from charrnn.jobs.restore.damage import Damage
 from charrnn.jobs.restore.files import Stretch, apart, by_line, restore_files
+from charrnn.settings.hardware import hardware_in
 from charrnn.settings.recipe import READING
 from charrnn.system.errors import UsageError
 
@@ -49,7 +50,8 @@ def command(
     if json and out and not changes:
         raise UsageError("--out saves plain text. Add --changes, or leave out --json or --out.")
     reader, damage = open_reader(files, options), Damage(accents, case, spaces, fill)
-    restorer = restorer_for(open_predictor(model, options), damage, label, keep or ())
+    saved, hardware = open_checkpoint(model), hardware_in(options)
+    restorer = restorer_for(saved, hardware, terminal.note, damage, label, keep or ())
     display = ProgressDisplay(log_lines=0)
     restorer.advance = display.reading(total_bytes(reader.files(files)), "Restoring", delay=3)
     stretches = restore_files(restorer, reader, files, out, force, not (changes or json))

@@ -57,7 +57,6 @@ class Restorer:
     ) -> None:
         damage.require_ability(predictor.tokenizer)
         self.predictor, self._damage, self._labels_of = predictor, damage, labels_of
-        predictor.takes_faster_precision = True
         self._keep = patterns_of(keep)
         self.advance: Callable[[float], None] = ignore  # It is told of the bytes that are searched.
         self.start_file()

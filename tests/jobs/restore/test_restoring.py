@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 import charrnn
 from charrnn.api.restoring import restorer_for
 from charrnn.checkpoint.checkpoint import Checkpoint
+from charrnn.engine.backends.backend import NUMPY
 from charrnn.files.text_options import TextOptions
 from charrnn.jobs.restore import lattice, names, odds
 from charrnn.jobs.restore import restore as restorer
 from charrnn.jobs.restore.damage import Damage, Origins
 from charrnn.jobs.restore.letters import bare, typed_forms
 from charrnn.predict.decoder import Decoder
-from charrnn.predict.predictor import Predictor
 from charrnn.settings import hardware
 from charrnn.settings.hardware import Hardware
 from tests.support import (
@@ -198,7 +198,7 @@ def test_no_space_parts_a_letter_from_its_mark_and_no_record_is_cut(monkeypatch)
         lattice, "_log_probabilities", lambda logits, _: 0 * logits + [0, 0, 0, 1, 0]
     )
     assert as_model(parts).restore("xx\u0301a\u200da", spaces=True) == "x x\u0301 a\u200da"
-    spacer = restorer_for(Predictor(Checkpoint(*parts), Hardware()), Damage(spaces=True), None)
+    spacer = restorer_for(Checkpoint(*parts), Hardware(), print, Damage(spaces=True), None)
     pieces = spacer.restore(["a\n", "a\n", "\na"])
     assert [piece.text for piece in pieces] == ["a\na\n\n", "a"]
 
@@ -214,9 +214,24 @@ def test_a_long_input_moves_the_search_to_the_compiled_backend(monkeypatch):
         generate(self, state, *arguments)
 
     monkeypatch.setattr(Decoder, "generate", spy)
-    predictor = Predictor(Checkpoint(*random_model(LETTERS, dtype="f4")), Hardware())
-    assert len([*restorer_for(predictor, Damage(accents=True), None).restore(["la al\n"] * 5)]) == 5
+    saved = Checkpoint(*random_model(LETTERS, dtype="f4"))
+    restorer = restorer_for(saved, Hardware(), print, Damage(accents=True), None)
+    assert len([*restorer.restore(["la al\n"] * 5)]) == 5
     assert (used[0], used[-1]) == ("numpy", "compiled")
+
+
+def test_only_restoring_leaves_its_precision_to_the_processor(monkeypatch):
+    asked, model = [], as_model(random_model(LETTERS, dtype="f4"))
+    monkeypatch.setattr(
+        Hardware, "load", lambda _, name, precision, *rest: asked.append(precision) or NUMPY
+    )
+    model.restore("la al", accents=True)
+    assert set(asked) == {"auto"}
+    asked.clear()
+    model.restore("la al", accents=True, precision="float32")
+    model.score("la al")
+    model.sample(length=2)
+    assert set(asked) == {"float32"}
 
 
 def test_each_example_is_read_under_its_likeliest_label():
