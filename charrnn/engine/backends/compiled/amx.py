@@ -17,13 +17,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from charrnn.engine.backends.backend import same
 from charrnn.engine.backends.compiled.bfloat16 import plus_products
 from charrnn.engine.backends.compiled.buffers import address, on_stack, widened
 from charrnn.engine.backends.compiled.host import EMULATES_AMX
-from charrnn.engine.backends.compiled.products import clear
+from charrnn.engine.backends.compiled.products import clear, copy
 from charrnn.engine.backends.compiled.vector import FLOATS, INT32, VOID, Vector, call, for_numba
-from charrnn.engine.backends.primitives import each
 from charrnn.system.arrays import Array
 
 SIDE = 16  # the rows of a register, and the floats or pairs in each
@@ -167,11 +165,6 @@ def _add_block(x: Array, panel: Array, out: Array) -> None:
         _add_16_rows(x, panel, out)
 
 
-def _copy(source: Array, target: Array) -> None:
-    for row in range(len(source)):
-        each(same, (source[row],), (target[row, : source.shape[1]],))
-
-
 def amx_matmul_add(x: Array, weight: Array, out: Array) -> None:
     """out += x @ weight, in blocks of 32 × 32. Ragged edges are padded to whole registers.
 
@@ -187,16 +180,16 @@ def amx_matmul_add(x: Array, weight: Array, out: Array) -> None:
     _configure()
     for index in range(len(weight)):
         panel = weight[index]
-        _copy(panel[whole:], last_weights)
+        copy(panel[whole:], last_weights)
         for top in range(0, rows, 2 * SIDE):
             band = padded[top : top + 2 * SIDE]
             own = out[top : top + 2 * SIDE, 2 * SIDE * index : 2 * SIDE * (index + 1)]
             is_ragged = own.shape != (len(band), 2 * SIDE)
             sums = spare_sums if is_ragged else own
             if is_ragged:
-                _copy(own, sums)
+                copy(own, sums)
             _add_block(band[:, :whole], panel, sums)
             if whole < depth:
                 _add_block(band[:, whole:], last_weights, sums)
             if is_ragged:
-                _copy(sums[: len(own), : own.shape[1]], own)
+                copy(sums[: len(own), : own.shape[1]], own)

@@ -7,9 +7,9 @@ products to a float32 sum, in the time of one float32 multiply-add.
 from typing import Any
 
 from charrnn.engine.backends.compiled.buffers import LINE
+from charrnn.engine.backends.compiled.each import each_row
 from charrnn.engine.backends.compiled.host import HAS_BFLOAT16, TILE
 from charrnn.engine.backends.compiled.vector import FLOATS, Vector, call, integers
-from charrnn.engine.backends.primitives import each
 from charrnn.system.arrays import Array
 
 SCALES = 0  # Each value has its own exponent.
@@ -43,12 +43,11 @@ def _low(pairs: Vector) -> Vector:
 
 def _pair(low: Array, high: Array, out: Array) -> None:
     """out = the pairs of `low` and `high`. If `high` lacks the last row or column, that is 0."""
-    whole = high.shape[1]
-    for row in range(len(high)):
-        each(paired, (low[row, :whole], high[row]), (out[row, :whole],))
-    for row in range(0 if whole < low.shape[1] else len(high), len(low)):
-        first = whole if row < len(high) else 0
-        each(paired, (low[row, first:], 0.0), (out[row, first : low.shape[1]],))
+    rows, columns = high.shape
+    each_row(paired, (low[:rows, :columns], high), (out[:rows, :columns],))
+    if high.shape != low.shape:
+        top, left = (rows, 0) if rows < len(low) else (0, columns)
+        each_row(paired, (low[top:, left:], 0.0), (out[top : len(low), left : low.shape[1]],))
 
 
 def pack_rows(x: Array, out: Array) -> None:

@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from charrnn.engine.backends import primitives
+from charrnn.engine.backends.compiled.buffers import address
 from charrnn.engine.backends.compiled.host import TILE
 from charrnn.engine.backends.compiled.vector import Vector
 from charrnn.system.arrays import Array
@@ -38,32 +39,40 @@ def _accept(context: Any) -> Any:
 
 
 @lower_builtin(primitives.each, types.Function, types.BaseTuple, types.BaseTuple)
-def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _write(
+    context: Any, builder: Any, signature: Any, arguments: Any, has_gaps: bool = False
+) -> Any:
     rule = signature.args[0].typing_key  # The Python function itself.
     inputs, outputs = (_operands(context, builder, signature.args[n], arguments[n]) for n in (1, 2))
-    widest = _checked_widest(context, builder, outputs + inputs)
+    widest = _checked_widest(context, builder, outputs + inputs, has_gaps)
 
     def is_one_row(x: Any) -> bool:
         return 0 < _rank(x) < _rank(widest)
 
-    def apply(row_start: Any, column: Any, count: Any) -> None:
-        def place(x: Any) -> Any:
-            return column if is_one_row(x) else builder.add(row_start, column)
+    def apply(row: Any, column: Any, count: Any) -> None:
+        def row_of(x: Any) -> Any:
+            return None if is_one_row(x) else row
 
         # Every load comes before any store, which is why an output may also be an input.
-        values = rule(*(_load(builder, x, place(x), count) for x in inputs))
+        values = rule(*(_load(builder, x, row_of(x), column, count) for x in inputs))
         for out, value in zip(outputs, values if len(outputs) > 1 else (values,), strict=True):
             if is_one_row(out):
-                value = value + _load(builder, out, column, count)
-            Vector.of(builder, value).store(builder.gep(out.data, [place(out)]), count)
+                value = value + _load(builder, out, None, column, count)
+            Vector.of(builder, value).store(_place(builder, out, row_of(out), column), count)
 
-    if any(map(is_one_row, outputs + inputs)):
+    if has_gaps or any(map(is_one_row, outputs + inputs)):
         rows, size = cgutils.unpack_tuple(builder, widest.shape)
         with cgutils.for_range(builder, rows) as row:
-            _by_vectors(builder, size, partial(apply, builder.mul(row.index, size)))
+            _by_vectors(builder, size, partial(apply, row.index))
     else:  # All rows are treated as one long row.
-        _by_vectors(builder, widest.nitems, partial(apply, cgutils.intp_t(0)))
+        _by_vectors(builder, widest.nitems, partial(apply, None))
     return context.get_dummy_value()
+
+
+@intrinsic
+def each_row(typing: Any, rule: Any, inputs: Any, outputs: Any) -> Any:
+    """This is `each` for blocks of larger matrices, which have gaps between their rows."""
+    return types.void(rule, inputs, outputs), partial(_write, has_gaps=True)
 
 
 def _reduction(join: Any, neutral: float) -> Any:
@@ -79,7 +88,8 @@ def _reduction(join: Any, neutral: float) -> Any:
         so_far = cgutils.alloca_once_value(builder, Vector.of(builder, neutral).register)
 
         def add(start: Any, count: Any) -> None:
-            values = rule(*(_load(builder, x, start, count) for x in inputs)).first(count, neutral)
+            values = rule(*(_load(builder, x, None, start, count) for x in inputs))
+            values = values.first(count, neutral)
             builder.store(join(Vector(builder, builder.load(so_far)), values).register, so_far)
 
         _by_vectors(builder, widest.nitems, add)
@@ -101,8 +111,16 @@ def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
     ]
 
 
-def _load(builder: Any, x: Any, start: Any, count: Any) -> Vector:
-    return Vector.load(builder, builder.gep(x.data, [start]), count) if _rank(x) else x
+def _place(builder: Any, x: Any, row: Any, column: Any) -> Any:
+    """Returns the address of x[row, column]. With no row, x counts as flat."""
+    if row is None:
+        return builder.gep(x.data, [column])
+    start = builder.bitcast(address(builder, x, row, cgutils.intp_t(0)), x.data.type)
+    return builder.gep(start, [column])
+
+
+def _load(builder: Any, x: Any, row: Any, column: Any, count: Any) -> Vector:
+    return Vector.load(builder, _place(builder, x, row, column), count) if _rank(x) else x
 
 
 def _rank(x: Any) -> int:
@@ -121,23 +139,23 @@ def _by_vectors(builder: Any, size: Any, write: Callable[[Any, Any], None]) -> N
         write(whole, left_over)
 
 
-def _checked_widest(context: Any, builder: Any, operands: list[Any]) -> Any:
+def _checked_widest(context: Any, builder: Any, operands: list[Any], has_gaps: bool = False) -> Any:
     """Returns the array with the most axes.
 
     It also writes the test that every array is contiguous, and has the last axes of that one.
+    With `has_gaps`, only each row must be contiguous.
     """
     widest, wrong = max(operands, key=_rank), cgutils.false_bit
     for array in filter(_rank, operands):
         dense_stride = cgutils.intp_t(4)
         parts = array.shape, array.strides, widest.shape
         last_axis_first = (reversed(cgutils.unpack_tuple(builder, part)) for part in parts)
-        for length, stride, wanted in zip(*last_axis_first, strict=False):
-            has_gaps = builder.and_(
-                builder.icmp_signed("!=", stride, dense_stride),
-                builder.icmp_signed(">", length, length.type(1)),
-            )
-            differs = builder.icmp_signed("!=", length, wanted)
-            wrong = builder.or_(wrong, builder.or_(has_gaps, differs))
+        for axis, (length, stride, wanted) in enumerate(zip(*last_axis_first, strict=False)):
+            wrong = builder.or_(wrong, builder.icmp_signed("!=", length, wanted))
+            if axis == 0 or not has_gaps:
+                is_spread = builder.icmp_signed("!=", stride, dense_stride)
+                is_long = builder.icmp_signed(">", length, length.type(1))
+                wrong = builder.or_(wrong, builder.and_(is_spread, is_long))
             dense_stride = builder.mul(dense_stride, length)
     with cgutils.if_unlikely(builder, wrong):
         message = "each needs contiguous arrays of one shape"

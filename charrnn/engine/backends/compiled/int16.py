@@ -18,7 +18,7 @@ from numba import types
 
 from charrnn.engine.backends.backend import same
 from charrnn.engine.backends.compiled.buffers import on_stack
-from charrnn.engine.backends.compiled.each import total
+from charrnn.engine.backends.compiled.each import each_row, total
 from charrnn.engine.backends.compiled.host import FEATURES, TILE, TILE_NAME
 from charrnn.engine.backends.compiled.vector import (
     FLOATS,
@@ -68,10 +68,6 @@ def square(x: Array) -> Array:
     return x * x
 
 
-def plus_square(sums: Array, x: Array) -> Array:
-    return sums + x * x
-
-
 def scale_and_factor(squares: Any) -> tuple[Any, Any]:
     """Returns the scale and 1 / scale, from a sum of squares.
 
@@ -94,21 +90,19 @@ def pack_rows(x: Array, out: Array) -> None:
 
 def pack_columns(matrix: Array, out: Array) -> None:
     """Copy (depth, columns) to (panel, pairs + 1, WIDTH)."""
-    half, buffer = (len(matrix) + 1) // 2, _by_column()
+    half, whole, buffer = (len(matrix) + 1) // 2, len(matrix) // 2, _by_column()
     for first in range(0, len(out), PANELS_AT_ONCE):
         part = matrix[:, first * WIDTH : (first + PANELS_AT_ONCE) * WIDTH]
         count = part.shape[1]
         squares, scales, factors = buffer[0, :count], buffer[1, :count], buffer[2, :count]
         each(same, (0.0,), (squares,))
-        for k in range(len(part)):
-            each(plus_square, (squares, part[k]), (squares,))
+        each_row(square, (part,), (squares,))
         each(scale_and_factor, (squares,), (scales, factors))
 
         for left in range(0, count, WIDTH):
             columns, factor = part[:, left : left + WIDTH], factors[left : left + WIDTH]
             panel = out[first + left // WIDTH, :, : len(factor)]
-            for k in range(len(part) // 2):
-                each(paired, (columns[k], columns[half + k], factor), (panel[k],))
-            if len(part) % 2:
-                each(paired, (columns[half - 1], 0.0, factor), (panel[half - 1],))
+            each_row(paired, (columns[:whole], columns[half:], factor), (panel[:whole],))
+            if whole < half:
+                each(paired, (columns[whole], 0.0, factor), (panel[whole],))
             each(same, (scales[left : left + WIDTH],), (panel[half],))

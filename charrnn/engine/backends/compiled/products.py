@@ -10,11 +10,11 @@ from numba import types
 from charrnn.engine.backends import primitives
 from charrnn.engine.backends.backend import same
 from charrnn.engine.backends.compiled.buffers import LINE, transpose_block
+from charrnn.engine.backends.compiled.each import each_row
 from charrnn.engine.backends.compiled.host import TILE
 from charrnn.engine.backends.compiled.kernels import body_of
 from charrnn.engine.backends.compiled.linking import shared
 from charrnn.engine.backends.compiled.tile import add_tile
-from charrnn.engine.backends.primitives import each
 from charrnn.system.arrays import Array
 
 ROWS, WIDTH = TILE.rows, TILE.width
@@ -28,12 +28,15 @@ def pack(weights: Array, out: Array) -> None:
             for panel in range(out.shape[1]):
                 source = weights[matrix, top : top + LINE, panel * WIDTH : (panel + 1) * WIDTH]
                 target = out[matrix, panel, top : top + LINE]
-                depth, columns = source.shape
                 if source.strides[1] == 4:
-                    for k in range(depth):
-                        each(same, (source[k],), (target[k, :columns],))
+                    copy(source, target)
                 else:  # The source is a transposed view.
                     transpose(source.T, target)
+
+
+def copy(source: Array, target: Array) -> None:
+    """Copy `source` into the corner of `target`."""
+    each_row(same, (source,), (target[: len(source), : source.shape[1]],))
 
 
 def transpose(source: Array, target: Array) -> None:
@@ -50,8 +53,7 @@ def transpose(source: Array, target: Array) -> None:
 
 
 def clear(out: Array) -> None:
-    for row in range(len(out)):
-        each(same, (0.0,), (out[row],))
+    each_row(same, (0.0,), (out,))
 
 
 def require_fit(x: Array, weight: Array, out: Array) -> None:
