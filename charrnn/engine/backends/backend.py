@@ -58,7 +58,7 @@ class Backend:
         return aligned_zeros(shape, self.dtype)
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
-        """out = a @ b, for a product that is too large to gain from packing."""
+        """out = a @ b, where neither is packed. `b` and `out` may be stacks of matrices."""
         np.matmul(a, b, out=out)
 
     def sum_rows(self, x: Array, out: Array) -> None:

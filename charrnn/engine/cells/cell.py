@@ -81,6 +81,21 @@ class Cell:
         forward = FunctionType(self.forward.__code__, {**self.forward.__globals__, **primitives})
         forward(U, self.step_of(tape, 1, b), self.step_of(tape, 0, b))
 
+    def stacked_products(self) -> list[tuple[Product, int]]:
+        """Products of one v, with neighbouring matrices and sums, can be computed as one stack.
+
+        Returns the first product of each stack, and how many it has.
+        """
+        stacks: list[tuple[Product, int]] = []
+        for product in self.products:
+            if stacks:
+                first, count = stacks[-1]
+                if product == first._replace(matrix=first.matrix + count, sum=first.sum + count):
+                    stacks[-1] = first, count + 1
+                    continue
+            stacks.append((product, 1))
+        return stacks
+
     def titles(self) -> dict[str, str]:
         """Returns the slabs that are worth looking at, each with its letter and what it is."""
         titles = {name: f"{name} {kind}" for name, kind in self.gates.items()}

@@ -47,6 +47,8 @@ class Layers:
         self.h, self.carried = cell.slabs["h"], [cell.slabs[name] for name in cell.carried]
         self._backend = backend
         self._forward_loop, self._backward_loop = map(backend.compile, time_loops(cell))
+        self._stacked_products = cell.stacked_products()
+        self._uses_each_U_once = sorted(p.matrix for p in cell.products) == [*range(len(cell.U))]
 
         W, U, _ = zip(*map(weights.layer, range(weights.config.layers)), strict=True)
         # The first layer's W belongs to the inputs, so W[0] here is the second layer's.
@@ -111,8 +113,7 @@ class Layers:
             if layer:  # The gradient of its x is that of the output of the layer below.
                 Wt = self.W.transposed[layer - 1]
                 input_gradients(self._backend, outputs[layer - 1], Wt, d_slabs, dW, dx=dh)
-                for slab in range(self.cell.biases):
-                    self._backend.sum_rows(d_slabs[slab], db[slab])
+                self._backend.sum_rows(d_slabs[: self.cell.biases], db[: self.cell.biases])
         return d_state
 
     def backward_one_layer(self, layer: int, tape: Array, d_tape: Array, db: Array) -> None:
@@ -126,13 +127,13 @@ class Layers:
 
     def _recurrent_gradient(self, tape: Array, d_slabs: Array, dU: Array) -> None:
         """A matrix's gradient is what it multiplied, times the gradient of the sum it went into."""
-        unset = set(range(len(dU)))
-        for matrix, source, is_previous, total in self.cell.products:
-            out = dU[matrix] if matrix in unset else self._backend.zeros(*dU.shape[1:])
-            self._backend.matmul(
-                by_position(tape, back=1 if is_previous else 0)[source].T, d_slabs[total], out
-            )
-            if matrix not in unset:  # The equations use it more than once.
-                dU[matrix] += out
-            unset.discard(matrix)
-        dU[list(unset)] = 0
+        if not self._uses_each_U_once:
+            dU[...] = 0
+        for (matrix, source, is_previous, total), count in self._stacked_products:
+            v = by_position(tape, back=1 if is_previous else 0)[source]
+            d_sums, own = d_slabs[total : total + count], dU[matrix : matrix + count]
+            if self._uses_each_U_once:
+                self._backend.matmul(v.T, d_sums, own)
+            else:
+                self._backend.matmul(v.T, d_sums, more := self._backend.zeros(*own.shape))
+                own += more

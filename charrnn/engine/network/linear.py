@@ -74,6 +74,5 @@ def input_gradients(
     backend: Backend, x: Array, Wt: Array, d_sums: Array, dW: Array, dx: Array
 ) -> None:
     """Set the gradients of W and of x."""
-    for d_sum, out in zip(d_sums, dW, strict=False):
-        backend.matmul(x.T, d_sum, out)
+    backend.matmul(x.T, d_sums[: len(dW)], dW)
     backend.compile(project_backward)(d_sums, Wt, dx)

@@ -18,9 +18,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from charrnn.engine.backends.compiled.bfloat16 import plus_products
-from charrnn.engine.backends.compiled.buffers import address, on_stack, widened
+from charrnn.engine.backends.compiled.buffers import address, on_stack
 from charrnn.engine.backends.compiled.host import EMULATES_AMX
-from charrnn.engine.backends.compiled.products import clear, copy
+from charrnn.engine.backends.compiled.products import BLOCK, clear, copy
 from charrnn.engine.backends.compiled.vector import FLOATS, INT32, VOID, Vector, call, for_numba
 from charrnn.system.arrays import Array
 
@@ -38,17 +38,29 @@ def has_permission() -> bool:
     return ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0
 
 
+def _heights(builder: Any, rows: Any) -> list[Any]:
+    """Returns the rows of each register, for a block of 1 to 32. An unused register has one."""
+    side, one = rows.type(SIDE), rows.type(1)
+    is_tall = builder.icmp_signed(">", rows, side)
+    upper = builder.select(is_tall, side, rows)
+    lower = builder.select(is_tall, builder.sub(rows, side), one)
+    return [upper, upper, lower, lower, upper, lower, side, side]
+
+
 class Instructions:
     """Each method writes one. A `place` is an address, and the bytes from one row to the next."""
 
-    def __init__(self, builder: Any) -> None:
-        self._builder = builder
+    def __init__(self, builder: Any, rows: Any) -> None:
+        self._builder, self._heights = builder, _heights(builder, rows)
 
     def configure(self) -> None:
-        """Give each register its whole size. Every thread must, and another library may undo it."""
-        table = [1, *[0] * 15, *[64, 0] * 8, *[0] * 16, *[SIDE] * 8, *[0] * 8]
-        place = cgutils.alloca_once_value(self._builder, ir.ArrayType(BYTE, 64)(table))
-        self._write("ldtilecfg", self._builder.bitcast(place, cgutils.voidptr_t))
+        """Give each register its size. Every thread must, and another library may undo it."""
+        builder = self._builder
+        table = ir.ArrayType(BYTE, 64)([1, *[0] * 15, *[64, 0] * 8, *[0] * 32])
+        for register, height in enumerate(self._heights):
+            table = builder.insert_value(table, builder.trunc(height, BYTE), 48 + register)
+        place = cgutils.alloca_once_value(builder, table)
+        self._write("ldtilecfg", builder.bitcast(place, cgutils.voidptr_t))
 
     def load(self, register: int, place: tuple[Any, Any]) -> None:
         self._write("tileloadd64", BYTE(register), *place)
@@ -66,22 +78,22 @@ class Instructions:
 class Emulation:
     """It does the same with vectors, so that any processor can test the code around it."""
 
-    def __init__(self, builder: Any) -> None:
-        self._builder = builder
+    def __init__(self, builder: Any, rows: Any) -> None:
+        self._builder, self._heights = builder, _heights(builder, rows)
         self._registers = [cgutils.alloca_once(builder, FLOATS, SIDE) for _ in range(8)]
 
     def configure(self) -> None:
         pass
 
     def load(self, register: int, place: tuple[Any, Any]) -> None:
-        with self._rows() as row:
+        with self._rows(register) as row:
             self._builder.store(
                 self._in_memory(place, row.index).register, self._row(register, row.index)
             )
 
     def multiply_add(self, sums: int, x: int, weights: int) -> None:
         builder = self._builder
-        with self._rows() as row, self._rows() as k:
+        with self._rows(sums) as row, self._rows(weights) as k:
             total, xs, line = (
                 Vector(builder, builder.load(self._row(*where)))
                 for where in ((sums, row.index), (x, row.index), (weights, k.index))
@@ -90,12 +102,12 @@ class Emulation:
             builder.store(plus_products(total, pair, line).register, self._row(sums, row.index))
 
     def store(self, register: int, place: tuple[Any, Any]) -> None:
-        with self._rows() as row:
+        with self._rows(register) as row:
             line = Vector(self._builder, self._builder.load(self._row(register, row.index)))
             line.store(self._address(place, row.index))
 
-    def _rows(self) -> Any:
-        return cgutils.for_range(self._builder, cgutils.intp_t(SIDE))
+    def _rows(self, register: int) -> Any:
+        return cgutils.for_range(self._builder, self._heights[register])
 
     def _row(self, register: int, row: Any) -> Any:
         return self._builder.gep(self._registers[register], [row])
@@ -122,16 +134,16 @@ def is_on(typing: Any) -> Any:
 
 
 @intrinsic
-def _configure(typing: Any) -> Any:
-    return types.void(), lambda context, builder, *_: Unit(builder).configure()
+def _configure(typing: Any, rows: Any) -> Any:
+    return types.void(types.intp), for_numba(lambda builder, rows: Unit(builder, rows).configure())
 
 
 def _adder(bands: int) -> Any:
-    """Makes a function for out += x @ panel, where `out` is (16 × bands, 32)."""
+    """Makes a function for out += x @ panel, where `out` has 32 columns, and bands of 16 rows."""
 
     @for_numba
-    def write(builder: Any, x: Any, panel: Any, out: Any) -> None:
-        unit, number = Unit(builder), cgutils.intp_t
+    def write(builder: Any, height: Any, x: Any, panel: Any, out: Any) -> None:
+        unit, number = Unit(builder, height), cgutils.intp_t
 
         def place(array: Any, row: Any, column: Any) -> tuple[Any, Any]:
             return address(builder, array, row, column), builder.extract_value(array.strides, 0)
@@ -150,46 +162,53 @@ def _adder(bands: int) -> Any:
         for i, j in blocks:
             unit.store(2 * i + j, place(out, number(SIDE * i), number(SIDE * j)))
 
-    return intrinsic(lambda typing, x, panel, out: (types.void(x, panel, out), write))
+    return intrinsic(
+        lambda typing, height, x, panel, out: (types.void(height, x, panel, out), write)
+    )
 
 
-_add_16_rows, _add_32_rows = _adder(1), _adder(2)
+_add_one_band, _add_two_bands = _adder(1), _adder(2)
 _spare_sums = on_stack(types.float32, 2 * SIDE, 2 * SIDE, gap=0)
+_spare_x = on_stack(types.uint32, BLOCK, SIDE, gap=0)
 _spare_weights = on_stack(types.uint32, SIDE, 2 * SIDE, gap=0)
 
 
-def _add_block(x: Array, panel: Array, out: Array) -> None:
-    if len(x) > SIDE:
-        _add_32_rows(x, panel, out)
+def _add_block(height: int, x: Array, panel: Array, out: Array) -> None:
+    """`height` is the number of rows that the registers have been configured for."""
+    if height > SIDE:
+        _add_two_bands(height, x, panel, out)
     else:
-        _add_16_rows(x, panel, out)
+        _add_one_band(height, x, panel, out)
 
 
 def amx_matmul_add(x: Array, weight: Array, out: Array) -> None:
-    """out += x @ weight, in blocks of 32 × 32. Ragged edges are padded to whole registers.
+    """out += x @ weight, in blocks of 32 × 32. `x` has contiguous rows, and at most BLOCK.
 
-    `x` must be the corner of a buffer that has room for that padding.
+    The registers are made lower for the last rows. A ragged depth or width is padded, in a copy.
     """
     rows, depth = x.shape
-    whole = depth // SIDE * SIDE
-    padded = widened(x, -(-rows // SIDE) * SIDE, -(-depth // SIDE) * SIDE)
-    spare_sums, last_weights = _spare_sums(), _spare_weights()
+    whole, tall = depth // SIDE * SIDE, rows // (2 * SIDE) * (2 * SIDE)
+    spare_sums, last_x, last_weights = _spare_sums(), _spare_x()[:rows], _spare_weights()
     if whole < depth:
-        clear(padded[:, depth:])
+        clear(last_x)
         clear(last_weights)
-    _configure()
-    for index in range(len(weight)):
-        panel = weight[index]
-        copy(panel[whole:], last_weights)
-        for top in range(0, rows, 2 * SIDE):
-            band = padded[top : top + 2 * SIDE]
-            own = out[top : top + 2 * SIDE, 2 * SIDE * index : 2 * SIDE * (index + 1)]
-            is_ragged = own.shape != (len(band), 2 * SIDE)
-            sums = spare_sums if is_ragged else own
-            if is_ragged:
-                copy(own, sums)
-            _add_block(band[:, :whole], panel, sums)
-            if whole < depth:
-                _add_block(band[:, whole:], last_weights, sums)
-            if is_ragged:
-                copy(sums[: len(own), : own.shape[1]], own)
+        copy(x[:, whole:], last_x)
+    for first, last in ((0, tall), (tall, rows)):
+        height = min(last - first, 2 * SIDE)
+        if not height:
+            continue
+        _configure(height)
+        for index in range(len(weight)):
+            panel = weight[index]
+            copy(panel[whole:], last_weights)
+            for top in range(first, last, 2 * SIDE):
+                own = out[top : top + height, 2 * SIDE * index : 2 * SIDE * (index + 1)]
+                is_ragged = own.shape[1] < 2 * SIDE
+                sums = spare_sums if is_ragged else own
+                if is_ragged:
+                    copy(own, sums)
+                _add_block(height, x[top:, :whole], panel, sums)
+                if whole < depth:
+                    _add_block(height, last_x[top:], last_weights, sums)
+                if is_ragged:
+                    copy(sums[:height, : own.shape[1]], own)

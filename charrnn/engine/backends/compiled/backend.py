@@ -122,10 +122,16 @@ class MixedBackend(CompiledBackend):
         self.compile(mixed.pack)(weights, out)
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
-        buffers = vars(self._thread).setdefault("buffers", {})
-        if out.shape not in buffers:
-            buffers[out.shape] = [self.packed_zeros(mixed.LARGE_DEPTH, n) for n in out.shape]
-        self.compile(mixed.large_product)(a, b, out, *buffers[out.shape])
+        if b.ndim == 2:
+            b, out = b[None], out[None]
+        buffers, shape = vars(self._thread).setdefault("buffers", {}), out.shape[1:]
+        if shape not in buffers:
+            a_panels, b_panels = (self.packed_zeros(mixed.LARGE_DEPTH, n) for n in shape)
+            a_rows = a_panels.transpose(0, 2, 1)
+            if HAS_AMX:  # It reads only rows that are contiguous.
+                a_rows = self.zeros(*a_rows.shape).view(np.uint32)
+            buffers[shape] = a_panels, a_rows, b_panels
+        self.compile(mixed.large_product)(a, b, out, *buffers[shape])
 
 
 def uses_amx(note: Note) -> bool:
@@ -140,8 +146,8 @@ def _switch_amx_on(note: Note) -> bool:
     """It takes permission, and one product that the vector tile confirms."""
     if not amx.has_permission():
         return False
-    a, b = np.random.default_rng(0).standard_normal((2, 41, 75), np.float32)  # with ragged edges
-    backend, results = MixedBackend(note), np.zeros((2, 41, 41), np.float32)
+    a, b = np.random.default_rng(0).standard_normal((2, 57, 75), np.float32)  # with ragged edges
+    backend, results = MixedBackend(note), np.zeros((2, 57, 57), np.float32)
     try:
         for is_on, out in enumerate(results):
             amx.IS_ON[0] = is_on

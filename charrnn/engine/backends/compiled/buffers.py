@@ -33,19 +33,6 @@ def on_stack(dtype: Any, rows: int, columns: int, gap: int = LINE) -> Any:
     return intrinsic(lambda typing: (kind(), write))
 
 
-@intrinsic
-def widened(typing: Any, corner: Any, rows: Any, columns: Any) -> Any:
-    """Returns a larger view of the buffer that `corner` is a part of. Nothing checks the size."""
-
-    @for_numba
-    def write(builder: Any, array: Any, *shape: Any) -> Any:
-        strides = cgutils.unpack_tuple(builder, array.strides)
-        populate_array(array, array.data, shape, strides, itemsize=4, meminfo=None)
-        return array._getvalue()
-
-    return corner(corner, types.intp, types.intp), write
-
-
 def address(builder: Any, array: Any, row: Any, column: Any) -> Any:
     """That of the first byte of array[row, column]."""
     down, across = cgutils.unpack_tuple(builder, array.strides)

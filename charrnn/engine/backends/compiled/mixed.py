@@ -39,17 +39,11 @@ def packed_depth(depth: int) -> int:
 
 
 def amx_or_tiled_matmul_add(x: Array, weight: Array, out: Array) -> None:
-    """`x` is either the corner of a buffer from `_on_stack`, or a transposed panel."""
-    if not amx.is_on() or len(x) < FEWEST_FOR_AMX:
-        tiled_matmul_add(x, weight, out)
-        return
-    require_fit(x, weight, out)
-    if x.strides[1] == 4:
+    if amx.is_on() and len(x) >= FEWEST_FOR_AMX:
+        require_fit(x, weight, out)
         amx.amx_matmul_add(x, weight, out)
-    else:  # The unit reads only rows.
-        rows = _on_stack()[: len(x), : x.shape[1]]
-        transpose(x.T, rows)
-        amx.amx_matmul_add(rows, weight, out)
+    else:
+        tiled_matmul_add(x, weight, out)
 
 
 def mixed_matmul_add(x: Array, weight: Array, out: Array) -> None:
@@ -85,20 +79,29 @@ def pack(weights: Array, out: Array) -> None:
             pack_block(block, out[matrix, :, packed_depth(first) :])
 
 
-def large_product(a: Array, b: Array, out: Array, a_buffer: Array, b_buffer: Array) -> None:
-    """out = a @ b. Each buffer has room for a packed block of one operand."""
-    if a.shape[1] != len(b) or out.shape != (len(a), b.shape[1]):
+def large_product(
+    a: Array, b: Array, out: Array, a_panels: Array, a_rows: Array, b_panels: Array
+) -> None:
+    """out = a @ b, for each matrix of `b`. The other three hold a packed block.
+
+    `a_rows` is `a_panels` with each panel transposed: a view of it, or with AMX a copy.
+    """
+    if a.shape[1] != b.shape[1] or out.shape != (len(b), len(a), b.shape[2]):
         raise ValueError("matmul was given shapes that do not fit")
-    clear(out)
-    for first in range(0, len(b), LARGE_DEPTH):
-        last = min(len(b), first + LARGE_DEPTH)
-        depth = packed_depth(last - first)
-        pack_block(a[:, first:last].T, a_buffer)
-        pack_block(b[first:last], b_buffer)
-        for panel in range(len(a_buffer)):
-            sums = out[panel * WIDTH : (panel + 1) * WIDTH]
-            rows = a_buffer[panel, :depth, : len(sums)].T
-            primitives.matmul_add(rows, b_buffer[:, :depth], sums)
+    for matrix in range(len(b)):
+        clear(out[matrix])
+    for first in range(0, a.shape[1], LARGE_DEPTH):
+        block = a[:, first : first + LARGE_DEPTH]
+        depth = packed_depth(block.shape[1])
+        pack_block(block.T, a_panels)
+        if HAS_AMX:
+            for panel in range(len(a_panels)):
+                transpose(a_panels[panel, :depth], a_rows[panel])
+        for matrix in range(len(b)):
+            pack_block(b[matrix, first : first + LARGE_DEPTH], b_panels)
+            for panel in range(len(a_rows)):
+                sums = out[matrix, panel * WIDTH : (panel + 1) * WIDTH]
+                primitives.matmul_add(a_rows[panel, : len(sums), :depth], b_panels[:, :depth], sums)
 
 
 PAIRED, PANELS = types.uint32[:, :], types.uint32[:, :, :]

@@ -34,8 +34,7 @@ class Labels:
     def projections(self, labels: Array, time: int, scratch: Scratch) -> LabelProjections:
         ids, places = distinct(labels)
         projections = scratch.array("labels", len(self._W), len(ids), self._W.shape[-1])
-        for matrix, out in zip(self._W, projections, strict=True):
-            self._backend.matmul(self._embedding[ids], matrix, out)
+        self._backend.matmul(self._embedding[ids], self._W, projections)
         return LabelProjections(ids, projections, np.tile(places, time))
 
     def forward(self, ids: Array, state: State, sums: Array, scratch: Scratch) -> LabelProjections:
