@@ -13,6 +13,7 @@ from tests.engine.backends.test_compiled_primitives import guarded, multiply_and
 pytestmark = pytest.mark.slow
 SIZES = list(itertools.product([1, 5, 9, 33, 70], [1, 2, 7, 64], [1, 17, 32, 66]))
 SIZES += [(3, 1101, 40), (5, 513, 3), (17, 512, 33), (4, 9, 530)]
+SIZES += [(rows, 37, 45) for rows in (16, 25, 32, 48, 57, 64)]  # AMX's registers have 16 rows.
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +64,18 @@ def test_so_is_a_large_product_in_any_layout(mixed):
         mixed.matmul(a.copy(first), b.copy(second), out)
         assert is_product(out, a, b) and untouched()
         assert_only_operands_are_rounded(out, a, b)
+
+
+def test_a_stack_gives_what_its_matrices_give_alone(mixed):
+    (a, _), (b, _) = guarded(600, 41), guarded(3 * 600, 37)
+    (together, untouched), alone = guarded(3 * 41, 37), np.zeros((41, 37), "f4")
+    b, together = b.reshape(3, 600, 37), together.reshape(3, 41, 37)
+    mixed.matmul(a.T, b, together)
+    for matrix, out in zip(b, together, strict=True):
+        mixed.matmul(a.T, matrix, alone)
+        assert (out == alone).all() and is_product(out, a.T, matrix) and untouched()
+    with pytest.raises(ValueError, match="do not fit"):
+        mixed.matmul(a.T, b, together[:2])
 
 
 def test_a_small_row_or_column_keeps_its_precision_beside_a_large_one(mixed):
