@@ -96,7 +96,7 @@ def complete(
 
     seconds = chosen.get("time")
     if seconds:
-        chosen["backend"] = hardware_in(chosen).backend_for(TYPICAL_SPEED * seconds / 8, 0)
+        chosen["backend"] = hardware_in(chosen).backend_for(TYPICAL_SPEED * seconds, 0)
         trial = sized(TYPICAL_SPEED * min(seconds, 60))
         speed = measure(trial, batches, chosen | _hardware(chosen, trial, batches, steps=0))
         work = _cost(trial) * speed * seconds * STEPPING_FRACTION

@@ -44,6 +44,11 @@ def test_a_large_alphabet_gets_a_wider_embedding():
     assert [chosen(200_000, symbols).embed for symbols in (27, 300, 600, 4000)] == [64, 64, 96, 128]
 
 
+def test_a_timed_run_is_compiled_unless_it_is_too_short_to_load_numba():
+    backends = [chosen(200_000, time=seconds).backend for seconds in (0.2, 1, 3)]
+    assert backends == ["numpy", "compiled", "compiled"]
+
+
 def assert_smooth(recipes):
     for before, after in itertools.pairwise(recipes):
         assert abs(after.hidden - before.hidden) <= 32 and abs(after.embed - before.embed) <= 32
