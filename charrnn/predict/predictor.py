@@ -58,7 +58,7 @@ class Predictor:
     def __init__(
         self, saved: Checkpoint, hardware: Hardware, note: Note = ignore, may_mix: bool = False
     ) -> None:
-        """Without `may_mix`, "auto" is float32, so that results do not go by the processor."""
+        """Without `may_mix`, "auto" is float32, so results do not depend on the processor."""
         if hardware.backend == "jax":
             raise UsageError("--backend jax is only for train and compare. Leave it out.")
         self.saved, self.hardware, self.note = saved, hardware, note

@@ -84,13 +84,15 @@ class Cell:
     def stacked_products(self) -> list[tuple[Product, int]]:
         """Products of one v, with neighbouring matrices and sums, can be computed as one stack.
 
-        Returns the first product of each stack, and how many it has.
+        Returns the first product of each stack, and how many it has. A GRU has two stacks: Uz and
+        Ur, which both multiply h_prev, and Un alone.
         """
         stacks: list[tuple[Product, int]] = []
         for product in self.products:
             if stacks:
                 first, count = stacks[-1]
-                if product == first._replace(matrix=first.matrix + count, sum=first.sum + count):
+                follower = first._replace(matrix=first.matrix + count, sum=first.sum + count)
+                if product == follower:
                     stacks[-1] = first, count + 1
                     continue
             stacks.append((product, 1))

@@ -135,5 +135,6 @@ class Layers:
             if self._uses_each_U_once:
                 self._backend.matmul(v.T, d_sums, own)
             else:
-                self._backend.matmul(v.T, d_sums, more := self._backend.zeros(*own.shape))
+                more = self._backend.zeros(*own.shape)
+                self._backend.matmul(v.T, d_sums, more)
                 own += more

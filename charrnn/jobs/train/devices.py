@@ -67,7 +67,9 @@ def require_memory_to_train(
 def load_backend(config: ModelConfig, settings: Settings, request: Request) -> Backend:
     """Load the backend of these settings, or NumPy if that cannot run and the user left it open."""
     check_for_jax(settings, request)
-    name = "numpy" if settings["backend"] == "jax" else settings["backend"]  # It only feeds JAX.
+    name = settings["backend"]
+    if name == "jax":  # The processor then has little to do.
+        name = "numpy"
     step = functools.partial(rehearse_step, settings["optimizer"])
     rehearse = functools.partial(in_miniature, step, config)
 

@@ -39,11 +39,15 @@ def has_permission() -> bool:
 
 
 def _heights(builder: Any, rows: Any) -> list[Any]:
-    """Returns the rows of each register, for a block of 1 to 32. An unused register has one."""
+    """Returns the rows of each register, for a block of 1 to 32. An unused register has one.
+
+    Registers 0 to 3 hold sums, 4 and 5 hold x, and 6 and 7 the weights. A register of sums must
+    have as many rows as its x: the block's first 16 are the upper *band*, and the rest the lower.
+    """
     side, one = rows.type(SIDE), rows.type(1)
-    is_tall = builder.icmp_signed(">", rows, side)
-    upper = builder.select(is_tall, side, rows)
-    lower = builder.select(is_tall, builder.sub(rows, side), one)
+    has_two_bands = builder.icmp_signed(">", rows, side)
+    upper = builder.select(has_two_bands, side, rows)
+    lower = builder.select(has_two_bands, builder.sub(rows, side), one)
     return [upper, upper, lower, lower, upper, lower, side, side]
 
 
@@ -56,6 +60,7 @@ class Instructions:
     def configure(self) -> None:
         """Give each register its size. Every thread must, and another library may undo it."""
         builder = self._builder
+        # Byte 0 is the layout's version. Widths in bytes begin at 16, and heights at 48.
         table = ir.ArrayType(BYTE, 64)([1, *[0] * 15, *[64, 0] * 8, *[0] * 32])
         for register, height in enumerate(self._heights):
             table = builder.insert_value(table, builder.trunc(height, BYTE), 48 + register)
@@ -184,16 +189,16 @@ def _add_block(height: int, x: Array, panel: Array, out: Array) -> None:
 def amx_matmul_add(x: Array, weight: Array, out: Array) -> None:
     """out += x @ weight, in blocks of 32 × 32. `x` has contiguous rows, and at most BLOCK.
 
-    The registers are made lower for the last rows. A ragged depth or width is padded, in a copy.
+    For a short last block, the registers get fewer rows. A ragged depth or width is padded.
     """
     rows, depth = x.shape
-    whole, tall = depth // SIDE * SIDE, rows // (2 * SIDE) * (2 * SIDE)
+    whole, whole_rows = depth // SIDE * SIDE, rows // (2 * SIDE) * (2 * SIDE)
     spare_sums, last_x, last_weights = _spare_sums(), _spare_x()[:rows], _spare_weights()
     if whole < depth:
         clear(last_x)
         clear(last_weights)
         copy(x[:, whole:], last_x)
-    for first, last in ((0, tall), (tall, rows)):
+    for first, last in ((0, whole_rows), (whole_rows, rows)):
         height = min(last - first, 2 * SIDE)
         if not height:
             continue

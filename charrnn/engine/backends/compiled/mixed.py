@@ -82,9 +82,10 @@ def pack(weights: Array, out: Array) -> None:
 def large_product(
     a: Array, b: Array, out: Array, a_panels: Array, a_rows: Array, b_panels: Array
 ) -> None:
-    """out = a @ b, for each matrix of `b`. The other three hold a packed block.
+    """out = a @ b, for each matrix of `b`. One block of the depth is packed at a time.
 
-    `a_rows` is `a_panels` with each panel transposed: a view of it, or with AMX a copy.
+    `a_panels` and `b_panels` are buffers for that. `a_rows` is `a_panels` with each panel
+    transposed: a view of it, or with AMX a copy.
     """
     if a.shape[1] != b.shape[1] or out.shape != (len(b), len(a), b.shape[2]):
         raise ValueError("matmul was given shapes that do not fit")

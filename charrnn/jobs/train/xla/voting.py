@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from charrnn.engine.backends.votes import NEAREST, recent_votes
 from charrnn.engine.network.lookback import gain_of, strengths
-from charrnn.jobs.train.xla.feeding import Feed
+from charrnn.jobs.train.xla.feeding import NOWHERE, Feed
 from charrnn.jobs.train.xla.searching import find_slots
 from charrnn.jobs.train.xla.tracing import traced
 
@@ -18,7 +18,7 @@ def look_back(logits: Any, gates: Any, past_ids: Any, feed: Feed) -> tuple[Any, 
     `gates` has each position's a, then its b.
     """
     (positions, vocab), lookback = logits.shape, past_ids.shape[1]
-    ids = jnp.where(feed.inputs < vocab, feed.inputs, 0).astype(past_ids.dtype)  # 0 for padding
+    ids = jnp.where(feed.inputs == NOWHERE, 0, feed.inputs).astype(past_ids.dtype)
     text = jnp.hstack([jnp.where(feed.restart[:, None], 0, past_ids), ids.T])
     recent = recent_votes(vocab, lookback)
     symbols, distances = find_slots(text, lookback, recent)
@@ -34,4 +34,5 @@ def look_back(logits: Any, gates: Any, past_ids: Any, feed: Feed) -> tuple[Any, 
         for one in traced(strengths, a, b, distances.astype(logits.dtype))
     )
     [gain, *_] = traced(gain_of, logits, boost, copy)
-    return logits + gain, jax.lax.dynamic_slice_in_dim(text, feed.time, lookback, axis=1)
+    before_the_padding = jax.lax.dynamic_slice_in_dim(text, feed.time, lookback, axis=1)
+    return logits + gain, before_the_padding
