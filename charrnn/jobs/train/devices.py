@@ -68,8 +68,8 @@ def load_backend(config: ModelConfig, settings: Settings, request: Request) -> B
     """Load the backend of these settings, or NumPy if that cannot run and the user left it open."""
     check_for_jax(settings, request)
     name = settings["backend"]
-    if name == "jax":  # The processor then has little to do.
-        name = "numpy"
+    if name == "jax":  # The processor then only searches for n-grams.
+        name = "compiled" if config.ngram_rows else "numpy"
     step = functools.partial(rehearse_step, settings["optimizer"])
     rehearse = functools.partial(in_miniature, step, config)
 

@@ -6,20 +6,25 @@ from charrnn.engine.backends.backend import Backend, Scratch
 from charrnn.engine.backends.primitives import follow, look_up_sum
 from charrnn.engine.network.parameters import Parameters
 from charrnn.engine.network.state import State
+from charrnn.engine.ngrams.numbering import Ngrams
 from charrnn.engine.ngrams.tables import NgramTables, RowGradient
 from charrnn.system.arrays import Array
+
+
+def find_contexts(ngrams: Ngrams, ids: Array, contexts: Array, used: Array) -> None:
+    """Move `contexts` (rows,) on through ids (time, rows). `used` gets each position's context."""
+    keys, _, firsts, suffixes = ngrams
+    for t in range(len(ids)):
+        follow(keys, firsts, suffixes, ids[t], contexts)
+        for row in range(len(contexts)):
+            used[t * len(contexts) + row] = contexts[row]
 
 
 def add_rows(
     ngram_tables: NgramTables, ids: Array, contexts: Array, used: Array, sums: Array
 ) -> None:
-    """Move `contexts` (rows,) on through ids (time, rows). `used` gets each position's context."""
-    keys, _, firsts, suffixes = ngram_tables.ngrams
-    for t in range(len(ids)):
-        follow(keys, firsts, suffixes, ids[t], contexts)
-        for row in range(len(contexts)):
-            used[t * len(contexts) + row] = contexts[row]
-    look_up_sum(ngram_tables.rows, suffixes, used, sums)
+    find_contexts(ngram_tables.ngrams, ids, contexts, used)
+    look_up_sum(ngram_tables.rows, ngram_tables.ngrams.suffixes, used, sums)
 
 
 class NgramRows:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from charrnn.engine.backends.primitives import follow
 from charrnn.engine.batch import Batch
+from charrnn.engine.network.inputs.ngram_rows import find_contexts
+from charrnn.engine.network.network import Network
 from charrnn.engine.network.state import State
-from charrnn.engine.ngrams.tables import NgramTables
 from charrnn.system.arrays import Array
 
 NOWHERE = 2**31 - 1
@@ -36,7 +36,7 @@ def padded(x: Array, *shape: int, dtype: Any = None, value: float = 0) -> Array:
     return out
 
 
-def feed_of(batch: Batch, state: State, time: int, ngram_tables: NgramTables | None) -> Feed:
+def feed_of(network: Network, batch: Batch, state: State, time: int) -> Feed:
     """It is padded to `time` steps, and to the rows of `state`.
 
     The contexts and labels of `state` move on in place. The device holds the rest.
@@ -47,12 +47,11 @@ def feed_of(batch: Batch, state: State, time: int, ngram_tables: NgramTables | N
     if batch.labels is not None:
         state.labels[:] = padded(batch.labels, rows)
 
-    ids, contexts = padded(batch.inputs, steps, rows), np.zeros((time, rows), np.int32)
-    if ngram_tables:
-        keys, _, firsts, suffixes = ngram_tables.ngrams
-        for t in range(steps):
-            follow(keys, firsts, suffixes, ids[t], state.contexts)
-            contexts[t] = state.contexts
+    contexts = np.zeros((time, rows), np.int32)
+    if ngram_tables := network.weights.ngram_tables:
+        ids = padded(batch.inputs, steps, rows, dtype=np.intp)
+        find = network.backend.compile(find_contexts)
+        find(ngram_tables.ngrams, ids, state.contexts, contexts.reshape(-1))
 
     inputs = padded(batch.inputs, time, rows, dtype=np.int32, value=NOWHERE)
     targets = padded(batch.targets, time, rows, dtype=np.int32)

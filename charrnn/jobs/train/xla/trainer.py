@@ -117,9 +117,7 @@ class XlaTrainer(Trainer):
         steps = len(batch.inputs)
         moved = carry._replace(contexts=carry.contexts.copy(), labels=carry.labels.copy())
         length = max(steps, min(self.longest, max(SHORTEST, 1 << (steps - 1).bit_length())))
-        return Prepared(
-            step, batch, feed_of(batch, moved, length, self.weights.ngram_tables), moved
-        )
+        return Prepared(step, batch, feed_of(self.network, batch, moved, length), moved)
 
     def step(self, batch: Batch, carry: State, rate: float, step: int) -> tuple[float, float]:
         return self._step(self.prepare(batch, carry, step), carry, rate, lambda: None)
@@ -211,7 +209,7 @@ class XlaScorer(Scorer):
                     raise Stopped
                 batch = spans[rows].batch(first, first + SCORED_STEPS)
                 with self._trainer.on_its_device():
-                    feed = feed_of(batch, state, SCORED_STEPS, network.weights.ngram_tables)
+                    feed = feed_of(network, batch, state, SCORED_STEPS)
                     arguments = plan, self._named, self._ngram_tables, carried, feed
                     self._trainer.compile(programs.score, feed, arguments)
                     losses, carried = programs.score(*arguments)
