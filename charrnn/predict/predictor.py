@@ -61,12 +61,11 @@ class Predictor:
         """Without `may_mix`, "auto" is float32, so results do not depend on the processor."""
         if hardware.backend == "jax":
             raise UsageError("--backend jax is only for train and compare. Leave it out.")
+        if hardware.precision == "auto" and not may_mix:
+            hardware = hardware._replace(precision="float32")
         self.saved, self.hardware, self.note = saved, hardware, note
         self.tokenizer, self.options = saved.tokenizer, saved.tokenizer.options
         self.prior = saved.tokenizer.prior
-        self._precision = hardware.precision
-        if hardware.precision == "auto" and not may_mix:
-            self._precision = "float32"
         self._networks: dict[object, Network] = {}  # by the backend's name and the rehearsal
         self._work = self._steps = 0.0  # in all its starts so far
 
@@ -90,7 +89,7 @@ class Predictor:
 
         if (name, rehearse) not in self._networks:
             rehearsal = functools.partial(in_miniature, rehearse, config)
-            backend = hardware.load(name, self._precision, rehearsal, self.note, config.hidden)
+            backend = hardware.load(name, hardware.precision, rehearsal, self.note, config.hidden)
             self._networks[name, rehearse] = Network(self.saved.weights, backend)
         network = self._networks[name, rehearse]
         self.run_on(network, Workers(network.backend, hardware.threads or core_count()))

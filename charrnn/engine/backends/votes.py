@@ -16,7 +16,7 @@ from charrnn.system.arrays import Array
 LENGTHS = (0, 1, 2, 3, 4, 5, 6, 8, 11, 16)
 NEAREST = 8  # A match has no vote if this many nearer ones are in its class or a later one.
 
-CLASSES = len(LENGTHS)
+CLASSES, LONGEST = len(LENGTHS), LENGTHS[-1]
 MARGIN = 128  # The compiled search reads up to this far before the oldest id, and ignores it.
 
 
@@ -89,7 +89,7 @@ def _matches(ids: Array, ends: Array, lookback: int) -> tuple[Array, Array, Arra
 
     # Keep those that match one character further back, until none is left.
     classes, alive = np.zeros(len(positions), np.intp), np.arange(len(positions))
-    for length in range(1, 1 + LENGTHS[-1]):
+    for length in range(1, 1 + LONGEST):
         owners = positions[alive]
         if length in LENGTHS:
             is_near = np.ones(len(alive), bool)

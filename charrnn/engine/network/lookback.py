@@ -148,8 +148,8 @@ class Lookback:
         """Returns the logits, which are a view of the head's outputs, and the votes."""
         voting = self.new_voting(state, len(ids), outputs, scratch)
         voting.search.text[:, -len(ids) :] = ids.T
-        self.remember(voting, state)
         self._backend.compile(add_votes)(voting, len(ids))
+        self.remember(voting, state)
         return outputs[:, : self._vocab], voting
 
     def backward(self, voting: Voting, d_logits: Array) -> Array:

@@ -151,7 +151,8 @@ def _adder(bands: int) -> Any:
         unit, number = Unit(builder, height), cgutils.intp_t
 
         def place(array: Any, row: Any, column: Any) -> tuple[Any, Any]:
-            return address(builder, array, row, column), builder.extract_value(array.strides, 0)
+            start = builder.bitcast(address(builder, array, row, column), cgutils.voidptr_t)
+            return start, builder.extract_value(array.strides, 0)
 
         blocks = [(i, j) for i in range(bands) for j in range(2)]
         for i, j in blocks:
@@ -186,34 +187,38 @@ def _add_block(height: int, x: Array, panel: Array, out: Array) -> None:
         _add_one_band(height, x, panel, out)
 
 
-def amx_matmul_add(x: Array, weight: Array, out: Array) -> None:
-    """out += x @ weight, in blocks of 32 × 32. `x` has contiguous rows, and at most BLOCK.
-
-    For a short last block, the registers get fewer rows. A ragged depth or width is padded.
-    """
+def _add_equal_blocks(x: Array, weight: Array, out: Array) -> None:
+    """`x` has a multiple of 32 rows, or fewer than 32. A ragged depth or width is padded."""
     rows, depth = x.shape
-    whole, whole_rows = depth // SIDE * SIDE, rows // (2 * SIDE) * (2 * SIDE)
+    whole, height = depth // SIDE * SIDE, min(rows, 2 * SIDE)
     spare_sums, last_x, last_weights = _spare_sums(), _spare_x()[:rows], _spare_weights()
     if whole < depth:
         clear(last_x)
         clear(last_weights)
         copy(x[:, whole:], last_x)
-    for first, last in ((0, whole_rows), (whole_rows, rows)):
-        height = min(last - first, 2 * SIDE)
-        if not height:
-            continue
-        _configure(height)
-        for index in range(len(weight)):
-            panel = weight[index]
-            copy(panel[whole:], last_weights)
-            for top in range(first, last, 2 * SIDE):
-                own = out[top : top + height, 2 * SIDE * index : 2 * SIDE * (index + 1)]
-                is_ragged = own.shape[1] < 2 * SIDE
-                sums = spare_sums if is_ragged else own
-                if is_ragged:
-                    copy(own, sums)
-                _add_block(height, x[top:, :whole], panel, sums)
-                if whole < depth:
-                    _add_block(height, last_x[top:], last_weights, sums)
-                if is_ragged:
-                    copy(sums[:height, : own.shape[1]], own)
+    _configure(height)
+    for index in range(len(weight)):
+        panel = weight[index]
+        copy(panel[whole:], last_weights)
+        for top in range(0, rows, height):
+            own = out[top : top + height, 2 * SIDE * index : 2 * SIDE * (index + 1)]
+            is_ragged = own.shape[1] < 2 * SIDE
+            sums = spare_sums if is_ragged else own
+            if is_ragged:
+                copy(own, sums)
+            _add_block(height, x[top:, :whole], panel, sums)
+            if whole < depth:
+                _add_block(height, last_x[top:], last_weights, sums)
+            if is_ragged:
+                copy(sums[:height, : own.shape[1]], own)
+
+
+def amx_matmul_add(x: Array, weight: Array, out: Array) -> None:
+    """out += x @ weight, in blocks of 32 × 32. `x` has contiguous rows, and at most BLOCK.
+
+    For a short last block, the registers get fewer rows.
+    """
+    whole = len(x) // (2 * SIDE) * (2 * SIDE)
+    for first, last in ((0, whole), (whole, len(x))):
+        if first < last:
+            _add_equal_blocks(x[first:last], weight, out[first:last])

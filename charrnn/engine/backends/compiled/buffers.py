@@ -34,10 +34,11 @@ def on_stack(dtype: Any, rows: int, columns: int, gap: int = LINE) -> Any:
 
 
 def address(builder: Any, array: Any, row: Any, column: Any) -> Any:
-    """That of the first byte of array[row, column]."""
+    """That of array[row, column]."""
     down, across = cgutils.unpack_tuple(builder, array.strides)
     offset = builder.add(builder.mul(row, down), builder.mul(column, across))
-    return builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+    first_byte = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+    return builder.bitcast(first_byte, array.data.type)
 
 
 @intrinsic

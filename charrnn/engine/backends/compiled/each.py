@@ -113,9 +113,7 @@ def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
 
 def _place(builder: Any, x: Any, row: Any, column: Any) -> Any:
     """Returns the address of x[row, column]. With no row, x counts as flat."""
-    if row is None:
-        return builder.gep(x.data, [column])
-    start = builder.bitcast(address(builder, x, row, cgutils.intp_t(0)), x.data.type)
+    start = x.data if row is None else address(builder, x, row, cgutils.intp_t(0))
     return builder.gep(start, [column])
 
 

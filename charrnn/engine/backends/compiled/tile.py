@@ -6,7 +6,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from charrnn.engine.backends.compiled import bfloat16, buffers, int16
+from charrnn.engine.backends.compiled import bfloat16, int16
+from charrnn.engine.backends.compiled.buffers import address
 from charrnn.engine.backends.compiled.host import HAS_AMX, HAS_BFLOAT16, TILE
 from charrnn.engine.backends.compiled.vector import FLOATS, Vector, for_numba
 
@@ -45,9 +46,6 @@ def _write_shape(
     number, is_paired = row.type, x.data.type != out.data.type
     has_scales = is_paired and PAIR_TYPE is int16
 
-    def address(array: Any, i: Any, j: Any) -> Any:
-        return builder.bitcast(buffers.address(builder, array, i, j), array.data.type)
-
     def along(start: Any, floats: int) -> Any:
         return builder.gep(start, [number(floats)])
 
@@ -67,7 +65,7 @@ def _write_shape(
     x_rows = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in x_rows]
 
     def x_at(i: int, k: Any) -> Vector:
-        value = builder.load(address(x, x_rows[i], k))
+        value = builder.load(address(builder, x, x_rows[i], k))
         return Vector.filled(builder, builder.bitcast(value, FLOATS.element))
 
     def weights_at(k: Any) -> dict[int, Vector]:
@@ -101,7 +99,7 @@ def _write_shape(
         for branch, ragged in zip(branches, (False, True), strict=True):
             with branch:
                 for i, j in places:
-                    home = along(address(out, builder.add(row, number(i)), column), j)
+                    home = along(address(builder, out, builder.add(row, number(i)), column), j)
                     count = builder.sub(columns_left, number(j)) if ragged else None
                     parts = [Vector(builder, builder.load(sums[i, j])) for sums in sets]
                     if has_scales:  # They follow the last pairs.

@@ -16,10 +16,10 @@ from numba.extending import intrinsic
 from charrnn.engine.backends import votes
 from charrnn.engine.backends.compiled.kernels import body_of
 from charrnn.engine.backends.compiled.vector import for_numba, spread
-from charrnn.engine.backends.votes import CLASSES, LENGTHS, MARGIN, NEAREST, Search, Votes
+from charrnn.engine.backends.votes import CLASSES, LENGTHS, LONGEST, MARGIN, NEAREST, Search, Votes
 from charrnn.system.arrays import Array
 
-BLOCK, LONGEST = 64, LENGTHS[-1]
+BLOCK = 64
 CLASS_OF = np.searchsorted(LENGTHS, np.arange(1 + LONGEST), "right") - 1  # by length
 SHORTEST = np.array([*LENGTHS, 1 + LONGEST])  # by class
 

@@ -49,10 +49,10 @@ class Labels:
         x = self._embedding[used.ids]
         d_projections = scratch.array("labels", *used.projections.shape)
         self._backend.compile(look_up_backward)(d_sums, used.places, d_projections)
-        dx, dW = scratch.array("d_embedding", *x.shape), scratch.array("dW", *self._W.shape[1:])
+        dx, dW = scratch.array("d_embedding", *x.shape), scratch.array("dW", *self._W.shape)
+        self._backend.matmul(x.T, d_projections, dW)
+        gradients["layers.0.W"][...] += dW
         gradients["label_embedding"][...] = 0
         for slab, d_projection in enumerate(d_projections):
-            self._backend.matmul(x.T, d_projection, dW)
-            gradients["layers.0.W"][slab] += dW
             self._backend.matmul(d_projection, self._W[slab].T, dx)
             gradients["label_embedding"][used.ids] += dx

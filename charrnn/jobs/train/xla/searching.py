@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from charrnn.engine.backends.votes import CLASSES, LENGTHS, NEAREST
+from charrnn.engine.backends.votes import CLASSES, LENGTHS, LONGEST, NEAREST
 
-BITS, LONGEST = 32, LENGTHS[-1]
+BITS = 32
 MATCH_SLOTS = NEAREST * (CLASSES - 1)
 
 
